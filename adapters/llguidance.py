@@ -1,0 +1,134 @@
+"""llguidance, from 1.0.1. Only its kernel needs torch."""
+
+from __future__ import annotations
+
+import array
+import json
+from importlib.metadata import version
+from typing import Any
+
+from llguidance import LLExecutor, LLMatcher, LLTokenizer, StructTag
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "version": version("llguidance"),
+        "stop_routes": {"tokenizer": "llguidance.hf.from_tokenizer(tokenizer, eos_token=[...])"},
+        "single_stop_id": not hasattr(LLTokenizer, "eos_tokens"),
+        "refusal_is_fatal": True,  # documented for consume_token
+        "dialect": {
+            "outer_whitespace": False,
+            "any_key_order": False,
+            "unicode_escapes": False,
+            "respelled_literals": False,
+            "raw_controls": False,
+            "integer_forms": False,
+            "token_forcing": True,
+        },
+    }
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """The call that llguidance.hf.from_tokenizer makes."""
+    told = stop_ids or [eos]
+    return LLTokenizer(tokenizer_json, n_vocab=size, eos_token=told if told[1:] else told[0])
+
+
+def compile_json_schema(tokenizer: Any, schema: str) -> Any:
+    return tokenizer, LLMatcher.grammar_from_json_schema(schema)
+
+
+def compile_regex(tokenizer: Any, pattern: str) -> Any:
+    return tokenizer, LLMatcher.grammar_from_regex(pattern)
+
+
+def compile_legacy_tags(tokenizer: Any, tags: str) -> Any:
+    request = json.loads(tags)
+    items = [
+        StructTag(trigger=trigger, begin=tag["begin"], grammar=tag["schema"], end=tag["end"])
+        for tag in request["structures"]
+        for trigger in request["triggers"]
+        if tag["begin"].startswith(trigger)
+    ]
+    # The triggers are text. By default, one like <f> would be read as a special token's name.
+    return tokenizer, StructTag.to_grammar(items, assume_special=False)
+
+
+def checked(matcher: Any, result: Any) -> Any:
+    """llguidance reports errors through the matcher, not by raising."""
+    if matcher.is_error():
+        raise RuntimeError(matcher.get_error())
+    return result
+
+
+def new_matcher(grammar: Any, stop_ids: None) -> Any:
+    matcher = LLMatcher(*grammar, log_level=0)
+    return checked(matcher, matcher)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.consume_token(token))
+
+
+def accept_batch(matcher: Any, tokens: list[int]) -> int:
+    return int(checked(matcher, matcher.try_consume_tokens(tokens)))
+
+
+def validate(matcher: Any, tokens: list[int]) -> int:
+    return int(checked(matcher, matcher.validate_tokens(tokens)))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    """What fill_next_token_bitmask does, without needing NumPy."""
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
+    return bytes(checked(matcher, bitmask))
+
+
+def fill_rows(call: Any, work: list[Any], count: int, size: int) -> list[bytes]:
+    """What the fill_next_token_bitmask_par functions do, without needing NumPy."""
+    words = (size + 31) // 32
+    bitmask = array.array("i", [-1] * (count * words))
+    call(work, bitmask.buffer_info()[0], 4 * words, count)
+    return [bytes(bitmask[row * words : (row + 1) * words]) for row in range(count)]
+
+
+def mask_together(matchers: list[Any], size: int) -> list[bytes]:
+    work = [(matcher, row) for row, matcher in enumerate(matchers)]
+    return fill_rows(LLExecutor(2).unsafe_compute_mask_ptr, work, len(work), size)
+
+
+def draft_masks(matcher: Any, tokens: list[int], parents: list[int], size: int) -> list[bytes]:
+    if not hasattr(LLExecutor, "unsafe_compute_mask_ptr_with_draft_token"):
+        raise NotImplementedError("this release has no masks for drafts")
+    if not tokens or parents != list(range(-1, len(tokens) - 1)):
+        raise NotImplementedError("its drafts are chains of one token or more")
+    call = LLExecutor(1).unsafe_compute_mask_ptr_with_draft_token
+    return list(checked(matcher, fill_rows(call, [(matcher, 0, tokens)], len(tokens) + 1, size)))
+
+
+def apply_mask(logits: Any, bitmask: Any) -> None:
+    from llguidance.torch import apply_token_bitmask_inplace
+
+    apply_token_bitmask_inplace(logits, bitmask)
+
+
+def rollback(matcher: Any, count: int) -> None:
+    checked(matcher, matcher.rollback(count))
+
+
+def reset(matcher: Any) -> None:
+    checked(matcher, matcher.reset())
+
+
+def fork(matcher: Any) -> Any:
+    return matcher.deep_copy()
+
+
+def forced_text(matcher: Any) -> bytes:
+    return bytes(checked(matcher, matcher.compute_ff_bytes()))
+
+
+def flags(matcher: Any) -> dict[str, bool]:
+    names = ("is_stopped", "is_accepting", "is_error")
+    return {name: bool(getattr(matcher, name)()) for name in names}

@@ -1,0 +1,123 @@
+"""outlines-core, from 0.2.10. Only its kernel needs torch."""
+
+from __future__ import annotations
+
+import array
+import json
+import pickle
+import re
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+from outlines_core import Guide, Index, Vocabulary
+from outlines_core.json_schema import build_regex_from_schema
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "version": version("outlines-core"),
+        "stop_routes": {"tokenizer": "Vocabulary(eos_token_id, tokens)"},
+        "single_stop_id": True,
+        "rollback_window": 32,  # Guide's default
+        "dialect": {
+            "whitespace": "",  # it takes one space in some places, but promises none
+            "outer_whitespace": False,
+            "any_key_order": False,
+            "unicode_escapes": False,
+            "respelled_literals": False,
+            "raw_controls": False,
+            "integer_forms": False,
+        },
+    }
+
+
+def piece_decoder(tokenizer: dict[str, Any]) -> Callable[[str], bytes]:
+    decoder = tokenizer["decoder"]
+    if decoder["type"] == "ByteLevel":
+        kept = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]
+        moved = [byte for byte in range(256) if byte not in kept]
+        table = {256 + index: byte for index, byte in enumerate(moved)}
+        return lambda piece: piece.translate(table).encode("latin-1")
+    if {"type": "ByteFallback"} in decoder.get("decoders", []):
+        return lambda piece: (
+            bytes.fromhex(piece[3:5])
+            if re.fullmatch("<0x..>", piece)
+            else piece.replace("▁", " ").encode()
+        )
+    raise NotImplementedError("its loader reads only byte-level and byte-fallback tokenizers")
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """Built as Vocabulary.from_pretrained builds it, since that takes only hub ids.
+
+    That is: the added tokens that are not special, and all of the model's own table, special or
+    not. So from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").get("<|im_start|>") is [1].
+    """
+    tokenizer, stop = json.loads(tokenizer_json), stop_ids[0] if stop_ids else eos
+    decode, table = piece_decoder(tokenizer), tokenizer["model"]["vocab"]
+    texts = [
+        (t["content"].encode(), t["id"]) for t in tokenizer["added_tokens"] if not t["special"]
+    ]
+    texts += [(decode(piece), token) for piece, token in table.items()]
+    vocabulary = Vocabulary(stop, {})
+    for text, token in texts:
+        if token != stop:
+            vocabulary.insert(text, token)
+    return vocabulary
+
+
+def compile_json_schema(vocabulary: Any, schema: str) -> Any:
+    return Index(build_regex_from_schema(schema), vocabulary)
+
+
+def compile_regex(vocabulary: Any, pattern: str) -> Any:
+    return Index(pattern, vocabulary)
+
+
+def new_matcher(index: Any, stop_ids: None) -> Any:
+    return Guide(index)
+
+
+def accept(guide: Any, token: int) -> bool:
+    try:
+        guide.advance(token, return_tokens=False)
+    except ValueError:  # how it refuses a token
+        return False
+    return True
+
+
+def validate(guide: Any, tokens: list[int]) -> int:
+    return max(n for n in range(len(tokens) + 1) if guide.accepts_tokens(tokens[:n]))
+
+
+def mask(guide: Any, size: int) -> bytes:
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    guide.write_mask_into(bitmask.buffer_info()[0], len(bitmask), bitmask.itemsize)
+    return bytes(bitmask)
+
+
+def apply_mask(logits: Any, bitmask: Any) -> None:
+    from outlines_core.kernels.torch import apply_token_bitmask_inplace
+
+    apply_token_bitmask_inplace(logits, bitmask)
+
+
+def rollback(guide: Any, count: int) -> None:
+    guide.rollback_state(count)
+
+
+def reset(guide: Any) -> None:
+    guide.reset()
+
+
+def reload(guide: Any) -> Any:
+    return pickle.loads(pickle.dumps(guide))
+
+
+def reload_grammar(index: Any) -> Any:
+    return pickle.loads(pickle.dumps(index))
+
+
+def flags(guide: Any) -> dict[str, bool]:
+    return {"is_finished": guide.is_finished()}

@@ -1,0 +1,142 @@
+"""xgrammar, from 0.1.20."""
+
+from __future__ import annotations
+
+import inspect
+import json
+from importlib.metadata import version
+from typing import Any
+
+import torch
+import xgrammar as xgr
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "version": version("xgrammar"),
+        "stop_routes": {
+            "tokenizer": "TokenizerInfo.from_huggingface(tokenizer, stop_token_ids=[...])",
+            "matcher": "GrammarMatcher(grammar, override_stop_tokens=[...])",
+        },
+        "rollback_window": OPTIONS.get("max_rollback_tokens"),
+        "dialect": {
+            "whitespace": " \t\n",
+            "outer_whitespace": False,
+            "any_key_order": False,
+            "respelled_literals": False,
+            "integer_forms": False,
+        },
+    }
+
+
+def rollback_options() -> dict[str, int]:
+    """Early releases keep no history unless they are asked to."""
+    default = inspect.signature(xgr.GrammarMatcher.__init__).parameters["max_rollback_tokens"]
+    return {} if default.default == -1 else {"max_rollback_tokens": 200}
+
+
+OPTIONS = rollback_options()
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    backend = Tokenizer.from_str(tokenizer_json)
+    hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
+    return xgr.TokenizerInfo.from_huggingface(hf, vocab_size=size, stop_token_ids=stop_ids)
+
+
+def compiler(tokenizer: Any) -> Any:
+    return xgr.GrammarCompiler(tokenizer, max_threads=1)
+
+
+def compile_json_schema(tokenizer: Any, schema: str) -> Any:
+    return compiler(tokenizer).compile_json_schema(schema)
+
+
+def compile_regex(tokenizer: Any, pattern: str) -> Any:
+    return compiler(tokenizer).compile_regex(pattern)
+
+
+def compile_legacy_tags(tokenizer: Any, tags: str) -> Any:
+    request = json.loads(tags)
+    items = [xgr.StructuralTagItem(**item) for item in request["structures"]]
+    return compiler(tokenizer).compile_structural_tag(items, request["triggers"])
+
+
+def compile_format_tags(tokenizer: Any, tags: str) -> Any:
+    require(xgr, "StructuralTag")
+    return compiler(tokenizer).compile_structural_tag(tags)
+
+
+def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
+    return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.accept_token(token))
+
+
+def accept_text(matcher: Any, text: bytes) -> bool:
+    return bool(matcher.accept_string(text))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask = xgr.allocate_token_bitmask(1, size)
+    matcher.fill_next_token_bitmask(bitmask)
+    return bytes(bitmask.numpy())
+
+
+def mask_together(matchers: list[Any], size: int) -> list[bytes]:
+    bitmask = xgr.allocate_token_bitmask(len(matchers), size)
+    require(xgr, "BatchGrammarMatcher")(2).batch_fill_next_token_bitmask(matchers, bitmask)
+    return [bytes(row) for row in bitmask.numpy()]
+
+
+def draft_masks(matcher: Any, tokens: list[int], parents: list[int], size: int) -> list[bytes]:
+    # Node 0 is the output so far, and its token is not read.
+    child, sibling = [-1] * (len(tokens) + 1), [-1] * (len(tokens) + 1)
+    for node, parent in reversed(list(enumerate(parents, 1))):
+        sibling[node], child[parent + 1] = child[parent + 1], node
+    bitmask = xgr.allocate_token_bitmask(len(tokens) + 1, size)
+    tree = (torch.tensor(column) for column in (child, sibling, [0, *tokens]))
+    require(matcher, "traverse_draft_tree")(*tree, bitmask)
+    return [bytes(row) for row in bitmask.numpy()]
+
+
+def apply_mask(logits: Any, bitmask: Any) -> None:
+    xgr.apply_token_bitmask_inplace(logits, bitmask)
+
+
+def rollback(matcher: Any, count: int) -> None:
+    matcher.rollback(count)
+
+
+def reset(matcher: Any) -> None:
+    matcher.reset()
+
+
+def fork(matcher: Any) -> Any:
+    return require(matcher, "fork")()
+
+
+def reload_grammar(grammar: Any) -> Any:
+    tokenizer, load = grammar.tokenizer_info, xgr.TokenizerInfo.deserialize_json
+    if "encoded_vocab" not in inspect.signature(load).parameters:  # early releases leave it out
+        tokenizer = load(tokenizer.serialize_json())
+    return xgr.CompiledGrammar.deserialize_json(grammar.serialize_json(), tokenizer)
+
+
+def forced_text(matcher: Any) -> bytes:
+    return str(matcher.find_jump_forward_string()).encode()
+
+
+def flags(matcher: Any) -> dict[str, bool]:
+    names = ("is_terminated", "is_completed")
+    return {name: bool(getattr(matcher, name)()) for name in names if hasattr(matcher, name)}
+
+
+def require(owner: Any, name: str) -> Any:
+    if not hasattr(owner, name):
+        raise NotImplementedError(f"this release has no {name}")
+    return getattr(owner, name)

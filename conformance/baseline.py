@@ -1,0 +1,112 @@
+"""Findings that are already known. An entry holds its case, and counts only while that fails."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from . import files
+from .case import Case
+from .contract import family
+from .errors import UnavailableError, UsageError
+from .judge.violation import Violation
+from .replay import check, replay
+from .results import GENERATED, Fixed
+from .search.inquiry import Inquiry
+from .vocabulary import Model
+
+
+class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
+    target: str  # without a version, so that one release's baseline gates the next
+    clause: str
+    cause: str  # for the reader; the gate works it out afresh
+    note: str = ""  # the user's own: a reason, a link
+    case: Case
+
+
+class BaselineFile(Struct, forbid_unknown_fields=True):
+    format: Literal[1]
+    entries: list[Entry]
+
+
+@dataclass
+class Replayed:
+    index: int
+    inquiry: Inquiry
+    violations: list[Violation] | None  # None if the case could not run
+
+
+@dataclass
+class Baseline:
+    entries: list[Entry] = field(default_factory=list)
+    _replayed: list[Replayed] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, path: Path) -> "Baseline":
+        entries = files.load(path, BaselineFile, "baseline").entries
+        for number, entry in enumerate(entries, 1):
+            try:
+                check(entry.case, entry.clause)
+            except UsageError as error:
+                raise UsageError(f"{path}, entry {number}: {error}") from error
+        return cls(entries)
+
+    def replay_on(self, inquiry: Inquiry) -> None:
+        for index, entry in enumerate(self.entries):
+            if entry.target == inquiry.target.spec.backend:
+                try:
+                    violations = replay(inquiry.target, entry.case, entry.clause)
+                except UnavailableError:
+                    violations = None
+                self._replayed.append(Replayed(index, inquiry, violations))
+                inquiry.baseline += [(entry.case, violation) for violation in violations or []]
+
+    def add_missed(self, labels: list[str]) -> None:
+        for each in self._replayed:
+            case = self.entries[each.index].case
+            label = case.vocabulary.name if isinstance(case.vocabulary, Model) else GENERATED
+            if each.violations and label in labels:
+                each.inquiry.add_missed(case, each.violations[0], label)
+
+    def fixed(self) -> list[Fixed]:
+        return [
+            Fixed(each.inquiry.target.spec.id, entry.clause, entry.cause)
+            for each in self._replayed
+            if each.violations == []
+            and family((entry := self.entries[each.index]).clause) in each.inquiry.families
+        ]
+
+    def update(self, path: Path, inquiries: list[Inquiry]) -> None:
+        """Drop what is fixed and add what is new. What this run did not cover stays as it is."""
+        entries = [
+            entry for index, old in enumerate(self.entries) if (entry := self._kept(index, old))
+        ]
+        added: list[tuple[str, Violation]] = []
+        for inquiry in inquiries:
+            backend = inquiry.target.spec.backend
+            for finding in inquiry.findings:
+                violation = finding.violation
+                twin = any(name == backend and v.explains(violation) for name, v in added)
+                if not inquiry.in_baseline(finding) and not twin:
+                    added.append((backend, violation))
+                    entries.append(
+                        Entry(
+                            target=backend,
+                            clause=violation.clause,
+                            cause=violation.cause,
+                            case=finding.case,
+                        )
+                    )
+        entries.sort(key=lambda entry: (entry.target, entry.clause, entry.cause))
+        files.save(path, BaselineFile(1, entries))
+
+    def _kept(self, index: int, entry: Entry) -> Entry | None:
+        results = [
+            each.violations
+            for each in self._replayed
+            if each.index == index and family(entry.clause) in each.inquiry.families
+        ]
+        if failing := next(filter(None, results), None):
+            return structs.replace(entry, cause=failing[0].cause)
+        return entry if not results or None in results else None

@@ -1,0 +1,99 @@
+"""A case: plain data, and enough to replay anywhere."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from .constraint import Constraint, Tags
+from .vocabulary import Source
+
+OpName = Literal[
+    # These make the matcher that the operation names.
+    "new",
+    "new_reloaded",  # on the compiled grammar, serialised and loaded
+    "new_reshaped",  # on the same tags in the other shape
+    "fork",  # from `others[0]`
+    # These may change it.
+    "accept",  # `tokens` one call at a time, until one is refused
+    "accept_batch",  # `tokens` in one call, through the non-fatal path
+    "accept_text",  # the bytes of `tokens` as one string
+    "rollback",  # by `count`
+    "reset",
+    "reload",  # the matcher itself, serialised and loaded
+    # These only ask.
+    "mask",
+    "mask_together",  # with `others`, in one call
+    "draft_masks",  # `tokens[i]` follows `tokens[parents[i]]`, or the output so far if -1
+    "sample",  # once for each of `tokens`, with that one by far the likeliest
+    "validate",
+    "forced_text",
+    "flags",
+]
+CREATORS = ("new", "new_reloaded", "new_reshaped", "fork")
+
+# How the backend learns the stop ids: not at all, with the tokenizer, or with each matcher.
+Route = Literal["default", "tokenizer", "matcher"]
+
+MAX_OPS = 10_000
+
+
+class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    op: OpName
+    matcher: int = 0
+    tokens: tuple[int, ...] = ()
+    count: Annotated[int, Meta(ge=0)] = 0
+    parents: tuple[int, ...] = ()
+    others: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.op == "fork" and len(self.others) != 1:
+            raise ValueError("a fork names one matcher in `others`")
+        if self.op == "draft_masks" and (
+            len(self.parents) != len(self.tokens)
+            or any(not -1 <= parent < i for i, parent in enumerate(self.parents))
+        ):
+            raise ValueError("each token of a draft needs a parent that comes before it")
+
+    def paths(self) -> list[tuple[int, ...]]:
+        """The tokens that lead to each row of a draft. The first row is for none of them."""
+        paths: list[tuple[int, ...]] = [()]
+        for token, parent in zip(self.tokens, self.parents, strict=True):
+            paths.append((*paths[parent + 1], token))
+        return paths
+
+
+class Case(Struct, frozen=True, forbid_unknown_fields=True):
+    vocabulary: Source
+    stop_ids: Annotated[tuple[int, ...], Meta(min_length=1)]  # the engine's; the first is primary
+    told: Route
+    constraint: Constraint
+    ops: Annotated[tuple[Op, ...], Meta(max_length=MAX_OPS)]
+
+    def __post_init__(self) -> None:
+        if self.ops != runnable(self.ops):
+            raise ValueError("an operation names a matcher that has not been made")
+        if any(op.op == "new_reshaped" for op in self.ops) and (
+            not isinstance(self.constraint, Tags) or self.constraint.has_options
+        ):
+            raise ValueError("only tags without options have two shapes")
+
+
+class CaseFile(Struct):
+    """A case on disk, with the clause that it was found to violate."""
+
+    format: Literal[1]
+    clause: str
+    cause: str
+    case: Case
+
+
+def runnable(ops: Iterable[Op]) -> tuple[Op, ...]:
+    """The operations whose matchers exist by the time they come."""
+    made: set[int] = set()
+    kept = []
+    for op in ops:
+        if made.issuperset(op.others) and (op.op in CREATORS or op.matcher in made):
+            made.add(op.matcher)
+            kept.append(op)
+    return tuple(kept)

@@ -1,0 +1,128 @@
+"""The command line. Each command imports what it needs when it runs, to keep `--help` quick."""
+
+import signal
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from ..errors import HarnessError, UnavailableError, UsageError
+from ..report.text import printable
+
+app = typer.Typer(
+    help="A conformance suite for grammar-constrained decoding.",
+    epilog="Exit status: 0, no new MUST violation; 1, at least one; 2, no verdict.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+_SIGNALS = signal.SIGINT, signal.SIGTERM
+
+TARGET_HELP = "NAME (installed here), NAME==VERSION (installed on demand) or NAME@PYTHON."
+
+
+class Depth(StrEnum):
+    quick = "quick"
+    standard = "standard"
+    deep = "deep"
+
+
+class Listing(StrEnum):
+    targets = "targets"
+    clauses = "clauses"
+
+
+@app.command()
+def run(
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T", help=f"{TARGET_HELP} Repeatable. Default: all that are installed."
+        ),
+    ] = None,
+    suite: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FAMILY", help="A family of clauses. Repeatable. Default: all."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID_OR_DIR", help="Also test with this model's tokenizer. Repeatable."
+        ),
+    ] = None,
+    depth: Annotated[Depth, typer.Option(help="How many cases to try.")] = Depth.standard,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same cases.")] = 0,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Known findings, which do not fail the run.")
+    ] = None,
+    update_baseline: Annotated[
+        bool, typer.Option("--update-baseline", help="Add new findings to it, and drop fixed ones.")
+    ] = False,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")] = Path(
+        "reports/latest"
+    ),
+) -> None:
+    """Test targets, and write the matrix and the findings."""
+    from ..run import Options
+    from .commands import run_suites
+
+    options = Options(
+        target or [], suite or [], model or [], depth.value, seed, baseline, update_baseline, out
+    )
+    raise typer.Exit(run_suites(options))
+
+
+@app.command()
+def replay(
+    case: Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's case.")],
+    target: Annotated[str, typer.Option(metavar="T", help=TARGET_HELP)],
+) -> None:
+    """Replay one case. Exits 1 if its violation shows on the target, and 0 if not."""
+    from .commands import replay_case
+
+    raise typer.Exit(replay_case(case, target))
+
+
+@app.command("list")
+def list_(what: Annotated[Listing | None, typer.Argument(help="Default: both.")] = None) -> None:
+    """List the targets or the clauses."""
+    from .listing import list_clauses, list_targets
+
+    if what != Listing.clauses:
+        list_targets()
+    if what != Listing.targets:
+        list_clauses()
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    """Only the first signal counts, so that a second cannot cut the clean-up short."""
+    for each in _SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    for number in _SIGNALS:
+        signal.signal(number, _interrupt)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="conformance")
+    except SystemExit as end:
+        sys.exit(end.code if end.code in (0, 1) else 2)
+    except (UsageError, UnavailableError) as error:
+        _fail(f"error: {error}")
+    except HarnessError as error:
+        _fail(f"harness error: {error}")
+    except Exception as error:  # Python's own status for this, 1, would read as a finding
+        sys.excepthook(type(error), error, error.__traceback__)
+        sys.exit(2)
+
+
+def _fail(message: str) -> NoReturn:
+    print(printable(message), file=sys.stderr)
+    sys.exit(2)

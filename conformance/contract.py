@@ -1,0 +1,224 @@
+"""The clauses. Each is defined here once; the matrix and `docs/contract.md` are made from them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Level = Literal["MUST", "SHOULD"]
+
+
+@dataclass(frozen=True)
+class Clause:
+    id: str
+    requirement: str
+    reason: str
+    remedy: str
+    level: Level = "MUST"
+
+
+_ALL = (
+    Clause(
+        "stop.masked-until-complete",
+        "No id of the stop set is allowed while the output is incomplete, whether it is special, "
+        "added or ordinary text. Exception: the constraint ends with that token's text as a "
+        "literal.",
+        reason="The engine stops on that id, so the user gets a cut-off document that looks like "
+        "a normal finish.",
+        remedy="Never match a stop id by its text: clear its bit, and refuse it, until the "
+        "output is complete.",
+    ),
+    Clause(
+        "stop.allowed-when-complete",
+        "The primary stop id is allowed as soon as the output is complete.",
+        reason="A model that cannot stop runs on to the token limit.",
+        remedy="Set the primary stop id's bit in every accepting state.",
+    ),
+    Clause(
+        "stop.every-id-ends",
+        "Once the output is complete, every other id of the stop set is allowed too.",
+        reason="Chat models end their turn with an id that is often not the primary one.",
+        remedy="Set the bit of every stop id in accepting states, not only the first.",
+        level="SHOULD",
+    ),
+    Clause(
+        "stop.default-loading",
+        "Set up the default way and told nothing, a library still masks the model's other stop "
+        "ids until the output is complete, where the tokenizer marks them special.",
+        reason="Most callers pass only a tokenizer, while the engine also stops on the ids in "
+        "the model's config and generation config. No library can guess an ordinary one.",
+        remedy="Callers must give the library every id that the engine stops on.",
+        level="SHOULD",
+    ),
+    Clause(
+        "stop.answers-agree",
+        "Mask, validate and accept agree about each stop id.",
+        reason="An engine samples by the mask and then validates or accepts. If they disagree, a "
+        "finished request fails or loses its stop.",
+        remedy="Decide whether a stop id is legal in one place, and use it in all three calls.",
+    ),
+    Clause(
+        "special.never-text",
+        "A token that the tokenizer marks special does not stand in for constrained text, unless "
+        "the constraint spells it. This holds for the backend's default way of loading a "
+        "tokenizer.",
+        reason="Engines drop special tokens when they decode, so the user does not get the text "
+        "that the grammar checked.",
+        remedy="When loading a tokenizer, leave the added tokens marked `special` out of the "
+        "text vocabulary.",
+    ),
+    Clause(
+        "special.padding-masked",
+        "Ids between the tokenizer's size and the model's are never allowed.",
+        reason="The model has logits for them, but they decode to nothing or to an error.",
+        remedy="Clear the bit of every id that has no token, and refuse it.",
+    ),
+    Clause(
+        "special.tail-bits-clear",
+        "Mask bits past the model's vocabulary are 0.",
+        reason="Callers that count bits, or use logits padded to the mask's width, see tokens "
+        "that do not exist.",
+        remedy="Clear the unused bits of the mask's last word.",
+        level="SHOULD",
+    ),
+    Clause(
+        "special.added-is-text",
+        "An added token that is not special counts as its text.",
+        reason="The model writes that text with that token. Masking it forces a spelling that "
+        "the model never learned.",
+        remedy="Go by the tokenizer's `special` flag, not by the look of a token's text.",
+        level="SHOULD",
+    ),
+    Clause(
+        "special.bad-id-refused",
+        "An id outside the vocabulary is refused, without a crash.",
+        reason="Draft models and placeholders hand such ids to the matcher.",
+        remedy="Check the id against the vocabulary's size before it is narrowed or looked up.",
+    ),
+    Clause(
+        "draft.batch-equals-steps",
+        "However tokens are split into batches, the same ones are accepted and the same state "
+        "results.",
+        reason="Speculative decoding must not change what the constraint allows.",
+        remedy="Run a batch through the same code as single tokens.",
+    ),
+    Clause(
+        "draft.ends-at-stop",
+        "A batch that terminates before its last token is accepted through the stop. The rest is "
+        "dropped, and a batch that reaches a stop never ends in error.",
+        reason="Draft models guess past the end all the time. An error there fails a request "
+        "that had finished well.",
+        remedy="Return the number of tokens up to and including the stop, and ignore the rest.",
+    ),
+    Clause(
+        "draft.validate-is-pure",
+        "Validating gives the prefix that accepting would take, and changes nothing.",
+        reason="Engines trim drafts by validating, and then accept what is left.",
+        remedy="Validate with the logic of accept, and restore all state afterwards.",
+    ),
+    Clause(
+        "draft.rejection-keeps-state",
+        "A token refused through the API's non-fatal path leaves the state as it was.",
+        reason="A rejected draft token is routine, and generation goes on from the same point.",
+        remedy="Undo whatever a refused token advanced, and do not enter an error state.",
+    ),
+    Clause(
+        "draft.rows-match-positions",
+        "Each position of a draft or draft tree, the bonus position too, gets the mask of its own "
+        "prefix. No part of the draft is committed.",
+        reason="A row with another position's mask lets an illegal draft token be verified.",
+        remedy="Fill each row after accepting exactly its path, and undo the path afterwards.",
+    ),
+    Clause(
+        "state.rollback-restores",
+        "Rolling back n tokens gives the state of n tokens ago, also across a stop.",
+        reason="Engines roll back rejected drafts by count. Any drift enforces the grammar at the "
+        "wrong position from then on.",
+        remedy="Record one history entry for every accepted token, the stop included, and drop "
+        "cached results on rollback.",
+    ),
+    Clause(
+        "state.reset-is-fresh",
+        "After a reset nothing differs from a new matcher: mask, terminated flag, history.",
+        reason="Matchers are reused, and one request must not see another's state.",
+        remedy="On reset, restore every field, including flags, caches and rollback history.",
+    ),
+    Clause(
+        "state.mask-is-pure",
+        "Asking for a mask or a flag, or not asking, changes no later answer.",
+        reason="Engines skip masks for forced and drafted tokens, and ask twice after preemption.",
+        remedy="Keep what a query computes out of the matcher's state, or key it by the whole "
+        "state.",
+    ),
+    Clause(
+        "state.copies-independent",
+        "Forks, and matchers that share a compiled grammar or a batch call, do not affect each "
+        "other.",
+        reason="One compiled grammar serves many requests and beams at once.",
+        remedy="Copy all mutable state into a fork, and keep none in the compiled grammar.",
+    ),
+    Clause(
+        "state.round-trips",
+        "Whatever the backend serialises behaves the same once loaded.",
+        reason="Compiled grammars are cached on disk and sent between processes.",
+        remedy="Serialise every field that matching reads.",
+    ),
+    Clause(
+        "state.forced-text-is-forced",
+        "Jump-forward text is a prefix of every continuation that the target allows, and asking "
+        "for it changes no later answer.",
+        reason="The engine appends that text without asking the model.",
+        remedy="End the text at the first choice, a possible stop included, and leave the "
+        "matcher as it was.",
+    ),
+    Clause(
+        "state.answers-in-time",
+        "No call on a small case hangs, exhausts memory or kills the process. A clean error about "
+        "a resource limit is a refusal, not a violation.",
+        reason="The matcher runs inside the server, so one request takes all the others down.",
+        remedy="Bound the work, and raise an ordinary error in place of the crash or the hang.",
+    ),
+    Clause(
+        "trigger.free-before",
+        "While awaiting, ordinary text and a stop are allowed, where the tag's options permit.",
+        reason="A lazy grammar must leave the model's prose alone.",
+        remedy="Allow any text until a whole trigger has been seen, also after a partial one.",
+    ),
+    Clause(
+        "trigger.enforced-after",
+        "The constraint holds from the byte after the trigger, however tokens split it and "
+        "whatever it overlaps.",
+        reason="A missed trigger leaves a tool call unconstrained, and nothing reports it.",
+        remedy="Search for triggers in the byte stream with an automaton that falls back to the "
+        "longest partial match, and check the rest of the token that ends one.",
+    ),
+    Clause(
+        "trigger.awaiting-is-not-terminated",
+        "A batch that begins while awaiting is checked to its end.",
+        reason='"If terminated, accept everything" switches off every lazy grammar in code that '
+        "counts awaiting as terminated.",
+        remedy="Treat only an accepted stop id as termination, never the mere right to stop.",
+    ),
+    Clause(
+        "trigger.rearms",
+        "After a rollback over the trigger, a reset, or an end tag whose options permit more, the "
+        "grammar awaits again.",
+        reason="Otherwise the next tool call goes unconstrained, or prose is forced into one.",
+        remedy="Keep the progress of the trigger search in the state that rollback and reset "
+        "restore, and restart it after an end tag.",
+    ),
+    Clause(
+        "trigger.shapes-agree",
+        "The legacy `structures`/`triggers` shape and the `format` shape give the same language, "
+        "or one is cleanly refused.",
+        reason="Clients send both shapes and expect one meaning.",
+        remedy="Convert one shape into the other before compiling.",
+    ),
+)
+
+CLAUSES = {clause.id: clause for clause in _ALL}
+
+
+def family(clause: str) -> str:
+    return clause.partition(".")[0]
+
+
+FAMILIES = tuple(dict.fromkeys(map(family, CLAUSES)))

@@ -1,0 +1,13 @@
+"""The ways a run can end without a verdict."""
+
+
+class UsageError(Exception):
+    """Something the user can put right. The message is one line and names the cause."""
+
+
+class UnavailableError(Exception):
+    """A resource that cannot be reached now. What needs it is `not-run`, and the rest goes on."""
+
+
+class HarnessError(Exception):
+    """A fault of ours or of an adapter. It is never blamed on a backend."""

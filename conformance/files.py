@@ -1,0 +1,81 @@
+"""Reading and writing the files that users keep."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import platformdirs
+
+from .errors import UsageError
+
+FORMAT = 1
+MAX_BYTES = 64 << 20
+LINE_WIDTH = 100
+
+T = TypeVar("T")
+
+
+def cache_dir() -> Path:
+    chosen = os.environ.get("CONFORMANCE_CACHE")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("conformance")
+
+
+def read_json(path: Path) -> Any:
+    """Parse a file in any Unicode encoding, with or without a byte-order mark."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
+        return json.loads(data)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply") from error
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON: {error}") from error
+
+
+def load(path: Path, kind: type[T], noun: str) -> T:
+    """Read one of our own files, which messages call a `noun`."""
+    data = read_json(path)
+    version = data.get("format") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise UsageError(f"{path} has format {version}, and this release reads {FORMAT}: upgrade")
+    try:
+        return msgspec.convert(data, kind)
+    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not a {noun}: {error}") from error
+
+
+def save(path: Path, value: object) -> None:
+    write_text(path, _layout(msgspec.to_builtins(value)) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step, so that an interruption leaves the old one whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """JSON that breaks only what overflows a line, so that a case can be read in a diff."""
+    flat = json.dumps(value, ensure_ascii=False)
+    inner = indent + "  "
+    if len(inner + flat) <= LINE_WIDTH or not isinstance(value, dict | list | tuple):
+        return flat
+    if isinstance(value, dict):
+        items = [f"{json.dumps(key)}: {_layout(item, inner)}" for key, item in value.items()]
+    else:
+        items = [_layout(item, inner) for item in value]
+    return f"{flat[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{flat[-1]}"

@@ -1,0 +1,1 @@
+"""Generators: Hypothesis draws a constraint and a seed, and the seed expands into operations."""

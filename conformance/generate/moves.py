@@ -1,0 +1,115 @@
+"""Moves for the stateful search. Each does one thing that an engine does to a matcher."""
+
+from collections.abc import Callable
+
+from .trace import Matcher, Trace
+
+Move = Callable[[Matcher], None]
+
+
+def advance(matcher: Matcher) -> None:
+    rest = matcher.rest()
+    matcher.accept(rest[: matcher.trace.rng.randint(1, 4)])
+
+
+def decode(matcher: Matcher) -> None:
+    matcher.accept_watching(matcher.rest()[: matcher.trace.rng.randint(1, 6)])
+
+
+def finish(matcher: Matcher) -> None:
+    matcher.accept([*matcher.rest(), matcher.trace.stop()])
+
+
+def mask(matcher: Matcher) -> None:
+    matcher.mask()
+
+
+def flags(matcher: Matcher) -> None:
+    matcher.ask("flags")
+
+
+def validate(matcher: Matcher) -> None:
+    matcher.ask("validate", matcher.draft())
+
+
+def batch(matcher: Matcher) -> None:
+    matcher.accept(matcher.draft(), "accept_batch")
+
+
+def refuse(matcher: Matcher) -> None:
+    matcher.accept(matcher.wrong([])[:1], matcher.trace.rng.choice(["accept", "accept_batch"]))
+
+
+def draft_masks(matcher: Matcher) -> None:
+    matcher.draft_masks(matcher.draft()[:5])
+
+
+def jump_forward(matcher: Matcher) -> None:
+    matcher.ask("forced_text")
+    if matcher.trace.chance(0.5):
+        matcher.accept(matcher.rest()[:3], matcher.trace.rng.choice(["accept", "accept_text"]))
+
+
+def rollback(matcher: Matcher) -> None:
+    limit = matcher.depth if matcher.trace.chance(0.5) else min(matcher.depth, 2)
+    matcher.rollback(matcher.trace.rng.randint(min(limit, 1), limit))
+
+
+def redraft(matcher: Matcher) -> None:
+    """Replace the last tokens by others of the same length, which a cache may take for them."""
+    length = len(matcher.position.output)
+    rollback(matcher)
+    for _ in range(4):
+        rest = matcher.rest()
+        for count in range(1, len(rest) + 1):
+            if len(matcher.position_after(rest[:count]).output) == length:
+                matcher.accept(rest[:count])
+                matcher.mask()
+                return
+
+
+def reset(matcher: Matcher) -> None:
+    matcher.reset()
+
+
+def reload(matcher: Matcher) -> None:
+    matcher.ask("reload")
+
+
+AFTER_A_STOP = (flags, rollback, redraft, reset)
+SIDE_MOVES = (
+    *(decode, finish, mask, flags, validate, batch, refuse, draft_masks, jump_forward),
+    *(rollback, redraft, reset, reload),
+)
+
+
+def repertoire(trace: Trace, *main: Move) -> list[Move]:
+    """`main` and a few others. Leaving most out keeps one fault from shadowing the rest."""
+    return [advance, advance, *main, *main, *(move for move in SIDE_MOVES if trace.chance(0.15))]
+
+
+def play(matcher: Matcher, moves: list[Move], most: int = 8) -> None:
+    rng = matcher.trace.rng
+    for _ in range(rng.randint(1, most)):
+        possible = [move for move in moves if not matcher.terminated or move in AFTER_A_STOP]
+        if possible:
+            rng.choice(possible)(matcher)
+            if rng.random() < 0.2:
+                inspect(matcher)
+
+
+def inspect(matcher: Matcher) -> None:
+    matcher.mask()
+    if matcher.trace.chance(0.3):
+        flags(matcher)
+
+
+def conclude(matcher: Matcher) -> None:
+    """Look at the state, and then at what only using the matcher up can show."""
+    inspect(matcher)
+    ending = matcher.trace.rng.random()
+    if ending < 0.25:  # there should be no more history than this
+        matcher.rollback(len(matcher.history) + 1)
+    elif ending < 0.5 and not matcher.terminated:
+        finish(matcher)
+        flags(matcher)

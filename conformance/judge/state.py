@@ -1,0 +1,159 @@
+"""Judges a matcher against a fresh one: the `draft` and `state` families, and parts of others."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..case import Op
+from ..reference.masks import unpack
+from ..transcript import Answer, Raised
+from ..vocabulary.tokens import readable
+from . import causes
+from .follow import Observation
+from .fresh import AT_ONCE, MASK, Question, along_forced_text, control, fresh_ops
+from .setting import Setting
+from .violation import Held, Ruling, Trial, Violation
+
+Fresh = dict[Question, Answer]
+
+
+def against_fresh(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
+    query, asked = seen.query, control(setting, seen)
+    if "invalid" in map(setting.vocabulary.kind, query.tokens):
+        return
+    must_succeed = asked is None or query.op == "forced_text"
+    if query.op == "rollback" and query.count <= len(seen.history):
+        must_succeed = True
+    if must_succeed and isinstance(seen.answer, Raised):
+        traits = causes.of_op(query) | causes.of_draft(setting, seen.history, query) | {"error"}
+        trials = {"used": Trial(seen.ops, may_raise=True)}
+        yield _differs(seen, traits, "no error", _raised(seen), trials, 'used != "error"')
+    elif asked and (seen.history, asked) in fresh:
+        expected = fresh[seen.history, asked]
+        as_batch = query.op == "accept" and asked != query
+        if query.op in AT_ONCE or as_batch:
+            yield from _against_steps(setting, seen, fresh_ops(seen.history, asked), expected)
+        else:
+            yield from _against_same(setting, seen, expected)
+
+
+def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iterator[Ruling]:
+    raised = [isinstance(answer, Raised) for answer in (seen.answer, expected)]
+    if seen.answer == expected or all(raised):
+        yield from map(Held, causes.clauses_of(seen.marks))
+        return
+    view = "{}"
+    wanted, got = (_describe(setting, seen, answer) for answer in (expected, seen.answer))
+    if seen.query == MASK and not any(raised):
+        mask = unpack(seen.answer)
+        differing = np.flatnonzero(mask != unpack(expected)).tolist()
+        token = min(differing, key=lambda t: not setting.vocabulary.text([t]).isalnum())
+        shown = setting.vocabulary.show(token)
+        wanted, got = (f"the mask {verb} {shown}" for verb in ("allows", "lacks"))
+        if mask[token]:
+            wanted, got = got, wanted
+        got += f", and differs in {len(differing) - 1} more" if differing[1:] else ""
+        view = f"{token} in allowed({{}})"
+    row = "" if seen.row is None else f"[{seen.row}]"
+    trials = {
+        "used": Trial(seen.ops, view.replace("{}", "{}" + row), may_raise=any(raised)),
+        "fresh": Trial(fresh_ops(seen.history, seen.query), view, may_raise=any(raised)),
+    }
+    output = readable(setting.at(seen.history).output)
+    ended = " and a stop" if setting.terminated(seen.history) else ""
+    wanted = f"what a fresh matcher says after {output}{ended}: {wanted}"
+    got = got if seen.row is None else f"in row {seen.row}, {got}"
+    yield _differs(seen, frozenset(), wanted, got, trials, "used == fresh")
+
+
+def _against_steps(
+    setting: Setting, seen: Observation, control_ops: tuple[Op, ...], steps: Answer
+) -> Iterator[Ruling]:
+    """Tokens given in one call, against the same tokens accepted one at a time."""
+    query, answer = seen.query, seen.answer
+    if isinstance(steps, Raised) or not setting.all_legal(seen.history, query.tokens[:steps]):
+        return  # the single steps are at fault, which is for the reference to say
+    count, holds = answer, "used == fresh"
+    if isinstance(answer, Raised):
+        count, holds = None, 'used != "error"'
+    elif query.op == "accept_text":  # all or nothing
+        count = len(query.tokens) if answer else min(steps, len(query.tokens) - 1)
+        holds = f"used == (fresh == {len(query.tokens)})"
+    traits = causes.of_batch(setting, seen.history, query, steps, count)
+    if count == steps:
+        yield from map(Held, causes.clauses_of(seen.marks | traits))
+        return
+    trials = {"used": Trial(seen.ops, may_raise=count is None), "fresh": Trial(control_ops)}
+    of_tokens = f"of {setting.vocabulary.show(*query.tokens)}"
+    wanted = f"it takes {steps} {of_tokens}, as accepting them one at a time does"
+    got = _raised(seen) if count is None else f"{query.op} returns {answer}"
+    yield _differs(seen, traits, wanted, got, trials, holds)
+
+
+def _differs(
+    seen: Observation,
+    traits: frozenset[str],
+    expected: str,
+    observed: str,
+    trials: dict[str, Trial],
+    holds: str,
+) -> Violation:
+    traits |= seen.marks
+    clause = [*causes.clauses_of(traits), "state.mask-is-pure"][0]
+    return Violation(clause, "fresh", "differs", traits, expected, observed, trials, holds)
+
+
+def _raised(seen: Observation) -> str:
+    return f"{seen.query.op} fails with {seen.answer.message}"
+
+
+def _describe(setting: Setting, seen: Observation, answer: Answer) -> str:
+    query = seen.query
+    if isinstance(answer, Raised):
+        return f"{query.op} fails with {answer.message}"
+    if query.op == "accept":
+        return f"accept {'takes' if answer else 'refuses'} {setting.vocabulary.show(*query.tokens)}"
+    if query.op in ("rollback", "mask"):
+        return f"{query.op} succeeds"
+    return f"{query.op} gives {answer!r}"
+
+
+def forced_text(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
+    """Jump-forward text, against the target's own masks along it."""
+    clause, text = "state.forced-text-is-forced", seen.answer
+    if seen.query.op != "forced_text" or not isinstance(text, bytes):
+        return
+    if fresh.get((seen.history, seen.query)) != text:
+        return  # a fault of state
+    vocabulary = setting.vocabulary
+    for history, rest in along_forced_text(setting, seen.history, text):
+        if not isinstance(mask := fresh.get((history, MASK)), bytes):
+            continue
+        # Tokens that *may* forbids are wrong in the mask, and no evidence against the text.
+        ways_out = (
+            token
+            for token in np.flatnonzero(unpack(mask)).tolist()
+            if setting.legal(history, token)
+            if token in setting.stop_ids
+            or not vocabulary.texts[token].startswith(rest[: len(vocabulary.texts[token])])
+        )
+        token = next(ways_out, None)
+        if token is None:
+            yield Held(clause)
+            continue
+        done = len(text) - len(rest)
+        yield Violation(
+            clause,
+            "forced",
+            "not-forced",
+            causes.of_set_up(setting),
+            f"after {readable(setting.at(seen.history).output)}, the text ends by byte {done}, "
+            f"where the mask also allows {vocabulary.show(token)}",
+            f"it is {readable(text)}",
+            {
+                "text": Trial(fresh_ops(seen.history, seen.query)),
+                "choice": Trial(fresh_ops(history, MASK), f"{token} in allowed({{}})"),
+            },
+            f"not (choice and text.startswith({text!r}))",
+        )
+        return

@@ -1,0 +1,71 @@
+"""What the judges give: a violation with its evidence, or a clause that was reached and held."""
+
+from dataclasses import dataclass, field
+
+from ..case import Op
+from .setting import Tokens
+
+
+@dataclass(frozen=True)
+class Held:
+    clause: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Operations whose last answer, put through the Python expression `view`, is evidence."""
+
+    ops: tuple[Op, ...]
+    view: str = "{}"
+    may_raise: bool = False
+
+
+@dataclass(frozen=True)
+class Valid:
+    """The violation rests on this whole output being valid."""
+
+    output: bytes
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """The violation rests on this whole output being invalid."""
+
+    output: bytes
+
+
+@dataclass(frozen=True)
+class Doomed:
+    """The violation rests on no valid output beginning with these tokens."""
+
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Violation:
+    clause: str
+    check: str  # the comparison that failed; one check can serve several clauses
+    symptom: str
+    traits: frozenset[str]  # what the situation had that the fault might need
+    expected: str
+    observed: str
+    trials: dict[str, Trial]  # the first is enough to show the violation again
+    holds: str = ""  # a Python expression over the trials' names, true once the fault is fixed
+    claim: Valid | Invalid | Doomed | None = None
+    stderr: str = field(default="", compare=False)
+
+    @property
+    def cause(self) -> str:
+        return f"{self.symptom}: {', '.join(sorted(self.traits))}" if self.traits else self.symptom
+
+    @property
+    def ops(self) -> tuple[Op, ...]:
+        return next(iter(self.trials.values())).ops
+
+    def explains(self, other: "Violation") -> bool:
+        """Whether `other` is this same fault, met in a situation with more going on."""
+        same = (self.check, self.symptom) == (other.check, other.symptom)
+        return same and self.traits <= other.traits
+
+
+Ruling = Held | Violation

@@ -1,0 +1,106 @@
+"""Our own model of what a constraint allows. It shares no code or data with any target.
+
+It has two sides. *may* is what can still become valid under the standard, and errs wide. *must* is
+what continues a valid output within a dialect, and errs narrow. A conforming mask lies between.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..constraint import Constraint, Json, Regex, Tags
+from ..dialect import Dialect
+from ..vocabulary import Vocabulary
+from ..vocabulary.tokens import Mask
+from .json_schema import JsonLowering
+from .masks import Masks
+from .regex import lower_regex
+from .tags import is_awaiting, lower_tags
+from .terms import LITERAL, Term, Terms
+
+
+class Reference:
+    """One constraint over one vocabulary, shared by all targets and their dialects."""
+
+    def __init__(self, constraint: Constraint, vocabulary: Vocabulary) -> None:
+        self.constraint = constraint
+        self.vocabulary = vocabulary
+        self.terms = Terms()
+        self.masks = Masks(self.terms, vocabulary)
+        self._starts: dict[Dialect, Position] = {}
+
+    def start(self, dialect: Dialect) -> "Position":
+        if dialect not in self._starts:
+            self._starts[dialect] = Position(self, b"", self._may, self._lower(dialect, False))
+        return self._starts[dialect]
+
+    @cached_property
+    def _may(self) -> Term:
+        return self._lower(Dialect(), True)
+
+    def _lower(self, dialect: Dialect, wide: bool) -> Term:
+        json = JsonLowering(self.terms, dialect, wide)
+        match self.constraint:
+            case Json(schema):
+                return json.document(schema)
+            case Regex(pattern):
+                return lower_regex(self.terms, pattern, wide)
+            case Tags():
+                return lower_tags(self.terms, self.constraint, json, wide)
+
+
+@dataclass(slots=True)
+class Position:
+    """Where an output stands, on both sides."""
+
+    reference: Reference
+    output: bytes
+    may: Term
+    must: Term
+    triggers: tuple[int, ...] = ()  # the offset at which each trigger so far ended
+
+    def after(self, text: bytes) -> "Position":
+        terms, may, triggers = self.reference.terms, self.may, self.triggers
+        if isinstance(self.reference.constraint, Tags):
+            for offset, byte in enumerate(text, len(self.output) + 1):
+                before, may = may, terms.step(may, (byte,))
+                if is_awaiting(before) and not is_awaiting(may):
+                    triggers += (offset,)
+        else:
+            may = terms.step(may, text)
+        must = terms.step(self.must, text)
+        return Position(self.reference, self.output + text, may, must, triggers)
+
+    @property
+    def illegal(self) -> bool:
+        return self.may is self.reference.terms.dead
+
+    @property
+    def promised(self) -> bool:
+        """Whether a backend of this dialect has to get this far."""
+        return self.must is not self.reference.terms.dead
+
+    @property
+    def complete(self) -> bool:
+        return self.must.accepts
+
+    @property
+    def incomplete(self) -> bool:
+        """Between the two sides, an output is neither this nor `complete`."""
+        return not self.may.accepts
+
+    @property
+    def awaiting(self) -> bool:
+        return is_awaiting(self.may)
+
+    @property
+    def may_mask(self) -> Mask:
+        return self.reference.masks.of(self.may)
+
+    @property
+    def must_mask(self) -> Mask:
+        return self.reference.masks.of(self.must)
+
+    def spells(self, text: bytes) -> bool:
+        """Whether the constraint has `text` as a literal here."""
+        terms = self.reference.terms
+        return terms.step(self.may, (byte + LITERAL for byte in text)) is not terms.dead

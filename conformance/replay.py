@@ -1,0 +1,49 @@
+"""Replaying a stored case."""
+
+from . import vocabulary
+from .case import Case
+from .constraint import Json, Tags
+from .contract import CLAUSES
+from .errors import UnavailableError, UsageError
+from .judge.violation import Violation
+from .reference.json_schema import check_modelled
+from .search.examine import examine
+from .search.shrink import weight
+from .targets import Target
+from .vocabulary import Generated
+
+
+def check(case: Case, clause: str) -> None:
+    """What the types of a stored case cannot say."""
+    if clause not in CLAUSES:
+        raise UsageError(f"unknown clause {clause!r}")
+    match case.constraint:
+        case Json(schema):
+            check_modelled(schema)
+        case Tags(_, tags):
+            for tag in tags:
+                check_modelled(tag.schema)
+    if isinstance(case.vocabulary, Generated):
+        _check_stop_ids(case)
+
+
+def _check_stop_ids(case: Case) -> None:
+    size = vocabulary.load(case.vocabulary).size
+    if not all(0 <= token < size for token in case.stop_ids):
+        raise UsageError(f"the case has a stop id outside its vocabulary of {size}")
+
+
+def replay(target: Target, case: Case, clause: str) -> list[Violation]:
+    """The case's violations of `clause`, plainest first. Their causes are worked out afresh.
+
+    Raises `UnavailableError` if the case cannot run there, which is not the same as clean.
+    """
+    _check_stop_ids(case)
+    judgement = examine(target, case, patient=True)
+    violations = sorted((v for v in judgement.violations if v.clause == clause), key=weight)
+    deaths = [v.observed for v in judgement.violations if v.check == "alive"]
+    obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, *deaths]
+    obstacle = next(filter(None, obstacles), None)
+    if obstacle and not violations:
+        raise UnavailableError(f"the case cannot run on {target.spec.id}: {obstacle}")
+    return violations

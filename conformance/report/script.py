@@ -1,0 +1,134 @@
+"""A finding's standalone script, which imports only the backend."""
+
+import ast
+import sys
+import textwrap
+from pathlib import Path
+
+from .. import vocabulary
+from ..case import Case, Op
+from ..constraint import Constraint, Tags, as_request
+from ..judge.violation import Trial
+from ..results import Report
+from ..search.inquiry import Finding
+from ..targets.target import MEMORY_BYTES, PATIENCE, Target
+from ..vocabulary import Model
+from ..vocabulary.source import BUILDERS
+from ..worker import portable
+from .excerpt import excerpt, names_in
+from .templates import render
+from .text import printable
+
+
+def script(target: Target, finding: Finding, report: Report) -> str:
+    case, violation = finding.case, finding.violation
+    words = vocabulary.load(case.vocabulary)
+    told = list(target.profile.told(case, words.eos))
+    body = render(
+        "case.py.jinja",
+        variant=target.spec.variant,
+        tokenizer=_tokenizer(case),
+        size=words.size,
+        eos=words.eos,
+        for_tokenizer=told if case.told == "tokenizer" else None,
+        for_matcher=told if case.told == "matcher" else None,
+        grammar=_compile(case.constraint),
+        trials={name: (trial, _lines(case, trial)) for name, trial in violation.trials.items()},
+        holds=violation.holds,
+        seconds=target.deadline * PATIENCE,
+        memory=MEMORY_BYTES,
+    )
+    used = names_in(ast.parse(body))
+    adapter_imports, adapter = excerpt(target.spec.adapter, used)
+    helper_imports, helpers = excerpt(Path(portable.__file__), used)
+    standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
+    imports = sorted({*standard, *adapter_imports, *helper_imports}, key=_import_order)
+    return render(
+        "script.py.jinja",
+        header=_header(target, report),
+        imports=imports,
+        adapter=adapter,
+        helpers=helpers,
+        body=body,
+    )
+
+
+def _import_order(line: str) -> tuple[bool, bool, str]:
+    keyword, module = line.split()[:2]
+    return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module
+
+
+def _header(target: Target, report: Report) -> list[str]:
+    """As comment lines, out of which no text can break."""
+    paragraphs = [
+        f"{target.spec.backend} {target.profile.version} violates {report.clause} "
+        f"({report.level}), cause {report.cause!r}.",
+        "",
+        f"Constraint: {report.constraint}",
+        f"Stop ids:   {report.stop_ids}",
+        f"Expected:   {report.expected}",
+        f"Observed:   {report.observed}",
+        f"Witness:    {report.witness}",
+        f"Remedy:     {report.remedy}",
+        "",
+        "The case is at the end. This exits 1 while the fault is there, and 0 once it is fixed.",
+    ]
+    wrap = textwrap.TextWrapper(96, subsequent_indent=" " * 12, break_on_hyphens=False).wrap
+    return [f"# {line}".rstrip() for text in paragraphs for line in wrap(printable(text)) or [""]]
+
+
+def _tokenizer(case: Case) -> str:
+    source = case.vocabulary
+    if isinstance(source, Model):
+        return (
+            "from transformers import AutoTokenizer\n\n"
+            f"TOKENIZER = AutoTokenizer.from_pretrained({source.name!r}).backend_tokenizer.to_str()"
+        )
+    rows = [f"    {pair!r},  # {source.id_at(i)}" for i, pair in enumerate(source.pairs())]
+    build = f"{BUILDERS[source.style].__name__}(TOKENS, bytes_at={source.bytes_at})"
+    return "\n".join(["TOKENS = [", *rows, "]", f"TOKENIZER = json.dumps({build})"])
+
+
+def _compile(constraint: Constraint) -> str:
+    kind, text = as_request(constraint)
+    return f"compile_{kind}(tokenizer, {text!r})"
+
+
+def _lines(case: Case, trial: Trial) -> list[str]:
+    words, lines = vocabulary.load(case.vocabulary), []
+    for index, op in enumerate(trial.ops, 1):
+        line = _call(case, op)
+        if op.op.startswith("new") or op.op in ("fork", "reload"):
+            line = f"m{op.matcher} = {line}"
+        elif index == len(trial.ops):
+            line = "return " + trial.view.replace("{}", line)
+        lines.append(f"{line}  # {words.show(*op.tokens)}" if op.tokens else line)
+    return lines
+
+
+def _call(case: Case, op: Op) -> str:
+    matcher, tokens = f"m{op.matcher}", list(op.tokens)
+    others = ", ".join(f"m{other}" for other in op.others)
+    match op.op:
+        case "new":
+            return "new_matcher(grammar, MATCHER_STOP_IDS)"
+        case "new_reloaded":
+            return "new_matcher(reload_grammar(grammar), MATCHER_STOP_IDS)"
+        case "new_reshaped":
+            assert isinstance(case.constraint, Tags)
+            return f"new_matcher({_compile(case.constraint.reshaped())}, MATCHER_STOP_IDS)"
+        case "accept":
+            return f"in_turn(accept, {matcher}, {tokens})"
+        case "sample":
+            return f"sample(apply_mask, mask({matcher}, SIZE), SIZE, {tokens})"
+    arguments = {
+        "fork": others,
+        "accept_batch": f"{matcher}, {tokens}",
+        "accept_text": f"{matcher}, {vocabulary.load(case.vocabulary).text(tokens)!r}",
+        "validate": f"{matcher}, {tokens}",
+        "rollback": f"{matcher}, {op.count}",
+        "mask": f"{matcher}, SIZE",
+        "mask_together": f"[{matcher}, {others}], SIZE",
+        "draft_masks": f"{matcher}, {tokens}, {list(op.parents)}, SIZE",
+    }
+    return f"{op.op}({arguments.get(op.op, matcher)})"

@@ -1,0 +1,77 @@
+"""A finding in words: the set-up, the steps in readable tokens, and what to do about it."""
+
+from .. import vocabulary
+from ..case import Case, Op
+from ..constraint import as_request
+from ..contract import CLAUSES
+from ..results import Report
+from ..search.inquiry import Finding
+from ..targets import Target
+from ..transcript import Profile
+
+_PHRASES = {
+    "new": "new matcher",
+    "new_reloaded": "new matcher on the grammar, serialised and loaded",
+    "new_reshaped": "new matcher on the same tags in the other shape",
+    "accept_batch": "accept in one call",
+    "accept_text": "accept as one string",
+    "reload": "serialise and load",
+    "mask_together": "mask in one call with",
+    "draft_masks": "masks for the draft",
+    "sample": "sample, favouring",
+    "forced_text": "jump-forward text",
+    "fork": "fork of",
+}
+
+
+def tell(target: Target, finding: Finding, in_baseline: bool, stem: str) -> Report:
+    case, violation = finding.case, finding.violation
+    clause = CLAUSES[violation.clause]
+    kind, text = as_request(case.constraint)
+    remedy = clause.remedy
+    if clause.id == "stop.default-loading":
+        remedy += " " + _how_to_tell(target.profile)
+    return Report(
+        target=target.spec.id,
+        clause=clause.id,
+        level=clause.level,
+        cause=violation.cause,
+        in_baseline=in_baseline,
+        found_by="search" if finding.by_search else "baseline",
+        vocabularies=finding.vocabularies,
+        constraint=f"{kind.replace('_', ' ')} {text}",
+        stop_ids=_stop_ids(case, target.profile),
+        steps=[_step(case, op) for op in violation.ops],
+        expected=violation.expected,
+        observed=violation.observed,
+        witness=finding.witness,
+        remedy=remedy,
+        stderr=violation.stderr,
+        case=f"{stem}.json",
+        repro=f"{stem}.py",
+    )
+
+
+def _how_to_tell(profile: Profile) -> str:
+    if profile.single_stop_id or not profile.stop_routes:
+        return "This one cannot be told more than one, so the engine has to mask the others itself."
+    return f"Here, use {' or '.join(profile.stop_routes.values())}."
+
+
+def _stop_ids(case: Case, profile: Profile) -> str:
+    words = vocabulary.load(case.vocabulary)
+    ids = case.stop_ids if case.told == "default" else profile.told(case, words.eos)
+    listed = ", ".join(f"{words.kind(token)} {words.show(token)}" for token in ids)
+    return f"{listed}; " + ("not told" if case.told == "default" else f"told to the {case.told}")
+
+
+def _step(case: Case, op: Op) -> str:
+    several = any(each.matcher != op.matcher for each in case.ops)
+    parts = [
+        f"m{op.matcher}:" if several else "",
+        _PHRASES.get(op.op, op.op),
+        str(op.count) if op.op == "rollback" else "",
+        vocabulary.load(case.vocabulary).show(*op.tokens),
+        *(f"m{other}" for other in op.others),
+    ]
+    return " ".join(filter(None, parts))

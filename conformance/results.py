@@ -1,0 +1,92 @@
+"""The contents of `results.json`. `docs/results.schema.json` is generated from these types."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from .contract import Level
+from .dialect import Dialect
+
+Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
+
+GENERATED = "generated"  # the vocabulary label of the generated pool
+
+
+class TargetInfo(Struct):
+    """A target that was tested."""
+
+    id: str
+    version: str
+    dialect: Dialect
+    notes: list[str]
+
+
+class Cell(Struct):
+    """One clause on one target and vocabulary. `cases` reached the situation it is about."""
+
+    target: str
+    clause: str
+    vocabulary: str
+    outcome: Outcome
+    cases: int
+    timeouts: int
+    reason: str | None
+
+
+class Report(Struct):
+    """A finding. `case` and `repro` are paths relative to the results."""
+
+    target: str
+    clause: str
+    level: Level
+    cause: str
+    in_baseline: bool
+    found_by: Literal["search", "baseline"]
+    vocabularies: list[str]
+    constraint: str
+    stop_ids: str
+    steps: list[str]
+    expected: str
+    observed: str
+    witness: str
+    remedy: str
+    stderr: str
+    case: str
+    repro: str
+
+
+class Fixed(Struct):
+    """A baseline entry whose case no longer violates its clause."""
+
+    target: str
+    clause: str
+    cause: str
+
+
+class Results(Struct):
+    """What one run of the conformance suite found."""
+
+    format: Literal[1]
+    complete: bool
+    depth: str
+    seed: int
+    targets: list[TargetInfo]
+    cells: list[Cell]
+    findings: list[Report]
+    fixed: list[Fixed]
+
+    def new_violations(self) -> list[Report]:
+        return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]
+
+    def no_verdict(self) -> str | None:
+        """Why these results can neither pass nor fail a gate."""
+        if not self.complete:
+            return "the run was interrupted"
+        for cell in self.cells:
+            if cell.outcome == "error":
+                return f"harness error on {cell.target}: {cell.reason}"
+        for target in self.targets:
+            cells = [cell for cell in self.cells if cell.target == target.id]
+            if not any(cell.outcome in ("pass", "fail") for cell in cells):
+                return f"nothing ran on {target.id}: {cells[0].reason}"
+        return None

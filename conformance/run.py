@@ -1,0 +1,128 @@
+"""`conformance run`: start the targets, run the suites, and write down what came of it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from .baseline import Baseline
+from .contract import CLAUSES, FAMILIES, family
+from .errors import UnavailableError, UsageError
+from .generate.vocabularies import Entry, for_model, pool
+from .plugin import Suites
+from .report.folder import Folder
+from .results import GENERATED, Cell, Results, TargetInfo
+from .search.inquiry import Inquiry
+from .targets import Spec, Target, adapters
+from .targets.spec import installed_version
+
+
+@dataclass
+class Options:
+    targets: list[str]
+    families: list[str]
+    models: list[str]
+    depth: str
+    seed: int
+    baseline: Path | None
+    update_baseline: bool
+    out: Path
+
+
+def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
+    specs = [Spec.parse(text) for text in dict.fromkeys(options.targets or _installed())]
+    families = _families(options.families)
+    baseline = _baseline(options)
+    folder = Folder(options.out)
+    vocabularies: dict[str, list[Entry]] = {GENERATED: pool(options.seed)}
+    unavailable: dict[str, str] = {}
+    inquiries: list[Inquiry] = []
+
+    with ExitStack() as workers:
+        try:
+            for name in options.models:
+                progress(0, 0, f"reading {name}")
+                try:
+                    vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
+                except UnavailableError as error:
+                    unavailable[name] = str(error)
+            targets = []
+            for spec in specs:
+                progress(0, 0, f"preparing {spec.id}")
+                targets.append(workers.enter_context(closing(Target(spec))))
+            for target in targets:
+                progress(0, 0, f"starting {target.spec.id}")
+                target.connect()
+                inquiries.append(Inquiry(target, families))
+                baseline.replay_on(inquiries[-1])
+            complete = Suites(inquiries, vocabularies, options.depth, options.seed, progress).run()
+            if complete:
+                baseline.add_missed(list(vocabularies))
+        except KeyboardInterrupt:
+            complete = False
+
+    results = Results(
+        format=1,
+        complete=complete,
+        depth=options.depth,
+        seed=options.seed,
+        targets=[_describe(inquiry.target) for inquiry in inquiries],
+        cells=[
+            _cell(inquiry, clause, label, unavailable.get(label), complete)
+            for label in [*vocabularies, *unavailable]
+            for inquiry in inquiries
+            for clause in CLAUSES
+            if family(clause) in families
+        ],
+        findings=[folder.add(inquiry, each) for inquiry in inquiries for each in inquiry.findings],
+        fixed=baseline.fixed(),
+    )
+    folder.finish(results)
+    if options.baseline and options.update_baseline and not results.no_verdict():
+        baseline.update(options.baseline, inquiries)
+    return results
+
+
+def _installed() -> list[str]:
+    names = [name for name in adapters() if installed_version(name)]
+    if not names:
+        raise UsageError(
+            f"no backend is installed; install one of {', '.join(adapters())}, "
+            "or pass --target NAME==VERSION to have it installed on demand"
+        )
+    return names
+
+
+def _families(chosen: list[str]) -> tuple[str, ...]:
+    for name in chosen:
+        if name not in FAMILIES:
+            raise UsageError(f"unknown suite {name!r}; choose from {', '.join(FAMILIES)}")
+    return tuple(name for name in FAMILIES if name in chosen or not chosen)
+
+
+def _baseline(options: Options) -> Baseline:
+    if options.update_baseline and not options.baseline:
+        raise UsageError("--update-baseline needs --baseline FILE")
+    if not options.baseline or (options.update_baseline and not options.baseline.exists()):
+        return Baseline()
+    return Baseline.load(options.baseline)
+
+
+def _describe(target: Target) -> TargetInfo:
+    notes = [f"Only masks were checked, not sampling: {target.no_sampling}"] * bool(
+        target.no_sampling
+    )
+    return TargetInfo(target.spec.id, target.profile.version, target.profile.dialect, notes)
+
+
+def _cell(
+    inquiry: Inquiry, clause: str, label: str, unavailable: str | None, complete: bool
+) -> Cell:
+    tally = inquiry.tallies[clause, label]
+    failed = any(f.violation.clause == clause and label in f.vocabularies for f in inquiry.findings)
+    outcome, reason = tally.outcome(failed)
+    if unavailable:
+        reason = unavailable
+    elif outcome == "not-run" and not complete:
+        reason = "the run was interrupted"
+    return Cell(inquiry.target.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason)

@@ -1,0 +1,153 @@
+"""All that a run learns about one target: one finding for each cause, and a tally for each cell."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from ..case import Case
+from ..constraint import as_request
+from ..contract import CLAUSES, family
+from ..judge import Judgement
+from ..judge.violation import Violation
+from ..reference import Reference
+from ..results import Outcome
+from ..targets import Target
+from .examine import examine
+from .shrink import shrink, weight
+from .tally import Tally
+from .witness import confirm
+
+Prepared = tuple[Case, Reference]
+
+SLOW_CASES = 3  # that hit a limit, after which a test gives up on the target
+
+
+@dataclass(eq=False)
+class Finding:
+    case: Case
+    violation: Violation
+    witness: str
+    vocabularies: list[str] = field(default_factory=list)
+    by_search: bool = True  # otherwise only by replaying the baseline
+
+
+class Inquiry:
+    def __init__(self, target: Target, families: tuple[str, ...]) -> None:
+        self.target = target
+        self.families = families
+        self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)  # by clause and vocabulary
+        self.baseline: list[tuple[Case, Violation]] = []  # as replayed on this target
+        self._findings: list[Finding] = []
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those in the families asked for. The others only explain what they block."""
+        chosen = (f for f in self._findings if family(f.violation.clause) in self.families)
+        order = list(CLAUSES)
+        return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
+
+    def in_baseline(self, finding: Finding) -> bool:
+        return any(known.explains(finding.violation) for _, known in self.baseline)
+
+    def fails_gate(self, finding: Finding) -> bool:
+        must = CLAUSES[finding.violation.clause].level == "MUST"
+        return must and finding in self.findings and not self.in_baseline(finding)
+
+    def investigate(
+        self, cases: list[Prepared], clauses: tuple[str, ...], label: str
+    ) -> list[Finding]:
+        """Run one test's cases, and return the findings that they showed."""
+        judgements: list[Judgement] = []
+        suspects: list[tuple[Case, Violation]] = []
+        for case, reference in cases:
+            judgements.append(judgement := self._examine(case, reference))
+            suspects += [(case, violation) for violation in judgement.violations]
+            self._count(judgement, clauses, label)
+            slow = [limit for each in judgements if (limit := _limit_hit(each))]
+            if len(slow) >= SLOW_CASES:
+                for clause in clauses:
+                    self.tallies[clause, label].cut_short = f"its search was cut short: {slow[0]}"
+                break
+
+        suspects.sort(key=lambda each: _size(*each))
+        shown = [(violation, self._settle(case, violation, label)) for case, violation in suspects]
+        for clause in clauses:
+            obstacle = _obstacle(clause, judgements, shown)
+            if clause == "stop.every-id-ends" and self.target.profile.single_stop_id:
+                obstacle = "unsupported", "its API takes only one stop id"
+            self.tallies[clause, label].obstacles += [obstacle] if obstacle else []
+        return list(dict.fromkeys(finding for _, finding in shown))
+
+    def add_missed(self, case: Case, violation: Violation, label: str) -> None:
+        """A baseline entry that still fails is a finding, even if this search did not meet it."""
+        if not self._explanation(violation):
+            witness = confirm(self.target, case, violation)
+            self._add(Finding(case, violation, witness, [label], by_search=False))
+            self.tallies[violation.clause, label].cases += 1
+
+    def _examine(self, case: Case, reference: Reference) -> Judgement:
+        judgement = examine(self.target, case, reference)
+        if any(v.symptom == "hang" and not self._explanation(v) for v in judgement.violations):
+            return examine(self.target, case, reference, patient=True)  # or the machine was busy
+        return judgement
+
+    def _count(self, judgement: Judgement, clauses: tuple[str, ...], label: str) -> None:
+        violated = {violation.clause for violation in judgement.violations}
+        for clause in judgement.held | violated:
+            self.tallies[clause, label].cases += 1
+            self.tallies[clause, label].held += clause not in violated
+        for clause in clauses:
+            self.tallies[clause, label].timeouts += bool(judgement.timed_out)
+
+    def _explanation(self, violation: Violation) -> Finding | None:
+        return next((f for f in self._findings if f.violation.explains(violation)), None)
+
+    def _settle(self, case: Case, violation: Violation, label: str) -> Finding:
+        finding = self._explanation(violation)
+        if not finding:
+            shrunk = shrink(self.target, case, violation)
+            if violation.symptom == "hang":  # shrinking waits only briefly, so wait again
+                again = examine(self.target, shrunk[0], patient=True).violations
+                shrunk = (shrunk[0], again[0]) if again else (case, violation)
+            finding = self._add(Finding(*shrunk, confirm(self.target, *shrunk)))
+        if label not in finding.vocabularies:
+            finding.vocabularies.append(label)
+        return finding
+
+    def _add(self, finding: Finding) -> Finding:
+        for narrower in [f for f in self._findings if finding.violation.explains(f.violation)]:
+            self._findings.remove(narrower)
+            finding.vocabularies = list(dict.fromkeys(narrower.vocabularies + finding.vocabularies))
+        self._findings.append(finding)
+        return finding
+
+
+def _size(case: Case, violation: Violation) -> tuple[int, bool, int]:
+    """Among equals, a JSON schema makes the example that most readers recognise."""
+    (traits, length), (kind, text) = weight(violation), as_request(case.constraint)
+    return traits, kind != "json_schema", length + len(text) // 4
+
+
+def _limit_hit(judgement: Judgement) -> str | None:
+    slow = (v.observed for v in judgement.violations if v.symptom in ("hang", "memory"))
+    return judgement.timed_out or next(slow, None)
+
+
+def _obstacle(
+    clause: str, judgements: list[Judgement], shown: list[tuple[Violation, Finding]]
+) -> tuple[Outcome, str] | None:
+    """What would explain it if these cases never reached `clause`."""
+    lacking = Counter(reason for judgement in judgements for reason in judgement.lacking)
+    if lacking:
+        return "unsupported", lacking.most_common()[0][0]
+    for violation, finding in shown:
+        accepting = violation.ops and violation.ops[-1].op.startswith("accept")
+        if accepting or violation.clause == clause or violation.check == "alive":
+            return "not-run", f"blocked by {finding.violation.clause} ({finding.violation.cause})"
+    for judgement in judgements:
+        if judgement.timed_out:
+            return "timeout", judgement.timed_out
+        if judgement.refused:
+            return "not-run", f"the target refused: {judgement.refused}"
+    return next(
+        (("unsupported", each.unsupported) for each in judgements if each.unsupported), None
+    )

@@ -1,0 +1,64 @@
+"""Shrinks a violating case, under a budget of calls."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from ..case import Case
+from ..errors import HarnessError
+from ..judge.violation import Violation
+from ..targets import Target
+from ..vocabulary import Model
+from .examine import examine
+from .simpler import PASSES, Candidate
+
+CALLS = 600
+SLOW_CALLS = 15  # where each may take seconds: a hang, a full memory, a real tokenizer
+
+
+def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Violation]:
+    """A smaller case may lose traits but gain none, so it cannot slip over to another fault."""
+    slow = violation.symptom in ("hang", "memory") or isinstance(case.vocabulary, Model)
+    budget = SLOW_CALLS if slow else CALLS
+    tried: set[bytes] = set()
+    best = case, violation
+
+    def attempt(candidate: Case) -> bool:
+        nonlocal best
+        key = msgspec.json.encode(candidate)
+        if key in tried or len(tried) >= budget:
+            return False
+        tried.add(key)
+        found = [each for each in examine(target, candidate).violations if each.explains(best[1])]
+        if found:
+            best = candidate, min(found, key=weight)
+        return bool(found)
+
+    def improve() -> bool:
+        improved = attempt(msgspec.structs.replace(best[0], ops=best[1].ops))
+        for simplify in PASSES:
+            while len(tried) < budget and any(map(attempt, _valid(simplify, best[0]))):
+                improved = True
+        return improved
+
+    if not attempt(msgspec.structs.replace(case, ops=violation.ops)) and not attempt(case):
+        raise HarnessError(
+            f"a violation of {violation.clause} did not show again, so the target is not "
+            f"deterministic: {violation.observed}"
+        )
+    while improve():
+        pass
+    return best
+
+
+def weight(violation: Violation) -> tuple[int, int]:
+    return len(violation.traits), sum(3 + len(op.tokens) for op in violation.ops)
+
+
+def _valid(simplify: Callable[[Case], Iterator[Candidate]], case: Case) -> Iterator[Case]:
+    for build in simplify(case):
+        try:
+            # The round trip runs the checks that a case must pass when it is read from a file.
+            yield msgspec.convert(msgspec.to_builtins(build()), Case)
+        except (ValueError, msgspec.ValidationError):
+            continue

@@ -1,0 +1,260 @@
+"""Simpler versions of a case, boldest first. Any of them may turn out to be invalid."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from .. import vocabulary
+from ..case import CREATORS, Case, Op, runnable
+from ..constraint import Constraint, Json, Regex, Schema, Tags
+from ..dialect import NARROWEST
+from ..pattern import Either, Pattern, Repeat, Sequence, Text
+from ..reference import Reference
+from ..vocabulary import Generated, Token
+
+T = TypeVar("T")
+Ops = tuple[Op, ...]
+# Built only when its turn comes, since building one that is invalid raises ValueError.
+Candidate = Callable[[], Case]
+
+
+def _cuts(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
+    """`items` without a run of them: all, then halves, and so on down to single ones."""
+    size = len(items)
+    while size:
+        for start in range(0, len(items), size):
+            yield items[:start] + items[start + size :]
+        size //= 2
+
+
+def _put(items: tuple[T, ...], index: int, *new: T) -> tuple[T, ...]:
+    return (*items[:index], *new, *items[index + 1 :])
+
+
+def _with_ops(case: Case, ops: Ops) -> Candidate:
+    return partial(replace, case, ops=runnable(ops))
+
+
+def fewer_ops(case: Case) -> Iterator[Candidate]:
+    numbers = tuple(dict.fromkeys(op.matcher for op in case.ops))
+    for kept in [numbers[-1:], *_cuts(numbers)] if len(numbers) > 1 else []:
+        yield _with_ops(case, tuple(op for op in case.ops if op.matcher in kept))
+    for name in dict.fromkeys(op.op for op in case.ops[1:-1]):
+        yield _with_ops(case, tuple(op for op in case.ops[:-1] if op.op != name) + case.ops[-1:])
+    for ops in _cuts(case.ops[1:]):
+        yield _with_ops(case, case.ops[:1] + ops)
+
+
+def plainer_ops(case: Case) -> Iterator[Candidate]:
+    for index, op in enumerate(case.ops):
+        for ops in _plainer(case.ops, index, op):
+            yield _with_ops(case, ops)
+    numbers = {n: new for new, n in enumerate(dict.fromkeys(op.matcher for op in case.ops))}
+    yield _with_ops(case, _renumbered(case.ops, numbers))
+
+
+def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
+    if op.op == "fork":
+        yield _renumbered(_put(ops, index), {op.matcher: op.others[0]})
+    if op.op in CREATORS:
+        yield _put(ops, index, Op("new", op.matcher))
+    if op.op in ("sample", "mask_together", "draft_masks", "flags", "validate", "forced_text"):
+        yield _put(ops, index, Op("mask", op.matcher))
+    if op.op in ("accept_batch", "accept_text", "validate"):
+        yield _put(ops, index, replace(op, op="accept"))
+        for cut in range(len(op.tokens) - 1, 0, -1):
+            head = Op("accept", op.matcher, op.tokens[:cut])
+            yield _put(ops, index, head, replace(op, tokens=op.tokens[cut:]))
+    if op.op == "draft_masks":
+        for path in op.paths()[1:]:
+            chain = tuple(range(-1, len(path) - 1))
+            yield _put(ops, index, replace(op, tokens=path, parents=chain))
+            yield _put(ops, index, Op("accept", op.matcher, path), Op("mask", op.matcher))
+    if op.op == "accept" and index == len(ops) - 1:
+        yield _put(ops, index, Op("mask", op.matcher))
+    if op.op == "accept" and (ops[index - 1].op, ops[index - 1].matcher) == (op.op, op.matcher):
+        merged = replace(op, tokens=ops[index - 1].tokens + op.tokens)
+        yield (*ops[: index - 1], merged, *ops[index + 1 :])
+    if op.count > 1:
+        yield _put(ops, index, replace(op, count=1))
+        yield _put(ops, index, replace(op, count=op.count - 1))
+
+
+def _renumbered(ops: Ops, numbers: dict[int, int]) -> Ops:
+    def new(number: int) -> int:
+        return numbers.get(number, number)
+
+    return tuple(
+        replace(op, matcher=new(op.matcher), others=tuple(map(new, op.others))) for op in ops
+    )
+
+
+def _retokened(case: Case, index: int, tokens: tuple[int, ...]) -> Iterator[Candidate]:
+    """With an operation's tokens changed, and also with the next rollback changed to suit."""
+    old = case.ops[index]
+    ops = _put(case.ops, index, replace(old, tokens=tokens))
+    variants = [ops]
+    later = next((i for i in range(index, len(ops)) if ops[i].op == "rollback"), None)
+    if later and (count := ops[later].count + len(tokens) - len(old.tokens)) > 0:
+        variants.append(_put(ops, later, replace(ops[later], count=count)))
+    for variant in variants:
+        yield _with_ops(case, variant if tokens else _put(variant, index))
+
+
+def fewer_tokens(case: Case) -> Iterator[Candidate]:
+    words = vocabulary.load(case.vocabulary)
+    for index, op in enumerate(case.ops):
+        if op.op == "draft_masks":
+            continue
+        for tokens in _cuts(op.tokens):
+            yield from _retokened(case, index, tokens)
+        for at, token in enumerate(op.tokens):
+            spelled = words.spell(words.text([token]), avoiding=case.stop_ids)
+            if spelled and words.is_text(token) and token not in case.stop_ids:
+                yield from _retokened(case, index, _put(op.tokens, at, *spelled))
+
+
+def simpler_constraint(case: Case) -> Iterator[Candidate]:
+    """Each with the same tokens, and with the first `accept` changed to suit it."""
+    words = vocabulary.load(case.vocabulary)
+    first = next((i for i, op in enumerate(case.ops) if op.op == "accept"), None)
+    for constraint in _constraints(case.constraint):
+        yield partial(replace, case, constraint=constraint)
+        if first is None or isinstance(constraint, Tags):
+            continue
+        op = case.ops[first]
+        example = Reference(constraint, words).start(NARROWEST).must.example
+        whole = words.spell(example, avoiding=case.stop_ids) or ()
+        stop = tuple(token for token in op.tokens[-1:] if token in case.stop_ids)
+        for tokens in (whole + stop, whole[:1], *(op.tokens[n:] for n in range(1, 8))):
+            ops = _put(case.ops, first, *([replace(op, tokens=tokens)] if tokens else []))
+            yield partial(replace, case, constraint=constraint, ops=ops)
+
+
+def _constraints(constraint: Constraint) -> Iterator[Constraint]:
+    match constraint:
+        case Json(schema):
+            yield from map(Json, _schemas(schema))
+        case Regex(pattern):
+            yield from map(Regex, (Text("a"), *_patterns(pattern)))
+        case Tags(triggers, tags):
+            yield from (Json({"type": "string"}), Regex(Text("a")))
+            yield Tags(triggers, tags)
+            yield replace(constraint, at_least_one=False)
+            yield replace(constraint, stop_after_first=False)
+            for index, tag in enumerate(tags):
+                if rest := _put(tags, index):
+                    used = (t for t in triggers if any(each.begin.startswith(t) for each in rest))
+                    yield replace(constraint, tags=rest, triggers=tuple(used))
+                for schema in [{"type": "null"}, *_schemas(tag.schema)]:
+                    yield replace(constraint, tags=_put(tags, index, replace(tag, schema=schema)))
+
+
+def _schemas(schema: Schema) -> Iterator[Schema]:
+    properties = schema.get("properties", {})
+    yield from properties.values()
+    yield from [schema["items"]] if "items" in schema else []
+    for keyword in ("required", "additionalProperties", "minItems", "maxItems"):
+        yield {key: value for key, value in schema.items() if key != keyword}
+    for values in _cuts(tuple(schema.get("enum", []))):
+        yield from [{"enum": list(values)}] if values else []
+    for name, value in properties.items():
+        rest = {key: each for key, each in properties.items() if key != name}
+        if rest and name not in schema.get("required", []):
+            yield {**schema, "properties": rest}
+        for simpler in _schemas(value):
+            yield {**schema, "properties": {**properties, name: simpler}}
+    for simpler in _schemas(schema["items"]) if "items" in schema else ():
+        yield {**schema, "items": simpler}
+
+
+def _patterns(pattern: Pattern) -> Iterator[Pattern]:
+    match pattern:
+        case Text(text) if len(text) > 1:
+            yield from (Text(text[1:]), Text(text[:-1]))
+        case Sequence(parts) | Either(parts):
+            yield from parts
+            for index, part in enumerate(parts):
+                yield from [replace(pattern, parts=_put(parts, index))] if parts[2:] else []
+                for simpler in _patterns(part):
+                    yield replace(pattern, parts=_put(parts, index, simpler))
+        case Repeat(part, least, most):
+            yield part
+            yield Repeat(part, min(least, 1), most)
+            yield Repeat(part, least, None)
+            yield from (Repeat(simpler, least, most) for simpler in _patterns(part))
+
+
+def plainer_set_up(case: Case) -> Iterator[Candidate]:
+    """Towards what a reader expects: the tokenizer's own eos, first and alone."""
+    if case.told == "matcher":
+        yield partial(replace, case, told="tokenizer")
+    eos = vocabulary.load(case.vocabulary).eos
+    ops = tuple(
+        replace(op, tokens=tuple(eos if t in case.stop_ids else t for t in op.tokens))
+        for op in case.ops
+    )
+    yield partial(replace, case, stop_ids=(eos,), ops=ops)
+    others = tuple(token for token in case.stop_ids if token != eos)
+    for kept in (*_cuts(others), others):
+        yield partial(replace, case, stop_ids=(eos, *kept))
+    if case.stop_ids[0] != eos:
+        yield partial(replace, case, stop_ids=case.stop_ids[:1])
+
+
+def smaller_vocabulary(case: Case) -> Iterator[Candidate]:
+    source = case.vocabulary
+    if not isinstance(source, Generated):
+        return
+    named = {source.eos, *case.stop_ids, *(token for op in case.ops for token in op.tokens)}
+    indices = tuple(range(len(source.tokens)))
+    needed = {index for index in indices if source.id_at(index) in named}
+    spare = tuple(index for index in indices if index not in needed)
+    # Ordinary tokens are the bulk, so they go first.
+    others = tuple(index for index in spare if source.tokens[index].kind != "ordinary")
+    for kept in [(), others, *_cuts(spare)]:
+        yield partial(_relabelled, case, source, sorted(needed.union(kept)), source.bytes_at)
+    yield partial(_relabelled, case, source, list(indices), 0)
+    for padding in (0, min(source.padding, 1)):
+        yield partial(replace, case, vocabulary=replace(source, padding=padding))
+    for index, token in enumerate(source.tokens):
+        if token.kind != "special" and source.id_at(index) in case.stop_ids:
+            for kind in ("special", "ordinary"):
+                tokens = _put(source.tokens, index, Token(token.piece, kind))
+                yield partial(replace, case, vocabulary=replace(source, tokens=tokens))
+    # A special token that is appended last is not in the model's own table.
+    order = sorted(indices, key=lambda index: source.tokens[index].kind != "ordinary")
+    yield partial(_relabelled, case, source, order, 0)
+
+
+def _relabelled(case: Case, old: Generated, kept: list[int], bytes_at: int) -> Case:
+    """With only the tokens at `kept`, in that order, and every id in the case moved to suit."""
+    bytes_at = sum(index < bytes_at for index in kept)
+    moved = {old.id_at(index): n + 256 * (n >= bytes_at) for n, index in enumerate(kept)}
+    moved |= {old.bytes_at + byte: bytes_at + byte for byte in range(256)}
+    removed = len(old.tokens) - len(kept)
+
+    def move(token: int) -> int:
+        if token >= 1 << 32:
+            return (1 << 32) + move(token - (1 << 32))
+        return moved.get(token, token - removed if 0 <= token < 1 << 30 else token)
+
+    tokens = tuple(old.tokens[index] for index in kept)
+    return replace(
+        case,
+        vocabulary=replace(old, tokens=tokens, bytes_at=bytes_at, eos=move(old.eos)),
+        stop_ids=tuple(map(move, case.stop_ids)),
+        ops=tuple(replace(op, tokens=tuple(map(move, op.tokens))) for op in case.ops),
+    )
+
+
+PASSES = (
+    fewer_ops,
+    plainer_ops,
+    plainer_set_up,
+    fewer_tokens,
+    simpler_constraint,
+    smaller_vocabulary,
+)

@@ -1,0 +1,33 @@
+"""What the cases showed about one clause, on one target and vocabulary."""
+
+from dataclasses import dataclass, field
+
+from ..results import Outcome
+
+# When no case reached a clause, the most telling of the reasons why.
+_PRECEDENCE: list[Outcome] = ["timeout", "not-run", "unsupported"]
+
+
+@dataclass
+class Tally:
+    cases: int = 0  # that reached the clause's situation
+    held: int = 0
+    timeouts: int = 0
+    pending: int = 0  # tests of this clause that have yet to finish
+    error: str | None = None
+    cut_short: str | None = None
+    obstacles: list[tuple[Outcome, str]] = field(default_factory=list)
+
+    def outcome(self, failed: bool) -> tuple[Outcome, str | None]:
+        if self.error:
+            return "error", self.error
+        if failed:
+            return "fail", None
+        if self.pending:
+            return "not-run", "the run was interrupted"
+        if self.cut_short:
+            return "timeout", self.cut_short
+        if self.held:
+            return "pass", None
+        unreached: tuple[Outcome, str] = "not-run", "no case reached the situation it is about"
+        return min(self.obstacles, key=lambda each: _PRECEDENCE.index(each[0]), default=unreached)

@@ -1,0 +1,54 @@
+"""What a target says about itself, and what it can answer."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .case import Case, Op, Route
+from .dialect import Dialect
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """An adapter's `describe()`."""
+
+    version: str
+    stop_routes: dict[Route, str]  # each way to tell it the stop ids, with the call that does it
+    dialect: Dialect = Dialect()
+    single_stop_id: bool = False
+    refusal_is_fatal: bool = False  # by its documentation, after `accept` returns false
+    rollback_window: int | None = None
+
+    def told(self, case: Case, eos: int) -> tuple[int, ...]:
+        """A library's stop set is the ids that it was told."""
+        if case.told == "default":
+            return (eos,)
+        return case.stop_ids[:1] if self.single_stop_id else case.stop_ids
+
+
+@dataclass(frozen=True)
+class Raised:
+    message: str
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    reason: str
+
+
+# An operation's own result (a count, a mask, flags...), `Raised` or `Unsupported`.
+Answer = Any
+
+
+@dataclass(frozen=True)
+class Died:
+    """The answer to a whole list of operations, the last of which ended the process."""
+
+    cause: Literal["crash", "hang", "memory"]
+    ops: tuple[Op, ...]  # empty if it died while loading or compiling
+    detail: str
+    stderr: str
+
+
+# One answer for each operation, or one for all if the case was refused or the process died.
+Transcript = list[Answer] | Raised | Unsupported | Died

@@ -1,0 +1,114 @@
+"""Helpers that are also copied into each finding's script, so they import nothing of ours."""
+
+from __future__ import annotations
+
+import os
+import re
+import resource
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    tokenizer["normalizer"] = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def sample(
+    apply_mask: Callable[[Any, Any], None], mask: bytes, size: int, favourites: list[int]
+) -> list[int | None]:
+    """Make each favourite by far the likeliest in turn, apply the mask, and sample."""
+    import torch
+
+    words = torch.frombuffer(bytearray(mask), dtype=torch.int32).reshape(1, -1)
+    generator = torch.Generator().manual_seed(0)
+    sampled: list[int | None] = []
+    for favourite in favourites:
+        logits = torch.zeros(1, size)
+        logits[0, favourite] = 1000.0
+        apply_mask(logits, words)
+        if logits.isfinite().any():
+            sampled.append(int(torch.multinomial(logits.softmax(-1), 1, generator=generator)))
+        else:
+            sampled.append(None)
+    return sampled
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
+def outcome(trial: Callable[[], Any]) -> Any:
+    try:
+        return trial()
+    except BaseException as error:  # a Rust panic is not an Exception
+        print(f"{trial.__name__}() raised {error!r:.300}")
+        return "error"
+
+
+def cap_memory(headroom: int) -> None:
+    """RLIMIT_AS would count address space that torch only reserves, and make it hang."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    status = Path("/proc/self/status")
+    used = re.search(r"VmData:\s*(\d+) kB", status.read_text()) if status.exists() else None
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if used and soft == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (int(used[1]) * 1024 + headroom, hard))
+
+
+def survives(trial: Callable[[], Any], seconds: float, memory: int) -> bool:
+    """Run `trial` in a child process, where an ordinary error counts as an answer."""
+    child = os.fork()
+    if not child:
+        cap_memory(memory)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        try:
+            trial()
+        except BaseException as error:
+            print(f"{trial.__name__}() raised {error!r}", flush=True)
+            os._exit(isinstance(error, (MemoryError, SystemExit)))
+        os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    print("the child ended with", signal.strsignal(-status) if status < 0 else f"status {status}")
+    return status == 0

@@ -1,0 +1,123 @@
+"""The worker process: a warm parent that forks a child to serve, and another when that one dies.
+
+Importing a backend takes seconds and a fork takes milliseconds. The parent must stay
+single-threaded, or its children can hang on a lock that no thread of theirs holds.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import mmap
+import os
+import signal
+import sys
+import traceback
+from types import ModuleType
+from typing import Any, BinaryIO, NoReturn
+
+from . import portable, protocol
+from .session import Session, describe_error
+
+OUT_OF_MEMORY = 113  # a child's exit status
+# What parent and child share: the operation under way, and whether the requests have ended.
+STEP, DONE = 0, 1
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("adapter")
+    parser.add_argument("--variant")
+    parser.add_argument("--first-on-path")
+    parser.add_argument("--memory", type=int, required=True)
+    parser.add_argument("--sampling", action="store_true")
+    options = parser.parse_args()
+    requests, replies = _claim_streams()
+    if options.first_on_path:
+        sys.path.insert(0, options.first_on_path)
+
+    try:
+        adapter = _import(options.adapter, options.variant)
+        description = adapter.describe()
+    except Exception as error:
+        _send(replies, {"protocol": protocol.VERSION, "failed": describe_error(error)})
+        return
+    no_sampling = _warm_kernel(adapter) if options.sampling else "the kernel was not prepared"
+    _send(
+        replies, {"protocol": protocol.VERSION, "target": description, "no_sampling": no_sampling}
+    )
+
+    state = memoryview(mmap.mmap(-1, 8)).cast("i")  # shared with each child
+    while True:
+        child = os.fork()
+        if not child:
+            portable.cap_memory(options.memory)
+            session = Session(adapter, no_sampling, lambda step: state.__setitem__(STEP, step))
+            _serve(session, requests, replies, state)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if state[DONE]:
+            os._exit(0)
+        _send(replies, {"died": _cause_of_death(status), "status": status, "step": state[STEP]})
+
+
+def _claim_streams() -> tuple[BinaryIO, BinaryIO]:
+    """Move the protocol off the standard streams, where the backend could disturb it."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return requests, replies
+
+
+def _import(path: str, variant: str | None) -> ModuleType:
+    spec = importlib.util.spec_from_file_location("conformance_adapter", path)
+    assert spec and spec.loader
+    adapter = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(adapter)
+    if variant:
+        if not hasattr(adapter, "select"):
+            raise ValueError("it has no variants")
+        adapter.select(variant)
+    return adapter
+
+
+def _warm_kernel(adapter: ModuleType) -> str | None:
+    """Let `torch.compile` do its work outside any deadline. Returns why sampling cannot run."""
+    try:
+        for size in (300, 320):  # kernels specialise on whether the size fills its last word
+            portable.sample(adapter.apply_mask, b"\xff" * 40, size, [0])
+    except Exception as error:
+        return f"its kernel cannot run on torch logits ({describe_error(error)})"
+    return None
+
+
+def _serve(session: Session, requests: BinaryIO, replies: BinaryIO, state: Any) -> NoReturn:
+    # The alarm's default action ends the process, even in the middle of native code.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    status = 1
+    try:
+        while header := protocol.HEADER.fullmatch(requests.readline()):
+            request = protocol.decode(header, requests.read)
+            signal.setitimer(signal.ITIMER_REAL, request["seconds"])
+            reply = session.handle(request)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            _send(replies, reply)
+        state[DONE] = True
+    except MemoryError:
+        status = OUT_OF_MEMORY
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _cause_of_death(status: int) -> str:
+    return {-signal.SIGALRM: "hang", OUT_OF_MEMORY: "memory"}.get(status, "crash")
+
+
+def _send(replies: BinaryIO, message: dict[str, Any]) -> None:
+    try:
+        frame = protocol.encode(message)
+    except TypeError as error:
+        frame = protocol.encode({"failed": describe_error(error)})
+    replies.write(frame)
+    replies.flush()

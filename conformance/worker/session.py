@@ -1,0 +1,110 @@
+"""Turns requests into calls on an adapter, and whatever comes back into answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from . import portable
+
+Message = dict[str, Any]
+
+# What a mismatch between an adapter and a release looks like. No backend is blamed for these.
+ADAPTER_FAULTS = (AttributeError, ImportError, NameError, TypeError)
+
+
+class Session:
+    def __init__(
+        self, adapter: ModuleType, no_sampling: str | None, progress: Callable[[int], None]
+    ) -> None:
+        self._adapter = adapter
+        self._no_sampling = no_sampling
+        self._progress = progress
+        self._tokenizers: dict[int, tuple[Any, int]] = {}
+        self._matchers: dict[int, Any] = {}
+
+    def handle(self, request: Message) -> Message:
+        self._progress(-1)
+        if request["do"] != "apply":
+            return {"answers": [_attempt(getattr(self, "_" + request["do"]), request)]}
+        answers = []
+        for index, op in enumerate(request["ops"]):
+            self._progress(index)
+            answers.append(_attempt(self._apply, op))
+        return {"answers": answers}
+
+    def _load(self, request: Message) -> None:
+        arguments = (request[name] for name in ("tokenizer", "size", "eos", "stop_ids"))
+        tokenizer = self._adapter.load_tokenizer(*arguments)
+        self._tokenizers[request["slot"]] = tokenizer, request["size"]
+
+    def _open(self, request: Message) -> None:
+        self._matchers = {}
+        self._tokenizer, self._size = self._tokenizers[request["slot"]]
+        self._stop_ids = request["stop_ids"]
+        self._grammar = self._compile(*request["constraint"])
+
+    def _compile(self, kind: str, text: str) -> Any:
+        return self._function("compile_" + kind)(self._tokenizer, text)
+
+    def _apply(self, op: Message) -> Any:
+        name, number, tokens = op["op"], op.get("matcher", 0), op.get("tokens", [])
+        others = [self._matchers[other] for other in op.get("others", [])]
+        if name.startswith("new") or name == "fork":
+            self._matchers[number] = self._create(name, op, others)
+            return None
+        matcher = self._matchers[number]
+        if name == "reload":
+            self._matchers[number] = self._function(name)(matcher)
+            return None
+        if name == "accept":
+            return portable.in_turn(self._adapter.accept, matcher, tokens)
+        if name == "sample":
+            if self._no_sampling:
+                raise NotImplementedError(self._no_sampling)
+            mask = self._adapter.mask(matcher, self._size)
+            return portable.sample(self._adapter.apply_mask, mask, self._size, tokens)
+        arguments = {
+            "accept_batch": (matcher, tokens),
+            "accept_text": (matcher, op.get("text")),
+            "validate": (matcher, tokens),
+            "rollback": (matcher, op.get("count", 0)),
+            "mask": (matcher, self._size),
+            "mask_together": ([matcher, *others], self._size),
+            "draft_masks": (matcher, tokens, op.get("parents", []), self._size),
+        }
+        return self._function(name)(*arguments.get(name, (matcher,)))
+
+    def _create(self, name: str, op: Message, others: list[Any]) -> Any:
+        if name == "fork":
+            return self._function(name)(*others)
+        grammar = self._grammar
+        if name == "new_reloaded":
+            grammar = self._function("reload_grammar")(grammar)
+        elif name == "new_reshaped":
+            grammar = self._compile(*op["constraint"])
+        return self._adapter.new_matcher(grammar, self._stop_ids)
+
+    def _function(self, name: str) -> Any:
+        if not hasattr(self._adapter, name):
+            raise NotImplementedError(f"its API has no call for {name}")
+        return getattr(self._adapter, name)
+
+
+def _attempt(action: Callable[[Message], Any], message: Message) -> Any:
+    try:
+        return action(message)
+    except NotImplementedError as error:
+        return {"$unsupported": str(error)}
+    except (MemoryError, SystemExit):
+        raise
+    except ADAPTER_FAULTS as error:
+        return {"$broken": describe_error(error)}
+    except BaseException as error:  # a Rust panic is not an Exception
+        return {"$error": describe_error(error)}
+
+
+def describe_error(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:300]}"

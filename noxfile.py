@@ -1,0 +1,48 @@
+"""`nox -s conformance` is the main job. `nox -s tests` and `nox -s lint` check the harness."""
+
+import nox
+
+nox.options.sessions = ["conformance"]
+nox.options.default_venv_backend = "virtualenv"  # pip, which honours a local CPU build of torch
+nox.options.reuse_venv = "yes"
+
+# The baseline describes these releases, and Hypothesis's version decides which cases are drawn.
+TORCH = "torch==2.13.0"
+PINS = (
+    "xgrammar==0.2.9",
+    "llguidance==1.9.1",
+    "outlines-core==0.2.14",
+    "transformers==5.27.1",
+    "hypothesis==6.177.3",
+)
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def install_with_backends(session: nox.Session) -> None:
+    session.install(TORCH)  # first, or xgrammar pulls in the newest
+    session.install("--editable", ".", *PINS)
+
+
+@nox.session
+def conformance(session: nox.Session) -> None:
+    """Test the pinned backends against the baseline. Arguments go to `conformance run`."""
+    install_with_backends(session)
+    baseline = "reports/baseline.json"
+    session.run("conformance", "run", "--model", MODEL, "--baseline", baseline, *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Test the harness itself. Arguments go to pytest."""
+    install_with_backends(session)
+    session.install("pytest-xdist")
+    session.run("pytest", "--numprocesses=2", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code, and mypy on the source."""
+    session.install("--editable", ".", "nox", "ruff==0.17.8", "mypy==2.5.0", "types-jsonschema")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")

@@ -1,0 +1,64 @@
+"""Tokens that are not text are never taken for text, and tokens that are text always are."""
+
+from collections.abc import Callable
+
+from conformance.generate.constraints import any_constraint, documents, json_strings
+from conformance.generate.trace import Plan, Trace
+from conformance.search import Search, clauses
+
+
+def push(tokens: Callable[[Trace], list[int]]) -> Plan:
+    """Make them the likeliest at some point of a document, and then insist on one."""
+
+    def plan(trace: Trace) -> None:
+        matcher, favourites = trace.new(), tokens(trace)
+        favourites = trace.rng.sample(favourites, min(len(favourites), 4))
+        matcher.accept(trace.prefix(matcher.rest()))
+        matcher.ask("sample", favourites)
+        matcher.accept(favourites[:1])
+
+    return plan
+
+
+@clauses("special.never-text")
+def test_control_tokens_are_never_sampled(search: Search) -> None:
+    search(json_strings() | documents(), push(lambda trace: trace.vocabulary.ids("special")))
+
+
+@clauses("special.padding-masked")
+def test_padding_is_never_sampled(search: Search) -> None:
+    search.only("padding ids", lambda vocabulary, _: vocabulary.ids("padding"))
+    search(any_constraint(), push(lambda trace: trace.vocabulary.ids("padding")), share=0.5)
+
+
+@clauses("special.tail-bits-clear")
+def test_bits_past_the_vocabulary_are_clear(search: Search) -> None:
+    def decode(trace: Trace) -> None:
+        matcher = trace.new()
+        matcher.accept_watching(matcher.rest())
+
+    search.only("a size off a multiple of 32", lambda vocabulary, _: vocabulary.size % 32)
+    search(any_constraint(), decode, share=0.5, traces=2)
+
+
+@clauses("special.added-is-text")
+def test_added_tokens_count_as_their_text(search: Search) -> None:
+    search.only("added tokens that are not special", lambda vocabulary, _: vocabulary.ids("added"))
+    search(json_strings() | any_constraint(), push(lambda trace: trace.vocabulary.ids("added")))
+
+
+@clauses("special.bad-id-refused")
+def test_ids_outside_the_vocabulary_are_refused(search: Search) -> None:
+    def offer_a_bad_id(trace: Trace) -> None:
+        matcher, size = trace.new(), trace.vocabulary.size
+        matcher.accept(trace.prefix(matcher.rest()))
+        legal = [*matcher.rest(), trace.stop()][0]
+        # Just outside, at the edges of machine integers, and legal once wrapped around.
+        bad = [size, size + trace.rng.randrange(64), -1, 2**31 - 1, legal - size, legal + 2**32]
+        token = trace.rng.choice(bad)
+        if trace.chance(0.2):
+            matcher.draft_masks([token])
+        else:
+            matcher.ask(trace.rng.choice(["accept", "accept", "accept_batch", "validate"]), [token])
+
+    search(any_constraint(), offer_a_bad_id, share=0.5)

@@ -1,0 +1,78 @@
+"""Whatever a matcher has been through, it answers as a fresh one that holds the same tokens."""
+
+import pytest
+
+from conformance.generate import moves
+from conformance.generate.constraints import any_constraint, documents
+from conformance.generate.trace import Plan, Trace
+from conformance.search import Search, clauses
+
+
+def any_order_of(*main: moves.Move) -> Plan:
+    def plan(trace: Trace) -> None:
+        matcher = trace.new()
+        moves.play(matcher, moves.repertoire(trace, *main))
+        moves.conclude(matcher)
+
+    return plan
+
+
+@clauses("state.rollback-restores")
+def test_rollback_restores(search: Search) -> None:
+    search(any_constraint(), any_order_of(moves.rollback, moves.finish))
+
+
+@clauses("state.rollback-restores")
+def test_rollback_forgets_what_masks_cached(search: Search) -> None:
+    search(documents(), any_order_of(moves.decode, moves.redraft), share=2)
+
+
+@clauses("state.reset-is-fresh")
+def test_reset_is_fresh(search: Search) -> None:
+    search(any_constraint(), any_order_of(moves.reset, moves.finish))
+
+
+@clauses("state.mask-is-pure")
+def test_asking_changes_nothing(search: Search) -> None:
+    search(any_constraint(), any_order_of(moves.mask, moves.flags, moves.decode))
+
+
+@pytest.mark.parametrize("forked", [True, False])
+@clauses("state.copies-independent")
+def test_copies_do_not_affect_each_other(search: Search, forked: bool) -> None:
+    def interleave(trace: Trace) -> None:
+        first, repertoire = trace.new(), moves.repertoire(trace)
+        moves.play(first, repertoire, most=2)
+        matchers = [first, *(first.fork() if forked else trace.new() for _ in range(2))]
+        for matcher in trace.rng.choices(matchers, k=5):
+            moves.play(matcher, repertoire, most=2)
+        first.mask_together(matchers[1:] if trace.chance(0.5) else [])
+        for matcher in matchers:
+            moves.conclude(matcher)
+
+    search(any_constraint(), interleave, share=0.7, traces=2)
+
+
+@clauses("state.round-trips")
+def test_a_serialised_grammar_behaves_the_same(search: Search) -> None:
+    def use_the_loaded_grammar(trace: Trace) -> None:
+        matcher = trace.new("new_reloaded")
+        moves.play(matcher, moves.repertoire(trace, moves.decode))
+        moves.conclude(matcher)
+
+    search(any_constraint(), use_the_loaded_grammar, share=0.7, traces=2)
+
+
+@clauses("state.round-trips")
+def test_a_serialised_matcher_behaves_the_same(search: Search) -> None:
+    search(documents(), any_order_of(moves.reload, moves.rollback), share=0.4)
+
+
+@clauses("state.forced-text-is-forced")
+def test_jump_forward_text_is_forced(search: Search) -> None:
+    search(any_constraint(), any_order_of(moves.jump_forward))
+
+
+@clauses("state.answers-in-time")
+def test_every_call_answers(search: Search) -> None:
+    search(any_constraint(), any_order_of(*moves.SIDE_MOVES))

@@ -1,0 +1,67 @@
+"""A stop id comes out when the output is complete, and never before."""
+
+import pytest
+
+from conformance.case import Route
+from conformance.generate.constraints import any_constraint, documents, json_strings
+from conformance.generate.trace import Trace
+from conformance.search import Search, clauses
+
+however_told = pytest.mark.parametrize("told", ["tokenizer", "matcher", "default"])
+
+
+def push_every_stop_id_at_every_point(trace: Trace) -> None:
+    matcher = trace.new()
+    for token in matcher.rest():
+        matcher.ask("sample", trace.stop_ids)
+        matcher.accept([token])
+    matcher.ask("sample", trace.stop_ids)
+    matcher.accept([trace.stop()])
+
+
+@however_told
+@clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
+def test_no_stop_id_is_sampled_inside_an_open_string(search: Search, told: Route) -> None:
+    search(json_strings(), push_every_stop_id_at_every_point, told=told, share=0.4, traces=2)
+
+
+@however_told
+@clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
+def test_stop_ids_are_sampled_only_once_complete(search: Search, told: Route) -> None:
+    search(any_constraint(), push_every_stop_id_at_every_point, told=told, traces=2)
+
+
+@however_told
+@clauses("stop.masked-until-complete")
+def test_an_early_stop_id_is_refused(search: Search, told: Route) -> None:
+    def offer_a_stop_id(trace: Trace) -> None:
+        matcher = trace.new()
+        matcher.accept_watching(trace.prefix(matcher.rest()))
+        matcher.accept([trace.rng.choice(trace.stop_ids)])
+
+    search(documents(), offer_a_stop_id, told=told, traces=3)
+
+
+@clauses("stop.default-loading")
+def test_other_stop_ids_are_masked_when_it_is_not_told(search: Search) -> None:
+    search.only(
+        "a special stop id besides the tokenizer's",
+        lambda vocabulary, stop_ids: any(
+            token != vocabulary.eos and vocabulary.kind(token) == "special" for token in stop_ids
+        ),
+    )
+    search(documents(), push_every_stop_id_at_every_point, told="default", share=0.5, traces=2)
+
+
+@however_told
+@clauses("stop.answers-agree")
+def test_mask_validate_and_accept_agree(search: Search, told: Route) -> None:
+    def ask_each_way(trace: Trace) -> None:
+        matcher, stop = trace.new(), trace.rng.choice(trace.stop_ids)
+        rest = matcher.rest()
+        matcher.accept(rest if trace.chance(0.8) else trace.prefix(rest))
+        matcher.mask()
+        matcher.ask("validate", [stop])
+        matcher.accept([stop])
+
+    search(any_constraint(), ask_each_way, told=told, share=0.5)

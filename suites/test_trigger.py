@@ -1,0 +1,53 @@
+"""Lazy tags leave text free until a trigger, and constrain it from the very next byte."""
+
+import pytest
+
+from conformance.case import OpName
+from conformance.generate import moves
+from conformance.generate.constraints import lazy_tags
+from conformance.generate.trace import Trace
+from conformance.search import Search, clauses
+
+
+@clauses("trigger.free-before", "trigger.enforced-after")
+def test_text_is_free_until_a_trigger_and_no_further(search: Search) -> None:
+    def decode(trace: Trace) -> None:
+        matcher = trace.new()
+        matcher.accept_watching(matcher.rest())
+
+    search(lazy_tags(), decode, share=2, traces=3)
+
+
+@pytest.mark.parametrize("call", ["accept_batch", "accept_text", "validate"])
+@clauses("trigger.awaiting-is-not-terminated")
+def test_a_batch_that_begins_while_awaiting_is_checked(search: Search, call: OpName) -> None:
+    def go_wrong_inside_a_tag(trace: Trace) -> None:
+        matcher = trace.new()
+        matcher.ask(call, matcher.wrong(trace.prefix(matcher.rest())))
+        matcher.mask()
+
+    search(lazy_tags(), go_wrong_inside_a_tag, share=0.4)
+
+
+@clauses("trigger.rearms")
+def test_the_grammar_awaits_again(search: Search) -> None:
+    def trigger_twice(trace: Trace) -> None:
+        matcher = trace.new()
+        tag = matcher.rest()
+        if trace.chance(0.4):
+            matcher.accept(tag)
+        else:
+            matcher.accept(trace.prefix(tag))
+            trace.rng.choice([moves.rollback, moves.reset])(matcher)
+        matcher.accept_watching(matcher.rest())
+
+    search(lazy_tags(), trigger_twice, traces=3)
+
+
+@clauses("trigger.shapes-agree")
+def test_both_shapes_give_one_language(search: Search) -> None:
+    def decode_in_the_other_shape(trace: Trace) -> None:
+        matcher = trace.new("new_reshaped")
+        matcher.accept_watching(matcher.rest())
+
+    search(lazy_tags(options=False), decode_in_the_other_shape, share=0.5, traces=2)
