@@ -1,5 +1,7 @@
 """`nox -s conformance` is the main job. `nox -s tests` and `nox -s lint` check the harness."""
 
+from pathlib import Path
+
 import nox
 
 nox.options.sessions = ["conformance"]
@@ -18,9 +20,14 @@ PINS = (
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def install_with_backends(session: nox.Session) -> None:
-    session.install(TORCH)  # first, or xgrammar pulls in the newest
-    session.install("--editable", ".", *PINS)
+def install_with_backends(session: nox.Session, *more: str) -> None:
+    """Skipped when nothing has changed, since pip takes seconds to find that out."""
+    wanted = repr((TORCH, PINS, more, Path.cwd(), Path("pyproject.toml").read_text()))
+    stamp = Path(session.virtualenv.location, "installed.txt")
+    if not stamp.exists() or stamp.read_text() != wanted:
+        session.install(TORCH)  # first, or xgrammar pulls in the newest
+        session.install("--editable", ".", *PINS, *more)
+        stamp.write_text(wanted)
 
 
 @nox.session
@@ -34,8 +41,7 @@ def conformance(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Test the harness itself. Arguments go to pytest."""
-    install_with_backends(session)
-    session.install("pytest-xdist")
+    install_with_backends(session, "pytest-xdist")
     session.run("pytest", "--numprocesses=2", *session.posargs)
 
 

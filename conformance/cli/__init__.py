@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import gc
 import signal
 import sys
 from enum import StrEnum
@@ -108,6 +109,7 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 def main() -> None:
     for number in _SIGNALS:
         signal.signal(number, _interrupt)
+    gc.set_threshold(50_000)  # the reference makes terms by the million, and few are garbage
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

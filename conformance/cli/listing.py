@@ -1,5 +1,7 @@
 """`conformance list`."""
 
+from collections.abc import Iterable
+
 from rich.table import Column, Table
 
 from ..contract import CLAUSES
@@ -17,7 +19,7 @@ def list_clauses() -> None:
     _show(("Clause", "Level", "Requirement"), rows)
 
 
-def _show(headings: tuple[str, str, str], rows: list[tuple[str, str, str]]) -> None:
+def _show(headings: tuple[str, str, str], rows: Iterable[tuple[str, str, str]]) -> None:
     table = Table(Column(headings[0], no_wrap=True), *headings[1:], box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(text, row))

@@ -22,7 +22,7 @@ _scalars = st.sampled_from(["string", "string", "integer", "boolean", "null"]).m
 
 @st.composite
 def _arrays(draw: st.DrawFn, items: st.SearchStrategy[Schema]) -> Schema:
-    schema = {"type": "array", "items": draw(items)}
+    schema: Schema = {"type": "array", "items": draw(items)}
     least = draw(st.integers(0, 2))
     if least:
         schema["minItems"] = least

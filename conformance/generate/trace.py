@@ -9,7 +9,7 @@ from itertools import pairwise
 from random import Random
 
 from ..case import Op, OpName
-from ..reference import Position, Reference
+from ..reference import Position, Positions, Reference
 from .walk import Walker
 
 
@@ -22,6 +22,7 @@ class Trace:
         self.stop_ids = stop_ids
         self.rng = rng
         self.walker = Walker(reference, stop_ids, rng)
+        self.positions = Positions(self.walker.start, stop_ids)
         self.ops = ops
 
     def new(self, how: OpName = "new") -> "Matcher":
@@ -78,8 +79,7 @@ class Matcher:
         return self.position_after([])
 
     def position_after(self, tokens: Iterable[int]) -> Position:
-        text = (token for token in (*self.history, *tokens) if token not in self.trace.stop_ids)
-        return self.trace.walker.start.after(self.trace.vocabulary.text(text))
+        return self.trace.positions.at((*self.history, *tokens))
 
     # Tokens to go on with.
 

@@ -11,6 +11,7 @@ from .markup import MARKUP_ALPHABET, TAG_STYLES
 
 POOL_SIZE = 24
 
+_ALPHABET = byte_alphabet()
 _EOS = ["<|endoftext|>", "</s>", "<eos>", "<|im_end|>"]
 _SPECIAL = ["<|im_start|>", "<s>", "<pad>", "<|eot_id|>", "<end_of_turn>", "[INST]", "<unk>"]
 _ADDED = ["<think>", "<tool_call>", "</tool_call>", "[TOOL]", "[END]", "@@user"]
@@ -94,7 +95,6 @@ def _words(rng: Random, index: int) -> list[bytes]:
 def _piece(text: bytes, style: Style) -> str | None:
     """None for a text that this style of tokenizer has no further token for."""
     if style == "byte-level":
-        alphabet = byte_alphabet()
-        return "".join(alphabet[byte] for byte in text) if len(text) > 1 else None
+        return "".join(_ALPHABET[byte] for byte in text) if len(text) > 1 else None
     whole = text.decode(errors="ignore")  # a one-byte piece here duplicates a byte token
     return whole.replace(" ", "▁") if whole.encode() == text else None

@@ -115,6 +115,7 @@ def of_token(setting: Setting, history: Tokens, token: int, via: str) -> Traits:
             text_fits=text and not as_text.illegal,
             text_completes=text and token in setting.stop_ids and not as_text.incomplete,
             in_base_vocabulary=kind == "special" and token in vocabulary.base_ids,
+            untold_eos=token == vocabulary.eos and token not in setting.stop_ids,
         )
     )
 

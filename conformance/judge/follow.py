@@ -116,10 +116,8 @@ class Follower:
 
     def _split_rows(self, track: Track, op: Op, masks: list[bytes]) -> bool:
         setting, mask = self._setting, Op("mask")
-        if op.op == "mask_together":
-            rows = [(self._tracks[number], ()) for number in (op.matcher, *op.others)]
-        else:
-            rows = [(track, path) for path in op.paths()]
+        rows = [(track, path) for path in op.paths()]
+        rows += [(self._tracks[number], ()) for number in op.others]
         for row, (owner, path) in enumerate(rows):
             history = owner.history + path
             if setting.all_legal(owner.history, path) and not setting.terminated(history):

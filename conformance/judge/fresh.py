@@ -61,7 +61,7 @@ def questions(setting: Setting, observations: Iterable[Observation]) -> list[Que
     def for_one(seen: Observation) -> Iterator[Question]:
         if query := control(setting, seen):
             yield seen.history, query
-        if not setting.terminated(seen.history):
+        if seen.query.op in ("accept", "sample"):  # to set beside the mask
             yield seen.history, MASK
         if seen.query.op == "accept":
             spelled = (as_bytes(setting, token) for token in seen.query.tokens)

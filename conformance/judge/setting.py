@@ -2,7 +2,7 @@
 
 from .. import vocabulary
 from ..case import Case
-from ..reference import Position, Reference
+from ..reference import Positions, Reference
 from ..transcript import Profile
 
 Tokens = tuple[int, ...]
@@ -15,17 +15,7 @@ class Setting:
         self.vocabulary = vocabulary.load(case.vocabulary)
         self.stop_ids = profile.told(case, self.vocabulary.eos)
         reference = reference or Reference(case.constraint, self.vocabulary)
-        self._positions: dict[Tokens, Position] = {(): reference.start(profile.dialect)}
-
-    def at(self, history: Tokens) -> Position:
-        known = len(history)
-        while history[:known] not in self._positions:
-            known -= 1
-        position = self._positions[history[:known]]
-        for end, token in enumerate(history[known:], known + 1):
-            text = b"" if token in self.stop_ids else self.vocabulary.text([token])
-            position = self._positions[history[:end]] = position.after(text)
-        return position
+        self.at = Positions(reference.start(profile.dialect), self.stop_ids).at
 
     def terminated(self, history: Tokens) -> bool:
         return bool(history) and history[-1] in self.stop_ids

@@ -104,3 +104,21 @@ class Position:
         """Whether the constraint has `text` as a literal here."""
         terms = self.reference.terms
         return terms.step(self.may, (byte + LITERAL for byte in text)) is not terms.dead
+
+
+class Positions:
+    """The position after any tokens, each worked out once."""
+
+    def __init__(self, start: Position, stop_ids: tuple[int, ...]) -> None:
+        self._stop_ids = stop_ids
+        self._known: dict[tuple[int, ...], Position] = {(): start}
+
+    def at(self, history: tuple[int, ...]) -> Position:
+        known = len(history)
+        while history[:known] not in self._known:
+            known -= 1
+        position = self._known[history[:known]]
+        for end, token in enumerate(history[known:], known + 1):
+            text = b"" if token in self._stop_ids else position.reference.vocabulary.text([token])
+            position = self._known[history[:end]] = position.after(text)
+        return position

@@ -26,17 +26,18 @@ def without(ranges: Ranges, removed: Ranges) -> Ranges:
 
 
 def within(ranges: Ranges, start: int, end: int) -> Ranges:
-    return without(ranges, [(-1, start - 1), (end + 1, 0x110000)])
+    return [(max(lo, start), min(hi, end)) for lo, hi in ranges if lo <= end and hi >= start]
 
 
 def utf8(terms: Terms, ranges: Ranges) -> Term:
     """One character of `ranges`, well formed."""
     options = []
+    scalars = without(ranges, [(0xD800, 0xDFFF)])
     for first, last, marker, length in _UTF8:
-        for lo, hi in within(without(ranges, [(0xD800, 0xDFFF)]), first, last):
+        for lo, hi in within(scalars, first, last):
             for lead, *rest in _digits(lo, hi, 64, length):
-                tail = (terms.one_of(0x80 + digit for digit in digits) for digits in rest)
-                options.append(terms.seq(terms.one_of(marker + digit for digit in lead), *tail))
+                tail = (terms.between(0x80 + digits[0], 0x80 + digits[-1]) for digits in rest)
+                options.append(terms.seq(terms.between(marker + lead[0], marker + lead[-1]), *tail))
     return terms.alt(*options)
 
 
@@ -52,7 +53,8 @@ def unicode_escape(terms: Terms, ranges: Ranges) -> Term:
 
 def _code_unit(terms: Terms, lo: int, hi: int) -> Term:
     def hexadecimal(digits: range) -> Term:
-        return terms.one_of(ord(char) for digit in digits for char in f"{digit:x}{digit:X}")
+        lower = b"0123456789abcdef"[digits.start : digits.stop]
+        return terms.one_of(lower + lower.upper())
 
     numbers = (terms.seq(*map(hexadecimal, places)) for places in _digits(lo, hi, 16, 4))
     return terms.seq(terms.literal(b"\\u"), terms.alt(*numbers))

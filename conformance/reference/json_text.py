@@ -31,26 +31,36 @@ class JsonText:
     def string(self) -> Term:
         return self.terms.seq(self.quote, self._rest_of_string)
 
+    # Most spellings of most strings are never visited, so these are rules, built on first use.
+
     def exactly(self, text: str) -> Term:
-        plain = self.terms.literal(json.dumps(text, ensure_ascii=False).encode())
+        terms, plain = self.terms, json.dumps(text, ensure_ascii=False).encode()
         if not self.dialect.respelled_literals:
-            return plain
-        characters = (self._character(points(char)) for char in text)
-        return self.terms.alt(plain, self.terms.seq(self.quote, *characters, self.quote))
+            return terms.literal(plain)
+
+        def body() -> Term:
+            characters = (self._character(points(char)) for char in text)
+            return terms.alt(terms.literal(plain), terms.seq(self.quote, *characters, self.quote))
+
+        return terms.rule((self, "exactly", text), plain, body)
 
     def any_string_but(self, excluded: Iterable[str]) -> Term:
+        return self.terms.seq(self.quote, self._rest_unlike(tuple(excluded)))
+
+    def _rest_unlike(self, suffixes: tuple[str, ...]) -> Term:
         terms = self.terms
 
-        def rest(suffixes: list[str]) -> Term:
+        def body() -> Term:
             firsts = list(dict.fromkeys(suffix[0] for suffix in suffixes if suffix))
             options = [] if "" in suffixes else [self.quote]
             for first in firsts:
-                later = rest([suffix[1:] for suffix in suffixes if suffix.startswith(first)])
+                later = self._rest_unlike(tuple(s[1:] for s in suffixes if s.startswith(first)))
                 options.append(terms.seq(self._character(points(first)), later))
             other = self._or_lone_surrogate(self._character(without(UNICODE, points(firsts))))
             return terms.alt(*options, terms.seq(other, self._rest_of_string))
 
-        return terms.seq(self.quote, rest(list(excluded)))
+        longer_than_any = b"_" * (1 + max(map(len, suffixes), default=0)) + b'"'
+        return terms.rule((self, "unlike", suffixes), longer_than_any, body)
 
     @cached_property
     def number(self) -> Term:

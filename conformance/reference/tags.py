@@ -13,7 +13,7 @@ class Awaiting(NamedTuple):
 
     partial: bytes
     may_stop: bool
-    wide: bool
+    side: JsonLowering  # each side and dialect has rules of its own
 
 
 def is_awaiting(term: Term) -> bool:
@@ -62,7 +62,7 @@ def lower_tags(terms: Terms, constraint: Tags, json: JsonLowering, wide: bool) -
             )
 
         example = b"" if may_stop else (other.example if partial else b"") + whole_tag.example
-        return terms.rule(Awaiting(partial, may_stop, wide), example, body)
+        return terms.rule(Awaiting(partial, may_stop, json), example, body)
 
     # Backends differ on whether `at_least_one` permits text before the first tag.
     if constraint.at_least_one and not wide:

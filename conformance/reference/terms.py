@@ -55,14 +55,17 @@ class Terms:
     def one_of(self, values: Iterable[int]) -> Term:
         return self._byte(sum(1 << value for value in set(values)))
 
+    def between(self, first: int, last: int) -> Term:
+        return self._byte((2 << last) - (1 << first))
+
     def literal(self, text: bytes) -> Term:
         return self.seq(*(self._byte(1 << byte | 1 << (byte + LITERAL)) for byte in text))
 
     def seq(self, *parts: Term) -> Term:
         if self.dead in parts:
             return self.dead
-        result = self.empty
-        for part in reversed(parts):
+        result = parts[-1] if parts else self.empty
+        for part in reversed(parts[:-1]):
             heads = []
             while part.pair:  # nest to the right, so that equal sequences are one term
                 head, part = part.pair
@@ -109,6 +112,8 @@ class Terms:
     def _pair(self, head: Term, tail: Term) -> Term:
         if head is self.empty or tail is self.empty:
             return tail if head is self.empty else head
+        if known := self._interned.get((head, tail)):
+            return known
 
         def derive() -> Moves:
             moves = self._then(head, tail)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 def names_in(node: ast.AST) -> set[str]:
     """The names that `node` reads and does not itself bind."""
-    read, bound = set(), set()
+    read: set[str] = set()
+    bound: set[str] = set()
     for each in ast.walk(node):
         if isinstance(each, ast.Name):
             (read if isinstance(each.ctx, ast.Load) else bound).add(each.id)

@@ -51,7 +51,7 @@ class Search:
     ) -> None:
         key = self.seed, self.label
         if key not in self.shared:
-            count = max(2, round(share * self.budget))
+            count = max(1, round(share * self.budget))
             drawn = draw(st.tuples(constraints, st.integers(0, 2**32)), count, self.seed)
             self.shared.clear()
             self.shared[key] = [

@@ -10,7 +10,7 @@ from ..judge.violation import Violation
 from ..targets import Target
 from ..vocabulary import Model
 from .examine import examine
-from .simpler import PASSES, Candidate
+from .simpler import PASSES, Candidate, other_kinds
 
 CALLS = 600
 SLOW_CALLS = 15  # where each may take seconds: a hang, a full memory, a real tokenizer
@@ -23,13 +23,17 @@ def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Viol
     tried: set[bytes] = set()
     best = case, violation
 
-    def attempt(candidate: Case) -> bool:
+    def attempt(candidate: Case, to_lose: int = 0) -> bool:
         nonlocal best
         key = msgspec.json.encode(candidate)
         if key in tried or len(tried) >= budget:
             return False
         tried.add(key)
-        found = [each for each in examine(target, candidate).violations if each.explains(best[1])]
+        found = [
+            each
+            for each in examine(target, candidate).violations
+            if each.explains(best[1]) and len(best[1].traits - each.traits) >= to_lose
+        ]
         if found:
             best = candidate, min(found, key=weight)
         return bool(found)
@@ -39,7 +43,7 @@ def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Viol
         for simplify in PASSES:
             while len(tried) < budget and any(map(attempt, _valid(simplify, best[0]))):
                 improved = True
-        return improved
+        return any(attempt(each, to_lose=1) for each in _valid(other_kinds, best[0])) or improved
 
     if not attempt(msgspec.structs.replace(case, ops=violation.ops)) and not attempt(case):
         raise HarnessError(

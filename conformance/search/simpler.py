@@ -219,13 +219,20 @@ def smaller_vocabulary(case: Case) -> Iterator[Candidate]:
     yield partial(_relabelled, case, source, list(indices), 0)
     for padding in (0, min(source.padding, 1)):
         yield partial(replace, case, vocabulary=replace(source, padding=padding))
+
+
+def other_kinds(case: Case) -> Iterator[Candidate]:
+    """These are no smaller and less lifelike, so they are of use only if they lose a trait."""
+    source = case.vocabulary
+    if not isinstance(source, Generated):
+        return
     for index, token in enumerate(source.tokens):
         if token.kind != "special" and source.id_at(index) in case.stop_ids:
             for kind in ("special", "ordinary"):
                 tokens = _put(source.tokens, index, Token(token.piece, kind))
                 yield partial(replace, case, vocabulary=replace(source, tokens=tokens))
     # A special token that is appended last is not in the model's own table.
-    order = sorted(indices, key=lambda index: source.tokens[index].kind != "ordinary")
+    order = sorted(range(len(source.tokens)), key=lambda i: source.tokens[i].kind != "ordinary")
     yield partial(_relabelled, case, source, order, 0)
 
 

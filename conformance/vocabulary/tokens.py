@@ -79,7 +79,8 @@ class Vocabulary:
     @cached_property
     def ordinary_ascii(self) -> Mask:
         printable = re.compile(rb"[ -~]+")
-        return self.ordinary & np.array([bool(printable.fullmatch(text)) for text in self.texts])
+        plain: Mask = np.array([bool(printable.fullmatch(text)) for text in self.texts])
+        return self.ordinary & plain
 
     def show(self, *tokens: int) -> str:
         """Tokens for a reader, as in `'{"' (260) 'a' (97)`."""

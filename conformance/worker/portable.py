@@ -13,7 +13,7 @@ from typing import Any
 
 def byte_alphabet() -> list[str]:
     """How byte-level BPE writes each byte."""
-    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
     shifted = iter(range(256, 512))
     return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
 
@@ -42,9 +42,9 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
 
 
 def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
     tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
     tokenizer["model"]["byte_fallback"] = True
-    tokenizer["normalizer"] = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
     spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
     steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
     return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}

@@ -7,6 +7,7 @@ single-threaded, or its children can hang on a lock that no thread of theirs hol
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib.util
 import mmap
 import os
@@ -47,6 +48,7 @@ def main() -> None:
         replies, {"protocol": protocol.VERSION, "target": description, "no_sampling": no_sampling}
     )
 
+    gc.freeze()  # or each child would copy the pages of all it inherits, just to scan them
     state = memoryview(mmap.mmap(-1, 8)).cast("i")  # shared with each child
     while True:
         child = os.fork()
