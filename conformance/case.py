@@ -31,6 +31,7 @@ OpName = Literal[
     "flags",
 ]
 CREATORS = ("new", "new_reloaded", "new_reshaped", "fork")
+_WITH_TOKENS = ("accept", "accept_batch", "accept_text", "draft_masks", "sample", "validate")
 
 # How the backend learns the stop ids: not at all, with the tokenizer, or with each matcher.
 Route = Literal["default", "tokenizer", "matcher"]
@@ -49,11 +50,14 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.op == "fork" and len(self.others) != 1:
             raise ValueError("a fork names one matcher in `others`")
-        if self.op == "draft_masks" and (
-            len(self.parents) != len(self.tokens)
-            or any(not -1 <= parent < i for i, parent in enumerate(self.parents))
-        ):
-            raise ValueError("each token of a draft needs a parent that comes before it")
+        if self.others and self.op not in ("fork", "mask_together"):
+            raise ValueError(f"{self.op} takes no `others`")
+        if self.tokens and self.op not in _WITH_TOKENS:
+            raise ValueError(f"{self.op} takes no `tokens`")
+        if len(self.parents) != (len(self.tokens) if self.op == "draft_masks" else 0):
+            raise ValueError("each token of a draft, and no other, needs one of `parents`")
+        if any(not -1 <= parent < index for index, parent in enumerate(self.parents)):
+            raise ValueError("a token's parent must come before it")
 
     def paths(self) -> list[tuple[int, ...]]:
         """The tokens that lead to each row of a draft. The first row is for none of them."""

@@ -41,8 +41,8 @@ def replay(target: Target, case: Case, clause: str) -> list[Violation]:
     _check_stop_ids(case)
     judgement = examine(target, case, patient=True)
     violations = sorted((v for v in judgement.violations if v.clause == clause), key=weight)
-    deaths = [v.observed for v in judgement.violations if v.check == "alive"]
-    obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, *deaths]
+    death = judgement.death.observed if judgement.death else None
+    obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death]
     obstacle = next(filter(None, obstacles), None)
     if obstacle and not violations:
         raise UnavailableError(f"the case cannot run on {target.spec.id}: {obstacle}")

@@ -3,7 +3,7 @@
 import pytest
 
 from conformance.generate import moves
-from conformance.generate.constraints import any_constraint, documents
+from conformance.generate.constraints import any_constraint, branching_schemas, documents
 from conformance.generate.trace import Plan, Trace
 from conformance.search import Search, clauses
 
@@ -24,7 +24,13 @@ def test_rollback_restores(search: Search) -> None:
 
 @clauses("state.rollback-restores")
 def test_rollback_forgets_what_masks_cached(search: Search) -> None:
-    search(documents(), any_order_of(moves.decode, moves.redraft), share=2)
+    def change_course(trace: Trace) -> None:
+        matcher = trace.new()
+        for _ in range(4):
+            matcher.accept(trace.prefix(matcher.rest()))
+            moves.redraft(matcher)
+
+    search(branching_schemas() | documents(), change_course, share=1.5, traces=3)
 
 
 @clauses("state.reset-is-fresh")

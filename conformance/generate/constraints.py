@@ -32,8 +32,8 @@ def _arrays(draw: st.DrawFn, items: st.SearchStrategy[Schema]) -> Schema:
 
 
 @st.composite
-def _objects(draw: st.DrawFn, values: st.SearchStrategy[Schema]) -> Schema:
-    keys = draw(st.lists(_words, min_size=1, max_size=3, unique=True))
+def _objects(draw: st.DrawFn, values: st.SearchStrategy[Schema], least: int = 1) -> Schema:
+    keys = draw(st.lists(_words, min_size=least, max_size=3, unique=True))
     schema: Schema = {"type": "object", "properties": {key: draw(values) for key in keys}}
     if required := [key for key in keys if draw(st.booleans())]:
         schema["required"] = required
@@ -51,6 +51,11 @@ def _schemas(depth: int) -> st.SearchStrategy[Schema]:
 
 def json_schemas() -> st.SearchStrategy[Constraint]:
     return st.builds(Json, _schemas(1) | _schemas(2))
+
+
+def branching_schemas() -> st.SearchStrategy[Constraint]:
+    """Objects whose members are all alike, so that different outputs reach similar states."""
+    return st.builds(Json, _scalars.flatmap(lambda value: _objects(st.just(value), least=2)))
 
 
 def json_strings() -> st.SearchStrategy[Constraint]:

@@ -56,16 +56,20 @@ def rollback(matcher: Matcher) -> None:
 
 
 def redraft(matcher: Matcher) -> None:
-    """Replace the last tokens by others of the same length, which a cache may take for them."""
-    length = len(matcher.position.output)
+    """Between two masks, swap the last tokens for lookalikes, which a cache may take for them."""
+    matcher.mask()
+    old = matcher.position.output
     rollback(matcher)
-    for _ in range(4):
-        rest = matcher.rest()
-        for count in range(1, len(rest) + 1):
-            if len(matcher.position_after(rest[:count]).output) == length:
-                matcher.accept(rest[:count])
-                matcher.mask()
-                return
+    lookalikes = [
+        rest[:count]
+        for rest in (matcher.rest(), matcher.rest())
+        for count in range(1, len(rest) + 1)
+        if (new := matcher.position_after(rest[:count]).output) != old
+        and (len(new) == len(old) or new[-1:] == old[-1:])
+    ]
+    if lookalikes:
+        matcher.accept(matcher.trace.rng.choice(lookalikes))
+        matcher.mask()
 
 
 def reset(matcher: Matcher) -> None:

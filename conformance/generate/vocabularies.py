@@ -50,6 +50,7 @@ def for_model(name: str) -> list[Entry]:
 
 
 def _entry(rng: Random, index: int) -> Entry:
+    """Each feature cycles with a period of its own, so that every pool has them all, mixed."""
     style: Style = "byte-fallback" if index % 3 == 2 else "byte-level"
     eos = Token(rng.choice(_EOS), "special")
     special = [Token(text, "special") for text in rng.sample(_SPECIAL, rng.randint(2, 3))]
@@ -61,13 +62,13 @@ def _entry(rng: Random, index: int) -> Entry:
     words = [stop_word, *(Token(p, "ordinary") for p in pieces if p and p not in taken)]
 
     # Some tokenizers keep their special tokens in front, and others append them.
-    leading = [eos, *special] if index // 2 % 2 else []
+    leading = [eos, *special] if index // 4 % 2 else []
     tokens = (*leading, *words, *([] if leading else [eos, *special]), *added)
     padding = rng.choice([0, rng.randint(1, 40), -len(tokens) % 32])
     source = Generated(style, tokens, len(leading), padding, 0 if leading else 256 + len(words))
 
     extras = [special[0], stop_word, added[0]]
-    stops = [eos, *(token for bit, token in enumerate(extras) if (index + 1) >> bit & 1)]
+    stops = [eos, *(token for bit, token in enumerate(extras) if index % 7 >> bit & 1)]
     if index % 5 == 4:  # the engine's primary stop id need not be the tokenizer's
         stops = stops[::-1][: rng.randint(1, len(stops))]
     return Entry(source, tuple(source.id_at(tokens.index(token)) for token in stops))

@@ -8,7 +8,7 @@ from ..transcript import Answer, Died, Raised, Transcript, Unsupported
 from ..vocabulary import Model
 from . import causes, fresh, special, state, stop, trigger
 from .follow import Follower
-from .setting import Setting
+from .setting import Setting, Tokens
 from .violation import Held, Ruling, Trial, Violation
 
 Play = Callable[[tuple[Op, ...]], Transcript]
@@ -22,6 +22,10 @@ class Judgement:
     unsupported: str | None = None  # why the whole case was
     refused: str | None = None
     timed_out: str | None = None
+
+    @property
+    def death(self) -> Violation | None:
+        return next((each for each in self.violations if each.check == "alive"), None)
 
 
 def judge(setting: Setting, play: Play) -> Judgement:
@@ -56,11 +60,16 @@ def _rulings(
         yield from special.bad_id(setting, seen)
         yield from state.against_fresh(setting, seen, controls)
         yield from state.forced_text(setting, seen, controls)
+    # A matcher that has lost track of a trigger gets everything wrong from there on.
+    lost: list[Tokens] = []
     for spot in fresh.spots(setting, controls):
+        if any(spot.history[: len(history)] == history for history in lost):
+            continue
         about_triggers = list(trigger.rulings(setting, spot))
         yield from about_triggers
-        # A matcher that has lost track of a trigger gets every other token wrong as a result.
-        if not any(isinstance(ruling, Violation) for ruling in about_triggers):
+        if any(isinstance(ruling, Violation) for ruling in about_triggers):
+            lost.append(spot.history)
+        else:
             yield from stop.rulings(setting, spot)
             yield from special.rulings(setting, spot, controls)
 

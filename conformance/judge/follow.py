@@ -5,6 +5,7 @@ it answered. A matcher is followed until it leaves what the contract specifies.
 from dataclasses import dataclass, field, replace
 
 from ..case import CREATORS, Op
+from ..reference.masks import unpack
 from ..transcript import Answer, Raised, Unsupported
 from . import causes
 from .setting import Setting, Tokens
@@ -118,9 +119,14 @@ class Follower:
         setting, mask = self._setting, Op("mask")
         rows = [(track, path) for path in op.paths()]
         rows += [(self._tracks[number], ()) for number in op.others]
+        # A row is never read if an earlier row masks a token on the way to it.
+        read = [True]
+        for token, parent in zip(op.tokens, op.parents, strict=True):
+            read.append(read[parent + 1] and bool(unpack(masks[parent + 1])[token]))
         for row, (owner, path) in enumerate(rows):
             history = owner.history + path
-            if setting.all_legal(owner.history, path) and not setting.terminated(history):
+            specified = setting.all_legal(owner.history, path) and not setting.terminated(history)
+            if specified and (not path or read[row]):
                 marks = owner.marks | causes.of_row(setting, op, owner.history, path)
                 self.observations.append(
                     Observation(self._ops, history, mask, masks[row], marks, row)

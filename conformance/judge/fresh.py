@@ -57,12 +57,23 @@ def as_bytes(setting: Setting, token: int) -> Op | None:
     return Op("accept", tokens=tokens) if tokens else None
 
 
+def after_triggers(setting: Setting, history: Tokens) -> Iterator[Tokens]:
+    """The first point between characters after each trigger, where a miss would show."""
+    passed = 0
+    for end in range(1, len(history) + 1) if setting.at(history).triggers else ():
+        position = setting.at(history[:end])
+        if len(position.triggers) > passed and position.between_characters:
+            passed = len(position.triggers)
+            yield history[:end]
+
+
 def questions(setting: Setting, observations: Iterable[Observation]) -> list[Question]:
     def for_one(seen: Observation) -> Iterator[Question]:
         if query := control(setting, seen):
             yield seen.history, query
         if seen.query.op in ("accept", "sample"):  # to set beside the mask
             yield seen.history, MASK
+        yield from ((history, MASK) for history in after_triggers(setting, seen.history))
         if seen.query.op == "accept":
             spelled = (as_bytes(setting, token) for token in seen.query.tokens)
             yield from ((seen.history, query) for query in spelled if query)
@@ -115,6 +126,7 @@ REFUSES = {"mask": "the mask lacks", "accept": "accept refuses", "sample": "samp
 
 
 def spots(setting: Setting, fresh: dict[Question, Answer]) -> list[Spot]:
+    """Shortest history first."""
     found = {
         history: Spot(history, setting.at(history), unpack(answer))
         for (history, query), answer in fresh.items()
@@ -129,4 +141,4 @@ def spots(setting: Setting, fresh: dict[Question, Answer]) -> list[Spot]:
         if query.op == "sample" and isinstance(answer, list):
             for token, sampled in zip(query.tokens, answer, strict=True):
                 verdicts.setdefault(token, {})["sample"] = sampled == token
-    return list(found.values())
+    return sorted(found.values(), key=lambda spot: len(spot.history))

@@ -21,7 +21,7 @@ def rulings(setting: Setting, spot: Spot) -> Iterator[Ruling]:
 def _enforced(setting: Setting, spot: Spot) -> Iterator[Ruling]:
     """Only plain ASCII is evidence, so that a fault in UTF-8 handling is not laid on triggers."""
     position = spot.position
-    if position.output.decode(errors="replace").endswith("\ufffd"):
+    if not position.between_characters:
         return
     illegal = setting.vocabulary.ordinary_ascii & ~position.may_mask
     token = _plainest(setting, illegal & spot.mask[: len(illegal)])

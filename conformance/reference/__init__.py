@@ -93,6 +93,10 @@ class Position:
         return is_awaiting(self.may)
 
     @property
+    def between_characters(self) -> bool:
+        return not self.output.decode(errors="replace").endswith("\ufffd")
+
+    @property
     def may_mask(self) -> Mask:
         return self.reference.masks.of(self.may)
 

@@ -3,6 +3,7 @@
 import ast
 import sys
 import textwrap
+from itertools import groupby
 from pathlib import Path
 
 from .. import vocabulary
@@ -27,7 +28,9 @@ def script(target: Target, finding: Finding, report: Report) -> str:
     body = render(
         "case.py.jinja",
         variant=target.spec.variant,
-        tokenizer=_tokenizer(case),
+        model=case.vocabulary.name if isinstance(case.vocabulary, Model) else None,
+        source=case.vocabulary,
+        builders=BUILDERS,
         size=words.size,
         eos=words.eos,
         for_tokenizer=told if case.told == "tokenizer" else None,
@@ -38,7 +41,7 @@ def script(target: Target, finding: Finding, report: Report) -> str:
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )
-    used = names_in(ast.parse(body))
+    used = {"sys"}.union(*map(names_in, ast.parse(body).body))
     adapter_imports, adapter = excerpt(target.spec.adapter, used)
     helper_imports, helpers = excerpt(Path(portable.__file__), used)
     standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
@@ -46,7 +49,7 @@ def script(target: Target, finding: Finding, report: Report) -> str:
     return render(
         "script.py.jinja",
         header=_header(target, report),
-        imports=imports,
+        imports=[list(group) for _, group in groupby(imports, lambda line: _import_order(line)[0])],
         adapter=adapter,
         helpers=helpers,
         body=body,
@@ -71,22 +74,10 @@ def _header(target: Target, report: Report) -> list[str]:
         f"Witness:    {report.witness}",
         f"Remedy:     {report.remedy}",
         "",
-        "The case is at the end. This exits 1 while the fault is there, and 0 once it is fixed.",
+        "This script exits 1 while the fault is there, and 0 once it is fixed.",
     ]
     wrap = textwrap.TextWrapper(96, subsequent_indent=" " * 12, break_on_hyphens=False).wrap
     return [f"# {line}".rstrip() for text in paragraphs for line in wrap(printable(text)) or [""]]
-
-
-def _tokenizer(case: Case) -> str:
-    source = case.vocabulary
-    if isinstance(source, Model):
-        return (
-            "from transformers import AutoTokenizer\n\n"
-            f"TOKENIZER = AutoTokenizer.from_pretrained({source.name!r}).backend_tokenizer.to_str()"
-        )
-    rows = [f"    {pair!r},  # {source.id_at(i)}" for i, pair in enumerate(source.pairs())]
-    build = f"{BUILDERS[source.style].__name__}(TOKENS, bytes_at={source.bytes_at})"
-    return "\n".join(["TOKENS = [", *rows, "]", f"TOKENIZER = json.dumps({build})"])
 
 
 def _compile(constraint: Constraint) -> str:

@@ -59,13 +59,15 @@ class Inquiry:
         judgements: list[Judgement] = []
         suspects: list[tuple[Case, Violation]] = []
         for case, reference in cases:
-            judgements.append(judgement := self._examine(case, reference))
+            judgements.append(judgement := self._examine(case, reference, label))
             suspects += [(case, violation) for violation in judgement.violations]
             self._count(judgement, clauses, label)
             slow = [limit for each in judgements if (limit := _limit_hit(each))]
             if len(slow) >= SLOW_CASES:
                 for clause in clauses:
-                    self.tallies[clause, label].cut_short = f"its search was cut short: {slow[0]}"
+                    self.tallies[
+                        clause, label
+                    ].inconclusive = f"its search was cut short: {slow[0]}"
                 break
 
         suspects.sort(key=lambda each: _size(*each))
@@ -84,10 +86,15 @@ class Inquiry:
             self._add(Finding(case, violation, witness, [label], by_search=False))
             self.tallies[violation.clause, label].cases += 1
 
-    def _examine(self, case: Case, reference: Reference) -> Judgement:
+    def _examine(self, case: Case, reference: Reference, label: str) -> Judgement:
+        """A death counts once it repeats, in a new process and with a far longer deadline."""
         judgement = examine(self.target, case, reference)
-        if any(v.symptom == "hang" and not self._explanation(v) for v in judgement.violations):
-            return examine(self.target, case, reference, patient=True)  # or the machine was busy
+        death = judgement.death
+        if death and not self._explanation(death):
+            judgement = examine(self.target, case, reference, patient=True)
+            if death.symptom == "crash" and not judgement.death:
+                tally = self.tallies[death.clause, label]
+                tally.inconclusive = f"{death.observed}, but not when its case was run again"
         return judgement
 
     def _count(self, judgement: Judgement, clauses: tuple[str, ...], label: str) -> None:
@@ -105,9 +112,6 @@ class Inquiry:
         finding = self._explanation(violation)
         if not finding:
             shrunk = shrink(self.target, case, violation)
-            if violation.symptom == "hang":  # shrinking waits only briefly, so wait again
-                again = examine(self.target, shrunk[0], patient=True).violations
-                shrunk = (shrunk[0], again[0]) if again else (case, violation)
             finding = self._add(Finding(*shrunk, confirm(self.target, *shrunk)))
         if label not in finding.vocabularies:
             finding.vocabularies.append(label)
@@ -128,8 +132,8 @@ def _size(case: Case, violation: Violation) -> tuple[int, bool, int]:
 
 
 def _limit_hit(judgement: Judgement) -> str | None:
-    slow = (v.observed for v in judgement.violations if v.symptom in ("hang", "memory"))
-    return judgement.timed_out or next(slow, None)
+    death = judgement.death
+    return death.observed if death and death.symptom != "crash" else judgement.timed_out
 
 
 def _obstacle(

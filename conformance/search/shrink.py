@@ -45,13 +45,19 @@ def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Viol
                 improved = True
         return any(attempt(each, to_lose=1) for each in _valid(other_kinds, best[0])) or improved
 
-    if not attempt(msgspec.structs.replace(case, ops=violation.ops)) and not attempt(case):
+    if violation.check == "alive":  # it has been seen twice already
+        best = msgspec.structs.replace(case, ops=violation.ops), violation
+    elif not attempt(msgspec.structs.replace(case, ops=violation.ops)) and not attempt(case):
         raise HarnessError(
             f"a violation of {violation.clause} did not show again, so the target is not "
             f"deterministic: {violation.observed}"
         )
+    start = best
     while improve():
         pass
+    if violation.symptom == "hang":  # shrinking waits only briefly, so it may be merely slow now
+        death = examine(target, best[0], patient=True).death
+        return (best[0], death) if death else start
     return best
 
 

@@ -226,14 +226,16 @@ def other_kinds(case: Case) -> Iterator[Candidate]:
     source = case.vocabulary
     if not isinstance(source, Generated):
         return
-    for index, token in enumerate(source.tokens):
-        if token.kind != "special" and source.id_at(index) in case.stop_ids:
-            for kind in ("special", "ordinary"):
-                tokens = _put(source.tokens, index, Token(token.piece, kind))
-                yield partial(replace, case, vocabulary=replace(source, tokens=tokens))
-    # A special token that is appended last is not in the model's own table.
-    order = sorted(range(len(source.tokens)), key=lambda i: source.tokens[i].kind != "ordinary")
-    yield partial(_relabelled, case, source, order, 0)
+    variants = [source] + [
+        replace(source, tokens=_put(source.tokens, index, Token(token.piece, kind)))
+        for index, token in enumerate(source.tokens)
+        for kind in ("special", "ordinary")
+        if token.kind != "special" and source.id_at(index) in case.stop_ids
+    ]
+    for variant in variants:
+        # A special token that comes after all ordinary ones is not in the model's own table.
+        ranks = sorted((token.kind != "ordinary", i) for i, token in enumerate(variant.tokens))
+        yield partial(_relabelled, case, variant, [index for _, index in ranks], 0)
 
 
 def _relabelled(case: Case, old: Generated, kept: list[int], bytes_at: int) -> Case:

@@ -15,7 +15,7 @@ class Tally:
     timeouts: int = 0
     pending: int = 0  # tests of this clause that have yet to finish
     error: str | None = None
-    cut_short: str | None = None
+    inconclusive: str | None = None
     obstacles: list[tuple[Outcome, str]] = field(default_factory=list)
 
     def outcome(self, failed: bool) -> tuple[Outcome, str | None]:
@@ -25,8 +25,8 @@ class Tally:
             return "fail", None
         if self.pending:
             return "not-run", "the run was interrupted"
-        if self.cut_short:
-            return "timeout", self.cut_short
+        if self.inconclusive:
+            return "timeout", self.inconclusive
         if self.held:
             return "pass", None
         unreached: tuple[Outcome, str] = "not-run", "no case reached the situation it is about"

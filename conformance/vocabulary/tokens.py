@@ -83,10 +83,15 @@ class Vocabulary:
         return self.ordinary & plain
 
     def show(self, *tokens: int) -> str:
-        """Tokens for a reader, as in `'{"' (260) 'a' (97)`."""
-        return " ".join(
-            f"{readable(self.texts[t])} ({t})" if self.text([t]) else f"id {t}" for t in tokens
-        )
+        """For a reader: `'a' (97)`, or with ordinary ids left out of a run: `'a' '</s>' (2)`."""
+
+        def one(token: int) -> str:
+            if not self.text([token]):
+                return f"id {token}"
+            plain = len(tokens) > 1 and self.kind(token) == "ordinary"
+            return readable(self.texts[token]) + ("" if plain else f" ({token})")
+
+        return " ".join(map(one, tokens))
 
 
 def readable(text: bytes) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -107,4 +108,5 @@ def _attempt(action: Callable[[Message], Any], message: Message) -> Any:
 
 def describe_error(error: BaseException) -> str:
     first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line[:300]}"
+    timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
+    return f"{type(error).__name__}: {timeless[:300]}"

@@ -1,0 +1,324 @@
+"""Backends with one fault each. `SEEDED` says which clause has to catch which."""
+
+import copy
+import ctypes
+import os
+import signal
+import sys
+import time
+
+import numpy as np
+from correct import Matcher, State
+
+SEEDED = {}
+
+
+def breaks(clause):
+    def register(fault):
+        SEEDED[fault.__name__] = clause
+        return fault
+
+    return register
+
+
+class WrongMask(Matcher):
+    """Sets the bits of `tokens()` to `value()`, for mask and accept alike."""
+
+    def allowed(self):
+        allowed = super().allowed()
+        allowed[self.tokens()] = self.value()
+        return allowed
+
+    def value(self):
+        return False
+
+
+class AsText(WrongMask):
+    def value(self):
+        return (
+            self.position.must_mask[self.tokens()] | super(WrongMask, self).allowed()[self.tokens()]
+        )
+
+    def of_kind(self, kind):
+        return [token for token in self.stop_ids if self.vocabulary.kind(token) == kind]
+
+
+@breaks("stop.masked-until-complete")
+class OrdinaryStopIsText(AsText):
+    def tokens(self):
+        return self.of_kind("ordinary")
+
+
+@breaks("stop.masked-until-complete")
+class KernelSkipsHighIds(Matcher):
+    """Its masks are right, so only sampling can show this."""
+
+    @staticmethod
+    def apply_mask(logits, bitmask):
+        Matcher.apply_mask(logits[:, :256], bitmask)
+
+
+@breaks("stop.allowed-when-complete")
+class CannotStopWhileItCouldGoOn(WrongMask):
+    def tokens(self):
+        return self.stop_ids[:1] if self.position.must.moves and not self.position.awaiting else []
+
+
+@breaks("stop.every-id-ends")
+class OnlyFirstStopEnds(WrongMask):
+    def tokens(self):
+        return self.stop_ids[1:]
+
+
+@breaks("stop.default-loading")
+class UntoldSpecialsAreText(AsText):
+    def tokens(self):
+        return [token for token in self.vocabulary.ids("special") if token not in self.stop_ids]
+
+
+@breaks("stop.answers-agree")
+class StopCannotBeAccepted(Matcher):
+    def accept(self, token):
+        return token not in self.stop_ids and super().accept(token)
+
+
+@breaks("special.never-text")
+class SpecialsAreText(UntoldSpecialsAreText):
+    pass
+
+
+@breaks("special.padding-masked")
+class PaddingAllowed(WrongMask):
+    def tokens(self):
+        return self.vocabulary.ids("padding")[-1:]
+
+    def value(self):
+        return True
+
+
+@breaks("special.tail-bits-clear")
+class TailBitsSet(Matcher):
+    def mask(self):
+        tail = np.ones(-self.vocabulary.size % 32, bool)
+        return np.packbits(np.append(self.allowed(), tail), bitorder="little").tobytes()
+
+
+@breaks("special.added-is-text")
+class AddedIsSpecial(WrongMask):
+    def tokens(self):
+        return [token for token in self.vocabulary.ids("added") if token not in self.stop_ids]
+
+
+@breaks("special.bad-id-refused")
+class IdsWrapAround(Matcher):
+    def accept(self, token):
+        return super().accept(token % 2**32 % self.vocabulary.size) or (
+            token < 0 and super().accept(token + self.vocabulary.size)
+        )
+
+
+@breaks("draft.batch-equals-steps")
+class BatchStopsAtThree(Matcher):
+    def accept_batch(self, tokens):
+        return self.take(tokens if set(tokens) & set(self.stop_ids) else tokens[:3])
+
+
+@breaks("draft.ends-at-stop")
+class BatchPastStopFails(Matcher):
+    def accept_batch(self, tokens):
+        count = self.take(tokens)
+        if self.terminated and count < len(tokens):
+            raise RuntimeError("already terminated")
+        return count
+
+
+@breaks("draft.validate-is-pure")
+class ValidateCommits(Matcher):
+    def validate(self, tokens):
+        return self.take(tokens)
+
+
+@breaks("draft.rejection-keeps-state")
+class RefusalStepsBack(Matcher):
+    def accept(self, token):
+        accepted = super().accept(token)
+        if not accepted and not self.terminated and len(self.states) > 1:
+            self.states[-1] = self.states[-2]
+        return accepted
+
+
+@breaks("draft.rows-match-positions")
+class BonusRowRepeats(Matcher):
+    def draft_masks(self, tokens, parents):
+        rows = super().draft_masks(tokens, parents)
+        return [*rows[:-1], rows[parents[-1] + 1]]
+
+
+@breaks("state.rollback-restores")
+class RollbackIgnoresStop(Matcher):
+    def rollback(self, count):
+        super().rollback(count + (self.terminated and count + 1 < len(self.states)))
+
+
+@breaks("state.reset-is-fresh")
+class ResetKeepsHistory(Matcher):
+    def reset(self):
+        self.states.append(State(self.grammar.start))
+
+
+@breaks("state.mask-is-pure")
+class MaskIsCached(Matcher):
+    cached = None
+
+    def mask(self):
+        self.cached = self.cached or super().mask()
+        return self.cached
+
+
+@breaks("state.copies-independent")
+class ForkSharesState(Matcher):
+    def fork(self):
+        return copy.copy(self)
+
+
+@breaks("state.copies-independent")
+class SharedCallUsesFirstMask(Matcher):
+    @staticmethod
+    def mask_together(matchers):
+        return [matchers[0].mask()] * len(matchers)
+
+
+@breaks("state.round-trips")
+class ReloadLosesHistory(Matcher):
+    def reload(self):
+        other = self.copy()
+        del other.states[:-1]
+        return other
+
+
+@breaks("state.forced-text-is-forced")
+class ForcesAnExample(Matcher):
+    def forced_text(self):
+        return self.position.must.example
+
+
+@breaks("state.answers-in-time")
+class Segfaults(Matcher):
+    def reset(self):
+        print("last words", file=sys.stderr, flush=True)
+        ctypes.string_at(0)
+
+
+@breaks("trigger.free-before")
+class PartialTriggerCommits(WrongMask):
+    def tokens(self):
+        committed = self.position.awaiting and self.position.output.endswith(b"<")
+        return self.vocabulary.spellings[b"z"] if committed else []
+
+
+@breaks("trigger.enforced-after")
+class MissesSplitTrigger(Matcher):
+    def accept(self, token):
+        before = self.position
+        accepted = super().accept(token)
+        if accepted and before.awaiting and not self.position.awaiting:
+            text = self.vocabulary.texts[token].decode(errors="replace")
+            if not any(trigger in text for trigger in before.reference.constraint.triggers):
+                self.states[-1] = State(self.grammar.start)
+        return accepted
+
+
+@breaks("trigger.awaiting-is-not-terminated")
+class AwaitingCountsAsTerminated(Matcher):
+    """The tempting fix for batches that terminate: "if terminated, accept everything"."""
+
+    def accept_batch(self, tokens):
+        if self.position.awaiting:
+            count = self.take(tokens)
+            return count if self.terminated else len(tokens)
+        return self.take(tokens)
+
+
+@breaks("trigger.enforced-after")
+class AwaitingAcceptsEverything(Matcher):
+    """The same fix, in an engine that sends single tokens down that path too."""
+
+    def accept(self, token):
+        text = self.vocabulary.is_text(token) and token not in self.stop_ids
+        if self.position.awaiting and text:
+            self.states.append(self.states[-1])
+            return True
+        return super().accept(token)
+
+
+@breaks("trigger.rearms")
+class StaysTriggeredAfterRollback(Matcher):
+    def rollback(self, count):
+        before = self.position
+        super().rollback(count)
+        if len(self.position.triggers) < len(before.triggers):
+            self.states[-1] = State(before)
+
+
+@breaks("trigger.rearms")
+class OnlyOneTag(Matcher):
+    def allowed(self):
+        if self.position.awaiting and self.position.triggers:
+            return np.isin(np.arange(self.vocabulary.size), self.stop_ids)
+        return super().allowed()
+
+
+@breaks("trigger.shapes-agree")
+class ShapesDifferOnStrayBytes(Matcher):
+    """Either reading of a token that *may* has and *must* lacks is fine, but not one of each."""
+
+    def allowed(self):
+        allowed = super().allowed()
+        if self.grammar.kind == "format_tags" and self.position.awaiting:
+            allowed[self.vocabulary.spellings[b"\xff"]] = True
+        return allowed
+
+
+# These misbehave as processes.
+
+
+class Hangs(Matcher):
+    def reset(self):
+        time.sleep(3600)
+
+
+class HangsDeafToAlarms(Matcher):
+    def reset(self):
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        time.sleep(3600)
+
+
+class EatsMemory(Matcher):
+    def reset(self):
+        self.hoard = []
+        while True:
+            self.hoard.append(np.empty(1 << 28, np.uint8))
+
+
+class KillsItsParent(Matcher):
+    def reset(self):
+        os.kill(os.getppid(), signal.SIGKILL)
+        os._exit(1)
+
+
+class PrintsRubbish(Matcher):
+    def mask(self):
+        print('conformance 2 0\n{}"answers": [')
+        os.write(1, b"\xff\x00\x1b[2J" * 200)
+        assert not sys.stdin.read()
+        return super().mask()
+
+
+class RaisesMarkup(Matcher):
+    def reset(self):
+        raise RuntimeError('[bold]\x1b[2J | <img src=x> """\rimport os; os._exit(7)')
+
+
+class AdapterSlips(Matcher):
+    def reset(self):
+        self.no_such_method()

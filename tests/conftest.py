@@ -1,0 +1,24 @@
+from contextlib import ExitStack, closing
+
+import pytest
+from hypothesis import settings
+from support import BACKENDS
+
+from conformance.targets import Spec, Target
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """Starts a target by its name on the command line."""
+    monkeypatch.setenv("PYTHONPATH", str(BACKENDS))
+    with ExitStack() as workers:
+
+        def start(name, sampling=False):
+            target = workers.enter_context(closing(Target(Spec.parse(name), sampling)))
+            target.connect()
+            return target
+
+        yield start
