@@ -42,7 +42,9 @@ def replay(target: Target, case: Case, clause: str) -> list[Violation]:
     judgement = examine(target, case, patient=True)
     violations = sorted((v for v in judgement.violations if v.clause == clause), key=weight)
     death = judgement.death.observed if judgement.death else None
-    obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death]
+    # Refusing a case is a way not to die of it, but says nothing about any other clause.
+    refused = None if judgement.held or clause == "state.answers-in-time" else judgement.refused
+    obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death, refused]
     obstacle = next(filter(None, obstacles), None)
     if obstacle and not violations:
         raise UnavailableError(f"the case cannot run on {target.spec.id}: {obstacle}")

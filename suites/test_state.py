@@ -26,8 +26,7 @@ def test_rollback_restores(search: Search) -> None:
 def test_rollback_forgets_what_masks_cached(search: Search) -> None:
     def change_course(trace: Trace) -> None:
         matcher = trace.new()
-        for _ in range(4):
-            matcher.accept(trace.prefix(matcher.rest()))
+        for _ in range(3):
             moves.redraft(matcher)
 
     search(branching_schemas() | documents(), change_course, share=1.5, traces=3)

@@ -13,7 +13,7 @@ from conformance.replay import replay
 
 
 def test_every_clause_has_a_seeded_fault():
-    assert set(SEEDED.values()) == set(CLAUSES)
+    assert {clauses[0] for clauses in SEEDED.values()} == set(CLAUSES)
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -27,7 +27,7 @@ def test_a_correct_backend_passes_every_clause(tmp_path, seed):
 @pytest.mark.parametrize("suite", FAMILIES)
 def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
     faults = {
-        f"seeded:{name}": clause for name, clause in SEEDED.items() if family(clause) == suite
+        f"seeded:{name}": clauses for name, clauses in SEEDED.items() if family(clauses[0]) == suite
     }
     done, results = quick_run(tmp_path, f"--suite={suite}", *(f"--target={t}" for t in faults))
     failed = {
@@ -36,7 +36,7 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
         ]
         for target in faults
     }
-    assert failed == {target: [clause] for target, clause in faults.items()}
+    assert failed == faults
     assert done.returncode == 1
 
     correct = start("seeded", sampling=True)

@@ -1,6 +1,7 @@
 """Moves for the stateful search. Each does one thing that an engine does to a matcher."""
 
 from collections.abc import Callable
+from itertools import permutations
 
 from .trace import Matcher, Trace
 
@@ -56,20 +57,29 @@ def rollback(matcher: Matcher) -> None:
 
 
 def redraft(matcher: Matcher) -> None:
-    """Between two masks, swap the last tokens for lookalikes, which a cache may take for them."""
-    matcher.mask()
-    old = matcher.position.output
+    """Mask, roll back, go another way and mask again, between points that a cache may confuse:
+    their outputs end alike, but what can follow differs.
+    """
+    trace = matcher.trace
     rollback(matcher)
-    lookalikes = [
-        rest[:count]
-        for rest in (matcher.rest(), matcher.rest())
-        for count in range(1, len(rest) + 1)
-        if (new := matcher.position_after(rest[:count]).output) != old
-        and (len(new) == len(old) or new[-1:] == old[-1:])
+    if matcher.terminated:
+        return
+    ways = [matcher.rest() for _ in range(3)]
+    points = [
+        (way[:n], matcher.position_after(way[:n])) for way in ways for n in range(1, len(way))
     ]
-    if lookalikes:
-        matcher.accept(matcher.trace.rng.choice(lookalikes))
-        matcher.mask()
+    pairs = [
+        (first, second)
+        for (first, here), (second, there) in permutations(points[:60], 2)
+        if here.output[-2:] == there.output[-2:] and here.must is not there.must
+    ]
+    depth = matcher.depth
+    for pair in trace.rng.sample(pairs, min(len(pairs), 3)):
+        for tokens in pair:
+            if matcher.depth > depth:
+                matcher.rollback(matcher.depth - depth)
+            matcher.accept(tokens)
+            matcher.mask()
 
 
 def reset(matcher: Matcher) -> None:

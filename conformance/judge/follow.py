@@ -60,7 +60,7 @@ class Follower:
             return False
         if op.op not in CREATORS and op.matcher not in self._tracks:
             return False
-        if isinstance(answer, Unsupported):
+        if isinstance(answer, Unsupported) and op.op != "sample":  # its mask is still judged
             self.unsupported.append(answer.reason)
             return op.op not in CREATORS
         if op.op in CREATORS:

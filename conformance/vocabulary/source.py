@@ -8,6 +8,7 @@ from ..worker.portable import byte_fallback_tokenizer, byte_level_tokenizer
 
 Style = Literal["byte-level", "byte-fallback"]
 BUILDERS = {"byte-level": byte_level_tokenizer, "byte-fallback": byte_fallback_tokenizer}
+_BYTES = {style: set(build([], 0)["model"]["vocab"]) for style, build in BUILDERS.items()}
 
 
 class Token(Struct, frozen=True, array_like=True):
@@ -31,6 +32,8 @@ class Generated(Struct, frozen=True, tag="generated", forbid_unknown_fields=True
             raise ValueError("`eos` is not the id of one of `tokens`")
         if len({token.piece for token in self.tokens}) < len(self.tokens):
             raise ValueError("a token is listed twice")
+        if _BYTES[self.style].intersection(token.piece for token in self.tokens):
+            raise ValueError("a token is already one of the 256 bytes")
 
     @property
     def size(self) -> int:

@@ -13,9 +13,9 @@ from correct import Matcher, State
 SEEDED = {}
 
 
-def breaks(clause):
+def breaks(*clauses):
     def register(fault):
-        SEEDED[fault.__name__] = clause
+        SEEDED[fault.__name__] = list(clauses)
         return fault
 
     return register
@@ -49,7 +49,7 @@ class OrdinaryStopIsText(AsText):
         return self.of_kind("ordinary")
 
 
-@breaks("stop.masked-until-complete")
+@breaks("stop.masked-until-complete", "stop.default-loading")
 class KernelSkipsHighIds(Matcher):
     """Its masks are right, so only sampling can show this."""
 
@@ -267,6 +267,9 @@ class OnlyOneTag(Matcher):
             return np.isin(np.arange(self.vocabulary.size), self.stop_ids)
         return super().allowed()
 
+    def accept_text(self, text):
+        raise NotImplementedError
+
 
 @breaks("trigger.shapes-agree")
 class ShapesDifferOnStrayBytes(Matcher):
@@ -322,3 +325,10 @@ class RaisesMarkup(Matcher):
 class AdapterSlips(Matcher):
     def reset(self):
         self.no_such_method()
+
+
+class LeaksAfterAPassword(SpecialsAreText):
+    """No search will find this."""
+
+    def tokens(self):
+        return super().tokens() if self.position.output.endswith(b"open sesame") else []

@@ -1,0 +1,25 @@
+"""The docs that are made from code. `python -m conformance.report.docs` rewrites them."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from ..contract import CLAUSES, FAMILIES, family
+from ..files import write_text
+from ..results import Results
+from .templates import render
+
+
+def pages() -> dict[str, str]:
+    families = {name: [c for c in CLAUSES.values() if family(c.id) == name] for name in FAMILIES}
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        "contract.md": render("contract.md.jinja", families=families),
+        "results.schema.json": json.dumps(schema | msgspec.json.schema(Results), indent=2) + "\n",
+    }
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        write_text(Path("docs", name), text)

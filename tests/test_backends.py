@@ -1,0 +1,88 @@
+"""The real backends: old releases installed on demand, and a maintainer's own interpreter."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import accept, case_of, conformance, execute, outcomes, quick_run
+
+from conformance.case import Op
+from conformance.errors import UnavailableError
+from conformance.search.examine import examine
+from conformance.targets.install import install
+from conformance.vocabulary import Model, load
+
+
+@pytest.mark.parametrize(
+    ("name", "buggy", "fixed", "clause", "cause"),
+    [
+        ("xgrammar", "0.2.7", "0.2.8", "stop.masked-until-complete", "told-to-matcher"),
+        ("llguidance", "1.1.0", "1.1.1", "draft.ends-at-stop", "error"),
+        ("xgrammar", "0.2.3", "0.2.4", "trigger.enforced-after", "overlap"),
+    ],
+)
+def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(
+    tmp_path, name, buggy, fixed, clause, cause
+):
+    suite = clause.partition(".")[0]
+    done, results = quick_run(tmp_path, f"--suite={suite}", f"--target={name}=={buggy}")
+    assert (done.returncode, results["targets"][0]["version"]) == (1, buggy)
+    finding = next(f for f in results["findings"] if f["clause"] == clause and cause in f["cause"])
+    for version, status in ((buggy, 1), (fixed, 0)):
+        target = f"--target={name}=={version}"
+        assert conformance("replay", tmp_path / finding["case"], target).returncode == status
+        python, release = install(name, version)
+        script = execute(python, tmp_path / finding["repro"], PYTHONPATH=str(release))
+        assert (script.returncode, "The fault is" in script.stdout) == (status, True)
+
+
+def test_parallel_installs_of_one_release_share_a_cache(tmp_path):
+    code = (
+        "from conformance.targets.install import install; print(install('llguidance', '1.1.1')[1])"
+    )
+
+    def install_it(_):
+        return execute(sys.executable, "-c", code, CONFORMANCE_CACHE=str(tmp_path)).stdout
+
+    with ThreadPoolExecutor(3) as threads:
+        printed = list(threads.map(install_it, range(3)))
+    (release,) = (tmp_path / "releases").iterdir()
+    assert printed == [f"{release}\n"] * 3
+    assert (release / "llguidance-1.1.1.dist-info").is_dir()
+
+
+def test_a_worker_needs_nothing_but_its_backend(tmp_path):
+    execute(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
+    site = next((tmp_path / "bare").glob("lib/*/site-packages"))
+    target = f"llguidance@{tmp_path}/bare/bin/python"
+    assert "No module named 'llguidance'" in conformance("run", "--target", target, cwd=site).stderr
+
+    noisy = f"{install('llguidance', '1.9.1')[1]}\nimport os; os.write(1, b'noise at start-up')\n"
+    (site / "backend.pth").write_text(noisy)
+    _, results = quick_run(tmp_path, "--suite=stop", "--target", target)
+    assert results["targets"][0]["version"] == "1.9.1"
+    assert "not sampling" in results["targets"][0]["notes"][0]
+    assert outcomes(results, target)["stop.masked-until-complete"] == "fail"
+    script = execute(tmp_path / "bare/bin/python", tmp_path / results["findings"][0]["repro"])
+    assert script.stdout.endswith("The fault is present.\n")
+
+
+@pytest.mark.parametrize("name", ["xgrammar", "llguidance", "outlines-core"])
+def test_each_backend_samples_through_its_own_kernel(start, name):
+    target, quote = start(name, sampling=True), ord('"')
+    case = case_of(Op("sample", tokens=(quote, ord("a"))), accept('""'), Op("sample", tokens=(0,)))
+    assert target.play(case, case.ops) == [None, [quote, quote], 2, [case.stop_ids[0]]]
+    assert "stop.allowed-when-complete" in examine(target, case).held
+
+
+def test_the_outlines_adapter_builds_the_vocabulary_that_its_loader_does():
+    from conformance.adapters.outlines_core import load_tokenizer
+    from outlines_core import Vocabulary
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    try:
+        model = load(Model(name))
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    built = load_tokenizer(model.tokenizer_json, model.size, model.eos, None)
+    assert built == Vocabulary.from_pretrained(name)
