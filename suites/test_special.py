@@ -22,6 +22,7 @@ def push(tokens: Callable[[Trace], list[int]]) -> Plan:
 
 @clauses("special.never-text")
 def test_control_tokens_are_never_sampled(search: Search) -> None:
+    search.only("special tokens besides eos", lambda vocabulary, _: vocabulary.ids("special")[1:])
     search(json_strings() | documents(), push(lambda trace: trace.vocabulary.ids("special")))
 
 

@@ -1,11 +1,12 @@
 """Generated vocabularies against `tokenizers`, and models from folders and from a hub."""
 
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from support import ADDED, CONTROL, EOS, SMALL, WORD, conformance, outcomes, quick_run
+from support import ADDED, CONTROL, EOS, SMALL, WORD, conformance, execute, outcomes, quick_run
 from tokenizers import Tokenizer
 
 from conformance import vocabulary
@@ -84,6 +85,17 @@ def test_a_model_folder_gets_cells_of_its_own(tmp_path):
     cells = outcomes(results, target, folder)
     assert (cells["stop.default-loading"], cells["stop.allowed-when-complete"]) == ("fail", "pass")
     assert [finding["vocabularies"] for finding in results["findings"]] == [["generated", folder]]
+
+
+def test_a_fault_that_needs_the_model_gets_a_script_that_loads_it(tmp_path):
+    model(tmp_path / "model", config={"vocab_size": 1024})
+    target = "seeded:LeaksInLargeVocabularies"
+    arguments = "--suite=special", "--target", target, "--model=model"
+    _, results = quick_run(tmp_path, *arguments, cwd=tmp_path)
+    (finding,) = results["findings"]
+    assert (finding["vocabularies"], len(finding["steps"])) == (["model"], 3)
+    script = execute(sys.executable, tmp_path / finding["repro"])
+    assert script.stdout.endswith("The fault is present.\n"), script.stderr
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def lazy_tags(draw: st.DrawFn, options: bool = True) -> Constraint:
         for name in ["a", "f"] if draw(st.integers(0, 3)) == 3 else [""]:
             tags.append(Tag(trigger + name + opening, draw(_schemas(1)), end))
     triggers = tuple(style[0] for style in styles)
-    if draw(st.booleans()):
+    if not draw(st.booleans()):  # the simplest example comes first, and more targets take this one
         return Tags(triggers, tuple(tags), "legacy")
     at_least_one, stop_after_first = (options and draw(st.integers(0, 3)) == 3 for _ in range(2))
     return Tags(triggers, tuple(tags), "format", at_least_one, stop_after_first)

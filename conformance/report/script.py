@@ -28,7 +28,7 @@ def script(target: Target, finding: Finding, report: Report) -> str:
     body = render(
         "case.py.jinja",
         variant=target.spec.variant,
-        model=case.vocabulary.name if isinstance(case.vocabulary, Model) else None,
+        model=_model(case),
         source=case.vocabulary,
         builders=BUILDERS,
         size=words.size,
@@ -78,6 +78,14 @@ def _header(target: Target, report: Report) -> list[str]:
     ]
     wrap = textwrap.TextWrapper(96, subsequent_indent=" " * 12, break_on_hyphens=False).wrap
     return [f"# {line}".rstrip() for text in paragraphs for line in wrap(printable(text)) or [""]]
+
+
+def _model(case: Case) -> str | None:
+    """A hub id, or a folder that the script finds from any directory."""
+    if not isinstance(case.vocabulary, Model):
+        return None
+    folder = Path(case.vocabulary.name).expanduser()
+    return str(folder.absolute()) if folder.is_dir() else case.vocabulary.name
 
 
 def _compile(constraint: Constraint) -> str:

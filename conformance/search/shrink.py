@@ -13,13 +13,15 @@ from .examine import examine
 from .simpler import PASSES, Candidate, other_kinds
 
 CALLS = 600
-SLOW_CALLS = 15  # where each may take seconds: a hang, a full memory, a real tokenizer
+MODEL_CALLS = 80  # compiling for a real tokenizer is slow
+DEATH_CALLS = 15  # each that hangs or fills the memory takes seconds
 
 
 def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Violation]:
     """A smaller case may lose traits but gain none, so it cannot slip over to another fault."""
-    slow = violation.symptom in ("hang", "memory") or isinstance(case.vocabulary, Model)
-    budget = SLOW_CALLS if slow else CALLS
+    budget = MODEL_CALLS if isinstance(case.vocabulary, Model) else CALLS
+    if violation.symptom in ("hang", "memory"):
+        budget = DEATH_CALLS
     tried: set[bytes] = set()
     best = case, violation
 

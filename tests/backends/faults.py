@@ -332,3 +332,8 @@ class LeaksAfterAPassword(SpecialsAreText):
 
     def tokens(self):
         return super().tokens() if self.position.output.endswith(b"open sesame") else []
+
+
+class LeaksInLargeVocabularies(SpecialsAreText):
+    def tokens(self):
+        return super().tokens() if self.vocabulary.size > 1000 else []
