@@ -57,10 +57,13 @@ class Baseline:
             if entry.target == inquiry.target.spec.backend:
                 try:
                     violations = replay(inquiry.target, entry.case, entry.clause)
-                except UnavailableError:
+                except UnavailableError as error:
                     violations = None
+                    inquiry.unreplayed.append(
+                        f"Its baseline entry for {entry.clause} was not replayed: {error}"
+                    )
                 self._replayed.append(Replayed(index, inquiry, violations))
-                inquiry.baseline += [(entry.case, violation) for violation in violations or []]
+                inquiry.baseline += violations or []
 
     def add_missed(self, labels: list[str]) -> None:
         for each in self._replayed:
@@ -79,6 +82,8 @@ class Baseline:
 
     def update(self, path: Path, inquiries: list[Inquiry]) -> None:
         """Drop what is fixed and add what is new. What this run did not cover stays as it is."""
+        if path.exists() and Baseline.load(path).entries != self.entries:
+            raise UsageError(f"{path} changed during the run, so it was not updated")
         entries = [
             entry for index, old in enumerate(self.entries) if (entry := self._kept(index, old))
         ]

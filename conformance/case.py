@@ -36,8 +36,6 @@ _WITH_TOKENS = ("accept", "accept_batch", "accept_text", "draft_masks", "sample"
 # How the backend learns the stop ids: not at all, with the tokenizer, or with each matcher.
 Route = Literal["default", "tokenizer", "matcher"]
 
-MAX_OPS = 10_000
-
 
 class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     op: OpName
@@ -72,7 +70,7 @@ class Case(Struct, frozen=True, forbid_unknown_fields=True):
     stop_ids: Annotated[tuple[int, ...], Meta(min_length=1)]  # the engine's; the first is primary
     told: Route
     constraint: Constraint
-    ops: Annotated[tuple[Op, ...], Meta(max_length=MAX_OPS)]
+    ops: tuple[Op, ...]
 
     def __post_init__(self) -> None:
         if self.ops != runnable(self.ops):

@@ -57,9 +57,9 @@ _ALL = (
     ),
     Clause(
         "special.never-text",
-        "A token that the tokenizer marks special does not stand in for constrained text, unless "
-        "the constraint spells it. This holds for the backend's default way of loading a "
-        "tokenizer.",
+        "A token that the tokenizer marks special does not stand in for constrained text: it is "
+        "masked while the output is incomplete, unless the constraint spells it. This holds for "
+        "the backend's default way of loading a tokenizer.",
         reason="Engines drop special tokens when they decode, so the user does not get the text "
         "that the grammar checked.",
         remedy="When loading a tokenizer, leave the added tokens marked `special` out of the "

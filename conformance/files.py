@@ -1,5 +1,6 @@
 """Reading and writing the files that users keep."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -12,6 +13,7 @@ from .errors import UsageError
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
+MAX_DEPTH = 64
 LINE_WIDTH = 100
 
 T = TypeVar("T")
@@ -20,6 +22,14 @@ T = TypeVar("T")
 def cache_dir() -> Path:
     chosen = os.environ.get("CONFORMANCE_CACHE")
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("conformance")
+
+
+def folder_named(text: str) -> Path | None:
+    """The folder that a user means by `text`, if there is one."""
+    with contextlib.suppress(OSError, RuntimeError):  # too long a name, an unknown ~user
+        if (path := Path(text).expanduser()).is_dir():
+            return path.absolute()
+    return None
 
 
 def read_json(path: Path) -> Any:
@@ -44,10 +54,21 @@ def load(path: Path, kind: type[T], noun: str) -> T:
     version = data.get("format") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise UsageError(f"{path} has format {version}, and this release reads {FORMAT}: upgrade")
+    if _depth(data) > MAX_DEPTH:
+        raise UsageError(f"{path} is nested too deeply: the limit is {MAX_DEPTH} levels")
     try:
+        msgspec.json.encode(data)  # refuses lone surrogates
         return msgspec.convert(data, kind)
-    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise UsageError(f"{path} is not a {noun}: {error}") from error
+
+
+def _depth(data: Any) -> int:
+    level, depth = [data], 0
+    while containers := [each for each in level if isinstance(each, dict | list)]:
+        level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
+        depth += 1
+    return depth
 
 
 def save(path: Path, value: object) -> None:
@@ -56,6 +77,7 @@ def save(path: Path, value: object) -> None:
 
 def write_text(path: Path, text: str) -> None:
     """Replace a file in one step, so that an interruption leaves the old one whole."""
+    path = path.resolve()  # a link stays a link
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

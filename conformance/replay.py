@@ -12,11 +12,17 @@ from .search.shrink import weight
 from .targets import Target
 from .vocabulary import Generated
 
+MAX_SIZE = 2000  # the controls grow with the square of this
+
 
 def check(case: Case, clause: str) -> None:
     """What the types of a stored case cannot say."""
     if clause not in CLAUSES:
         raise UsageError(f"unknown clause {clause!r}")
+    if sum(1 + len(op.tokens) for op in case.ops) > MAX_SIZE:
+        raise UsageError(f"the case has more than the limit of {MAX_SIZE:,} operations and tokens")
+    if not case.ops and clause != "state.answers-in-time":
+        raise UsageError("the case has no operations")
     match case.constraint:
         case Json(schema):
             check_modelled(schema)

@@ -66,7 +66,7 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
         complete=complete,
         depth=options.depth,
         seed=options.seed,
-        targets=[_describe(inquiry.target) for inquiry in inquiries],
+        targets=[_describe(inquiry) for inquiry in inquiries],
         cells=[
             _cell(inquiry, clause, label, unavailable.get(label), complete)
             for label in [*vocabularies, *unavailable]
@@ -108,19 +108,18 @@ def _baseline(options: Options) -> Baseline:
     return Baseline.load(options.baseline)
 
 
-def _describe(target: Target) -> TargetInfo:
-    notes = [f"Only masks were checked, not sampling: {target.no_sampling}"] * bool(
-        target.no_sampling
+def _describe(inquiry: Inquiry) -> TargetInfo:
+    target = inquiry.target
+    return TargetInfo(
+        target.spec.id, target.profile.version, target.profile.dialect, inquiry.notes()
     )
-    return TargetInfo(target.spec.id, target.profile.version, target.profile.dialect, notes)
 
 
 def _cell(
     inquiry: Inquiry, clause: str, label: str, unavailable: str | None, complete: bool
 ) -> Cell:
     tally = inquiry.tallies[clause, label]
-    failed = any(f.violation.clause == clause and label in f.vocabularies for f in inquiry.findings)
-    outcome, reason = tally.outcome(failed)
+    outcome, reason = inquiry.outcome(clause, label)
     if unavailable:
         reason = unavailable
     elif outcome == "not-run" and not complete:

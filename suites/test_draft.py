@@ -23,7 +23,7 @@ def test_any_split_gives_the_same_result(search: Search, call: OpName) -> None:
     search(any_constraint(), accept_in_batches, share=0.7)
 
 
-@pytest.mark.parametrize("call", ["accept_batch", "accept", "validate"])
+@pytest.mark.parametrize("call", ["accept_batch", "validate", "draft_masks"])
 @clauses("draft.ends-at-stop")
 def test_a_batch_may_run_past_its_stop(search: Search, call: OpName) -> None:
     def overshoot(trace: Trace) -> None:
@@ -34,11 +34,13 @@ def test_a_batch_may_run_past_its_stop(search: Search, call: OpName) -> None:
         batch = [*document[len(head) :], trace.stop(), *trace.junk()]
         if call == "validate":
             matcher.ask(call, batch)
+        elif call == "draft_masks":
+            matcher.draft_masks(batch)
         else:
             matcher.accept(batch, call)
         moves.inspect(matcher)
         moves.rollback(matcher)
-        moves.inspect(matcher)
+        moves.conclude(matcher)
 
     search(any_constraint(), overshoot, share=0.5)
 

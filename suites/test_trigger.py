@@ -18,6 +18,15 @@ def test_text_is_free_until_a_trigger_and_no_further(search: Search) -> None:
     search(lazy_tags(), decode, share=2, traces=3)
 
 
+@clauses("trigger.enforced-after")
+def test_a_wrong_token_after_a_trigger_is_refused(search: Search) -> None:
+    def insist(trace: Trace) -> None:
+        matcher = trace.new()
+        matcher.accept(matcher.wrong(trace.prefix(matcher.rest())))
+
+    search(lazy_tags(), insist, share=0.5)
+
+
 @pytest.mark.parametrize("call", ["accept_batch", "accept_text", "validate"])
 @clauses("trigger.awaiting-is-not-terminated")
 def test_a_batch_that_begins_while_awaiting_is_checked(search: Search, call: OpName) -> None:

@@ -6,8 +6,9 @@ import pytest
 from support import accept, case_of, quick_run
 
 from conformance import files
-from conformance.baseline import BaselineFile, Entry
+from conformance.baseline import Baseline, BaselineFile, Entry
 from conformance.case import Op
+from conformance.errors import UsageError
 
 LEAK = case_of(accept('"'), Op("mask"))
 
@@ -79,3 +80,22 @@ def test_an_entry_that_still_fails_is_reported_even_if_the_search_misses_it(path
     done, results = gate(path, "seeded:LeaksAfterAPassword")
     assert (done.returncode, [f["found_by"] for f in results["findings"]]) == (0, ["baseline"])
     assert results["cells"][0]["outcome"] == "fail"
+
+
+def test_an_entry_that_cannot_be_replayed_is_kept_and_called_out(path):
+    write(path, entry("outlines-core", case=case_of(Op("forced_text"))))
+    _, results = gate(path, "outlines-core", "--update-baseline")
+    assert "was not replayed" in results["targets"][0]["notes"][0]
+    assert ("outlines-core", "an old label", "keep me") in stored(path)
+
+
+def test_an_update_follows_a_link_and_never_overwrites_an_edit(path):
+    write(path, entry("xgrammar"))
+    (link := path.with_name("link.json")).symlink_to(path)
+    baseline = Baseline.load(link)
+    baseline.update(link, [])
+    assert link.is_symlink()
+    write(path, entry("xgrammar"), entry("llguidance"))
+    with pytest.raises(UsageError, match="changed during the run"):
+        baseline.update(link, [])
+    assert len(stored(path)) == 2

@@ -1,12 +1,13 @@
 """The command line: its errors, `replay`, `list`, and the files that `run` writes."""
 
 import json
+import subprocess
 import sys
 
 import jsonschema
 import msgspec
 import pytest
-from support import ROOT, accept, case_of, conformance, execute, quick_run
+from support import COMMAND, ROOT, accept, case_of, conformance, execute, quick_run
 
 from conformance.case import CaseFile, Op
 from conformance.contract import CLAUSES
@@ -29,6 +30,8 @@ def assert_one_line(done, message):
         (["--target=llguidance==--help"], "is not a version"),
         (["--target=llguidance==99.0"], "cannot install llguidance==99.0"),
         (["--target=llguidance@/no/python"], "no Python interpreter"),
+        (["--target=llguidance@~no-such-user/python"], "no Python interpreter"),
+        (["--model=" + "m" * 300], "neither a folder nor a hub id"),
         (["--target=llguidance@/bin/false"], "cannot start"),
         (["--target=llguidance:other"], "it has no variants"),
         (["--suite=nonesuch"], "unknown suite 'nonesuch'"),
@@ -62,6 +65,10 @@ def test_replay_says_whether_the_violation_shows(tmp_path, encoding):
         ('"END"', '"a"', "already one of the 256 bytes"),
         ('"type":"string"', '"type":"string","maxLength":1', "does not model"),
         ('"tokenizer"', "[" * 100_000, "nested too deeply"),
+        ('{"type":"string"}', '{"items":' * 99 + "{}" + "}" * 99, "nested too deeply"),
+        ('"type":"string"', r'"enum":["\ud800"]', "surrogate"),
+        ('"type":"string"', '"type":"array","items":{"type":"null"},"minItems":999999', "shortest"),
+        ("[34]", str([34] * 2000), "more than the limit"),
         ('"tokenizer"', '"matcher"', "cannot run on llguidance"),
     ],
     ids=lambda text: text[:20],
@@ -70,6 +77,12 @@ def test_a_case_that_cannot_be_replayed_is_never_called_clean(tmp_path, old, new
     assert old in LEAK
     (tmp_path / "case.json").write_text(LEAK.replace(old, new))
     assert_one_line(conformance("replay", tmp_path / "case.json", "--target=llguidance"), message)
+
+
+def test_a_closed_pipe_does_not_read_as_a_violation():
+    with subprocess.Popen([*COMMAND, "list"], stdout=subprocess.PIPE) as listing:
+        listing.stdout.close()
+    assert listing.returncode == 2
 
 
 def test_list_shows_every_clause_and_target():

@@ -62,6 +62,18 @@ def test_nothing_after_a_missed_trigger_is_blamed_on_another_clause(start):
     ]
 
 
+def test_a_slip_within_a_tags_json_is_not_blamed_on_the_trigger(start):
+    case = case_of(accept('<f>"\\'), MASK, constraint=LAZY)
+    assert violated(start("seeded:SlipsInsideStrings"), case) == []
+
+
+def test_two_errors_are_no_evidence(start):
+    assert (
+        "state.mask-is-pure"
+        not in examine(start("seeded:MaskRaises"), case_of(Op("flags"), MASK)).held
+    )
+
+
 def test_rollback_beyond_a_declared_window_is_unspecified(start):
     target = start("seeded:ReloadLosesHistory")
     case = case_of(accept('"abc'), Op("reload"), Op("rollback", count=3), MASK)

@@ -16,11 +16,11 @@ def test_every_clause_has_a_seeded_fault():
     assert {clauses[0] for clauses in SEEDED.values()} == set(CLAUSES)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_correct_backend_passes_every_clause(tmp_path, seed):
-    done, results = quick_run(tmp_path, "--target=seeded", f"--seed={seed}")
+@pytest.mark.parametrize(("target", "seed"), [("seeded", 0), ("seeded:Unusual", 1)])
+def test_a_correct_backend_passes_every_clause(tmp_path, target, seed):
+    done, results = quick_run(tmp_path, f"--target={target}", f"--seed={seed}")
     assert results["findings"] == []
-    assert outcomes(results, "seeded") == dict.fromkeys(CLAUSES, "pass")
+    assert outcomes(results, target) == dict.fromkeys(CLAUSES, "pass")
     assert done.returncode == 0
 
 
@@ -52,3 +52,23 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
 
             stored = files.load(tmp_path / finding["case"], CaseFile, "case")
             assert replay(correct, stored.case, stored.clause) == []
+
+
+def test_what_could_not_be_checked_does_not_look_like_a_pass(tmp_path):
+    targets = "--target=seeded:NeverStops", "--target=seeded:MaskRaises"
+    done, results = quick_run(tmp_path, "--suite=stop", *targets)
+    reasons = {c["clause"]: c["reason"] for c in results["cells"] if "NeverStops" in c["target"]}
+    assert reasons["stop.every-id-ends"].startswith("blocked by stop.allowed-when-complete")
+    assert set(outcomes(results, "seeded:MaskRaises").values()) == {"not-run"}
+    assert "RuntimeError: internal error" in results["targets"][1]["notes"][0]
+    assert done.returncode == 2
+
+
+def test_a_crash_is_reported_whichever_suite_meets_it(tmp_path):
+    done, results = quick_run(tmp_path, "--suite=trigger", "--target=seeded:Segfaults")
+    assert [finding["clause"] for finding in results["findings"]] == ["state.answers-in-time"]
+    assert done.returncode == 1
+    without_its_backend = execute(
+        sys.executable, tmp_path / results["findings"][0]["repro"], PYTHONPATH=""
+    )
+    assert without_its_backend.returncode == 2

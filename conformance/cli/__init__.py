@@ -26,6 +26,10 @@ _SIGNALS = signal.SIGINT, signal.SIGTERM
 TARGET_HELP = "NAME (installed here), NAME==VERSION (installed on demand) or NAME@PYTHON."
 
 
+class _Verdict(Exception):
+    """Carries a status past Typer and Rich, which themselves exit 1 on a closed pipe."""
+
+
 class Depth(StrEnum):
     quick = "quick"
     standard = "standard"
@@ -74,7 +78,7 @@ def run(
     options = Options(
         target or [], suite or [], model or [], depth.value, seed, baseline, update_baseline, out
     )
-    raise typer.Exit(run_suites(options))
+    raise _Verdict(run_suites(options))
 
 
 @app.command()
@@ -85,7 +89,7 @@ def replay(
     """Replay one case. Exits 1 if its violation shows on the target, and 0 if not."""
     from .commands import replay_case
 
-    raise typer.Exit(replay_case(case, target))
+    raise _Verdict(replay_case(case, target))
 
 
 @app.command("list")
@@ -114,8 +118,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="conformance")
+    except _Verdict as verdict:
+        sys.exit(verdict.args[0])
     except SystemExit as end:
-        sys.exit(end.code if end.code in (0, 1) else 2)
+        sys.exit(2 if end.code else 0)
     except (UsageError, UnavailableError) as error:
         _fail(f"error: {error}")
     except HarnessError as error:

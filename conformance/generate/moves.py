@@ -53,7 +53,8 @@ def jump_forward(matcher: Matcher) -> None:
 
 def rollback(matcher: Matcher) -> None:
     limit = matcher.depth if matcher.trace.chance(0.5) else min(matcher.depth, 2)
-    matcher.rollback(matcher.trace.rng.randint(min(limit, 1), limit))
+    if limit:
+        matcher.rollback(matcher.trace.rng.randint(1, limit))
 
 
 def redraft(matcher: Matcher) -> None:

@@ -39,8 +39,12 @@ def judge(setting: Setting, play: Play) -> Judgement:
     if not isinstance(controls, list):
         return _no_answers(setting, controls)
 
-    rulings = list(_rulings(setting, followed, fresh.collect(asked, controls)))
-    errors = (answer.message for answer in controls if isinstance(answer, Raised))
+    answered = fresh.collect(asked, controls)
+    rulings = list(_rulings(setting, followed, answered))
+    # Accept may refuse by raising, and rollback has to. A mask has no such excuse.
+    errors = (
+        a.message for (_, op), a in answered.items() if op.op == "mask" and isinstance(a, Raised)
+    )
     return Judgement(
         violations=[ruling for ruling in rulings if isinstance(ruling, Violation)],
         held={ruling.clause for ruling in rulings if isinstance(ruling, Held)},

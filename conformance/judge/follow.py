@@ -60,9 +60,10 @@ class Follower:
             return False
         if op.op not in CREATORS and op.matcher not in self._tracks:
             return False
-        if isinstance(answer, Unsupported) and op.op != "sample":  # its mask is still judged
+        if isinstance(answer, Unsupported):
             self.unsupported.append(answer.reason)
-            return op.op not in CREATORS
+            if op.op != "sample":  # whose mask can still be judged
+                return op.op not in CREATORS
         if op.op in CREATORS:
             return self._create(op, answer)
 
@@ -144,28 +145,21 @@ class Follower:
             taken, legal = index < count, setting.legal(track.history, token)
             routine = setting.vocabulary.kind(token) == "ordinary" and token not in setting.stop_ids
             if not (taken and legal and routine):
-                self._see_token(track, op, index, index + 1, int(taken))
+                self._see_token(track, op, index, taken)
             if not taken:
                 track.mark("refusal")
                 return not setting.profile.refusal_is_fatal
-            if not legal:
+            if not legal or (token in setting.stop_ids and op.tokens[index + 1 :]):
                 return False
-            if token in setting.stop_ids and op.tokens[index + 1 :]:
-                if setting.profile.refusal_is_fatal:
-                    return False
-                self._see_token(track, op, index, len(op.tokens), count - index)
-                track.push((token,))
-                track.mark("past-stop")
-                return bool(count == index + 1)
             track.push((token,))
         return True
 
-    def _see_token(self, track: Track, op: Op, start: int, end: int, count: int) -> None:
-        """Record part of an `accept` as if it had been an operation of its own."""
-        before = [Op("accept", op.matcher, op.tokens[:start])] if start else []
-        ops = (*self._ops[:-1], *before, Op("accept", op.matcher, op.tokens[start:end]))
-        query = Op("accept", tokens=op.tokens[start:end])
-        self.observations.append(Observation(ops, track.history, query, count, track.marks))
+    def _see_token(self, track: Track, op: Op, index: int, taken: bool) -> None:
+        """Record one token of an `accept` as if it had been an operation of its own."""
+        before = [Op("accept", op.matcher, op.tokens[:index])] if index else []
+        ops = (*self._ops[:-1], *before, Op("accept", op.matcher, (op.tokens[index],)))
+        query = Op("accept", tokens=(op.tokens[index],))
+        self.observations.append(Observation(ops, track.history, query, int(taken), track.marks))
 
     def _accept_at_once(self, track: Track, op: Op, answer: Answer) -> bool:
         setting, as_text = self._setting, op.op == "accept_text"
@@ -192,7 +186,7 @@ class Follower:
             self._see(track, op, answer, "history-length")
             return False
         beyond_window = op.op == "rollback" and window is not None and track.deepest - left > window
-        if left < 1 or beyond_window:
+        if left < 1 or beyond_window or (op.op == "rollback" and not op.count):
             return False
         marks = causes.of_going_back(self._setting, op, track.history, track.steps[left - 1])
         if isinstance(answer, Raised):

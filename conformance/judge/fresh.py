@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from ..case import Op
 from ..reference import Position
 from ..reference.masks import unpack
-from ..transcript import Answer, Raised, Unsupported
+from ..transcript import Answer, Unsupported
 from ..vocabulary.tokens import Mask
 from .follow import Observation
 from .setting import Setting, Tokens
@@ -33,7 +33,7 @@ def control(setting: Setting, seen: Observation) -> Op | None:
     query = seen.query
     if "invalid" in map(setting.vocabulary.kind, query.tokens):
         return None
-    if query.op in AT_ONCE or (query.op == "accept" and not isinstance(seen.answer, Raised)):
+    if query.op in AT_ONCE:
         return Op("accept", tokens=setting.through_stop(query.tokens))
     return query if query.op in REPEATABLE else None
 
@@ -118,7 +118,7 @@ class Spot:
             "accept": (Op("accept", tokens=(token,)), "{} == 1"),
             "sample": (Op("sample", tokens=(token,)), f"{{}} == [{token}]"),
         }[via]
-        return Trial(fresh_ops(self.history, query), view)
+        return Trial(fresh_ops(self.history, query), view, False if via == "accept" else None)
 
 
 ALLOWS = {"mask": "the mask allows", "accept": "accept takes", "sample": "sampling gives"}

@@ -22,8 +22,9 @@ def rulings(setting: Setting, spot: Spot, fresh: dict[Question, Answer]) -> Iter
 
 def _never_text(setting: Setting, spot: Spot) -> Iterator[Ruling]:
     clause, vocabulary, position = "special.never-text", setting.vocabulary, spot.position
-    if position.awaiting:
-        return  # special tokens in free text are unspecified
+    # Free text is unspecified. After a complete output, a special token may be meant as a stop.
+    if position.awaiting or not position.incomplete:
+        return
     stop_ids = {*setting.stop_ids, *untold(setting)}
     for token in vocabulary.ids("special"):
         text = vocabulary.texts[token]
@@ -135,6 +136,6 @@ def bad_id(setting: Setting, seen: Observation) -> Iterator[Ruling]:
         causes.of_bad_id(query, query.tokens[index]),
         f"id {query.tokens[index]} is refused, since the vocabulary has {size} ids",
         f"{query.op} takes it",
-        {"accepted": Trial(seen.ops, f"{{}} > {index}", may_raise=True)},
-        "accepted is not True",
+        {"accepted": Trial(seen.ops, f"{{}} > {index}", on_error=False)},
+        "not accepted",
     )

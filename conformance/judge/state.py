@@ -26,12 +26,11 @@ def against_fresh(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator
         must_succeed = True
     if must_succeed and isinstance(seen.answer, Raised):
         traits = causes.of_op(query) | causes.of_draft(setting, seen.history, query) | {"error"}
-        trials = {"used": Trial(seen.ops, may_raise=True)}
+        trials = {"used": Trial(seen.ops, on_error="error")}
         yield _differs(seen, traits, "no error", _raised(seen), trials, 'used != "error"')
     elif asked and (seen.history, asked) in fresh:
         expected = fresh[seen.history, asked]
-        as_batch = query.op == "accept" and asked != query
-        if query.op in AT_ONCE or as_batch:
+        if query.op in AT_ONCE:
             yield from _against_steps(setting, seen, fresh_ops(seen.history, asked), expected)
         else:
             yield from _against_same(setting, seen, expected)
@@ -39,25 +38,30 @@ def against_fresh(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator
 
 def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iterator[Ruling]:
     raised = [isinstance(answer, Raised) for answer in (seen.answer, expected)]
-    if seen.answer == expected or all(raised):
+    if all(raised) and seen.query.op != "rollback":
+        return  # no answer, so nothing to compare
+    masks, differing = seen.query == MASK and not any(raised), []
+    if masks:  # bits past the vocabulary have a clause of their own
+        size = setting.vocabulary.size
+        differing = np.flatnonzero((unpack(seen.answer) != unpack(expected))[:size]).tolist()
+    if seen.answer == expected or all(raised) or (masks and not differing):
         yield from map(Held, causes.clauses_of(seen.marks))
         return
     view = "{}"
     wanted, got = (_describe(setting, seen, answer) for answer in (expected, seen.answer))
-    if seen.query == MASK and not any(raised):
-        mask = unpack(seen.answer)
-        differing = np.flatnonzero(mask != unpack(expected)).tolist()
+    if masks:
         token = min(differing, key=lambda t: not setting.vocabulary.text([t]).isalnum())
         shown = setting.vocabulary.show(token)
         wanted, got = (f"the mask {verb} {shown}" for verb in ("allows", "lacks"))
-        if mask[token]:
+        if unpack(seen.answer)[token]:
             wanted, got = got, wanted
         got += f", and differs in {len(differing) - 1} more" if differing[1:] else ""
         view = f"{token} in allowed({{}})"
+    on_error = "error" if any(raised) else None
     row = "" if seen.row is None else f"[{seen.row}]"
     trials = {
-        "used": Trial(seen.ops, view.replace("{}", "{}" + row), may_raise=any(raised)),
-        "fresh": Trial(fresh_ops(seen.history, seen.query), view, may_raise=any(raised)),
+        "used": Trial(seen.ops, view.replace("{}", "{}" + row), on_error=on_error),
+        "fresh": Trial(fresh_ops(seen.history, seen.query), view, on_error=on_error),
     }
     output = readable(setting.at(seen.history).output)
     ended = " and a stop" if setting.terminated(seen.history) else ""
@@ -83,7 +87,10 @@ def _against_steps(
     if count == steps:
         yield from map(Held, causes.clauses_of(seen.marks | traits))
         return
-    trials = {"used": Trial(seen.ops, may_raise=count is None), "fresh": Trial(control_ops)}
+    trials = {
+        "used": Trial(seen.ops, on_error="error" if count is None else None),
+        "fresh": Trial(control_ops),
+    }
     of_tokens = f"of {setting.vocabulary.show(*query.tokens)}"
     wanted = f"it takes {steps} {of_tokens}, as accepting them one at a time does"
     got = _raised(seen) if count is None else f"{query.op} returns {answer}"

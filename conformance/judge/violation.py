@@ -17,7 +17,7 @@ class Trial:
 
     ops: tuple[Op, ...]
     view: str = "{}"
-    may_raise: bool = False
+    on_error: str | bool | None = None  # what an error counts as, if it counts as an answer
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ def _is_modelled(schema: Schema) -> bool:
         kind in _KEYWORDS
         and set(schema) <= {"type", *_KEYWORDS[kind]}
         and (kind != "array" or "items" in schema)
+        and all(isinstance(schema.get(bound, 0), int) for bound in ("minItems", "maxItems"))
         and set(schema.get("required", [])) <= set(schema.get("properties", {}))
         and isinstance(schema.get("additionalProperties", True), bool)
     )

@@ -7,6 +7,10 @@ Every term but `dead` matches something, which makes "can still become valid" an
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 
+from ..errors import UsageError
+
+LONGEST_EXAMPLE = 100_000
+
 # A set of bytes is a bit field. A byte that the constraint spells out has a second bit, `LITERAL`
 # places up, so that stepping by `byte + LITERAL` follows literals only.
 LITERAL = 256
@@ -92,6 +96,8 @@ class Terms:
             return self.empty
         if part.accepts:
             least = 0
+        if len(part.example) * least > LONGEST_EXAMPLE:
+            raise UsageError(f"the constraint's shortest output is over {LONGEST_EXAMPLE:,} bytes")
 
         def derive() -> Moves:
             rest = self.repeat(part, max(least - 1, 0), None if most is None else most - 1)

@@ -9,6 +9,7 @@ from pathlib import Path
 from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Constraint, Tags, as_request
+from ..files import folder_named
 from ..judge.violation import Trial
 from ..results import Report
 from ..search.inquiry import Finding
@@ -74,7 +75,7 @@ def _header(target: Target, report: Report) -> list[str]:
         f"Witness:    {report.witness}",
         f"Remedy:     {report.remedy}",
         "",
-        "This script exits 1 while the fault is there, and 0 once it is fixed.",
+        "This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.",
     ]
     wrap = textwrap.TextWrapper(96, subsequent_indent=" " * 12, break_on_hyphens=False).wrap
     return [f"# {line}".rstrip() for text in paragraphs for line in wrap(printable(text)) or [""]]
@@ -84,8 +85,7 @@ def _model(case: Case) -> str | None:
     """A hub id, or a folder that the script finds from any directory."""
     if not isinstance(case.vocabulary, Model):
         return None
-    folder = Path(case.vocabulary.name).expanduser()
-    return str(folder.absolute()) if folder.is_dir() else case.vocabulary.name
+    return str(folder_named(case.vocabulary.name) or case.vocabulary.name)
 
 
 def _compile(constraint: Constraint) -> str:

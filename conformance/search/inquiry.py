@@ -35,22 +35,49 @@ class Inquiry:
         self.target = target
         self.families = families
         self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)  # by clause and vocabulary
-        self.baseline: list[tuple[Case, Violation]] = []  # as replayed on this target
+        self.baseline: list[Violation] = []  # as replayed on this target
+        self.unreplayed: list[str] = []  # why baseline entries could not be
+        self._refusals: Counter[str] = Counter()
         self._findings: list[Finding] = []
 
     @property
     def findings(self) -> list[Finding]:
-        """Those in the families asked for. The others only explain what they block."""
-        chosen = (f for f in self._findings if family(f.violation.clause) in self.families)
+        """Any death, and those in the families asked for. The rest only explain what they block."""
+        chosen = (
+            finding
+            for finding in self._findings
+            if family(finding.violation.clause) in self.families
+            or finding.violation.check == "alive"
+        )
         order = list(CLAUSES)
         return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
 
     def in_baseline(self, finding: Finding) -> bool:
-        return any(known.explains(finding.violation) for _, known in self.baseline)
+        return any(known.explains(finding.violation) for known in self.baseline)
 
     def fails_gate(self, finding: Finding) -> bool:
         must = CLAUSES[finding.violation.clause].level == "MUST"
         return must and finding in self.findings and not self.in_baseline(finding)
+
+    def outcome(self, clause: str, label: str) -> tuple[Outcome, str | None]:
+        tally = self.tallies[clause, label]
+        failed = any(
+            f.violation.clause == clause and label in f.vocabularies for f in self.findings
+        )
+        blocker = tally.violated and self._explanation(tally.violated)
+        return tally.outcome(failed, _blocked_by(blocker) if blocker else None)
+
+    def notes(self) -> list[str]:
+        """What went unchecked, which passing cells do not show."""
+        notes = list(self.unreplayed)
+        if self.target.no_sampling:
+            notes.append(f"Only masks were checked, not sampling: {self.target.no_sampling}")
+        if self._refusals:
+            message, count = self._refusals.most_common(1)[0][0], self._refusals.total()
+            notes.append(
+                f"It raised errors in compiling or masking {count} cases, such as {message}"
+            )
+        return notes
 
     def investigate(
         self, cases: list[Prepared], clauses: tuple[str, ...], label: str
@@ -102,6 +129,11 @@ class Inquiry:
         for clause in judgement.held | violated:
             self.tallies[clause, label].cases += 1
             self.tallies[clause, label].held += clause not in violated
+        # Until it is shrunk, the clause of a difference from a fresh matcher is only a guess.
+        for violation in judgement.violations:
+            if violation.check != "fresh":
+                self.tallies[violation.clause, label].violated = violation
+        self._refusals.update([judgement.refused] if judgement.refused else [])
         for clause in clauses:
             self.tallies[clause, label].timeouts += bool(judgement.timed_out)
 
@@ -136,6 +168,10 @@ def _limit_hit(judgement: Judgement) -> str | None:
     return death.observed if death and death.symptom != "crash" else judgement.timed_out
 
 
+def _blocked_by(finding: Finding) -> str:
+    return f"blocked by {finding.violation.clause} ({finding.violation.cause})"
+
+
 def _obstacle(
     clause: str, judgements: list[Judgement], shown: list[tuple[Violation, Finding]]
 ) -> tuple[Outcome, str] | None:
@@ -146,7 +182,7 @@ def _obstacle(
     for violation, finding in shown:
         accepting = violation.ops and violation.ops[-1].op.startswith("accept")
         if accepting or violation.clause == clause or violation.check == "alive":
-            return "not-run", f"blocked by {finding.violation.clause} ({finding.violation.cause})"
+            return "not-run", _blocked_by(finding)
     for judgement in judgements:
         if judgement.timed_out:
             return "timeout", judgement.timed_out

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ..judge.violation import Violation
 from ..results import Outcome
 
 # When no case reached a clause, the most telling of the reasons why.
@@ -16,9 +17,10 @@ class Tally:
     pending: int = 0  # tests of this clause that have yet to finish
     error: str | None = None
     inconclusive: str | None = None
+    violated: Violation | None = None  # by a fresh matcher, whichever finding explains that
     obstacles: list[tuple[Outcome, str]] = field(default_factory=list)
 
-    def outcome(self, failed: bool) -> tuple[Outcome, str | None]:
+    def outcome(self, failed: bool, blocked: str | None) -> tuple[Outcome, str | None]:
         if self.error:
             return "error", self.error
         if failed:
@@ -27,6 +29,8 @@ class Tally:
             return "not-run", "the run was interrupted"
         if self.inconclusive:
             return "timeout", self.inconclusive
+        if blocked:
+            return "not-run", blocked
         if self.held:
             return "pass", None
         unreached: tuple[Outcome, str] = "not-run", "no case reached the situation it is about"

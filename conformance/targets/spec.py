@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from ..errors import UsageError
+from ..files import folder_named
 
 ENTRY_POINTS = "conformance.adapters"
 _SPEC = re.compile(r"(?P<name>[\w.-]+)(:(?P<variant>[\w.-]+))?(==(?P<version>.+)|@(?P<where>.+))?")
@@ -63,8 +65,8 @@ def _version(text: str) -> str:
 
 
 def _interpreter(where: str) -> str:
-    path = Path(where).expanduser()
-    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
+    folder = folder_named(where)
+    found = shutil.which(folder / "bin" / "python" if folder else os.path.expanduser(where))  # noqa: PTH111
     if not found:
         raise UsageError(f"there is no Python interpreter at {where!r}")
     return str(Path(found).absolute())  # resolving the link would leave the virtual environment

@@ -21,6 +21,7 @@ from .process import Process
 from .spec import Spec
 
 PATIENCE = 10  # how much longer a large case gets, or one that seemed to hang
+STEPS_PER_DEADLINE = 10_000  # a long list of quick calls is no hang
 START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machine
 GRACE_SECONDS = 5  # after a deadline, for the worker to report it itself
 MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
@@ -97,6 +98,7 @@ class Target:
         )
         if opened:
             return opened
+        seconds *= 1 + sum(1 + len(op.tokens) for op in ops) // STEPS_PER_DEADLINE
         reply = self._ask(seconds, ops, do="apply", ops=[_wire(op, case, tokens) for op in ops])
         if isinstance(reply, Died):
             return reply

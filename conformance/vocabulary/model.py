@@ -1,10 +1,9 @@
 """A real model's vocabulary and stop set, from four JSON files: no weights and no remote code."""
 
-from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
-from ..files import read_json
+from ..files import folder_named, read_json
 from ..worker.portable import added_token
 from . import hub
 from .tokens import Vocabulary, base_pieces
@@ -14,8 +13,7 @@ MAX_SIZE = 1 << 22
 
 
 def read_model(name: str) -> Vocabulary:
-    folder = Path(name).expanduser()
-    if folder.is_dir():
+    if folder := folder_named(name):
         paths = {file: folder / file for file in FILES if (folder / file).exists()}
     else:
         paths = hub.download(name, FILES)
@@ -60,4 +58,7 @@ def _combine(
     for token in stop_ids:
         if not isinstance(token, int) or not 0 <= token < size:
             raise ValueError(f"its eos_token_id {token!r} is not an id of its vocabulary")
-    return Vocabulary(tokenizer, size, stop_ids[0], tuple(dict.fromkeys(stop_ids)))
+    vocabulary = Vocabulary(tokenizer, size, stop_ids[0], tuple(dict.fromkeys(stop_ids)))
+    if not vocabulary.ids("ordinary"):
+        raise ValueError("it has no ordinary tokens")
+    return vocabulary

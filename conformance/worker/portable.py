@@ -79,12 +79,12 @@ def allowed(mask: bytes) -> set[int]:
     return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
-def outcome(trial: Callable[[], Any]) -> Any:
+def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
-        return trial()
+        return trial(tokenizer)
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
-        return "error"
+        return on_error
 
 
 def cap_memory(headroom: int) -> None:
@@ -106,7 +106,7 @@ def survives(trial: Callable[[], Any], seconds: float, memory: int) -> bool:
         try:
             trial()
         except BaseException as error:
-            print(f"{trial.__name__}() raised {error!r}", flush=True)
+            print(f"it raised {error!r:.300}", flush=True)
             os._exit(isinstance(error, (MemoryError, SystemExit)))
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

@@ -251,6 +251,19 @@ class AwaitingAcceptsEverything(Matcher):
         return super().accept(token)
 
 
+@breaks("trigger.enforced-after")
+class AcceptNeverRefusesInTags(Matcher):
+    """Its masks are right."""
+
+    def accept(self, token):
+        inside = self.position.triggers and not self.position.awaiting and not self.terminated
+        text = self.vocabulary.kind(token) == "ordinary" and token not in self.stop_ids
+        return super().accept(token) or bool(inside and text)
+
+    def accept_text(self, text):
+        raise NotImplementedError
+
+
 @breaks("trigger.rearms")
 class StaysTriggeredAfterRollback(Matcher):
     def rollback(self, count):
@@ -337,3 +350,46 @@ class LeaksAfterAPassword(SpecialsAreText):
 class LeaksInLargeVocabularies(SpecialsAreText):
     def tokens(self):
         return super().tokens() if self.vocabulary.size > 1000 else []
+
+
+class MaskRaises(Matcher):
+    def mask(self):
+        raise RuntimeError("internal error")
+
+
+class NeverStops(WrongMask):
+    def tokens(self):
+        return self.stop_ids if self.position.must.moves else []
+
+
+class SlipsInsideStrings(WrongMask):
+    """A fault in its JSON, which has nothing to do with triggers."""
+
+    def tokens(self):
+        return self.vocabulary.spellings[b"x"] if self.position.output.endswith(b"\\") else []
+
+    def value(self):
+        return True
+
+
+class Unusual(Matcher):
+    """Correct, but takes every freedom that the contract leaves."""
+
+    def allowed(self):
+        allowed = super().allowed()
+        allowed[self.vocabulary.ids("special")] = self.position.complete
+        return allowed
+
+    def accept(self, token):
+        return self.terminated or super().accept(token)
+
+    def take(self, tokens):
+        refused = (i for i, token in enumerate(tokens) if self.terminated or not self.accept(token))
+        return next(refused, len(tokens))
+
+    def rollback(self, count):
+        super().rollback(count or len(self.states))
+
+    @staticmethod
+    def mask_together(matchers):
+        return [TailBitsSet.mask(matcher) for matcher in matchers]
