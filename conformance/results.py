@@ -48,6 +48,7 @@ class Report(Struct):
     steps: list[str]
     expected: str
     observed: str
+    needs: list[str]
     witness: str
     remedy: str
     stderr: str

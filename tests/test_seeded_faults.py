@@ -10,6 +10,7 @@ from conformance import files
 from conformance.case import CaseFile
 from conformance.contract import CLAUSES, FAMILIES, family
 from conformance.replay import replay
+from conformance.report.traits import MEANINGS
 
 
 def test_every_clause_has_a_seeded_fault():
@@ -42,6 +43,7 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
     correct = start("seeded", sampling=True)
     for target in faults:
         for finding in findings(results, target):
+            assert all(n in MEANINGS.values() or n == "a call to reset" for n in finding["needs"])
             script = execute(sys.executable, tmp_path / finding["repro"])
             assert (script.returncode, script.stdout[-22:]) == (1, "The fault is present.\n")
 

@@ -65,13 +65,13 @@ def _import_order(line: str) -> tuple[bool, bool, str]:
 def _header(target: Target, report: Report) -> list[str]:
     """As comment lines, out of which no text can break."""
     paragraphs = [
-        f"{target.spec.backend} {target.profile.version} violates {report.clause} "
-        f"({report.level}), cause {report.cause!r}.",
+        f"{target.spec.backend} {target.profile.version} violates {report.clause} ({report.level}).",
         "",
         f"Constraint: {report.constraint}",
         f"Stop ids:   {report.stop_ids}",
         f"Expected:   {report.expected}",
         f"Observed:   {report.observed}",
+        *([f"It needs:   {'; '.join(report.needs)}"] if report.needs else []),
         f"Witness:    {report.witness}",
         f"Remedy:     {report.remedy}",
         "",

@@ -8,6 +8,7 @@ from ..results import Report
 from ..search.inquiry import Finding
 from ..targets import Target
 from ..transcript import Profile
+from .traits import meaning
 
 _PHRASES = {
     "new": "new matcher",
@@ -44,6 +45,7 @@ def tell(target: Target, finding: Finding, in_baseline: bool, stem: str) -> Repo
         steps=[_step(case, op) for op in violation.ops],
         expected=violation.expected,
         observed=violation.observed,
+        needs=[meaning(trait) for trait in sorted(violation.traits)],
         witness=finding.witness,
         remedy=remedy,
         stderr=violation.stderr,

@@ -91,6 +91,7 @@ def show_finding(screen: Console, finding: Report) -> None:
         "Steps": finding.steps,
         "Expected": [finding.expected],
         "Observed": [finding.observed],
+        "It needs": finding.needs,
         "Its stderr": finding.stderr.splitlines()[-5:],
         "Witness": [finding.witness],
         "Remedy": [finding.remedy],

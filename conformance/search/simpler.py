@@ -10,7 +10,7 @@ from .. import vocabulary
 from ..case import CREATORS, Case, Op, runnable
 from ..constraint import Constraint, Json, Regex, Schema, Tags
 from ..dialect import NARROWEST
-from ..pattern import Either, Pattern, Repeat, Sequence, Text
+from ..pattern import Dot, Either, Pattern, Repeat, Sequence, Text
 from ..reference import Reference
 from ..vocabulary import Generated, Token
 
@@ -77,6 +77,10 @@ def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
     if op.op == "accept" and (ops[index - 1].op, ops[index - 1].matcher) == (op.op, op.matcher):
         merged = replace(op, tokens=ops[index - 1].tokens + op.tokens)
         yield (*ops[: index - 1], merged, *ops[index + 1 :])
+    if op.count and (before := ops[index - 1]).op == "accept" and before.matcher == op.matcher:
+        undone = min(op.count, len(before.tokens))  # tokens that are rolled back at once
+        left = replace(before, tokens=before.tokens[:-undone]), replace(op, count=op.count - undone)
+        yield (*ops[: index - 1], *(o for o in left if o.tokens or o.count), *ops[index + 1 :])
     if op.count > 1:
         yield _put(ops, index, replace(op, count=1))
         yield _put(ops, index, replace(op, count=op.count - 1))
@@ -128,7 +132,7 @@ def simpler_constraint(case: Case) -> Iterator[Candidate]:
         example = Reference(constraint, words).start(NARROWEST).must.example
         whole = words.spell(example, avoiding=case.stop_ids) or ()
         stop = tuple(token for token in op.tokens[-1:] if token in case.stop_ids)
-        for tokens in (whole + stop, whole[:1], *(op.tokens[n:] for n in range(1, 8))):
+        for tokens in (whole + stop, whole[:1], (), *(op.tokens[n:] for n in range(1, 8))):
             ops = _put(case.ops, first, *([replace(op, tokens=tokens)] if tokens else []))
             yield partial(replace, case, constraint=constraint, ops=ops)
 
@@ -140,7 +144,7 @@ def _constraints(constraint: Constraint) -> Iterator[Constraint]:
         case Regex(pattern):
             yield from map(Regex, (Text("a"), *_patterns(pattern)))
         case Tags(triggers, tags):
-            yield from (Json({"type": "string"}), Regex(Text("a")))
+            yield from (Json({"type": "string"}), Regex(Text("a")), Regex(Repeat(Dot(), 1, None)))
             yield Tags(triggers, tags)
             yield replace(constraint, at_least_one=False)
             yield replace(constraint, stop_after_first=False)
