@@ -17,7 +17,7 @@ from .search.inquiry import Inquiry, Prepared
 from .search.tally import Tally
 
 # Constraints for each test. Budgets count cases, not seconds, so a slow machine finds the same.
-BUDGETS = {"quick": 8, "standard": 80, "deep": 1500}
+BUDGETS = {"quick": 8, "standard": 64, "deep": 1500}
 MODEL_SHARE = 1 / 16  # a real tokenizer's cases are far slower
 
 

@@ -64,8 +64,9 @@ def _import_order(line: str) -> tuple[bool, bool, str]:
 
 def _header(target: Target, report: Report) -> list[str]:
     """As comment lines, out of which no text can break."""
+    release = f"{target.spec.backend} {target.profile.version}"
     paragraphs = [
-        f"{target.spec.backend} {target.profile.version} violates {report.clause} ({report.level}).",
+        f"{release} violates {report.clause} ({report.level}).",
         "",
         f"Constraint: {report.constraint}",
         f"Stop ids:   {report.stop_ids}",
