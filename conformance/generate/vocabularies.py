@@ -69,8 +69,11 @@ def _entry(rng: Random, index: int) -> Entry:
 
     extras = [special[0], stop_word, added[0]]
     stops = [eos, *(token for bit, token in enumerate(extras) if index % 7 >> bit & 1)]
-    if index % 5 == 4:  # the engine's primary stop id need not be the tokenizer's
-        stops = stops[::-1][: rng.randint(1, len(stops))]
+    # The tokenizer's eos need not be the engine's primary stop id, or one of them at all.
+    if index % 5 == 3:
+        stops.reverse()
+    if index % 5 == 4:
+        stops = stops[1:] or stops
     return Entry(source, tuple(source.id_at(tokens.index(token)) for token in stops))
 
 
