@@ -33,8 +33,8 @@ OpName = Literal[
 CREATORS = ("new", "new_reloaded", "new_reshaped", "fork")
 _WITH_TOKENS = ("accept", "accept_batch", "accept_text", "draft_masks", "sample", "validate")
 
-# How the backend learns the stop ids: not at all, with the tokenizer, or with each matcher.
-Route = Literal["default", "tokenizer", "matcher"]
+# How the backend learns the stop ids: with the tokenizer, with each matcher, or not at all.
+Route = Literal["tokenizer", "matcher", "default"]
 
 
 class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

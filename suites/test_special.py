@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from conformance.generate.constraints import any_constraint, documents, json_strings
+from conformance.case import Route
+from conformance.generate.constraints import any_constraint, documents, json_strings, regexes
 from conformance.generate.trace import Plan, Trace
-from conformance.search import Search, clauses
+from conformance.search import Search, clauses, however_told
 
 
 def push(tokens: Callable[[Trace], list[int]]) -> Plan:
@@ -20,16 +21,20 @@ def push(tokens: Callable[[Trace], list[int]]) -> Plan:
     return plan
 
 
+@however_told
 @clauses("special.never-text")
-def test_control_tokens_are_never_sampled(search: Search) -> None:
+def test_control_tokens_are_never_sampled(search: Search, told: Route) -> None:
     search.only("special tokens besides eos", lambda vocabulary, _: vocabulary.ids("special")[1:])
-    search(json_strings() | documents(), push(lambda trace: trace.vocabulary.ids("special")))
+    plan = push(lambda trace: trace.vocabulary.ids("special"))
+    search(json_strings() | regexes() | documents(), plan, told=told, traces=3)
 
 
+@however_told
 @clauses("special.padding-masked")
-def test_padding_is_never_sampled(search: Search) -> None:
+def test_padding_is_never_sampled(search: Search, told: Route) -> None:
     search.only("padding ids", lambda vocabulary, _: vocabulary.ids("padding"))
-    search(any_constraint(), push(lambda trace: trace.vocabulary.ids("padding")), share=0.5)
+    plan = push(lambda trace: trace.vocabulary.ids("padding"))
+    search(any_constraint(), plan, told=told, share=0.3, traces=3)
 
 
 @clauses("special.tail-bits-clear")

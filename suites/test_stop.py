@@ -1,13 +1,9 @@
 """A stop id comes out when the output is complete, and never before."""
 
-import pytest
-
 from conformance.case import Route
 from conformance.generate.constraints import any_constraint, documents, json_strings
 from conformance.generate.trace import Trace
-from conformance.search import Search, clauses
-
-however_told = pytest.mark.parametrize("told", ["tokenizer", "matcher", "default"])
+from conformance.search import Search, clauses, however_told
 
 
 def push_every_stop_id_at_every_point(trace: Trace) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
+from typing import get_args
 
 import pytest
 from hypothesis import strategies as st
@@ -15,6 +16,9 @@ from ..generate.vocabularies import Entry
 from ..reference import Reference
 from .draw import draw
 from .inquiry import Inquiry, Prepared
+
+# Runs a test for each way to tell a backend its stop ids, and for not telling it.
+however_told = pytest.mark.parametrize("told", get_args(Route))
 
 
 def clauses(*ids: str) -> pytest.MarkDecorator:
