@@ -69,6 +69,7 @@ def test_the_tokenizer_settings_can_add_special_tokens(tmp_path):
         ({"tokenizer_config": {"eos_token": "?!"}}, "not in its vocabulary"),
         ({"config": {"eos_token_id": 9999}}, "9999 is not an id"),
         ({"config": {"vocab_size": 10**12}}, "past the limit"),
+        ({"config": {"vocab_size": float("nan")}}, "vocab_size nan is not an integer"),
         ({"config": []}, "malformed"),
         ({"tokenizer": {**SMALL.tokenizer(), "decoder": {"type": "WordPiece"}}}, "byte-level"),
     ],

@@ -41,7 +41,10 @@ def _combine(
     ids = base_pieces(tokenizer) | {entry["content"]: token for token, entry in added.items()}
 
     configs = [config, config.get("text_config") or {}, generation]
-    size = max(max(ids.values()) + 1, *(each.get("vocab_size") or 0 for each in configs))
+    widths = [each.get("vocab_size") or 0 for each in configs]
+    if wrong := [width for width in widths if not isinstance(width, int)]:
+        raise ValueError(f"its vocab_size {wrong[0]!r} is not an integer")
+    size = max(max(ids.values()) + 1, *widths)
     if size > MAX_SIZE:
         raise ValueError(f"its {size:,} ids are past the limit of {MAX_SIZE:,}")
 
