@@ -133,6 +133,11 @@ def test_which_side_an_output_is_on(constraint, text, side):
     assert next(name for name, on_it in sides.items() if on_it) == side
 
 
+def test_a_walk_leaves_a_loop_whose_only_exit_is_unprintable():
+    sevens = Regex(Sequence((Repeat(Text("7"), 1, None), Text("\n"))))
+    assert all(is_valid(sevens, walked(sevens, seed)[1]) for seed in range(20))
+
+
 def test_complete_and_awaiting_are_different_states():
     once = Tags(TAGS.triggers, TAGS.tags, "format", stop_after_first=True)
     required = Tags(TAGS.triggers, TAGS.tags, "format", at_least_one=True)

@@ -85,7 +85,9 @@ class Walker:
         for text in self._fragments(position):
             if (after := position.after(text)).promised:
                 return after
-        while options := self._byte_options(position):
+        passed = []  # a loop whose only way out is unprintable looks like no choice at all
+        while position.must not in passed and (options := self._byte_options(position)):
+            passed.append(position.must)
             position = position.after(bytes([self._rng.choice(self._rng.choice(options))]))
             if len(options) > 1 or len(options[0]) > 1 or position.complete:
                 break
