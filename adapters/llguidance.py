@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import array
 import json
+import re
 from importlib.metadata import version
 from typing import Any
 
-from llguidance import LLExecutor, LLMatcher, LLTokenizer, StructTag
+from llguidance import LLExecutor, LLMatcher, LLTokenizer, StructTag, grammar_from
 
 
 def describe() -> dict[str, Any]:
@@ -18,12 +19,23 @@ def describe() -> dict[str, Any]:
         "refusal_is_fatal": True,  # documented for consume_token
         "dialect": {
             "outer_whitespace": False,
-            "any_key_order": False,
             "unicode_escapes": False,
-            "respelled_literals": False,
+            "escaped_slash": False,
             "raw_controls": False,
-            "integer_forms": False,
+            "respelled_literals": False,
+            "number_forms": False,
+            "any_key_order": False,
+            "any_format": False,
+            "overlapping_lexemes": False,
             "token_forcing": True,
+        },
+        "documented": {
+            "outer_whitespace": "docs/json_schema.md, Whitespace handling",
+            "unicode_escapes": "docs/json_schema.md, json_allow_general_unicode_escapes",
+            "escaped_slash": "docs/json_schema.md, json_allowed_escapes",
+            "any_key_order": "docs/json_schema.md, Property order",
+            "any_format": "docs/json_schema.md, Departures from JSON schema semantics",
+            "overlapping_lexemes": "docs/syntax.md, Terminals vs rules",
         },
     }
 
@@ -40,6 +52,27 @@ def compile_json_schema(tokenizer: Any, schema: str) -> Any:
 
 def compile_regex(tokenizer: Any, pattern: str) -> Any:
     return tokenizer, LLMatcher.grammar_from_regex(pattern)
+
+
+def compile_choice(tokenizer: Any, options: str) -> Any:
+    return tokenizer, grammar_from("choice", options)
+
+
+def compile_ebnf(tokenizer: Any, grammar: str) -> Any:
+    return tokenizer, grammar_from("gbnf", grammar)
+
+
+def compile_lark(tokenizer: Any, grammar: str) -> Any:
+    return tokenizer, grammar_from("lark", grammar)
+
+
+def without_forcing(grammar: Any) -> Any:
+    """The option exists only in Lark, so a JSON schema goes inside a grammar of one rule."""
+    tokenizer, text = grammar
+    if re.match(r'{ ?"grammars"', text):
+        inner = json.loads(text)["grammars"][0]
+        text = inner.get("lark_grammar") or f"start: %json {json.dumps(inner['json_schema'])}"
+    return tokenizer, '%llguidance {"no_forcing": true}\n' + text
 
 
 def compile_legacy_tags(tokenizer: Any, tags: str) -> Any:

@@ -23,12 +23,21 @@ def describe() -> dict[str, Any]:
         "dialect": {
             "whitespace": "",  # it takes one space in some places, but promises none
             "outer_whitespace": False,
-            "any_key_order": False,
             "unicode_escapes": False,
-            "respelled_literals": False,
+            "control_escapes": False,
             "raw_controls": False,
-            "integer_forms": False,
+            "respelled_literals": False,
+            "number_forms": False,
+            "exponents": False,
+            "any_key_order": False,
+            "undeclared_keys": False,
+            "undeclared_items": False,
+            "untyped_values": False,
+            "unanchored_patterns": False,
+            "any_format": False,
         },
+        "documented": {},
+        "costly": ["open-value", "long-string", "recursion", "large"],
     }
 
 
@@ -68,7 +77,11 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
 
 
 def compile_json_schema(vocabulary: Any, schema: str) -> Any:
-    return Index(build_regex_from_schema(schema), vocabulary)
+    try:
+        pattern = build_regex_from_schema(schema)
+    except TypeError as error:  # how it refuses text that it cannot parse
+        raise ValueError(error) from error
+    return Index(pattern, vocabulary)
 
 
 def compile_regex(vocabulary: Any, pattern: str) -> Any:

@@ -24,9 +24,20 @@ def describe() -> dict[str, Any]:
         "dialect": {
             "whitespace": " \t\n",
             "outer_whitespace": False,
-            "any_key_order": False,
             "respelled_literals": False,
-            "integer_forms": False,
+            "number_forms": False,
+            "fraction_digits": 6,
+            "any_key_order": False,
+            "undeclared_keys": not SCHEMA_OPTIONS["strict_mode"],
+            "undeclared_items": not SCHEMA_OPTIONS["strict_mode"],
+            "untyped_values": False,
+            "unanchored_patterns": False,
+            "any_format": False,
+        },
+        "documented": {
+            "any_key_order": "GrammarCompiler.compile_json_schema, any_order",
+            "undeclared_keys": "GrammarCompiler.compile_json_schema, strict_mode",
+            "undeclared_items": "GrammarCompiler.compile_json_schema, strict_mode",
         },
     }
 
@@ -38,6 +49,13 @@ def rollback_options() -> dict[str, int]:
 
 
 OPTIONS = rollback_options()
+SCHEMA_OPTIONS = {"strict_mode": True}  # its default
+
+
+def select(variant: str) -> None:
+    if variant != "lax":
+        raise ValueError("its only variant is `lax`, for strict_mode=False")
+    SCHEMA_OPTIONS["strict_mode"] = False
 
 
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
@@ -51,11 +69,23 @@ def compiler(tokenizer: Any) -> Any:
 
 
 def compile_json_schema(tokenizer: Any, schema: str) -> Any:
-    return compiler(tokenizer).compile_json_schema(schema)
+    return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
+
+
+def compile_any_json(tokenizer: Any, nothing: str) -> Any:
+    return compiler(tokenizer).compile_builtin_json_grammar()
 
 
 def compile_regex(tokenizer: Any, pattern: str) -> Any:
     return compiler(tokenizer).compile_regex(pattern)
+
+
+def compile_ebnf(tokenizer: Any, grammar: str) -> Any:
+    return compiler(tokenizer).compile_grammar(grammar)
+
+
+def compile_lark(tokenizer: Any, grammar: str) -> Any:
+    return require(compiler(tokenizer), "compile_lark")(grammar)
 
 
 def compile_legacy_tags(tokenizer: Any, tags: str) -> Any:

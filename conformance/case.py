@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from .constraint import Constraint, Tags
+from .dialect import NARROWINGS
 from .vocabulary import Source
 
 OpName = Literal[
@@ -14,6 +15,9 @@ OpName = Literal[
     "new_reloaded",  # on the compiled grammar, serialised and loaded
     "new_reshaped",  # on the same tags in the other shape
     "fork",  # from `others[0]`
+    # So do these, and then ask for a mask and accept a token in turn. `tokens` end with a stop id.
+    "decode",  # with token forcing off
+    "decode_forced",  # as the backend is by default
     # These may change it.
     "accept",  # `tokens` one call at a time, until one is refused
     "accept_batch",  # `tokens` in one call, through the non-fatal path
@@ -30,8 +34,12 @@ OpName = Literal[
     "forced_text",
     "flags",
 ]
-CREATORS = ("new", "new_reloaded", "new_reshaped", "fork")
-_WITH_TOKENS = ("accept", "accept_batch", "accept_text", "draft_masks", "sample", "validate")
+DECODERS = ("decode", "decode_forced")
+CREATORS = ("new", "new_reloaded", "new_reshaped", "fork", *DECODERS)
+_WITH_TOKENS = (
+    *("accept", "accept_batch", "accept_text", "draft_masks", "sample", "validate"),
+    *DECODERS,
+)
 
 # How the backend learns the stop ids: with the tokenizer, with each matcher, or not at all.
 Route = Literal["tokenizer", "matcher", "default"]
@@ -44,8 +52,11 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     count: Annotated[int, Meta(ge=0)] = 0
     parents: tuple[int, ...] = ()
     others: tuple[int, ...] = ()
+    narrowing: str = ""  # the field of a dialect that a `decode` probes
 
     def __post_init__(self) -> None:
+        if self.narrowing and self.narrowing not in NARROWINGS:
+            raise ValueError(f"a dialect has no field {self.narrowing!r}")
         if self.op == "fork" and len(self.others) != 1:
             raise ValueError("a fork names one matcher in `others`")
         if self.others and self.op not in ("fork", "mask_together"):
@@ -79,6 +90,14 @@ class Case(Struct, frozen=True, forbid_unknown_fields=True):
             not isinstance(self.constraint, Tags) or self.constraint.has_options
         ):
             raise ValueError("only tags without options have two shapes")
+        if self.decodes and not all(
+            op.op in DECODERS and op.tokens[-1:] == self.stop_ids[:1] for op in self.ops
+        ):
+            raise ValueError("a case that decodes does nothing else, and ends each on its stop id")
+
+    @property
+    def decodes(self) -> bool:
+        return any(op.op in DECODERS for op in self.ops)
 
 
 class CaseFile(Struct):

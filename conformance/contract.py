@@ -212,6 +212,61 @@ _ALL = (
         reason="Clients send both shapes and expect one meaning.",
         remedy="Convert one shape into the other before compiling.",
     ),
+    Clause(
+        "mask.sound",
+        "Every allowed token leads to some valid output, in well-formed UTF-8.",
+        reason="Otherwise a model can finish normally with output that the caller cannot use.",
+        remedy="Narrow the grammar that this construct compiles to, until the witness is refused.",
+    ),
+    Clause(
+        "mask.complete",
+        "Every valid output within the target's dialect can be produced, in any tokenisation. "
+        "This is judged with token forcing off. A forced mask is a subset of the unforced one.",
+        reason="A model that cannot write the right answer is made to write a wrong one.",
+        remedy="Widen the grammar that this construct compiles to, or refuse the constraint.",
+    ),
+    Clause(
+        "mask.no-dead-end",
+        "A state that the masks lead to, and that is not terminated, allows some token.",
+        reason="With every logit masked, the engine samples rubbish or fails the request.",
+        remedy="Prune the branches that cannot be finished, or refuse the constraint.",
+    ),
+    Clause(
+        "mask.matches-accept",
+        "Every allowed token is accepted, and every masked one refused, token forcing aside.",
+        reason="Engines sample by the mask, and check drafts by accepting. A token that is "
+        "allowed and then refused fails the request.",
+        remedy="Make the mask's shortcuts and caches agree with the parser on this token.",
+    ),
+    Clause(
+        "mask.dialect-holds",
+        "Where masks differ between targets and neither violates another clause, a named field of "
+        "their dialects explains each bit. The backend documents each narrowing.",
+        reason="Users cannot tell an unwritten limit from a bug, or plan around it.",
+        remedy="Allow this valid output, or say in the docs that it is ruled out.",
+        level="SHOULD",
+    ),
+    Clause(
+        "admit.enforced-or-refused",
+        "A schema keyword or tag feature is enforced, or the constraint is refused. It is never "
+        "ignored. `format` is an annotation, so ignoring it is shown but is no violation.",
+        reason="The caller believes that the output was checked, and an engine can fall back to "
+        "another backend only if it gets an error.",
+        remedy="Enforce it, or raise an error when compiling a constraint that has it.",
+    ),
+    Clause(
+        "admit.bad-input-refused",
+        "A malformed, empty, NUL-bearing or very deep constraint works correctly or gets an "
+        "ordinary error: no crash, hang or internal error.",
+        reason="Constraints come from clients, and are compiled inside the server.",
+        remedy="Check the input, and bound the depth of each recursion over it.",
+    ),
+    Clause(
+        "admit.choice-is-literal",
+        "A choice allows exactly its strings, whatever characters they hold.",
+        reason="Choices are labels and names, and are full of characters that syntaxes reserve.",
+        remedy="Escape each string for the syntax that the choice is turned into.",
+    ),
 )
 
 CLAUSES = {clause.id: clause for clause in _ALL}

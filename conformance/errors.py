@@ -11,3 +11,7 @@ class UnavailableError(Exception):
 
 class HarnessError(Exception):
     """A fault of ours or of an adapter. It is never blamed on a backend."""
+
+
+class TooLargeError(UsageError):
+    """A constraint that the reference cannot follow within its limits."""

@@ -13,7 +13,7 @@ from .errors import HarnessError
 from .generate.vocabularies import Entry
 from .results import GENERATED
 from .search import Search
-from .search.inquiry import Inquiry, Prepared
+from .search.inquiry import Inquiry
 from .search.tally import Tally
 
 # Constraints for each test. Budgets count cases, not seconds, so a slow machine finds the same.
@@ -35,7 +35,7 @@ class Suites:
         self._budget = BUDGETS[depth]
         self._seed = seed
         self._progress = progress
-        self._shared: dict[tuple[str, str], list[Prepared]] = {}
+        self._shared: dict[tuple[str, str, str], list[Any]] = {}
         self._done = 0
         self._broken: list[str] = []
 
@@ -44,6 +44,7 @@ class Suites:
         folder = str(files("conformance.suites"))
         arguments = ["-c", os.devnull, "--rootdir", folder, "--noconftest", "--assert=plain"]
         arguments += ["-s", "-p", "no:terminal", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
+        arguments += ["-p", "no:unraisableexception"]  # which collects garbage for seconds
         environment = {
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": "",
@@ -94,6 +95,7 @@ class Suites:
             self._budget if label == GENERATED else round(self._budget * MODEL_SHARE),
             f"{self._seed} {_name(request.node)}",
             self._shared,
+            self._inquiries[: self._inquiries.index(inquiry)],
         )
         self._done += 1
 

@@ -2,41 +2,42 @@
 
 from . import vocabulary
 from .case import Case
-from .constraint import Json, Tags
+from .constraint import named_tokens, schemas_in
 from .contract import CLAUSES
 from .errors import UnavailableError, UsageError
+from .judge.validity.schemas import check_schema
 from .judge.violation import Violation
-from .reference.json_schema import check_modelled
 from .search.examine import examine
 from .search.shrink import weight
 from .targets import Target
 from .vocabulary import Generated
 
 MAX_SIZE = 2000  # the controls grow with the square of this
+MAX_DECODED = 200_000
 
 
 def check(case: Case, clause: str) -> None:
     """What the types of a stored case cannot say."""
     if clause not in CLAUSES:
         raise UsageError(f"unknown clause {clause!r}")
-    if sum(1 + len(op.tokens) for op in case.ops) > MAX_SIZE:
-        raise UsageError(f"the case has more than the limit of {MAX_SIZE:,} operations and tokens")
+    limit = MAX_DECODED if case.decodes else MAX_SIZE
+    if sum(1 + len(op.tokens) for op in case.ops) > limit:
+        raise UsageError(f"the case has more than the limit of {limit:,} operations and tokens")
     if not case.ops and clause != "state.answers-in-time":
         raise UsageError("the case has no operations")
-    match case.constraint:
-        case Json(schema):
-            check_modelled(schema)
-        case Tags(_, tags):
-            for tag in tags:
-                check_modelled(tag.schema)
+    for schema in schemas_in(case.constraint):
+        check_schema(schema)
     if isinstance(case.vocabulary, Generated):
-        _check_stop_ids(case)
+        _check_ids(case)
 
 
-def _check_stop_ids(case: Case) -> None:
+def _check_ids(case: Case) -> None:
     size = vocabulary.load(case.vocabulary).size
     if not all(0 <= token < size for token in case.stop_ids):
         raise UsageError(f"the case has a stop id outside its vocabulary of {size}")
+    decoded = [token for op in case.ops if case.decodes for token in op.tokens]
+    if not all(0 <= token < size for token in (*decoded, *named_tokens(case.constraint))):
+        raise UsageError(f"the case names a token outside its vocabulary of {size}")
 
 
 def replay(target: Target, case: Case, clause: str) -> list[Violation]:
@@ -44,12 +45,13 @@ def replay(target: Target, case: Case, clause: str) -> list[Violation]:
 
     Raises `UnavailableError` if the case cannot run there, which is not the same as clean.
     """
-    _check_stop_ids(case)
-    judgement = examine(target, case, patient=True)
+    _check_ids(case)
+    judgement = examine(target, case, patient=True, minimal=True)
     violations = sorted((v for v in judgement.violations if v.clause == clause), key=weight)
     death = judgement.death.observed if judgement.death else None
-    # Refusing a case is a way not to die of it, but says nothing about any other clause.
-    refused = None if judgement.held or clause == "state.answers-in-time" else judgement.refused
+    # Refusing a case is a way not to die of it or mask it wrongly, but says nothing about state.
+    excused = judgement.held or case.decodes or clause == "state.answers-in-time"
+    refused = None if excused else judgement.refused
     obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death, refused]
     obstacle = next(filter(None, obstacles), None)
     if obstacle and not violations:

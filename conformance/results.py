@@ -9,7 +9,17 @@ from .dialect import Dialect
 
 Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 
+Support = Literal["enforced", "partial", "ignored", "refused", "unsupported", "not-run"]
+
 GENERATED = "generated"  # the vocabulary label of the generated pool
+
+
+class Narrowing(Struct):
+    """A field of a target's dialect. `seen` cases had a valid output refused for it alone."""
+
+    field: str
+    seen: int
+    documented: str | None
 
 
 class TargetInfo(Struct):
@@ -18,6 +28,7 @@ class TargetInfo(Struct):
     id: str
     version: str
     dialect: Dialect
+    narrowings: list[Narrowing]
     notes: list[str]
 
 
@@ -64,6 +75,36 @@ class Fixed(Struct):
     cause: str
 
 
+class Keyword(Struct):
+    """What a target did with a schema keyword or a tag feature.
+
+    `compiled` and `refused` count constraints. `stopped` and `passed` count outputs that only this
+    feature rules out.
+    """
+
+    target: str
+    keyword: str
+    support: Support
+    compiled: int
+    refused: int
+    stopped: int
+    passed: int
+
+
+class Agreement(Struct):
+    """Two targets' masks in the same states. The three counts are of the bits that differ."""
+
+    targets: list[str]
+    vocabulary: str
+    states: int
+    equal_states: int
+    violations: int
+    dialect: int
+    unexplained: int
+    by_field: dict[str, int]
+    unexplained_example: str | None
+
+
 class Results(Struct):
     """What one run of the conformance suite found."""
 
@@ -75,6 +116,8 @@ class Results(Struct):
     cells: list[Cell]
     findings: list[Report]
     fixed: list[Fixed]
+    keywords: list[Keyword]
+    agreement: list[Agreement]
 
     def new_violations(self) -> list[Report]:
         return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]

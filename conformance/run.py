@@ -11,7 +11,7 @@ from .errors import UnavailableError, UsageError
 from .generate.vocabularies import Entry, for_model, pool
 from .plugin import Suites
 from .report.folder import Folder
-from .results import GENERATED, Cell, Results, TargetInfo
+from .results import GENERATED, Cell, Results
 from .search.inquiry import Inquiry
 from .targets import Spec, Target, adapters
 from .targets.spec import installed_version
@@ -33,6 +33,7 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
     specs = [Spec.parse(text) for text in dict.fromkeys(options.targets or _installed())]
     families = _families(options.families)
     baseline = _baseline(options)
+    sampling = not {"stop", "special"}.isdisjoint(families)  # warming a kernel takes seconds
     folder = Folder(options.out)
     vocabularies: dict[str, list[Entry]] = {GENERATED: pool(options.seed)}
     unavailable: dict[str, str] = {}
@@ -49,7 +50,7 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
             targets = []
             for spec in specs:
                 progress(0, 0, f"preparing {spec.id}")
-                targets.append(workers.enter_context(closing(Target(spec))))
+                targets.append(workers.enter_context(closing(Target(spec, sampling))))
             for target in targets:
                 progress(0, 0, f"starting {target.spec.id}")
                 target.connect()
@@ -66,7 +67,7 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
         complete=complete,
         depth=options.depth,
         seed=options.seed,
-        targets=[_describe(inquiry) for inquiry in inquiries],
+        targets=[inquiry.describe() for inquiry in inquiries],
         cells=[
             _cell(inquiry, clause, label, unavailable.get(label), complete)
             for label in [*vocabularies, *unavailable]
@@ -76,6 +77,8 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
         ],
         findings=[folder.add(inquiry, each) for inquiry in inquiries for each in inquiry.findings],
         fixed=baseline.fixed(),
+        keywords=[keyword for inquiry in inquiries for keyword in inquiry.keywords()],
+        agreement=[pair for inquiry in inquiries for pair in inquiry.agreement()],
     )
     folder.finish(results)
     if options.baseline and options.update_baseline and not results.no_verdict():
@@ -106,13 +109,6 @@ def _baseline(options: Options) -> Baseline:
     if not options.baseline or (options.update_baseline and not options.baseline.exists()):
         return Baseline()
     return Baseline.load(options.baseline)
-
-
-def _describe(inquiry: Inquiry) -> TargetInfo:
-    target = inquiry.target
-    return TargetInfo(
-        target.spec.id, target.profile.version, target.profile.dialect, inquiry.notes()
-    )
 
 
 def _cell(

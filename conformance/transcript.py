@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from .case import Case, Op, Route
 from .dialect import Dialect
+from .worker.portable import Decoded as Decoded
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -15,6 +16,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     version: str
     stop_routes: dict[Route, str]  # each way to tell it the stop ids, with the call that does it
     dialect: Dialect = Dialect()
+    documented: dict[str, str] = {}  # for a field of the dialect, where the backend's docs say so
+    costly: tuple[str, ...] = ()  # what it takes seconds to compile, from `features.costs`
     single_stop_id: bool = False
     refusal_is_fatal: bool = False  # by its documentation, after `accept` returns false
     rollback_window: int | None = None

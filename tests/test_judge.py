@@ -3,6 +3,7 @@
 import dataclasses
 
 import pytest
+from conformance.pattern import Dot, Repeat, Text
 from msgspec.structs import replace
 from support import CONTROL, EOS, WORD, accept, case_of
 
@@ -10,7 +11,6 @@ from conformance.case import Op
 from conformance.constraint import Regex, Tag, Tags
 from conformance.errors import HarnessError
 from conformance.judge.violation import Doomed, Valid
-from conformance.pattern import Dot, Repeat, Text
 from conformance.search.examine import examine
 from conformance.search.shrink import shrink
 from conformance.search.witness import confirm

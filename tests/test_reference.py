@@ -3,6 +3,7 @@
 from random import Random
 
 import pytest
+from conformance.pattern import Chars, Dot, Either, Repeat, Sequence, Text, source
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SMALL, STRING
@@ -14,7 +15,6 @@ from conformance.generate.constraints import any_constraint
 from conformance.generate.vocabularies import pool
 from conformance.generate.walk import Walker
 from conformance.judge.validity import is_valid
-from conformance.pattern import Chars, Dot, Either, Repeat, Sequence, Text, source
 from conformance.reference import Reference
 from conformance.reference.characters import unicode_escape, utf8
 from conformance.reference.terms import Terms

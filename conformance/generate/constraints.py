@@ -1,11 +1,12 @@
 """Strategies for constraints."""
 
 from itertools import permutations
+from typing import Any
 
 from hypothesis import strategies as st
 
 from ..constraint import Constraint, Json, Regex, Schema, Tag, Tags
-from ..pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text
+from ..constraint.pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text
 from .markup import MARKUP_ALPHABET, TAG_STYLES
 
 _words = st.text("ab", min_size=1, max_size=2) | st.sampled_from(["name", "id", "x y", "é", "日本"])
@@ -22,7 +23,7 @@ _scalars = st.sampled_from(["string", "string", "integer", "boolean", "null"]).m
 
 @st.composite
 def _arrays(draw: st.DrawFn, items: st.SearchStrategy[Schema]) -> Schema:
-    schema: Schema = {"type": "array", "items": draw(items)}
+    schema: dict[str, Any] = {"type": "array", "items": draw(items)}
     least = draw(st.integers(0, 2))
     if least:
         schema["minItems"] = least
@@ -34,7 +35,7 @@ def _arrays(draw: st.DrawFn, items: st.SearchStrategy[Schema]) -> Schema:
 @st.composite
 def _objects(draw: st.DrawFn, values: st.SearchStrategy[Schema], least: int = 1) -> Schema:
     keys = draw(st.lists(_words, min_size=least, max_size=3, unique=True))
-    schema: Schema = {"type": "object", "properties": {key: draw(values) for key in keys}}
+    schema: dict[str, Any] = {"type": "object", "properties": {key: draw(values) for key in keys}}
     if required := [key for key in keys if draw(st.booleans())]:
         schema["required"] = required
     if draw(st.booleans()):

@@ -49,6 +49,12 @@ def for_model(name: str) -> list[Entry]:
     return [own] if extra is None else [own, Entry(source, (*vocabulary.stop_ids, extra))]
 
 
+def controls(entry: Entry) -> list[int]:
+    """The special tokens that a constraint can name."""
+    words = load(entry.source)
+    return [token for token in words.ids("special") if token not in (words.eos, *words.stop_ids)]
+
+
 def _entry(rng: Random, index: int) -> Entry:
     """Each feature cycles with a period of its own, so that every pool has them all, mixed."""
     style: Style = "byte-fallback" if index % 3 == 2 else "byte-level"

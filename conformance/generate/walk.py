@@ -5,7 +5,7 @@ from random import Random
 from msgspec import structs
 
 from ..constraint import Tags
-from ..dialect import NARROWEST, Dialect
+from ..dialect import NARROWEST, STANDARD, Dialect
 from ..reference import Position, Reference
 
 # Most walks keep to what every backend allows. The rest reach the points inside escapes and
@@ -14,20 +14,26 @@ _DIALECTS = [
     *[NARROWEST] * 5,
     structs.replace(NARROWEST, whitespace=" \n"),
     structs.replace(NARROWEST, whitespace=" ", unicode_escapes=True),
-    Dialect(),
+    structs.replace(STANDARD, undeclared_keys=False, exponents=False),
 ]
 LONGEST_TOKEN = 16
 
 
 class Walker:
-    def __init__(self, reference: Reference, stop_ids: tuple[int, ...], rng: Random) -> None:
-        self.start = reference.start(rng.choice(_DIALECTS))
+    def __init__(
+        self,
+        reference: Reference,
+        stop_ids: tuple[int, ...],
+        rng: Random,
+        dialect: Dialect | None = None,
+    ) -> None:
+        self.start = reference.start(dialect or rng.choice(_DIALECTS))
         self._rng = rng
         self._vocabulary = vocabulary = reference.vocabulary
         self._stop_ids = stop_ids
         self._ordinary = vocabulary.ids("ordinary")
         # Features are switched off at random, so that a fault in one does not shadow the others.
-        added = vocabulary.ids("added") if rng.random() < 0.2 else []
+        added = vocabulary.ids("added") if not dialect and rng.random() < 0.2 else []
         self._added = {vocabulary.texts[token]: [token] for token in added}
         self._greed = rng.choice([0.0, 0.5, 0.9])
         tags = reference.constraint

@@ -1,9 +1,14 @@
 """A case as it applies to one target: its stop set, its dialect, and what is legal where."""
 
+from functools import cached_property
+
 from .. import vocabulary
 from ..case import Case
-from ..reference import Positions, Reference
+from ..dialect import STANDARD, Dialect
+from ..reference import Position, Positions, Reference
+from ..reference.terms import Term
 from ..transcript import Profile
+from .validity import is_valid
 
 Tokens = tuple[int, ...]
 
@@ -14,8 +19,29 @@ class Setting:
         self.profile = profile
         self.vocabulary = vocabulary.load(case.vocabulary)
         self.stop_ids = profile.told(case, self.vocabulary.eos)
-        reference = reference or Reference(case.constraint, self.vocabulary)
-        self.at = Positions(reference.start(profile.dialect), self.stop_ids).at
+        self.reference = reference or Reference(case.constraint, self.vocabulary)
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return Positions(self.reference.start(self.profile.dialect), self.stop_ids)
+
+    def at(self, history: Tokens) -> Position:
+        return self._positions.at(history)
+
+    def spelled_in(self, dialect: Dialect, history: Tokens, wide: bool = True) -> Term:
+        """What can follow in a dialect's spellings, where the judge has the last word on validity."""
+        term = self.reference.language(dialect, wide)
+        for token in history:
+            term = term if token in self.stop_ids else self.reference.step(term, token)
+        return term
+
+    def is_valid(self, tokens: Tokens) -> bool | None:
+        pieces = [(token, self.vocabulary.texts[token]) for token in tokens]
+        return is_valid(self.case.constraint, self.vocabulary.text(tokens), pieces)
+
+    def is_satisfiable(self) -> bool:
+        """Surely so."""
+        return self.reference.language(STANDARD) is not self.reference.terms.dead
 
     def terminated(self, history: Tokens) -> bool:
         return bool(history) and history[-1] in self.stop_ids
@@ -36,4 +62,4 @@ class Setting:
         return tokens[: next(ends, len(tokens))]
 
     def spell(self, text: bytes) -> Tokens | None:
-        return self.vocabulary.spell(text, avoiding=self.stop_ids)
+        return self.reference.spell(text, avoiding=self.stop_ids)

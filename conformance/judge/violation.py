@@ -12,6 +12,13 @@ class Held:
 
 
 @dataclass(frozen=True)
+class Narrowed:
+    """The target refused a valid output that only this field of its dialect rules out."""
+
+    field: str
+
+
+@dataclass(frozen=True)
 class Trial:
     """Operations whose last answer, put through the Python expression `view`, is evidence."""
 
@@ -25,6 +32,7 @@ class Valid:
     """The violation rests on this whole output being valid."""
 
     output: bytes
+    tokens: Tokens = ()  # that spell it, where the constraint may be about whole tokens
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Invalid:
     """The violation rests on this whole output being invalid."""
 
     output: bytes
+    tokens: Tokens = ()  # that spell it, where the constraint may be about whole tokens
 
 
 @dataclass(frozen=True)
@@ -68,4 +77,4 @@ class Violation:
         return same and self.traits <= other.traits
 
 
-Ruling = Held | Violation
+Ruling = Held | Narrowed | Violation

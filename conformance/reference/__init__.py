@@ -5,17 +5,18 @@ what continues a valid output within a dialect, and errs narrow. A conforming ma
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
-from ..constraint import Constraint, Json, Regex, Tags
-from ..dialect import Dialect
+from ..constraint import AnyJson, Choice, Constraint, Json, Raw, Structure, Tags, named_tokens
+from ..dialect import WIDEST, Dialect
 from ..vocabulary import Vocabulary
 from ..vocabulary.tokens import Mask
-from .json_schema import JsonLowering
+from .formats import FormatLowering
+from .free_text import is_awaiting
 from .masks import Masks
-from .regex import lower_regex
-from .tags import is_awaiting, lower_tags
-from .terms import LITERAL, Term, Terms
+from .terms import LITERAL, TOKEN_IN_EXAMPLE, UNNAMED, Term, Terms
+
+# Backends differ on whether their own JSON grammar takes more than an object at the top.
+_ANY_OBJECT = Json({"type": "object", "additionalProperties": True})
 
 
 class Reference:
@@ -24,28 +25,55 @@ class Reference:
     def __init__(self, constraint: Constraint, vocabulary: Vocabulary) -> None:
         self.constraint = constraint
         self.vocabulary = vocabulary
-        self.terms = Terms()
+        self.terms = Terms(named_tokens(constraint))
         self.masks = Masks(self.terms, vocabulary)
-        self._starts: dict[Dialect, Position] = {}
+        self._languages: dict[tuple[Dialect, bool], Term] = {}
 
     def start(self, dialect: Dialect) -> "Position":
-        if dialect not in self._starts:
-            self._starts[dialect] = Position(self, b"", self._may, self._lower(dialect, False))
-        return self._starts[dialect]
+        return Position(self, b"", self.language(WIDEST, wide=True), self.language(dialect))
 
-    @cached_property
-    def _may(self) -> Term:
-        return self._lower(Dialect(), True)
+    def language(self, dialect: Dialect, wide: bool = False) -> Term:
+        """The outputs in a dialect's spellings. With `wide`, what is not modelled counts as met."""
+        if (dialect, wide) not in self._languages:
+            self._languages[dialect, wide] = self._lower(dialect, wide)
+        return self._languages[dialect, wide]
+
+    def step(self, term: Term, token: int) -> Term:
+        """Where whole tokens are terminals, a special one is not also its text."""
+        terms, text = self.terms, self.vocabulary.text([token])
+        if not terms.reads_tokens:
+            return terms.step(term, text)
+        whole = terms.step(term, [terms.symbols.get(token, UNNAMED)])
+        return terms.alt(whole, terms.step(term, text)) if self.vocabulary.is_text(token) else whole
+
+    def spell(self, example: bytes, avoiding: tuple[int, ...]) -> tuple[int, ...] | None:
+        """A term's example, one byte to a token, if the vocabulary can do that."""
+        parts = TOKEN_IN_EXAMPLE.split(example) if self.terms.reads_tokens else [example]
+        tokens: tuple[int, ...] = ()
+        for index, part in enumerate(parts):
+            if index % 2 and part:
+                tokens += (int(part),)
+            elif (spelled := self.vocabulary.spell(b"a" if index % 2 else part, avoiding)) is None:
+                return None
+            else:
+                tokens += spelled
+        return tokens
 
     def _lower(self, dialect: Dialect, wide: bool) -> Term:
-        json = JsonLowering(self.terms, dialect, wide)
+        terms, lower = self.terms, FormatLowering(self.terms, dialect, wide).lower
         match self.constraint:
-            case Json(schema):
-                return json.document(schema)
-            case Regex(pattern):
-                return lower_regex(self.terms, pattern, wide)
-            case Tags():
-                return lower_tags(self.terms, self.constraint, json, wide)
+            case AnyJson():
+                return lower(Json(True) if dialect.untyped_values else _ANY_OBJECT)
+            case Choice(options):
+                return terms.alt(*(terms.literal(option.encode()) for option in options))
+            case Tags() as tags:
+                return lower(tags.as_format())
+            case Structure(root):
+                return lower(root)
+            case Raw():
+                return terms.repeat(terms.between(0, 255)) if wide else terms.dead
+            case plain:
+                return lower(plain)
 
 
 @dataclass(slots=True)
@@ -69,6 +97,13 @@ class Position:
             may = terms.step(may, text)
         must = terms.step(self.must, text)
         return Position(self.reference, self.output + text, may, must, triggers)
+
+    def after_token(self, token: int) -> "Position":
+        reference, text = self.reference, self.reference.vocabulary.text([token])
+        if not reference.terms.reads_tokens:
+            return self.after(text)
+        sides = (reference.step(side, token) for side in (self.may, self.must))
+        return Position(reference, self.output + text, next(sides), next(sides))
 
     @property
     def illegal(self) -> bool:
@@ -123,6 +158,6 @@ class Positions:
             known -= 1
         position = self._known[history[:known]]
         for end, token in enumerate(history[known:], known + 1):
-            text = b"" if token in self._stop_ids else position.reference.vocabulary.text([token])
-            position = self._known[history[:end]] = position.after(text)
+            position = position if token in self._stop_ids else position.after_token(token)
+            self._known[history[:end]] = position
         return position

@@ -31,6 +31,10 @@ def within(ranges: Ranges, start: int, end: int) -> Ranges:
 
 def utf8(terms: Terms, ranges: Ranges) -> Term:
     """One character of `ranges`, well formed."""
+    return terms.memo(("utf8", *ranges), lambda: _utf8(terms, ranges))
+
+
+def _utf8(terms: Terms, ranges: Ranges) -> Term:
     options = []
     scalars = without(ranges, [(0xD800, 0xDFFF)])
     for first, last, marker, length in _UTF8:

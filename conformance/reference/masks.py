@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..vocabulary import Vocabulary
 from ..vocabulary.tokens import Mask
-from .terms import Term, Terms
+from .terms import UNNAMED, Term, Terms
 
 Indices = NDArray[np.intp]
 _ALL_BYTES = (1 << 256) - 1
@@ -45,10 +45,19 @@ class Masks:
         self._masks: dict[Term, Mask] = {}
 
     def of(self, term: Term) -> Mask:
-        """The tokens whose bytes, read as text, keep `term` alive."""
+        """The tokens that keep `term` alive, whole or by their bytes read as text."""
         if term not in self._masks:
-            self._masks[term] = self._walk(term)
+            mask = self._walk(term)
+            self._masks[term] = self._with_whole(mask, term) if self._terms.reads_tokens else mask
         return self._masks[term]
+
+    def _with_whole(self, as_text: Mask, term: Term) -> Mask:
+        symbols = sum(symbol_set for symbol_set, _ in term.moves)
+        whole = np.full(len(as_text), bool(symbols >> UNNAMED & 1))
+        for token, symbol in self._terms.symbols.items():
+            whole[token] = symbols >> symbol & 1
+        as_text[self._vocabulary.ids("special")] = False
+        return as_text | whole
 
     def _walk(self, term: Term) -> Mask:
         trie = _trie(self._vocabulary)

@@ -4,16 +4,26 @@ Terms are hash-consed, so equal states are one object and what is learned about 
 Every term but `dead` matches something, which makes "can still become valid" an identity check.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+import re
+import sys
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
-from ..errors import UsageError
+from ..errors import TooLargeError
 
 LONGEST_EXAMPLE = 100_000
+MOST_TERMS = 400_000  # about 300 MB
+
+# `Terms.choice` goes a few frames deeper for each character of a string that it looks for.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
 
 # A set of bytes is a bit field. A byte that the constraint spells out has a second bit, `LITERAL`
 # places up, so that stepping by `byte + LITERAL` follows literals only.
 LITERAL = 256
+# Above those come whole tokens: any that the constraint does not name, then each that it does.
+UNNAMED = 512
+# In an example a whole token is its id between two bytes that UTF-8 never uses.
+TOKEN_IN_EXAMPLE = re.compile(rb"\xff(\d*)\xff")
 
 # Disjoint sets of bytes, each with the term that is left after one of them.
 Moves = list[tuple[int, "Term"]]
@@ -25,7 +35,6 @@ class Term:
         self.key = key
         self.example = example  # a short match, which is empty if the empty text matches
         self.options: tuple[Term, ...] = (self,)  # of an alternation
-        self.pair: tuple[Term, Term] | None = None  # of a sequence
         self._derive = derive
 
     @property
@@ -40,8 +49,12 @@ class Term:
 class Terms:
     """Makes and owns the terms of one constraint. Their caches go when it goes."""
 
-    def __init__(self) -> None:
+    def __init__(self, named_tokens: Sequence[int] = ()) -> None:
         self.all: list[Term] = []
+        self.symbols = {token: symbol for symbol, token in enumerate(named_tokens, UNNAMED + 1)}
+        self.reads_tokens = False
+        self._searching: set[Hashable] = set()
+        self._fruitless: set[Hashable] = set()  # so far, while those are still being searched
         self._interned: dict[Hashable, Term] = {}
         self.dead = self._intern("dead", b"matches nothing", list)
         self.empty = self._intern("empty", b"", list)
@@ -65,17 +78,22 @@ class Terms:
     def literal(self, text: bytes) -> Term:
         return self.seq(*(self._byte(1 << byte | 1 << (byte + LITERAL)) for byte in text))
 
+    def token(self, token: int) -> Term:
+        return self._symbols(1 << self.symbols[token], b"\xff%d\xff" % token)
+
+    def token_except(self, tokens: Iterable[int]) -> Term:
+        kept = {UNNAMED, *self.symbols.values()} - {self.symbols[token] for token in tokens}
+        return self._symbols(sum(1 << symbol for symbol in kept), b"\xff\xff")
+
+    def optional(self, part: Term) -> Term:
+        return self.repeat(part, 0, 1)
+
     def seq(self, *parts: Term) -> Term:
         if self.dead in parts:
             return self.dead
         result = parts[-1] if parts else self.empty
         for part in reversed(parts[:-1]):
-            heads = []
-            while part.pair:  # nest to the right, so that equal sequences are one term
-                head, part = part.pair
-                heads.append(head)
-            for head in reversed([*heads, part]):
-                result = self._pair(head, result)
+            result = self._pair(part, result)
         return result
 
     def alt(self, *parts: Term) -> Term:
@@ -97,7 +115,7 @@ class Terms:
         if part.accepts:
             least = 0
         if len(part.example) * least > LONGEST_EXAMPLE:
-            raise UsageError(f"the constraint's shortest output is over {LONGEST_EXAMPLE:,} bytes")
+            raise TooLargeError(f"its shortest output is over {LONGEST_EXAMPLE:,} bytes")
 
         def derive() -> Moves:
             rest = self.repeat(part, max(least - 1, 0), None if most is None else most - 1)
@@ -108,6 +126,39 @@ class Terms:
     def rule(self, name: Hashable, example: bytes, body: Callable[[], Term]) -> Term:
         """A term that is built on first use, and so may refer to itself after its first byte."""
         return self._intern(name, example, lambda: body().moves)
+
+    def memo(self, name: Hashable, make: Callable[[], Term]) -> Term:
+        """For terms that do not depend on a `choice`, which may be under way."""
+        if name not in self._interned:
+            self._interned[name] = make()
+        return self._interned[name]
+
+    def choice(self, name: Hashable, options: Callable[[], Iterator[Term]]) -> Term:
+        """A rule that may turn out to be dead. The first option that is not gives its example.
+
+        This is a depth-first search, in which a choice that is under way counts as dead. So the
+        options are made again on first use. One that matches the empty text has to come first.
+        """
+        if name in self._interned:
+            return self._interned[name]
+        if name in self._searching or name in self._fruitless:
+            return self.dead
+        self._searching.add(name)
+        try:
+            first = next((option for option in options() if option is not self.dead), None)
+        finally:
+            self._searching.remove(name)
+        if first:
+            self._fruitless.clear()
+            return self.rule(name, first.example, lambda: self.alt(*options()))
+        self._fruitless.add(name)
+        while self._fruitless and not self._searching:
+            self._interned[self._fruitless.pop()] = self.dead
+        return self.dead
+
+    def _symbols(self, symbol_set: int, example: bytes) -> Term:
+        self.reads_tokens = True
+        return self._intern(symbol_set, example, lambda: [(symbol_set, self.empty)])
 
     def _byte(self, byte_set: int) -> Term:
         if not byte_set:
@@ -125,25 +176,31 @@ class Terms:
             moves = self._then(head, tail)
             return self._merge([moves, tail.moves]) if head.accepts else moves
 
-        term = self._intern((head, tail), head.example + tail.example, derive)
-        term.pair = head, tail
-        return term
+        return self._intern((head, tail), head.example + tail.example, derive)
 
     def _then(self, head: Term, tail: Term) -> Moves:
-        return [(byte_set, self.seq(rest, tail)) for byte_set, rest in head.moves]
+        return [(byte_set, self._pair(rest, tail)) for byte_set, rest in head.moves]
 
     def _merge(self, alternatives: Iterable[Moves]) -> Moves:
-        cells: list[tuple[int, list[Term]]] = []
+        alike: dict[int, list[Term]] = {}
         for moves in alternatives:
             for byte_set, rest in moves:
-                split = [(cell & byte_set, [*rests, rest]) for cell, rests in cells]
+                alike.setdefault(byte_set, []).append(rest)
+        cells: list[tuple[int, list[Term]]] = []
+        covered = 0
+        for byte_set, more in alike.items():
+            if byte_set & covered:
+                split = [(cell & byte_set, rests + more) for cell, rests in cells]
                 split += [(cell & ~byte_set, rests) for cell, rests in cells]
-                split.append((byte_set & ~sum(cell for cell, _ in cells), [rest]))
                 cells = [(cell, rests) for cell, rests in split if cell]
+            cells += [(byte_set & ~covered, more)] if byte_set & ~covered else []
+            covered |= byte_set
         return [(cell, self.alt(*rests)) for cell, rests in cells]
 
     def _intern(self, key: Hashable, example: bytes, derive: Callable[[], Moves]) -> Term:
         if key not in self._interned:
+            if len(self.all) > MOST_TERMS:
+                raise TooLargeError(f"it takes the reference more than {MOST_TERMS:,} states")
             self._interned[key] = Term(len(self.all), key, example, derive)
             self.all.append(self._interned[key])
         return self._interned[key]

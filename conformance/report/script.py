@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 
 from .. import vocabulary
-from ..case import Case, Op
-from ..constraint import Constraint, Tags, as_request
+from ..case import DECODERS, Case, Op
+from ..constraint import Constraint, Raw, Tags, as_request
 from ..files import folder_named
 from ..judge.violation import Trial
 from ..results import Report
@@ -19,13 +19,14 @@ from ..vocabulary.source import BUILDERS
 from ..worker import portable
 from .excerpt import excerpt, names_in
 from .templates import render
-from .text import printable
+from .text import printable, shortened
 
 
 def script(target: Target, finding: Finding, report: Report) -> str:
     case, violation = finding.case, finding.violation
     words = vocabulary.load(case.vocabulary)
     told = list(target.profile.told(case, words.eos))
+    forcing = target.profile.dialect.token_forcing
     body = render(
         "case.py.jinja",
         variant=target.spec.variant,
@@ -37,7 +38,9 @@ def script(target: Target, finding: Finding, report: Report) -> str:
         for_tokenizer=told if case.told == "tokenizer" else None,
         for_matcher=told if case.told == "matcher" else None,
         grammar=_compile(case.constraint),
-        trials={name: (trial, _lines(case, trial)) for name, trial in violation.trials.items()},
+        trials={
+            name: (trial, _lines(case, trial, forcing)) for name, trial in violation.trials.items()
+        },
         holds=violation.holds,
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
@@ -46,7 +49,7 @@ def script(target: Target, finding: Finding, report: Report) -> str:
     adapter_imports, adapter = excerpt(target.spec.adapter, used)
     helper_imports, helpers = excerpt(Path(portable.__file__), used)
     standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
-    imports = sorted({*standard, *adapter_imports, *helper_imports}, key=_import_order)
+    imports = sorted(_merged([*standard, *adapter_imports, *helper_imports]), key=_import_order)
     return render(
         "script.py.jinja",
         header=_header(target, report),
@@ -55,6 +58,18 @@ def script(target: Target, finding: Finding, report: Report) -> str:
         helpers=helpers,
         body=body,
     )
+
+
+def _merged(imports: list[str]) -> set[str]:
+    """With one line for each module that names are taken from."""
+    names: dict[str, set[str]] = {}
+    for line in imports:
+        module, _, listed = line.rpartition("import ")
+        names.setdefault(module or line, set()).update(listed.split(", "))
+    return {
+        f"{key}import {', '.join(sorted(each))}" if key.startswith("from ") else key
+        for key, each in names.items()
+    }
 
 
 def _import_order(line: str) -> tuple[bool, bool, str]:
@@ -91,22 +106,32 @@ def _model(case: Case) -> str | None:
 
 def _compile(constraint: Constraint) -> str:
     kind, text = as_request(constraint)
-    return f"compile_{kind}(tokenizer, {text!r})"
+    pieces = constraint.pieces if isinstance(constraint, Raw) else ((text, 1),)
+    shown = " + ".join(f"{piece!r} * {n}" if n > 1 else repr(piece) for piece, n in pieces)
+    return f"compile_{kind}(tokenizer, {shown or repr('')})"
 
 
-def _lines(case: Case, trial: Trial) -> list[str]:
+def _lines(case: Case, trial: Trial, forcing: bool) -> list[str]:
     words, lines = vocabulary.load(case.vocabulary), []
     for index, op in enumerate(trial.ops, 1):
-        line = _call(case, op)
+        line = _call(case, op, forcing)
         if op.op.startswith("new") or op.op in ("fork", "reload"):
             line = f"m{op.matcher} = {line}"
+        elif op.op in DECODERS:
+            lines += [
+                f"tokens = {list(op.tokens)}  # {shortened(words.show(*op.tokens))}",
+                f"decoded = {line}",
+            ]
+            lines.append('print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")')
+            lines += ["return " + trial.view.replace("{}", "decoded")] * (index == len(trial.ops))
+            continue
         elif index == len(trial.ops):
             line = "return " + trial.view.replace("{}", line)
         lines.append(f"{line}  # {words.show(*op.tokens)}" if op.tokens else line)
     return lines
 
 
-def _call(case: Case, op: Op) -> str:
+def _call(case: Case, op: Op, forcing: bool) -> str:
     matcher, tokens = f"m{op.matcher}", list(op.tokens)
     others = ", ".join(f"m{other}" for other in op.others)
     match op.op:
@@ -117,6 +142,9 @@ def _call(case: Case, op: Op) -> str:
         case "new_reshaped":
             assert isinstance(case.constraint, Tags)
             return f"new_matcher({_compile(case.constraint.reshaped())}, MATCHER_STOP_IDS)"
+        case "decode" | "decode_forced":
+            grammar = "without_forcing(grammar)" if forcing and op.op == "decode" else "grammar"
+            return f"decode(mask, accept, new_matcher({grammar}, MATCHER_STOP_IDS), SIZE, tokens)"
         case "accept":
             return f"in_turn(accept, {matcher}, {tokens})"
         case "sample":

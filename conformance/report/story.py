@@ -2,18 +2,21 @@
 
 from .. import vocabulary
 from ..case import Case, Op
-from ..constraint import as_request
+from ..constraint import Constraint, Raw, as_request
 from ..contract import CLAUSES
 from ..results import Report
 from ..search.inquiry import Finding
 from ..targets import Target
 from ..transcript import Profile
+from .text import shortened
 from .traits import meaning
 
 _PHRASES = {
     "new": "new matcher",
     "new_reloaded": "new matcher on the grammar, serialised and loaded",
     "new_reshaped": "new matcher on the same tags in the other shape",
+    "decode": "mask and accept in turn",
+    "decode_forced": "with token forcing on, mask and accept in turn",
     "accept_batch": "accept in one call",
     "accept_text": "accept as one string",
     "reload": "serialise and load",
@@ -28,7 +31,6 @@ _PHRASES = {
 def tell(target: Target, finding: Finding, in_baseline: bool, stem: str) -> Report:
     case, violation = finding.case, finding.violation
     clause = CLAUSES[violation.clause]
-    kind, text = as_request(case.constraint)
     remedy = clause.remedy
     if clause.id == "stop.default-loading":
         remedy += " " + _how_to_tell(target.profile)
@@ -40,18 +42,27 @@ def tell(target: Target, finding: Finding, in_baseline: bool, stem: str) -> Repo
         in_baseline=in_baseline,
         found_by="search" if finding.by_search else "baseline",
         vocabularies=finding.vocabularies,
-        constraint=f"{kind.replace('_', ' ')} {text}",
+        constraint=describe(case.constraint),
         stop_ids=_stop_ids(case, target.profile),
         steps=[_step(case, op) for op in violation.ops],
-        expected=violation.expected,
-        observed=violation.observed,
+        expected=shortened(violation.expected),
+        observed=shortened(violation.observed),
         needs=[meaning(trait) for trait in sorted(violation.traits)],
-        witness=finding.witness,
+        witness=shortened(finding.witness),
         remedy=remedy,
         stderr=violation.stderr,
         case=f"{stem}.json",
         repro=f"{stem}.py",
     )
+
+
+def describe(constraint: Constraint) -> str:
+    kind, text = as_request(constraint)
+    if isinstance(constraint, Raw):
+        text = " + ".join(
+            f"{piece!r} * {n}" if n > 1 else repr(piece) for piece, n in constraint.pieces
+        )
+    return f"{kind.replace('_', ' ')} {shortened(text)}".strip()
 
 
 def _how_to_tell(profile: Profile) -> str:
@@ -73,7 +84,7 @@ def _step(case: Case, op: Op) -> str:
         f"m{op.matcher}:" if several else "",
         _PHRASES.get(op.op, op.op),
         str(op.count) if op.op == "rollback" else "",
-        vocabulary.load(case.vocabulary).show(*op.tokens),
+        shortened(vocabulary.load(case.vocabulary).show(*op.tokens)),
         *(f"m{other}" for other in op.others),
     ]
     return " ".join(filter(None, parts))

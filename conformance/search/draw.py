@@ -7,6 +7,7 @@ import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.internal.conjecture import providers
+from hypothesis.internal.conjecture.engine import ConjectureRunner
 from hypothesis.internal.constants_ast import Constants
 from hypothesis.strategies import SearchStrategy
 
@@ -39,7 +40,11 @@ def draw(strategy: SearchStrategy[T], count: int, seed: str) -> list[T]:
     set_hypothesis_home_dir(cache_dir() / "hypothesis")
     # Hypothesis mixes in constants that it harvests from modules outside site-packages, so any
     # edit would change the cases, and a wheel would differ from its checkout.
-    with mock.patch.object(providers, "_get_local_constants", Constants):
+    # It also follows each example with near copies, which a small budget cannot spare.
+    with (
+        mock.patch.object(providers, "_get_local_constants", Constants),
+        mock.patch.object(ConjectureRunner, "generate_mutations_from", lambda *_: None),
+    ):
         providers.CONSTANTS_CACHE.cache.clear()
         collect()
     return drawn

@@ -1,24 +1,32 @@
 """All that a run learns about one target: one finding for each cause, and a tally for each cell."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..case import Case
 from ..constraint import as_request
 from ..contract import CLAUSES, family
-from ..judge import Judgement
+from ..dialect import LEFT_OPEN
+from ..errors import TooLargeError
+from ..judge import Judgement, features
 from ..judge.violation import Violation
 from ..reference import Reference
-from ..results import Outcome
+from ..report.text import shortened
+from ..results import Agreement, Keyword, Narrowing, Outcome, TargetInfo
 from ..targets import Target
+from .agreement import Comparison
 from .examine import examine
+from .keywords import Measure
 from .shrink import shrink, weight
+from .survey import Survey
 from .tally import Tally
 from .witness import confirm
 
 Prepared = tuple[Case, Reference]
 
 SLOW_CASES = 3  # that hit a limit, after which a test gives up on the target
+SLOW_DECODINGS = 12  # there a hang is the fault of one constraint, and says little of the next
 
 
 @dataclass(eq=False)
@@ -37,7 +45,17 @@ class Inquiry:
         self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)  # by clause and vocabulary
         self.baseline: list[Violation] = []  # as replayed on this target
         self.unreplayed: list[str] = []  # why baseline entries could not be
+        self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
+        self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(
+            Comparison
+        )  # by other target and vocabulary
+        self._narrowed: Counter[str] = Counter()
+        self._skipped = 0
+        self._hangs = False  # once that is certain, only shrunk cases get the long wait
         self._refusals: Counter[str] = Counter()
+        self._slipped: list[
+            tuple[Violation, Finding]
+        ] = []  # each shrank to a finding that does not explain it
         self._findings: list[Finding] = []
 
     @property
@@ -67,15 +85,48 @@ class Inquiry:
         blocker = tally.violated and self._explanation(tally.violated)
         return tally.outcome(failed, _blocked_by(blocker) if blocker else None)
 
-    def notes(self) -> list[str]:
+    def describe(self) -> TargetInfo:
+        profile = self.target.profile
+        narrowings = [
+            Narrowing(name, self._narrowed[name], profile.documented.get(name))
+            for name, _ in profile.dialect.widenings()
+            if name not in LEFT_OPEN
+        ]
+        return TargetInfo(
+            self.target.spec.id, profile.version, profile.dialect, narrowings, self._notes()
+        )
+
+    def keywords(self) -> list[Keyword]:
+        return [each.as_result(self.target.spec.id, name) for name, each in self.measures.items()]
+
+    def agreement(self) -> list[Agreement]:
+        return [
+            each.as_result([other, self.target.spec.id], label)
+            for (other, label), each in self.comparisons.items()
+        ]
+
+    def affords(self, case: Case) -> bool:
+        return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
+
+    def shows(self, case: Case, reference: Reference, label: str) -> list[Finding]:
+        """The findings that one more case shows."""
+        judgement = self._examine(case, reference, label)
+        return [self._settle(case, violation, label) for violation in judgement.violations]
+
+    def _notes(self) -> list[str]:
         """What went unchecked, which passing cells do not show."""
         notes = list(self.unreplayed)
-        if self.target.no_sampling:
+        if self.target.sampling and self.target.no_sampling:
             notes.append(f"Only masks were checked, not sampling: {self.target.no_sampling}")
+        if self._skipped:
+            costly = ", ".join(self.target.profile.costly)
+            notes.append(
+                f"{self._skipped} cases were left out, as too slow for it to compile ({costly})"
+            )
         if self._refusals:
             message, count = self._refusals.most_common(1)[0][0], self._refusals.total()
             notes.append(
-                f"It raised errors in compiling or masking {count} cases, such as {message}"
+                f"It refused {count} cases with an error, such as {shortened(message, 160)}"
             )
         return notes
 
@@ -86,11 +137,16 @@ class Inquiry:
         judgements: list[Judgement] = []
         suspects: list[tuple[Case, Violation]] = []
         for case, reference in cases:
+            if case.decodes and not self.affords(case):
+                self._skipped += 1
+                continue
+            with suppress(TooLargeError):  # the judge then says so
+                case = Survey(self.target, case, reference).extended() if case.decodes else case
             judgements.append(judgement := self._examine(case, reference, label))
             suspects += [(case, violation) for violation in judgement.violations]
             self._count(judgement, clauses, label)
             slow = [limit for each in judgements if (limit := _limit_hit(each))]
-            if len(slow) >= SLOW_CASES:
+            if len(slow) >= (SLOW_DECODINGS if case.decodes else SLOW_CASES):
                 for clause in clauses:
                     self.tallies[
                         clause, label
@@ -117,8 +173,10 @@ class Inquiry:
         """A death counts once it repeats, in a new process and with a far longer deadline."""
         judgement = examine(self.target, case, reference)
         death = judgement.death
-        if death and not self._explanation(death):
+        hung_decoding = case.decodes and death and death.symptom == "hang" and death.ops
+        if death and not self._explanation(death) and not (hung_decoding and self._hangs):
             judgement = examine(self.target, case, reference, patient=True)
+            self._hangs |= bool(hung_decoding and judgement.death)
             if death.symptom == "crash" and not judgement.death:
                 tally = self.tallies[death.clause, label]
                 tally.inconclusive = f"{death.observed}, but not when its case was run again"
@@ -129,22 +187,28 @@ class Inquiry:
         for clause in judgement.held | violated:
             self.tallies[clause, label].cases += 1
             self.tallies[clause, label].held += clause not in violated
-        # Until it is shrunk, the clause of a difference from a fresh matcher is only a guess.
+        self._narrowed.update(judgement.narrowed)
+        # For these checks the clause is only a guess until the case is shrunk.
         for violation in judgement.violations:
-            if violation.check != "fresh":
+            if violation.check not in ("fresh", "output"):
                 self.tallies[violation.clause, label].violated = violation
         self._refusals.update([judgement.refused] if judgement.refused else [])
         for clause in clauses:
             self.tallies[clause, label].timeouts += bool(judgement.timed_out)
 
     def _explanation(self, violation: Violation) -> Finding | None:
-        return next((f for f in self._findings if f.violation.explains(violation)), None)
+        known = [*((f.violation, f) for f in self._findings), *self._slipped]
+        return next(
+            (f for each, f in known if each.explains(violation) and f in self._findings), None
+        )
 
     def _settle(self, case: Case, violation: Violation, label: str) -> Finding:
         finding = self._explanation(violation)
         if not finding:
             shrunk = shrink(self.target, case, violation)
-            finding = self._add(Finding(*shrunk, confirm(self.target, *shrunk)))
+            finding = self._explanation(shrunk[1]) if case.decodes else None
+            finding = finding or self._add(Finding(*shrunk, confirm(self.target, *shrunk)))
+            self._slipped += [] if finding.violation.explains(violation) else [(violation, finding)]
         if label not in finding.vocabularies:
             finding.vocabularies.append(label)
         return finding

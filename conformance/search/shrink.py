@@ -1,7 +1,5 @@
 """Shrinks a violating case, under a budget of calls."""
 
-from collections.abc import Callable, Iterator
-
 import msgspec
 
 from ..case import Case
@@ -10,7 +8,8 @@ from ..judge.violation import Violation
 from ..targets import Target
 from ..vocabulary import Model
 from .examine import examine
-from .simpler import PASSES, Candidate, other_kinds
+from .shrink_output import OutputShrinker
+from .simpler.traces import PASSES, other_kinds, valid
 
 CALLS = 600
 MODEL_CALLS = 80  # compiling for a real tokenizer is slow
@@ -19,6 +18,8 @@ DEATH_CALLS = 15  # each that hangs or fills the memory takes seconds
 
 def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Violation]:
     """A smaller case may lose traits but gain none, so it cannot slip over to another fault."""
+    if case.decodes:
+        return OutputShrinker(target, case, violation).shrink()
     budget = MODEL_CALLS if isinstance(case.vocabulary, Model) else CALLS
     if violation.symptom in ("hang", "memory"):
         budget = DEATH_CALLS
@@ -43,9 +44,9 @@ def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Viol
     def improve() -> bool:
         improved = attempt(msgspec.structs.replace(best[0], ops=best[1].ops))
         for simplify in PASSES:
-            while len(tried) < budget and any(map(attempt, _valid(simplify, best[0]))):
+            while len(tried) < budget and any(map(attempt, valid(simplify(best[0])))):
                 improved = True
-        return any(attempt(each, to_lose=1) for each in _valid(other_kinds, best[0])) or improved
+        return any(attempt(each, to_lose=1) for each in valid(other_kinds(best[0]))) or improved
 
     if violation.check == "alive":  # it has been seen twice already
         best = msgspec.structs.replace(case, ops=violation.ops), violation
@@ -65,12 +66,3 @@ def shrink(target: Target, case: Case, violation: Violation) -> tuple[Case, Viol
 
 def weight(violation: Violation) -> tuple[int, int]:
     return len(violation.traits), sum(3 + len(op.tokens) for op in violation.ops)
-
-
-def _valid(simplify: Callable[[Case], Iterator[Candidate]], case: Case) -> Iterator[Case]:
-    for build in simplify(case):
-        try:
-            # The round trip runs the checks that a case must pass when it is read from a file.
-            yield msgspec.convert(msgspec.to_builtins(build()), Case)
-        except (ValueError, msgspec.ValidationError):
-            continue

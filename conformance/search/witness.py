@@ -8,10 +8,11 @@ from ..case import Case
 from ..errors import HarnessError
 from ..judge.fresh import MASK, fresh_ops
 from ..judge.setting import Setting, Tokens
-from ..judge.validity import is_valid
+from ..judge.validity import is_valid, judge_name
 from ..judge.violation import Doomed, Invalid, Valid, Violation
 from ..reference.masks import unpack
 from ..targets import Target
+from ..vocabulary import load
 from ..vocabulary.tokens import readable
 
 WALKS, STEPS = 4, 100
@@ -21,26 +22,27 @@ CLOSERS = b'"]}0'
 def confirm(target: Target, case: Case, violation: Violation) -> str:
     """The witness, in a sentence. Raises `HarnessError` if there is none."""
     match violation.claim:
-        case Valid(output):
-            return _judged(case, output, valid=True)
-        case Invalid(output):
-            return _judged(case, output, valid=False)
+        case Valid(output, tokens):
+            return _judged(case, output, tokens, valid=True)
+        case Invalid(output, tokens):
+            return _judged(case, output, tokens, valid=False)
         case Doomed(tokens):
             return _drive_on(target, case, tokens)
     if violation.check == "alive":
         return "The process did the same when the case was run again."
-    if len(violation.trials) > 1 or violation.check == "fresh":
+    if len(violation.trials) > 1 or violation.check in ("fresh", "output"):
         return "The target's own answers show it. No reference is involved."
     return "The tokenizer itself says what that id is. No reference is involved."
 
 
-def _judged(case: Case, output: bytes, valid: bool) -> str:
-    verdict = "valid" if valid else "invalid"
-    if is_valid(case.constraint, output) is not valid:
+def _judged(case: Case, output: bytes, tokens: Tokens, valid: bool) -> str:
+    verdict, texts = "valid" if valid else "invalid", load(case.vocabulary).texts
+    if is_valid(case.constraint, output, [(token, texts[token]) for token in tokens]) is not valid:
         raise HarnessError(
             f"the reference calls {readable(output)} {verdict}, and the independent judge does not"
         )
-    return f"An independent judge (`jsonschema` or `re`) finds {readable(output)} {verdict}."
+    judge = judge_name(case.constraint)
+    return f"An independent judge ({judge}) finds {readable(output)} {verdict}."
 
 
 def _drive_on(target: Target, case: Case, tokens: Tokens) -> str:
@@ -56,7 +58,7 @@ def _drive_on(target: Target, case: Case, tokens: Tokens) -> str:
                 return f"The target cannot go on with {readable(output)}, which its masks allow."
             mask = unpack(answers[2] if isinstance(answers[2], bytes) else b"")[: vocabulary.size]
             if len(mask) and mask[stop]:
-                judged = _judged(case, output, valid=False)
+                judged = _judged(case, output, history, valid=False)
                 return (
                     f"Following its own masks, the target stops after {readable(output)}. {judged}"
                 )

@@ -13,7 +13,7 @@ from .. import vocabulary, worker
 from ..case import Case, Op
 from ..constraint import Tags, as_request
 from ..errors import HarnessError, UsageError
-from ..transcript import Answer, Died, Profile, Raised, Transcript, Unsupported
+from ..transcript import Answer, Decoded, Died, Profile, Raised, Transcript, Unsupported
 from ..vocabulary import Model, Vocabulary
 from ..worker import protocol
 from .install import install
@@ -21,7 +21,8 @@ from .process import Process
 from .spec import Spec
 
 PATIENCE = 10  # how much longer a large case gets, or one that seemed to hang
-STEPS_PER_DEADLINE = 10_000  # a long list of quick calls is no hang
+STEP_SHARE = 1 / 6  # of the deadline, for operations, which are far quicker than compiling
+STEPS_PER_DEADLINE = 500  # a long list of quick calls is no hang
 START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machine
 GRACE_SECONDS = 5  # after a deadline, for the worker to report it itself
 MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
@@ -44,6 +45,7 @@ class Target:
 
     def __init__(self, spec: Spec, sampling: bool = True) -> None:
         self.spec = spec
+        self.sampling = sampling
         self.deadline = deadline()
         python, options = spec.python or sys.executable, [f"--memory={MEMORY_BYTES}"]
         if spec.version:
@@ -54,6 +56,7 @@ class Target:
         options += ["--sampling"] if sampling else []
         launcher = Path(worker.__file__).with_name("launch.py")
         self._command = [python, str(launcher), str(spec.adapter), *options]
+        self._deaths: dict[object, Died] = {}
         self._start()
 
     def connect(self) -> None:
@@ -79,7 +82,35 @@ class Target:
         self._process.close()
 
     def play(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> Transcript:
-        """Compile the case's constraint afresh, and apply `ops`."""
+        """Compile the case's constraint afresh, and apply `ops`.
+
+        Decoding leaves no state that matters, so cases that decode share a compiled grammar.
+        """
+        key = msgspec.json.encode([case.vocabulary, case.stop_ids, case.told, case.constraint])
+        if (known := self._deaths.get((key, ops, patient))) is not None:
+            return known
+        outcome = None if case.decodes and key == self._open else self._compile(case, patient)
+        self._open = None if outcome else key
+        outcome = outcome or self.apply(case, ops, patient)
+        if isinstance(outcome, Died) and outcome.cause != "crash":
+            self._deaths[key, ops, patient] = outcome  # waiting for it again would show no more
+        return outcome
+
+    def apply(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> list[Answer] | Died:
+        """Go on with the matchers of the case that was played last."""
+        tokens, forcing = vocabulary.load(case.vocabulary), self.profile.dialect.token_forcing
+        steps = sum(1 + len(op.tokens) for op in ops)
+        seconds = self._seconds(case, patient) * STEP_SHARE * (1 + steps // STEPS_PER_DEADLINE)
+        wired = [_wire(op, case, tokens, forcing) for op in ops]
+        reply = self._ask(seconds, ops, do="apply", ops=wired)
+        if isinstance(reply, Died):
+            return reply
+        return [_answer(raw, op, tokens) for raw, op in zip(reply, ops, strict=True)]
+
+    def _seconds(self, case: Case, patient: bool) -> float:
+        return self.deadline * (PATIENCE if patient or isinstance(case.vocabulary, Model) else 1)
+
+    def _compile(self, case: Case, patient: bool) -> Raised | Unsupported | Died | None:
         if case.told != "default" and case.told not in self.profile.stop_routes:
             return Unsupported(f"it takes no stop ids with the {case.told}")
         tokens = vocabulary.load(case.vocabulary)
@@ -87,22 +118,13 @@ class Target:
         slot = self._load(tokens, told if case.told == "tokenizer" else None)
         if not isinstance(slot, int):
             return slot
-        large = isinstance(case.vocabulary, Model)
-        seconds = self.deadline * (PATIENCE if patient or large else 1)
-        opened = self._set_up(
-            seconds,
+        return self._set_up(
+            self._seconds(case, patient),
             do="open",
             slot=slot,
             constraint=as_request(case.constraint),
             stop_ids=told if case.told == "matcher" else None,
         )
-        if opened:
-            return opened
-        seconds *= 1 + sum(1 + len(op.tokens) for op in ops) // STEPS_PER_DEADLINE
-        reply = self._ask(seconds, ops, do="apply", ops=[_wire(op, case, tokens) for op in ops])
-        if isinstance(reply, Died):
-            return reply
-        return [_answer(raw, op, tokens) for raw, op in zip(reply, ops, strict=True)]
 
     def _start(self) -> None:
         try:
@@ -110,6 +132,7 @@ class Target:
         except OSError as error:
             raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
         self._slots: OrderedDict[object, int] = OrderedDict()
+        self._open: bytes | None = None  # what is compiled
 
     def _load(
         self, tokens: Vocabulary, stop_ids: tuple[int, ...] | None
@@ -150,6 +173,7 @@ class Target:
         reached = played[: reply.get("step", len(played)) + 1]
         died = Died(reply["died"], reached, _how(reply, seconds), self._process.stderr)
         self._slots.clear()
+        self._open = None
         if "status" not in reply:
             self.close()
             self._start()
@@ -170,8 +194,10 @@ def _how(reply: dict[str, Any], seconds: float) -> str:
     return f"exited with status {status}"
 
 
-def _wire(op: Op, case: Case, tokens: Vocabulary) -> dict[str, Any]:
+def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, Any]:
     message: dict[str, Any] = msgspec.to_builtins(op)
+    if op.op == "decode" and forcing:
+        message["unforced"] = True
     if op.op == "accept_text":
         message["text"] = tokens.text(op.tokens)
     if op.op == "new_reshaped":
@@ -202,6 +228,8 @@ _ANSWERS: dict[str, Any] = {
     "sample": list[int | None],
     "forced_text": bytes,
     "flags": dict[str, bool],
+    "decode": Decoded,
+    "decode_forced": Decoded,
 }
 
 
@@ -215,9 +243,9 @@ def _answer(raw: Any, op: Op, tokens: Vocabulary) -> Answer:
         answer = msgspec.convert(raw, _ANSWERS[op.op]) if op.op in _ANSWERS else None
     except msgspec.ValidationError as error:
         raise HarnessError(f"the adapter's answer to {op.op} is wrong: {error}") from error
-    if "mask" in op.op:
-        masks = [raw] if op.op == "mask" else raw
-        rows = 1 + len(op.others) + len(op.parents)
+    if "mask" in op.op or isinstance(answer, Decoded):
+        masks = answer.masks if isinstance(answer, Decoded) else [raw] if op.op == "mask" else raw
+        rows = len(masks) if isinstance(answer, Decoded) else 1 + len(op.others) + len(op.parents)
         if list(map(len, masks)) != [4 * -(-tokens.size // 32)] * rows:
             raise HarnessError(f"the adapter's answer to {op.op} has the wrong size")
     return answer

@@ -82,6 +82,14 @@ class Vocabulary:
         plain: Mask = np.array([bool(printable.fullmatch(text)) for text in self.texts])
         return self.ordinary & plain
 
+    @cached_property
+    def single_bytes(self) -> Mask:
+        return np.array([len(text) == 1 for text in self.texts])
+
+    @cached_property
+    def visible(self) -> Mask:
+        return np.array([not text.isspace() for text in self.texts])
+
     def show(self, *tokens: int) -> str:
         """For a reader: `'a' (97)`, or with ordinary ids left out of a run: `'a' '</s>' (2)`."""
 

@@ -8,7 +8,9 @@ import resource
 import signal
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
 def byte_alphabet() -> list[str]:
@@ -55,6 +57,50 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class Decoded(NamedTuple):
+    masks: list[bytes]  # before each token, up to the first that was refused
+    allowed: int  # how many tokens were each in their mask, before one was not
+    taken: int  # how many were accepted
+    error: str | None
+
+
+def decode(
+    mask: Callable[[Any, int], bytes],
+    accept: Callable[[Any, int], bool],
+    matcher: Any,
+    size: int,
+    tokens: list[int],
+) -> Decoded:
+    """Ask for a mask and accept a token, in turn, as an engine does."""
+    masks, taken, error = [], 0, None
+    try:
+        for token in tokens:
+            masks.append(mask(matcher, size))
+            if not accept(matcher, token):
+                break
+            taken += 1
+    except (RuntimeError, ValueError) as raised:
+        error = describe_error(raised)
+    lacking = (i for i, bits in enumerate(masks) if not bits[tokens[i] // 8] >> tokens[i] % 8 & 1)
+    return Decoded(masks, next(lacking, len(masks)), taken, error)
+
+
+def disagree(decoded: Decoded, index: int) -> bool:
+    return min(decoded.allowed, decoded.taken) == index and decoded.allowed != decoded.taken
+
+
+def is_stuck(decoded: Decoded, index: int, size: int) -> bool:
+    if min(decoded.allowed, decoded.taken) != index:
+        return False
+    return index == len(decoded.masks) or min(allowed(decoded.masks[index]), default=size) >= size
+
+
+def describe_error(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
+    return f"{type(error).__name__}: {timeless[:300]}"
+
+
 def sample(
     apply_mask: Callable[[Any, Any], None], mask: bytes, size: int, favourites: list[int]
 ) -> list[int | None]:
@@ -84,7 +130,7 @@ def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
         return trial(tokenizer)
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
-        return on_error
+        return repr(error) if on_error == REPORT else on_error
 
 
 def cap_memory(headroom: int) -> None:

@@ -18,7 +18,8 @@ from types import ModuleType
 from typing import Any, BinaryIO, NoReturn
 
 from . import portable, protocol
-from .session import Session, describe_error
+from .portable import describe_error
+from .session import Session
 
 OUT_OF_MEMORY = 113  # a child's exit status
 # What parent and child share: the operation under way, and whether the requests have ended.

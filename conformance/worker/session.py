@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from . import portable
+from .portable import describe_error
 
 Message = dict[str, Any]
 
@@ -51,6 +51,13 @@ class Session:
 
     def _apply(self, op: Message) -> Any:
         name, number, tokens = op["op"], op.get("matcher", 0), op.get("tokens", [])
+        if name.startswith("decode"):
+            unforced = self._function("without_forcing") if op.get("unforced") else None
+            grammar = unforced(self._grammar) if unforced else self._grammar
+            matcher = self._adapter.new_matcher(grammar, self._stop_ids)
+            self._matchers[number] = matcher  # so that a walk can go on from there
+            calls = self._adapter.mask, self._adapter.accept
+            return portable.decode(*calls, matcher, self._size, tokens)
         others = [self._matchers[other] for other in op.get("others", [])]
         if name.startswith("new") or name == "fork":
             self._matchers[number] = self._create(name, op, others)
@@ -104,9 +111,3 @@ def _attempt(action: Callable[[Message], Any], message: Message) -> Any:
         return {"$broken": describe_error(error)}
     except BaseException as error:  # a Rust panic is not an Exception
         return {"$error": describe_error(error)}
-
-
-def describe_error(error: BaseException) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
-    return f"{type(error).__name__}: {timeless[:300]}"

@@ -1,36 +1,34 @@
-"""Simpler versions of a case, boldest first. Any of them may turn out to be invalid."""
+"""Simpler versions of a case's operations, set-up and vocabulary."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
-from .. import vocabulary
-from ..case import CREATORS, Case, Op, runnable
-from ..constraint import Constraint, Json, Regex, Schema, Tags
-from ..dialect import NARROWEST
-from ..pattern import Dot, Either, Pattern, Repeat, Sequence, Text
-from ..reference import Reference
-from ..vocabulary import Generated, Token
+from ... import vocabulary
+from ...case import CREATORS, Case, Op, runnable
+from ...constraint import Constraint, Json, Regex, Tags, named_tokens, renumbered
+from ...constraint.pattern import Dot, Repeat, Text
+from ...dialect import NARROWEST
+from ...judge import features
+from ...reference import Reference
+from ...vocabulary import Generated, Token
+from .constraints import simpler_constraints
+from .trees import cuts, spliced
 
-T = TypeVar("T")
 Ops = tuple[Op, ...]
 # Built only when its turn comes, since building one that is invalid raises ValueError.
 Candidate = Callable[[], Case]
 
 
-def _cuts(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
-    """`items` without a run of them: all, then halves, and so on down to single ones."""
-    size = len(items)
-    while size:
-        for start in range(0, len(items), size):
-            yield items[:start] + items[start + size :]
-        size //= 2
-
-
-def _put(items: tuple[T, ...], index: int, *new: T) -> tuple[T, ...]:
-    return (*items[:index], *new, *items[index + 1 :])
+def valid(candidates: Iterable[Candidate]) -> Iterator[Case]:
+    for build in candidates:
+        try:
+            # The round trip runs the checks that a case must pass when it is read from a file.
+            yield msgspec.convert(msgspec.to_builtins(build()), Case)
+        except (ValueError, msgspec.ValidationError):
+            continue
 
 
 def _with_ops(case: Case, ops: Ops) -> Candidate:
@@ -39,11 +37,11 @@ def _with_ops(case: Case, ops: Ops) -> Candidate:
 
 def fewer_ops(case: Case) -> Iterator[Candidate]:
     numbers = tuple(dict.fromkeys(op.matcher for op in case.ops))
-    for kept in [numbers[-1:], *_cuts(numbers)] if len(numbers) > 1 else []:
+    for kept in [numbers[-1:], *cuts(numbers)] if len(numbers) > 1 else []:
         yield _with_ops(case, tuple(op for op in case.ops if op.matcher in kept))
     for name in dict.fromkeys(op.op for op in case.ops[1:-1]):
         yield _with_ops(case, tuple(op for op in case.ops[:-1] if op.op != name) + case.ops[-1:])
-    for ops in _cuts(case.ops[1:]):
+    for ops in cuts(case.ops[1:]):
         yield _with_ops(case, case.ops[:1] + ops)
 
 
@@ -57,23 +55,23 @@ def plainer_ops(case: Case) -> Iterator[Candidate]:
 
 def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
     if op.op == "fork":
-        yield _renumbered(_put(ops, index), {op.matcher: op.others[0]})
+        yield _renumbered(spliced(ops, index), {op.matcher: op.others[0]})
     if op.op in CREATORS:
-        yield _put(ops, index, Op("new", op.matcher))
+        yield spliced(ops, index, Op("new", op.matcher))
     if op.op in ("sample", "mask_together", "draft_masks", "flags", "validate", "forced_text"):
-        yield _put(ops, index, Op("mask", op.matcher))
+        yield spliced(ops, index, Op("mask", op.matcher))
     if op.op in ("accept_batch", "accept_text", "validate"):
-        yield _put(ops, index, replace(op, op="accept"))
+        yield spliced(ops, index, replace(op, op="accept"))
         for cut in range(len(op.tokens) - 1, 0, -1):
             head = Op("accept", op.matcher, op.tokens[:cut])
-            yield _put(ops, index, head, replace(op, tokens=op.tokens[cut:]))
+            yield spliced(ops, index, head, replace(op, tokens=op.tokens[cut:]))
     if op.op == "draft_masks":
         for path in op.paths()[1:]:
             chain = tuple(range(-1, len(path) - 1))
-            yield _put(ops, index, replace(op, tokens=path, parents=chain))
-            yield _put(ops, index, Op("accept", op.matcher, path), Op("mask", op.matcher))
+            yield spliced(ops, index, replace(op, tokens=path, parents=chain))
+            yield spliced(ops, index, Op("accept", op.matcher, path), Op("mask", op.matcher))
     if op.op == "accept" and index == len(ops) - 1:
-        yield _put(ops, index, Op("mask", op.matcher))
+        yield spliced(ops, index, Op("mask", op.matcher))
     if op.op == "accept" and (ops[index - 1].op, ops[index - 1].matcher) == (op.op, op.matcher):
         merged = replace(op, tokens=ops[index - 1].tokens + op.tokens)
         yield (*ops[: index - 1], merged, *ops[index + 1 :])
@@ -82,8 +80,8 @@ def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
         left = replace(before, tokens=before.tokens[:-undone]), replace(op, count=op.count - undone)
         yield (*ops[: index - 1], *(o for o in left if o.tokens or o.count), *ops[index + 1 :])
     if op.count > 1:
-        yield _put(ops, index, replace(op, count=1))
-        yield _put(ops, index, replace(op, count=op.count - 1))
+        yield spliced(ops, index, replace(op, count=1))
+        yield spliced(ops, index, replace(op, count=op.count - 1))
 
 
 def _renumbered(ops: Ops, numbers: dict[int, int]) -> Ops:
@@ -98,13 +96,13 @@ def _renumbered(ops: Ops, numbers: dict[int, int]) -> Ops:
 def _retokened(case: Case, index: int, tokens: tuple[int, ...]) -> Iterator[Candidate]:
     """With an operation's tokens changed, and also with the next rollback changed to suit."""
     old = case.ops[index]
-    ops = _put(case.ops, index, replace(old, tokens=tokens))
+    ops = spliced(case.ops, index, replace(old, tokens=tokens))
     variants = [ops]
     later = next((i for i in range(index, len(ops)) if ops[i].op == "rollback"), None)
     if later and (count := ops[later].count + len(tokens) - len(old.tokens)) > 0:
-        variants.append(_put(ops, later, replace(ops[later], count=count)))
+        variants.append(spliced(ops, later, replace(ops[later], count=count)))
     for variant in variants:
-        yield _with_ops(case, variant if tokens else _put(variant, index))
+        yield _with_ops(case, variant if tokens else spliced(variant, index))
 
 
 def fewer_tokens(case: Case) -> Iterator[Candidate]:
@@ -112,12 +110,12 @@ def fewer_tokens(case: Case) -> Iterator[Candidate]:
     for index, op in enumerate(case.ops):
         if op.op == "draft_masks":
             continue
-        for tokens in _cuts(op.tokens):
+        for tokens in cuts(op.tokens):
             yield from _retokened(case, index, tokens)
         for at, token in enumerate(op.tokens):
             spelled = words.spell(words.text([token]), avoiding=case.stop_ids)
             if spelled and words.is_text(token) and token not in case.stop_ids:
-                yield from _retokened(case, index, _put(op.tokens, at, *spelled))
+                yield from _retokened(case, index, spliced(op.tokens, at, *spelled))
 
 
 def simpler_constraint(case: Case) -> Iterator[Candidate]:
@@ -133,62 +131,19 @@ def simpler_constraint(case: Case) -> Iterator[Candidate]:
         whole = words.spell(example, avoiding=case.stop_ids) or ()
         stop = tuple(token for token in op.tokens[-1:] if token in case.stop_ids)
         for tokens in (whole + stop, whole[:1], (), *(op.tokens[n:] for n in range(1, 8))):
-            ops = _put(case.ops, first, *([replace(op, tokens=tokens)] if tokens else []))
+            ops = spliced(case.ops, first, *([replace(op, tokens=tokens)] if tokens else []))
             yield partial(replace, case, constraint=constraint, ops=ops)
 
 
 def _constraints(constraint: Constraint) -> Iterator[Constraint]:
-    match constraint:
-        case Json(schema):
-            yield from map(Json, _schemas(schema))
-        case Regex(pattern):
-            yield from map(Regex, (Text("a"), *_patterns(pattern)))
-        case Tags(triggers, tags):
-            yield from (Json({"type": "string"}), Regex(Text("a")), Regex(Repeat(Dot(), 1, None)))
-            yield Tags(triggers, tags)
-            yield replace(constraint, at_least_one=False)
-            yield replace(constraint, stop_after_first=False)
-            for index, tag in enumerate(tags):
-                if rest := _put(tags, index):
-                    used = (t for t in triggers if any(each.begin.startswith(t) for each in rest))
-                    yield replace(constraint, tags=rest, triggers=tuple(used))
-                for schema in [{"type": "null"}, *_schemas(tag.schema)]:
-                    yield replace(constraint, tags=_put(tags, index, replace(tag, schema=schema)))
-
-
-def _schemas(schema: Schema) -> Iterator[Schema]:
-    properties = schema.get("properties", {})
-    yield from properties.values()
-    yield from [schema["items"]] if "items" in schema else []
-    for keyword in ("required", "additionalProperties", "minItems", "maxItems"):
-        yield {key: value for key, value in schema.items() if key != keyword}
-    for values in _cuts(tuple(schema.get("enum", []))):
-        yield from [{"enum": list(values)}] if values else []
-    for name, value in properties.items():
-        rest = {key: each for key, each in properties.items() if key != name}
-        if rest and name not in schema.get("required", []):
-            yield {**schema, "properties": rest}
-        for simpler in _schemas(value):
-            yield {**schema, "properties": {**properties, name: simpler}}
-    for simpler in _schemas(schema["items"]) if "items" in schema else ():
-        yield {**schema, "items": simpler}
-
-
-def _patterns(pattern: Pattern) -> Iterator[Pattern]:
-    match pattern:
-        case Text(text) if len(text) > 1:
-            yield from (Text(text[1:]), Text(text[:-1]))
-        case Sequence(parts) | Either(parts):
-            yield from parts
-            for index, part in enumerate(parts):
-                yield from [replace(pattern, parts=_put(parts, index))] if parts[2:] else []
-                for simpler in _patterns(part):
-                    yield replace(pattern, parts=_put(parts, index, simpler))
-        case Repeat(part, least, most):
-            yield part
-            yield Repeat(part, min(least, 1), most)
-            yield Repeat(part, least, None)
-            yield from (Repeat(simpler, least, most) for simpler in _patterns(part))
+    """None that brings a fault of the grammar with it, such as a type left open."""
+    if isinstance(constraint, Tags):
+        yield from (Json({"type": "string"}), Regex(Repeat(Dot(), 1, None)))
+    yield from [] if isinstance(constraint, Json) else [Regex(Text("a"))]
+    known, costs = features.of_constraint(constraint), features.costs(constraint)
+    for each in simpler_constraints(constraint):
+        if features.of_constraint(each) <= known and features.costs(each) <= costs:
+            yield each
 
 
 def plainer_set_up(case: Case) -> Iterator[Candidate]:
@@ -202,7 +157,7 @@ def plainer_set_up(case: Case) -> Iterator[Candidate]:
     )
     yield partial(replace, case, stop_ids=(eos,), ops=ops)
     others = tuple(token for token in case.stop_ids if token != eos)
-    for kept in (*_cuts(others), others):
+    for kept in (*cuts(others), others):
         yield partial(replace, case, stop_ids=(eos, *kept))
     if case.stop_ids[0] != eos:
         yield partial(replace, case, stop_ids=case.stop_ids[:1])
@@ -213,12 +168,13 @@ def smaller_vocabulary(case: Case) -> Iterator[Candidate]:
     if not isinstance(source, Generated):
         return
     named = {source.eos, *case.stop_ids, *(token for op in case.ops for token in op.tokens)}
+    named.update(named_tokens(case.constraint))
     indices = tuple(range(len(source.tokens)))
     needed = {index for index in indices if source.id_at(index) in named}
     spare = tuple(index for index in indices if index not in needed)
     # Ordinary tokens are the bulk, so they go first.
     others = tuple(index for index in spare if source.tokens[index].kind != "ordinary")
-    for kept in [(), others, *_cuts(spare)]:
+    for kept in [(), others, *cuts(spare)]:
         yield partial(_relabelled, case, source, sorted(needed.union(kept)), source.bytes_at)
     yield partial(_relabelled, case, source, list(indices), 0)
     for padding in (0, min(source.padding, 1)):
@@ -231,7 +187,7 @@ def other_kinds(case: Case) -> Iterator[Candidate]:
     if not isinstance(source, Generated):
         return
     variants = [source] + [
-        replace(source, tokens=_put(source.tokens, index, Token(token.piece, kind)))
+        replace(source, tokens=spliced(source.tokens, index, Token(token.piece, kind)))
         for index, token in enumerate(source.tokens)
         for kind in ("special", "ordinary")
         if token.kind != "special" and source.id_at(index) in case.stop_ids
@@ -258,6 +214,7 @@ def _relabelled(case: Case, old: Generated, kept: list[int], bytes_at: int) -> C
     return replace(
         case,
         vocabulary=replace(old, tokens=tokens, bytes_at=bytes_at, eos=move(old.eos)),
+        constraint=renumbered(case.constraint, {t: move(t) for t in named_tokens(case.constraint)}),
         stop_ids=tuple(map(move, case.stop_ids)),
         ops=tuple(replace(op, tokens=tuple(map(move, op.tokens))) for op in case.ops),
     )

@@ -1,0 +1,113 @@
+"""What an output is constrained to, and the text in which a client would send that."""
+
+import json
+from typing import Annotated, Literal
+
+from msgspec import Meta, structs
+
+from . import formats
+from .grammar_text import grammar_text
+from .pattern import Token
+from .plain import AnyJson, Choice, Grammar, Json, Regex
+from .schema import Schema
+from .tree import Node, nodes, rewrite
+
+__all__ = [
+    *("AnyJson", "Choice", "Constraint", "Grammar", "Json", "Kind", "Raw", "Regex", "Schema"),
+    *("Structure", "Tag", "Tags", "as_request", "named_tokens", "renumbered", "schemas_in"),
+]
+
+Kind = Literal[
+    "json_schema", "any_json", "regex", "choice", "ebnf", "lark", "legacy_tags", "format_tags"
+]
+
+
+class Tag(Node, frozen=True, tag=False):
+    begin: str
+    schema: Schema
+    end: Annotated[str, Meta(min_length=1)]
+
+
+class Tags(Node, frozen=True):
+    """Free text until a trigger, then one of the tags that begin with it, and so on."""
+
+    triggers: tuple[formats.Marker, ...]
+    tags: Annotated[tuple[Tag, ...], Meta(min_length=1)]
+    shape: Literal["legacy", "format"] = "legacy"
+    at_least_one: bool = False
+    stop_after_first: bool = False
+
+    def __post_init__(self) -> None:
+        self.as_format()  # which checks the triggers
+        if self.shape == "legacy" and self.has_options:
+            raise ValueError("the legacy shape has no options")
+
+    @property
+    def has_options(self) -> bool:
+        return self.at_least_one or self.stop_after_first
+
+    def opened_by(self, trigger: str) -> list[Tag]:
+        return [tag for tag in self.tags if tag.begin.startswith(trigger)]
+
+    def reshaped(self) -> "Tags":
+        return structs.replace(self, shape="format" if self.shape == "legacy" else "legacy")
+
+    def as_format(self) -> formats.TriggeredTags:
+        tags = tuple(formats.Tag(tag.begin, Json(tag.schema), tag.end) for tag in self.tags)
+        return formats.TriggeredTags(self.triggers, tags, self.at_least_one, self.stop_after_first)
+
+
+class Structure(Node, frozen=True):
+    """Any structural tag in the `format` shape."""
+
+    format: formats.Format
+
+
+class Raw(Node, frozen=True):
+    """Text that need not mean anything: each of `pieces` is a string and how often it repeats."""
+
+    kind: Kind
+    pieces: tuple[tuple[str, Annotated[int, Meta(ge=1, le=100_000)]], ...]
+
+
+Constraint = Json | AnyJson | Regex | Choice | Grammar | Tags | Structure | Raw
+
+
+def as_request(constraint: Constraint) -> tuple[Kind, str]:
+    match constraint:
+        case Json(schema):
+            return "json_schema", _dumps(schema)
+        case AnyJson():
+            return "any_json", ""
+        case Regex():
+            return "regex", constraint.text
+        case Choice(options):
+            return "choice", _dumps(options)
+        case Grammar(_, syntax):
+            return syntax, grammar_text(constraint)
+        case Tags(triggers, tags, "legacy"):
+            structures = [structs.asdict(tag) for tag in tags]
+            return "legacy_tags", _dumps({"structures": structures, "triggers": triggers})
+        case Tags():
+            return as_request(Structure(constraint.as_format()))
+        case Structure(root):
+            sent = {"type": "structural_tag", "format": formats.as_sent(root)}
+            return "format_tags", _dumps(sent)
+        case Raw(kind, pieces):
+            return kind, "".join(text * count for text, count in pieces)
+
+
+def schemas_in(constraint: Constraint) -> list[Schema]:
+    return [node.schema for node in nodes(constraint) if isinstance(node, Json | Tag)]
+
+
+def named_tokens(constraint: Constraint) -> list[int]:
+    return sorted({node.token for node in nodes(constraint) if isinstance(node, Token)})
+
+
+def renumbered(constraint: Constraint, ids: dict[int, int]) -> Constraint:
+    return rewrite(constraint, lambda n: Token(ids[n.token]) if isinstance(n, Token) else n)
+
+
+def _dumps(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,223 @@
+"""The `format` shape of structural tags. Names and fields are those that clients send."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, structs
+
+from .grammar_text import grammar_text
+from .pattern import Count, Token
+from .plain import Grammar, Json, Regex
+from .tree import Node, defaults, nodes, rewrite, snake_case
+
+Marker = Annotated[str, Meta(min_length=1)]
+Style = Literal[
+    *("qwen_xml", "minimax_xml", "minimax_m3_xml", "deepseek_xml", "deepseek_v4_1_xml"),
+    *("glm_xml", "cohere_xml", "kimi_k3_xml", "gemma"),
+]
+
+
+class ConstString(Node, frozen=True):
+    value: str
+
+
+class Parameters(Node, frozen=True):
+    """An object of required scalars, in a model's own markup and not as JSON."""
+
+    style: Style
+    types: tuple[tuple[Marker, Literal["string", "integer", "boolean"]], ...]
+
+    def __post_init__(self) -> None:
+        names = [name for name, _ in self.types]
+        if not 0 < len(names) < 4 or names != sorted(set(names)) or not "".join(names).isalpha():
+            raise ValueError("there are 1 to 3 parameters, named in letters and in sorted order")
+
+
+class AnyText(Node, frozen=True):
+    excludes: tuple[Marker, ...] = ()
+    max_chars: Count | None = None
+    max_tokens: Count | None = None
+
+
+class ExcludeToken(Node, frozen=True):
+    exclude_tokens: tuple[Token, ...] = ()
+
+
+class AnyTokens(Node, frozen=True):
+    exclude_tokens: tuple[Token, ...] = ()
+    max_tokens: Count | None = None
+
+
+class Sequence(Node, frozen=True):
+    elements: Annotated[tuple[Format, ...], Meta(min_length=1)]
+
+
+class Or(Node, frozen=True):
+    elements: Annotated[tuple[Format, ...], Meta(min_length=1)]
+
+
+class Repeat(Node, frozen=True):
+    """Sent as `optional`, `plus` or `star` where it is one of those and `named` is set."""
+
+    content: Format
+    min: Count
+    max: Count | None
+    named: bool = False
+
+    def __post_init__(self) -> None:
+        if self.max is not None and self.max < self.min:
+            raise ValueError("a repeat's `max` is below its `min`")
+
+
+class Tag(Node, frozen=True):
+    begin: str | Token
+    content: Format
+    end: str | Annotated[tuple[Marker, ...], Meta(min_length=1)] | Token
+
+    @property
+    def ends(self) -> tuple[str | Token, ...]:
+        return self.end if isinstance(self.end, tuple) else (self.end,)
+
+
+Tags = Annotated[tuple[Tag, ...], Meta(min_length=1)]
+
+
+class TriggeredTags(Node, frozen=True):
+    triggers: tuple[Marker, ...]
+    tags: Tags
+    at_least_one: bool = False
+    stop_after_first: bool = False
+    excludes: tuple[Marker, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_markers(*self.triggers, *self.excludes)
+        opened = [self.opened_by(trigger) for trigger in self.triggers]
+        if not all(opened) or sum(map(len, opened)) != len(self.tags):
+            raise ValueError("each tag must begin with a trigger, and each trigger begin a tag")
+
+    def opened_by(self, trigger: str) -> list[Tag]:
+        return [t for t in self.tags if isinstance(t.begin, str) and t.begin.startswith(trigger)]
+
+
+class TokenTriggeredTags(Node, frozen=True):
+    """The triggers are the tokens that the tags begin with."""
+
+    tags: Tags
+    exclude_tokens: tuple[Token, ...] = ()
+    at_least_one: bool = False
+    stop_after_first: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.triggers) < len(self.tags):
+            raise ValueError("each tag must begin with a token")
+        _check_tokens(*self.triggers, *self.exclude_tokens)
+
+    @property
+    def triggers(self) -> tuple[Token, ...]:
+        return tuple(tag.begin for tag in self.tags if isinstance(tag.begin, Token))
+
+
+class TagsWithSeparator(Node, frozen=True):
+    tags: Tags
+    separator: str
+    at_least_one: bool = False
+    stop_after_first: bool = False
+
+
+class Dispatch(Node, frozen=True):
+    rules: Annotated[tuple[tuple[Marker, Format], ...], Meta(min_length=1)]
+    loop: bool = True
+    excludes: tuple[Marker, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_markers(*(marker for marker, _ in self.rules), *self.excludes)
+
+
+class TokenDispatch(Node, frozen=True):
+    rules: Annotated[tuple[tuple[Token, Format], ...], Meta(min_length=1)]
+    loop: bool = True
+    exclude_tokens: tuple[Token, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_tokens(*(token for token, _ in self.rules), *self.exclude_tokens)
+
+
+Format = (
+    (ConstString | Json | Parameters | Regex | Grammar | AnyText)
+    | (Token | ExcludeToken | AnyTokens)
+    | (Sequence | Or | Repeat | Tag | TagsWithSeparator)
+    | (TriggeredTags | TokenTriggeredTags | Dispatch | TokenDispatch)
+)
+
+_NAMED_REPEATS = {(0, 1): "optional", (1, None): "plus", (0, None): "star"}
+
+
+def _check_markers(*markers: str) -> None:
+    if any(one in other for one, other in permutations(markers, 2)):
+        raise ValueError("one marker contains another, so which one counts is unspecified")
+
+
+def _check_tokens(*tokens: Token) -> None:
+    if len(set(tokens)) < len(tokens):
+        raise ValueError("a token has two roles, so which one counts is unspecified")
+
+
+def type_name(node: Format) -> str:
+    if isinstance(node, Repeat) and node.named:
+        return _NAMED_REPEATS.get((node.min, node.max), "repeat")
+    return "json_schema" if isinstance(node, Json | Parameters) else snake_case(type(node).__name__)
+
+
+def options(node: Node) -> dict[str, Any]:
+    """The optional fields that are set."""
+    return {n: getattr(node, n) for n, value in defaults(node).items() if getattr(node, n) != value}
+
+
+def without_an_option(root: Format) -> Iterator[Format]:
+    for node in nodes(root):
+        for name in options(node) if type(node).__module__ == __name__ else ():
+            lax = structs.replace(node, **{name: defaults(node)[name]})
+            yield rewrite(root, lambda each, old=node, new=lax: new if each == old else each)  # type: ignore[misc]
+
+
+def as_sent(node: Format) -> dict[str, Any]:
+    return {"type": type_name(node), **_fields(node)}
+
+
+def _fields(node: Format) -> dict[str, Any]:
+    match node:
+        case Json(schema):
+            return {"json_schema": schema}
+        case Parameters(style, types):
+            properties = {name: {"type": kind} for name, kind in types}
+            schema = {"type": "object", "properties": properties, "required": list(properties)}
+            return {"json_schema": {**schema, "additionalProperties": False}, "style": style}
+        case Regex():
+            return {"pattern": node.text}
+        case Grammar(_, syntax):
+            return {"grammar": grammar_text(node)} | (
+                {"syntax": syntax} if syntax != "ebnf" else {}
+            )
+        case Repeat(content, least, most):
+            bounds = {"min": least, "max": -1 if most is None else most}
+            return {"content": as_sent(content)} | (bounds if type_name(node) == "repeat" else {})
+    fields = {n: v for n, v in structs.asdict(node).items() if n not in defaults(node)} | options(
+        node
+    )
+    sent = {name: _value(value) for name, value in fields.items()}
+    if isinstance(node, TokenTriggeredTags):
+        sent["trigger_tokens"] = [each.token for each in node.triggers]
+    if isinstance(node, TokenDispatch):
+        sent["rules"] = [[each.token, as_sent(content)] for each, content in node.rules]
+    if "exclude_tokens" in fields:
+        sent["exclude_tokens"] = [each.token for each in fields["exclude_tokens"]]
+    return sent
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_value, value))
+    return as_sent(value) if isinstance(value, Format) else value

@@ -1,0 +1,68 @@
+"""Strategies for constraints that a careless or hostile client sends."""
+
+from typing import get_args
+
+from hypothesis import strategies as st
+
+from ..constraint import Constraint, Kind, Raw, as_request
+from .patterns import choices, grammars, regexes
+from .schemas import schemas
+from .structures import structures
+
+# The legacy shape is read by the engine, and never reaches a library as text.
+KINDS = [kind for kind in get_args(Kind) if kind not in ("legacy_tags", "any_json")]
+
+_TAG = '{"type": "structural_tag", "format": '
+# What comes first, what opens and closes each level, what is innermost, and what comes last.
+_NESTINGS: list[tuple[Kind, str, str, str, str, str]] = [
+    ("json_schema", "", '{"type": "array", "items": ', "}", '{"type": "null"}', ""),
+    ("json_schema", "", '{"anyOf": [', "]}", '{"type": "null"}', ""),
+    ("json_schema", '{"const": ', "[", "]", "0", "}"),
+    ("regex", "", "(", ")", "a", ""),
+    ("ebnf", "root ::= ", "(", ")", '"a"', ""),
+    ("lark", "start: ", "(", ")", '"a"', ""),
+    ("format_tags", _TAG, '{"type": "sequence", "elements": [', "]}", '{"type": "any_text"}', "}"),
+]
+_RUBBISH = [
+    "\0",
+    "\\",
+    '"',
+    "(",
+    ")",
+    "[",
+    "]",
+    "{",
+    "}",
+    "*",
+    "|",
+    "-1",
+    "{2,1}",
+    "\\u",
+    "\\x",
+    "\n",
+    "null",
+]
+
+
+_GOOD = st.one_of(regexes(), grammars(), schemas("siblings"), choices(), structures())
+
+
+def empty_and_nul() -> list[Constraint]:
+    return [Raw(kind, ((text, 1),)) for kind in KINDS for text in ("", " ", "\0")]
+
+
+def very_deep() -> list[Constraint]:
+    return [
+        Raw(kind, ((first, 1), (opens, depth), (inside, 1), (closes, depth), (last, 1)))
+        for kind, first, opens, closes, inside, last in _NESTINGS
+        for depth in (300, 50_000)
+    ]
+
+
+@st.composite
+def damaged(draw: st.DrawFn) -> Constraint:
+    """A good constraint, cut short or with rubbish in it."""
+    kind, text = as_request(draw(_GOOD))
+    cut = draw(st.integers(0, len(text)))
+    rest = text[cut + draw(st.sampled_from([0, 1, len(text)])) :]
+    return Raw(kind, ((text[:cut] + draw(st.sampled_from(["", *_RUBBISH])) + rest, 1),))

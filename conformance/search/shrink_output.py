@@ -1,0 +1,183 @@
+"""Shrinks a case that decodes: its constraint and its output, which have to change together."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from random import Random
+
+import msgspec
+from msgspec.structs import replace
+
+from .. import vocabulary
+from ..case import Case
+from ..constraint import Constraint, Json, Raw, Schema, Structure, Tags, schemas_in
+from ..constraint.schema import types
+from ..errors import HarnessError, TooLargeError
+from ..generate.decodings import DIALECTS, decoding, draw_outputs
+from ..judge import features
+from ..judge.output_causes import SETTINGS
+from ..judge.violation import Violation
+from ..reference import Reference
+from ..targets import Target
+from ..vocabulary import Model
+from .examine import examine
+from .simpler.constraints import simpler_constraints
+from .simpler.outputs import Output, Tokens
+from .simpler.schemas import inner_schemas
+from .simpler.traces import Candidate, smaller_vocabulary, valid
+from .survey import Survey
+
+CALLS, MODEL_CALLS = 400, 60
+SURVEYS = 24  # each looks for a new output, for a simpler constraint that the old one does not fit
+DEATHS = 6  # each hang takes a second
+
+
+class OutputShrinker:
+    """A smaller case may trade one trait for another, but may not gain a setting."""
+
+    def __init__(self, target: Target, case: Case, violation: Violation) -> None:
+        self._target = target
+        self._case = replace(
+            case, ops=violation.ops or (replace(case.ops[0], tokens=case.stop_ids),)
+        )
+        self._violation = violation
+        self._calls = MODEL_CALLS if isinstance(case.vocabulary, Model) else CALLS
+        self._surveys = SURVEYS if violation.check != "alive" else 0
+        self._deaths = DEATHS
+        self._tried: set[bytes] = set()
+
+    def shrink(self) -> tuple[Case, Violation]:
+        start = self._case
+        passes = self._inner, self._constraints, self._outputs
+        while any(self._exhaust(each) for each in passes) or self._resurvey():
+            pass
+        self._calls = 60
+        self._exhaust(lambda: smaller_vocabulary(self._case))
+        for case in (self._case, start):  # what hangs briefly may be merely slow
+            found = examine(self._target, case, patient=True, minimal=True).violations
+            if same := [each for each in found if self._is_like(each)]:
+                return case, min(
+                    same,
+                    key=lambda each: (not each.traits <= self._violation.traits, len(each.traits)),
+                )
+        raise HarnessError(
+            f"a violation of {self._violation.clause} did not show again, so the target is not "
+            f"deterministic: {self._violation.observed}"
+        )
+
+    def _exhaust(self, candidates: Callable[[], Iterator[Candidate]]) -> bool:
+        improved = False
+        while self._calls and self._deaths and any(map(self._attempt, valid(candidates()))):
+            improved = True
+        return improved
+
+    def _attempt(self, case: Case, reference: Reference | None = None) -> bool:
+        key = msgspec.json.encode(case)
+        if (
+            key in self._tried
+            or not (self._calls and self._deaths)
+            or not self._affords(case.constraint)
+        ):
+            return False
+        self._tried.add(key)
+        self._calls -= 1
+        judgement, old = examine(self._target, case, reference), self._violation
+        self._deaths -= bool(
+            judgement.timed_out or (judgement.death and judgement.death.symptom != "crash")
+        )
+        found = [
+            each
+            for each in judgement.violations
+            if self._is_like(each)
+            and len(each.traits) <= len(old.traits)
+            and SETTINGS.isdisjoint(each.traits - old.traits)
+        ]
+        if found:
+            self._violation = min(
+                found, key=lambda each: (len(each.traits), sum(len(op.tokens) for op in each.ops))
+            )
+            self._case = replace(case, ops=self._violation.ops or case.ops)
+        return bool(found)
+
+    def _is_like(self, other: Violation) -> bool:
+        return (other.check, other.symptom) == (self._violation.check, self._violation.symptom)
+
+    def _affords(self, constraint: Constraint) -> bool:
+        costly = features.costs(constraint).intersection(self._target.profile.costly)
+        return costly <= features.costs(self._case.constraint)
+
+    @property
+    def _output(self) -> Output:
+        case = self._case
+        return Output(vocabulary.load(case.vocabulary), case.ops[-1].tokens[:-1], case.stop_ids)
+
+    def _with(self, constraint: Constraint, tokens: Tokens) -> Candidate:
+        case = self._case
+        ops = tuple(replace(op, tokens=tokens + case.stop_ids[:1]) for op in case.ops)
+        return partial(replace, case, constraint=constraint, ops=ops)
+
+    def _inner(self) -> Iterator[Candidate]:
+        """A subschema with a value from inside the output."""
+        constraint = self._case.constraint
+        schemas = [each for root in schemas_in(constraint) for each in inner_schemas(root)]
+        schemas += schemas_in(constraint) if isinstance(constraint, Structure | Tags) else []
+        pairs = ((s, tokens) for tokens in self._output.parts() for s in schemas)
+        words = vocabulary.load(self._case.vocabulary)
+        likely = ((s, tokens) for s, tokens in pairs if _could_be(s, words.text(tokens)))
+        return (self._with(Json(schema), tokens) for schema, tokens in islice(likely, 40))
+
+    def _constraints(self) -> Iterator[Candidate]:
+        tokens = self._case.ops[-1].tokens[:-1]
+        return (self._with(each, tokens) for each in simpler_constraints(self._case.constraint))
+
+    def _outputs(self) -> Iterator[Candidate]:
+        case = self._case
+        if case.ops[-1].op == "decode_forced":
+            yield partial(replace, case, ops=(replace(case.ops[-1], op="decode"),))
+        yield from (self._with(case.constraint, tokens) for tokens in self._output.simpler())
+
+    def _resurvey(self) -> bool:
+        case, narrowing = self._case, self._case.ops[-1].narrowing
+        made_of = features.of_constraint(case.constraint)
+        candidates = (
+            valid(self._constraints())
+            if not narrowing and not isinstance(case.constraint, Raw)
+            else ()
+        )
+        for simpler in candidates:
+            if not (self._surveys and self._calls):
+                break
+            traits = features.of_constraint(simpler.constraint)
+            key = msgspec.json.encode(simpler.constraint)
+            if (
+                len(traits) < len(made_of)
+                and SETTINGS.isdisjoint(traits - made_of)
+                and key not in self._tried
+                and self._affords(simpler.constraint)
+            ):
+                self._tried.add(key)
+                self._surveys -= 1
+                with suppress(TooLargeError):
+                    reference = Reference(simpler.constraint, vocabulary.load(case.vocabulary))
+                    outputs = draw_outputs(reference, case.stop_ids, Random(0), DIALECTS[1:4])
+                    survey = Survey(self._target, decoding(simpler, outputs), reference)
+                    if self._attempt(survey.extended(), reference):
+                        return True
+        return False
+
+
+def _could_be(schema: Schema, text: bytes) -> bool:
+    """Whether the value is of the type that the schema names, if it names one."""
+    kinds = {
+        b"{": "object",
+        b"[": "array",
+        b'"': "string",
+        b"t": "boolean",
+        b"f": "boolean",
+        b"n": "null",
+    }
+    named = types(schema) if isinstance(schema, dict) else []
+    return not named or bool(
+        {kinds[text[:1]]} & {*named} if text[:1] in kinds else {"integer", "number"} & {*named}
+    )

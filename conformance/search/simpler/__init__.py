@@ -1,0 +1,1 @@
+"""Simpler versions of a case and its parts, boldest first. Any may turn out to be invalid."""

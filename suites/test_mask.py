@@ -1,0 +1,72 @@
+"""Every bit of every mask lies between what must be allowed and what may be."""
+
+import pytest
+from hypothesis import strategies as st
+
+from conformance.constraint import Json, Structure
+from conformance.generate import narrowings, patterns, schemas, structures
+from conformance.generate.constraints import lazy_tags
+from conformance.search import Search, clauses
+
+exact_masks = clauses("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept")
+
+
+@exact_masks
+def test_regexes(search: Search) -> None:
+    search.decode(patterns.regexes(), share=2)
+
+
+@exact_masks
+def test_grammars(search: Search) -> None:
+    search.decode(patterns.grammars(), share=2)
+
+
+@exact_masks
+def test_words_that_begin_and_end_alike(search: Search) -> None:
+    search.decode(patterns.word_grammars(), share=1.5)
+
+
+@exact_masks
+def test_terminals_that_can_run_into_each_other(search: Search) -> None:
+    search.decode(patterns.lexed_grammars(), share=0.3)
+
+
+@exact_masks
+def test_any_json(search: Search) -> None:
+    search.decode(schemas.any_json(), share=0.15)
+
+
+@pytest.mark.parametrize("shape", schemas.SHAPES)
+@exact_masks
+def test_schemas(search: Search, shape: str) -> None:
+    search.decode(schemas.schemas(shape), share=0.6)
+
+
+@exact_masks
+def test_structural_tags(search: Search) -> None:
+    search.decode(structures.structures() | lazy_tags(), share=1.5)
+
+
+@exact_masks
+def test_the_tags_of_real_models(search: Search) -> None:
+    search.decode(structures.model_shapes(), share=0.3)
+
+
+@exact_masks
+def test_constraints_large_enough_to_be_optimised(search: Search) -> None:
+    search.decode(patterns.large_patterns() | schemas.large_schemas(), share=0.15)
+
+
+@clauses("mask.dialect-holds")
+def test_each_narrowing_is_documented(search: Search) -> None:
+    search.probe(narrowings.PROBES)
+
+
+@clauses("mask.dialect-holds")
+def test_each_bit_in_which_targets_differ_is_explained(search: Search) -> None:
+    one_keyword = st.builds(Json, st.one_of(*schemas.ALONE.values()))
+    one_format = st.builds(Structure, st.one_of(*structures.ALONE.values()))
+    kinds = patterns.regexes(), patterns.grammars(), lazy_tags(), one_format
+    search.compare(
+        st.one_of(one_keyword, one_keyword, schemas.schemas("siblings"), *kinds), share=1
+    )
