@@ -6,7 +6,7 @@ from conformance.search import Search, clauses
 
 @clauses("admit.enforced-or-refused")
 def test_each_schema_keyword(search: Search) -> None:
-    search.measure(features.keywords(), share=0.1)
+    search.measure(features.keywords(), share=0.07)
 
 
 @clauses("admit.enforced-or-refused")

@@ -4,6 +4,7 @@ import pytest
 
 from conformance.generate import moves
 from conformance.generate.constraints import any_constraint, branching_schemas, documents
+from conformance.generate.patterns import spelled_alike
 from conformance.generate.trace import Plan, Trace
 from conformance.search import Search, clauses
 
@@ -76,6 +77,11 @@ def test_a_serialised_matcher_behaves_the_same(search: Search) -> None:
 @clauses("state.forced-text-is-forced")
 def test_jump_forward_text_is_forced(search: Search) -> None:
     search(any_constraint(), any_order_of(moves.jump_forward))
+
+
+@clauses("state.forced-text-is-forced")
+def test_jump_forward_text_can_end_inside_a_character(search: Search) -> None:
+    search(spelled_alike(), any_order_of(moves.jump_forward), share=0.2)
 
 
 @clauses("state.answers-in-time")

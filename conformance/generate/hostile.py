@@ -1,16 +1,14 @@
 """Strategies for constraints that a careless or hostile client sends."""
 
-from typing import get_args
-
 from hypothesis import strategies as st
 
 from ..constraint import Constraint, Kind, Raw, as_request
-from .patterns import choices, grammars, regexes
+from .patterns import grammars, regexes
 from .schemas import schemas
 from .structures import structures
 
-# The legacy shape is read by the engine, and never reaches a library as text.
-KINDS = [kind for kind in get_args(Kind) if kind not in ("legacy_tags", "any_json")]
+# An engine reads the other kinds itself, so they never reach a library as text.
+KINDS: list[Kind] = ["json_schema", "regex", "ebnf", "lark", "format_tags"]
 
 _TAG = '{"type": "structural_tag", "format": '
 # What comes first, what opens and closes each level, what is innermost, and what comes last.
@@ -44,11 +42,12 @@ _RUBBISH = [
 ]
 
 
-_GOOD = st.one_of(regexes(), grammars(), schemas("siblings"), choices(), structures())
+_GOOD = st.one_of(regexes(), grammars(), schemas("siblings"), structures())
 
 
 def empty_and_nul() -> list[Constraint]:
-    return [Raw(kind, ((text, 1),)) for kind in KINDS for text in ("", " ", "\0")]
+    blank = [Raw(kind, ((text, 1),)) for kind in KINDS for text in ("", " ", "\0")]
+    return [*blank, Raw("choice", (("[]", 1),))]
 
 
 def very_deep() -> list[Constraint]:

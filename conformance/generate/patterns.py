@@ -108,13 +108,25 @@ def word_grammars() -> st.SearchStrategy[Constraint]:
     return st.builds(Grammar, st.tuples(word_lists), st.sampled_from(["ebnf", "ebnf", "lark"]))
 
 
+def spelled_alike() -> st.SearchStrategy[Constraint]:
+    """Alternatives that part in the middle of a character."""
+
+    def neighbours(before: str, char: str) -> Pattern:
+        return Either(tuple(Text(before + chr(ord(char) ^ bit)) for bit in (0, 1)))
+
+    wide = st.sampled_from([char for char in content.AWKWARD if not char.isascii()])
+    words = st.builds(neighbours, st.text("ab", max_size=1), wide)
+    return st.builds(Regex, words) | st.builds(Grammar, st.tuples(words))
+
+
 @st.composite
 def lexed_grammars(draw: st.DrawFn) -> Constraint:
     """Terminals in a row, where one can run on into the next."""
     letters: Patterns = st.builds(Text, st.text("ab", min_size=1, max_size=2)) | st.just(
         Chars(("ab",))
     )
-    terminals = draw(st.lists(letters | _repeats(letters, st.just(False)), min_size=2, max_size=3))
+    runs = st.builds(Repeat, letters, st.integers(0, 1), st.none() | st.just(2))
+    terminals = [draw(runs), *draw(st.lists(letters | runs, min_size=1, max_size=2))]
     start = Sequence(tuple(Rule(n + 1) for n in range(len(terminals))))
     return Grammar((start, *terminals), draw(st.sampled_from(["lark", "ebnf"])), terminals=True)
 

@@ -23,7 +23,7 @@ from ..vocabulary import Generated
 from ..vocabulary.tokens import Mask, readable
 from . import features, output_causes
 from .features import Traits
-from .output_causes import Breach
+from .output_causes import IGNORING, Breach
 from .setting import Setting
 from .violation import Held, Invalid, Narrowed, Ruling, Trial, Valid, Violation
 
@@ -119,6 +119,7 @@ class Decoding:
             return  # the stop id was taken for its text, which the `stop` family is about
         for breach in output_causes.breaches(self._constraint, self._output):
             ignored = self._ignored(breach)
+            unread = ignored or (breach.path and breach.traits & IGNORING) or self._ignores_option()
             why = f": {breach.message}" if breach.message else ""
             effect = f"; `{ignored}` makes no difference to them" if ignored else ""
             effect = (
@@ -127,7 +128,7 @@ class Decoding:
                 else effect
             )
             yield self._violation(
-                "admit.enforced-or-refused" if ignored or self._ignores_option() else "mask.sound",
+                "admit.enforced-or-refused" if unread else "mask.sound",
                 "invalid-output",
                 breach.traits,
                 (

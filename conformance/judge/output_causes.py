@@ -17,10 +17,10 @@ from .features import GROUPS, OVERRIDING, Traits
 from .validity import schemas
 
 # If a fault needs one of these, which keyword it was met with is beside the point.
-SETTINGS = frozenset(
-    ["untyped", "allOf-of-several", "required-undeclared", "ill-formed-utf8", "other-token"]
-    + [f"beside-{name}" for name in OVERRIDING]
+IGNORING = frozenset(
+    ["untyped", "allOf-of-several", "required-undeclared", *(f"beside-{n}" for n in OVERRIDING)]
 )
+SETTINGS = IGNORING | {"ill-formed-utf8", "other-token"}
 _COMPANIONS = {"items", "properties", "type-list"}  # without which a keyword has nothing to act on
 
 _APPLICATORS = ("not", "oneOf", "then", "else", "contains", "propertyNames", "dependentSchemas")
@@ -109,7 +109,8 @@ def essence(traits: Traits, ignored: str | None = None) -> Traits:
     if ignored in _APPLICATORS:
         return frozenset([GROUPS.get(ignored, ignored)])
     grouped = traits - GROUPS.keys()
-    if ignored or grouped & {"escape", "not-json", "long-token"}:  # then any pattern would do
+    if ignored or grouped & {"escape", "not-json"} or {"long-token", "structural-tag"} <= grouped:
+        # Then any pattern would do.
         grouped -= _OF_PATTERNS
     if "long-token" in grouped:  # and any two parts of a tag
         grouped -= {trait for trait in grouped if trait.startswith("tag:")} | {"token"}

@@ -120,6 +120,8 @@ class FormatLowering:
 
     def _in_tokens(self, free: Term, tag: Term, loop: bool, needed: bool) -> Term:
         terms = self._terms
+        if self._dialect.free_text:  # a tag can end inside a token, and the rest of that is free
+            free = terms.alt(free, terms.between(0, 255))
         before = terms.empty if needed and not self._dialect.free_text else terms.repeat(free)
         first = terms.seq(tag, terms.repeat(terms.alt(free, tag)) if loop else terms.empty)
         return terms.seq(before, first if needed else terms.optional(first))

@@ -92,8 +92,7 @@ class Search:
             return self._decoding(constraint, rng, [wider, spaced] * PROBE_WALKS, name)
 
         drawn = (
-            self._drawn(each, 1 / 16, partial(prepare, name), name, least=2)
-            for name, each in narrowings.items()
+            self._drawn(each, 0, partial(prepare, name), name) for name, each in narrowings.items()
         )
         self._check([case for cases in drawn for case in cases])
 

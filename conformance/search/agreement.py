@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ..case import Case, Op
 from ..constraint import as_request
+from ..judge.fresh import fresh_ops
 from ..judge.setting import Tokens
 from ..reference.terms import Term
 from ..results import Agreement
@@ -22,6 +23,7 @@ from .steer import steer
 from .survey import Survey
 
 ATTEMPTS = 4  # to find a witness for one group of bits
+Witness = Callable[[Survey, Tokens], Case]
 Shows = Callable[[Case], bool]  # whether a case shows a violation, which then is a finding
 
 
@@ -83,11 +85,11 @@ class Comparison:
 
         for token in np.flatnonzero(bits & ~within(position.may)).tolist():
             key = None if token == stop else allows.survey.fault_point(position, token)
-            self._count(history, token, allows, ("stray", key or position.may), self._stray)
+            self._count(allows, (*history, token), key or position.may, _steered, _asked_alone)
         bits &= within(position.may)
         for token in np.flatnonzero(bits & within(position.must)).tolist():
             key = "missing", position.must, words.texts[token][:1]
-            self._count(history, token, masks, key, self._missing)
+            self._count(masks, (*history, token), key, _completed)
         bits &= ~within(position.must)
         for name, dialect in setting.profile.dialect.widenings():
             if not bits.any():
@@ -98,66 +100,30 @@ class Comparison:
         for token in np.flatnonzero(bits).tolist():
             self._not_modelled(history, token, allows, masks)
 
-    def _count(
-        self,
-        history: Tokens,
-        token: int,
-        side: Side,
-        key: Hashable,
-        witness: Callable[[Side, Tokens], bool],
-    ) -> None:
+    def _count(self, side: Side, tokens: Tokens, key: Hashable, *witnesses: Witness) -> None:
+        """Bits with the same `key` go wrong at the same point, and share a witness."""
+        survey = side.survey
         if not side.confirmed.get(key):
-            side.confirmed[key] = witness(side, (*history, token))
+            side.confirmed[key] = any(side.shows(each(survey, tokens)) for each in witnesses)
         if side.confirmed[key]:
             self.violations += 1
-        else:
-            self._give_up(history, token, side)
-
-    def _give_up(self, history: Tokens, token: int, side: Side) -> None:
-        setting = side.survey.setting
+            return
+        words, constraint = survey.setting.vocabulary, as_request(survey.case.constraint)[1]
+        where = f"after {readable(words.text(tokens[:-1]))}, under {constraint}"
         self.unexplained += 1
-        self.example = self.example or (
-            f"{setting.vocabulary.show(token)} after {readable(setting.at(history).output)}, "
-            f"under {as_request(setting.case.constraint)[1]}"
-        )
-
-    @staticmethod
-    def _stray(side: Side, tokens: Tokens) -> bool:
-        survey = side.survey
-        if survey.setting.terminated(tokens):
-            return side.shows(survey.with_outputs([tokens]))
-        outputs = steer(
-            survey.target, survey.setting, [tokens] * ATTEMPTS, ATTEMPTS // 2, Random(0)
-        )
-        return side.shows(survey.with_outputs(outputs))
-
-    @staticmethod
-    def _missing(side: Side, tokens: Tokens) -> bool:
-        return side.shows(side.survey.with_outputs([side.survey.completed(tokens)]))
+        self.example = self.example or f"{words.show(tokens[-1])} {where}"
 
     def _not_ordinary(self, history: Tokens, token: int, allows: Side, masks: Side) -> None:
-        """Special, added and padding tokens have clauses of their own, on either side."""
-        setting = allows.survey.setting
+        """Special, added and padding tokens have clauses of their own."""
+        setting, tokens = masks.survey.setting, (*history, token)
         position, kind = setting.at(history), setting.vocabulary.kind(token)
-        if kind == "special" and (
-            position.awaiting
-            or not position.incomplete
-            or position.spells(setting.vocabulary.texts[token])
-        ):
+        left_open = position.awaiting or not position.incomplete
+        if kind == "special" and (left_open or position.spells(setting.vocabulary.texts[token])):
             self.dialect["free_text"] += 1
-            return
-
-        def witness(side: Side, tokens: Tokens) -> bool:
-            ops = (
-                Op("new"),
-                *[Op("accept", tokens=history)] * bool(history),
-                Op("mask"),
-                Op("accept", tokens=(token,)),
-            )
-            return side.shows(replace(side.survey.case, ops=ops))
-
-        due = kind == "added" and not position.after_token(token).illegal
-        self._count(history, token, masks if due else allows, (kind, token), witness)
+        elif kind == "added" and position.must_mask[token]:
+            self._count(masks, tokens, token, _asked_alone, _completed)
+        else:
+            self._count(allows, tokens, token, _asked_alone, *[_steered] * (kind == "added"))
 
     def _not_modelled(self, history: Tokens, token: int, allows: Side, masks: Side) -> None:
         """Where the reference errs, the token is due if the judge finds a valid way on from it."""
@@ -178,4 +144,22 @@ class Comparison:
                 if masks.shows(masks.survey.with_outputs([(*output, *setting.stop_ids)])):
                     self.violations += 1
                     return
-        self._count(history, token, allows, ("stray", tokens), self._stray)
+        self._count(allows, tokens, tokens, _steered)
+
+
+def _steered(survey: Survey, tokens: Tokens) -> Case:
+    if survey.setting.terminated(tokens):
+        return survey.with_outputs([tokens])
+    starts = [tokens] * ATTEMPTS
+    return survey.with_outputs(
+        steer(survey.target, survey.setting, starts, ATTEMPTS // 2, Random(0))
+    )
+
+
+def _completed(survey: Survey, tokens: Tokens) -> Case:
+    return survey.with_outputs([survey.completed(tokens)])
+
+
+def _asked_alone(survey: Survey, tokens: Tokens) -> Case:
+    """For the `stop` and `special` families to judge."""
+    return replace(survey.case, ops=fresh_ops(tokens[:-1], Op("accept", tokens=tokens[-1:])))

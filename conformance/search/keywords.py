@@ -1,6 +1,7 @@
 """Measures what a target does with a keyword or a tag feature: enforce, refuse or ignore it."""
 
 from dataclasses import dataclass
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ..case import Case, Op
 from ..constraint import Constraint, Json
 from ..dialect import NARROWEST
 from ..generate.decodings import DIALECTS, decoding, draw_outputs, set_up
-from ..generate.outputs import Tokens
+from ..generate.outputs import Tokens, draw_output
 from ..generate.vocabularies import Entry
 from ..judge.validity import is_valid
 from ..reference import Reference
@@ -19,7 +20,7 @@ from ..targets import Target
 from ..transcript import Decoded, Raised, Unsupported
 
 _LAX = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)
-WALKS, MOST_MISSES = 12, 4
+WALKS, MOST_MISSES = 12, 3
 NO_FORMAT = b'"? ?"'
 
 
@@ -37,22 +38,23 @@ def probe(constraint: Constraint, lax: Constraint, entry: Entry, rng: Random) ->
     if not made or not other:
         return None
     (case, reference), words = made, made[1].vocabulary
-    drawn = draw_outputs(other[1], case.stop_ids, rng, [NARROWEST, NARROWEST, _LAX] * (WALKS // 3))
+    dialects = [NARROWEST, NARROWEST, _LAX] * (WALKS // 3)
+    drawn = filter(None, (draw_output(other[1], each, case.stop_ids, rng) for each in dialects))
 
     def verdict(judged: Constraint, tokens: Tokens) -> bool | None:
         return is_valid(judged, words.text(tokens[:-1]), [(t, words.texts[t]) for t in tokens[:-1]])
 
-    misses = [
+    near = (
         t for t in drawn if verdict(case.constraint, t) is False and verdict(other[0].constraint, t)
-    ]
+    )
+    misses = list(dict.fromkeys(islice(near, MOST_MISSES)))
     if (
         isinstance(constraint, Json)
         and isinstance(constraint.schema, dict)
         and "format" in constraint.schema
     ):
         misses = [(*spelled, *case.stop_ids) for spelled in [words.spell(NO_FORMAT, ())] if spelled]
-    misses = misses[:MOST_MISSES]
-    outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS)
+    outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS[1:])
     return Probe(decoding(case, [*outputs, *misses]), reference, other[0].constraint, misses)
 
 

@@ -42,7 +42,7 @@ def steer(
     finished = list(walks.values())
     # A decoding that ends on no stop id leaves its matcher open.
     ops = [op for n, walk in walks.items() for op in (Op("decode", n, walk.tokens), Op("mask", n))]
-    answers = target.play(case, tuple(ops)) if ops else []
+    answers = target.play(case, ()) or target.apply(case, tuple(ops))
     while walks and isinstance(answers, list):
         ops = []
         for (number, walk), taken, mask in zip(

@@ -84,16 +84,23 @@ class Target:
     def play(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> Transcript:
         """Compile the case's constraint afresh, and apply `ops`.
 
-        Decoding leaves no state that matters, so cases that decode share a compiled grammar.
+        Each decoding has a matcher of its own, so a case that decodes keeps its grammar and its
+        answers until another is played. A `patient` play takes nothing over.
         """
         key = msgspec.json.encode([case.vocabulary, case.stop_ids, case.told, case.constraint])
         if (known := self._deaths.get((key, ops, patient))) is not None:
             return known
-        outcome = None if case.decodes and key == self._open else self._compile(case, patient)
-        self._open = None if outcome else key
-        outcome = outcome or self.apply(case, ops, patient)
+        outcome: Transcript | None = None
+        if patient or not case.decodes or key != self._open:
+            outcome = self._compile(case, patient)
+            self._open, self._decoded = None if outcome else key, {}
+        new = tuple(op for op in ops if op not in self._decoded)
+        outcome = outcome or self.apply(case, new, patient)
         if isinstance(outcome, Died) and outcome.cause != "crash":
             self._deaths[key, ops, patient] = outcome  # waiting for it again would show no more
+        if isinstance(outcome, list) and case.decodes:
+            self._decoded.update(zip(new, outcome, strict=True))
+            return [self._decoded[op] for op in ops]
         return outcome
 
     def apply(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> list[Answer] | Died:
@@ -133,6 +140,7 @@ class Target:
             raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
         self._slots: OrderedDict[object, int] = OrderedDict()
         self._open: bytes | None = None  # what is compiled
+        self._decoded: dict[Op, Answer] = {}
 
     def _load(
         self, tokens: Vocabulary, stop_ids: tuple[int, ...] | None

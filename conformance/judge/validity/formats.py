@@ -163,6 +163,8 @@ class Reader:
 
     def _free_tokens(self, start: int, barred: Sequence[str | Token]) -> list[int]:
         stops = [start]
+        if self._loose and start not in self._tokens:  # the rest of a token that text began
+            stops += [end for _, end in self._tokens.values() if end > start][:1]
         while stops[-1] in self._tokens and Token(self._tokens[stops[-1]][0]) not in barred:
             stops.append(self._tokens[stops[-1]][1])
         return stops

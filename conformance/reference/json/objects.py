@@ -78,6 +78,7 @@ class ObjectLowering:
                 self._member(self._text.exactly(name), self._claims(name, matched))
                 for matched, shapes in self._kinds_of_key()
                 if any(admits(self._text, shape, name) for shape in shapes)
+                if self._claims(name, matched) or self._text.dialect.undeclared_keys
             )
         )
 
