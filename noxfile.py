@@ -48,7 +48,8 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code, and mypy on the source."""
-    session.install("--editable", ".", "nox", "ruff==0.17.8", "mypy==2.5.0", "types-jsonschema")
+    stubs = "types-jsonschema", "types-regex"
+    session.install("--editable", ".", "nox", "ruff==0.17.8", "mypy==2.5.0", *stubs)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")

@@ -13,7 +13,7 @@ from .errors import UsageError
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
-MAX_DEPTH = 64
+MAX_DEPTH = 256
 LINE_WIDTH = 100
 
 T = TypeVar("T")

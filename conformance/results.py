@@ -11,6 +11,8 @@ Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 
 Support = Literal["enforced", "partial", "ignored", "refused", "unsupported", "not-run"]
 
+Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
+
 GENERATED = "generated"  # the vocabulary label of the generated pool
 
 
@@ -105,6 +107,35 @@ class Agreement(Struct):
     unexplained_example: str | None
 
 
+class Counts(Struct):
+    """A schema's instances: those that came with it, by their labels, and the generated ones."""
+
+    valid: int = 0
+    invalid: int = 0
+    valid_rejected: int = 0
+    invalid_accepted: int = 0
+    generated: int = 0
+
+
+class Verdict(Struct):
+    """One schema of a corpus on one target. `findings` are named by their `case`."""
+
+    schema: str
+    target: str
+    safety: Safety
+    reason: str | None
+    findings: list[str]
+    instances: Counts
+
+
+class Problem(Struct):
+    """A file of a corpus, or a part of one, that could not be used."""
+
+    path: str
+    line: int | None
+    message: str
+
+
 class Results(Struct):
     """What one run of the conformance suite found."""
 
@@ -115,9 +146,11 @@ class Results(Struct):
     targets: list[TargetInfo]
     cells: list[Cell]
     findings: list[Report]
-    fixed: list[Fixed]
-    keywords: list[Keyword]
-    agreement: list[Agreement]
+    fixed: list[Fixed] = []
+    keywords: list[Keyword] = []
+    agreement: list[Agreement] = []
+    schemas: list[Verdict] = []
+    problems: list[Problem] = []
 
     def new_violations(self) -> list[Report]:
         return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]
@@ -129,6 +162,9 @@ class Results(Struct):
         for cell in self.cells:
             if cell.outcome == "error":
                 return f"harness error on {cell.target}: {cell.reason}"
+        if self.depth == "corpus":
+            unusable = self.problems and not self.new_violations()
+            return "some of the input could not be used" if unusable else None
         for target in self.targets:
             cells = [cell for cell in self.cells if cell.target == target.id]
             if not any(cell.outcome in ("pass", "fail") for cell in cells):

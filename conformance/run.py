@@ -1,6 +1,6 @@
 """`conformance run`: start the targets, run the suites, and write down what came of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ class Options:
 
 
 def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
-    specs = [Spec.parse(text) for text in dict.fromkeys(options.targets or _installed())]
+    specs = named_targets(options.targets)
     families = _families(options.families)
     baseline = _baseline(options)
     sampling = not {"stop", "special"}.isdisjoint(families)  # warming a kernel takes seconds
@@ -47,13 +47,7 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
                     vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
                 except UnavailableError as error:
                     unavailable[name] = str(error)
-            targets = []
-            for spec in specs:
-                progress(0, 0, f"preparing {spec.id}")
-                targets.append(workers.enter_context(closing(Target(spec, sampling))))
-            for target in targets:
-                progress(0, 0, f"starting {target.spec.id}")
-                target.connect()
+            for target in start(specs, sampling, workers, progress):
                 inquiries.append(Inquiry(target, families))
                 baseline.replay_on(inquiries[-1])
             complete = Suites(inquiries, vocabularies, options.depth, options.seed, progress).run()
@@ -86,6 +80,24 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
     return results
 
 
+def named_targets(names: list[str]) -> list[Spec]:
+    return [Spec.parse(text) for text in dict.fromkeys(names or _installed())]
+
+
+def start(
+    specs: list[Spec], sampling: bool, workers: ExitStack, progress: Callable[[int, int, str], None]
+) -> Iterator[Target]:
+    """All warm up at once, and each comes as soon as it is ready."""
+    targets = []
+    for spec in specs:
+        progress(0, 0, f"preparing {spec.id}")
+        targets.append(workers.enter_context(closing(Target(spec, sampling))))
+    for target in targets:
+        progress(0, 0, f"starting {target.spec.id}")
+        target.connect()
+        yield target
+
+
 def _installed() -> list[str]:
     names = [name for name in adapters() if installed_version(name)]
     if not names:
@@ -114,10 +126,9 @@ def _baseline(options: Options) -> Baseline:
 def _cell(
     inquiry: Inquiry, clause: str, label: str, unavailable: str | None, complete: bool
 ) -> Cell:
-    tally = inquiry.tallies[clause, label]
-    outcome, reason = inquiry.outcome(clause, label)
+    cell = inquiry.cell(clause, label)
     if unavailable:
-        reason = unavailable
-    elif outcome == "not-run" and not complete:
-        reason = "the run was interrupted"
-    return Cell(inquiry.target.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason)
+        cell.reason = unavailable
+    elif cell.outcome == "not-run" and not complete:
+        cell.reason = "the run was interrupted"
+    return cell

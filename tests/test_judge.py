@@ -3,12 +3,12 @@
 import dataclasses
 
 import pytest
-from conformance.pattern import Dot, Repeat, Text
 from msgspec.structs import replace
 from support import CONTROL, EOS, WORD, accept, case_of
 
 from conformance.case import Op
 from conformance.constraint import Regex, Tag, Tags
+from conformance.constraint.pattern import Dot, Repeat, Text
 from conformance.errors import HarnessError
 from conformance.judge.violation import Doomed, Valid
 from conformance.search.examine import examine

@@ -3,13 +3,13 @@
 from random import Random
 
 import pytest
-from conformance.pattern import Chars, Dot, Either, Repeat, Sequence, Text, source
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SMALL, STRING
 
 from conformance import vocabulary
 from conformance.constraint import Json, Regex, Tag, Tags
+from conformance.constraint.pattern import Chars, Dot, Either, Repeat, Sequence, Text, source
 from conformance.dialect import NARROWEST, Dialect
 from conformance.generate.constraints import any_constraint
 from conformance.generate.vocabularies import pool

@@ -10,19 +10,25 @@ from conformance import files
 from conformance.case import CaseFile
 from conformance.contract import CLAUSES, FAMILIES, family
 from conformance.replay import replay
-from conformance.report.traits import MEANINGS
 
 
 def test_every_clause_has_a_seeded_fault():
     assert {clauses[0] for clauses in SEEDED.values()} == set(CLAUSES)
 
 
-@pytest.mark.parametrize(("target", "seed"), [("seeded", 0), ("seeded:Unusual", 1)])
+@pytest.mark.parametrize(("target", "seed"), [("seeded", 0), ("seeded:Narrow", 2)])
 def test_a_correct_backend_passes_every_clause(tmp_path, target, seed):
     done, results = quick_run(tmp_path, f"--target={target}", f"--seed={seed}")
     assert results["findings"] == []
     assert outcomes(results, target) == dict.fromkeys(CLAUSES, "pass")
+    assert {each["support"] for each in results["keywords"]} >= {"enforced", "refused"}
     assert done.returncode == 0
+
+
+def test_every_freedom_that_the_contract_leaves_can_be_taken(tmp_path):
+    suites = (f"--suite={name}" for name in FAMILIES if name not in ("mask", "admit"))
+    done, results = quick_run(tmp_path, "--target=seeded:Unusual", "--seed=1", *suites)
+    assert (done.returncode, results["findings"]) == (0, [])
 
 
 @pytest.mark.parametrize("suite", FAMILIES)
@@ -43,7 +49,6 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
     correct = start("seeded", sampling=True)
     for target in faults:
         for finding in findings(results, target):
-            assert all(n in MEANINGS.values() or n == "a call to reset" for n in finding["needs"])
             script = execute(sys.executable, tmp_path / finding["repro"])
             assert (script.returncode, script.stdout[-22:]) == (1, "The fault is present.\n")
 

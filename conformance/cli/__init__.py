@@ -24,6 +24,10 @@ app = typer.Typer(
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 
 TARGET_HELP = "NAME (installed here), NAME==VERSION (installed on demand) or NAME@PYTHON."
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(metavar="T", help=f"{TARGET_HELP} Repeatable. Default: all that are installed."),
+]
 
 
 class _Verdict(Exception):
@@ -43,12 +47,7 @@ class Listing(StrEnum):
 
 @app.command()
 def run(
-    target: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="T", help=f"{TARGET_HELP} Repeatable. Default: all that are installed."
-        ),
-    ] = None,
+    target: Targets = None,
     suite: Annotated[
         list[str] | None,
         typer.Option(metavar="FAMILY", help="A family of clauses. Repeatable. Default: all."),
@@ -90,6 +89,33 @@ def replay(
     from .commands import replay_case
 
     raise _Verdict(replay_case(case, target))
+
+
+@app.command()
+def corpus(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH...",
+            help="Files or folders of schemas, tools, response formats or schemas with tests, "
+            "as JSON, JSON Lines or YAML.",
+        ),
+    ],
+    target: Targets = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID_OR_DIR", help="Use this model's tokenizer. Default: single bytes."
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")] = Path(
+        "reports/latest/corpus"
+    ),
+) -> None:
+    """Say whether each of your own schemas is safe to serve on each target."""
+    from .commands import check_schemas
+
+    raise _Verdict(check_schemas(paths, target or [], model, out))
 
 
 @app.command("list")

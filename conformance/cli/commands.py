@@ -1,10 +1,11 @@
-"""What `run` and `replay` print, and their exit status."""
+"""What `run`, `corpus` and `replay` print, and their exit status."""
 
 from contextlib import closing
 from pathlib import Path
 
 from .. import files
 from ..case import CaseFile
+from ..corpus import check_corpus
 from ..errors import UsageError
 from ..replay import check, replay
 from ..report import terminal
@@ -37,6 +38,25 @@ def run_suites(options: Options) -> int:
         screen.print("Pass --update-baseline to drop the fixed entries from the baseline.")
     screen.print(terminal.text(verdict, "bold red" if status else "bold green"), soft_wrap=True)
     return status
+
+
+def check_schemas(paths: list[Path], targets: list[str], model: str | None, out: Path) -> int:
+    with terminal.progress() as progress:
+        results = check_corpus(paths, targets, model, out, progress)
+    terminal.show_corpus(results, out)
+
+    names = {each.schema for each in results.schemas}
+    unsafe = {each.schema for each in results.schemas if each.safety == "unsafe"}
+    doubtful = {each.schema for each in results.schemas if each.safety != "safe"} - unsafe
+    verdict = (
+        f"Schemas: {len(names)}, of which {len(unsafe)} unsafe on some target and {len(doubtful)} "
+        f"more refused, timed out or unchecked. See {out / 'matrix.md'}"
+    )
+    screen, status = terminal.console(), 1 if unsafe else 0
+    screen.print(terminal.text(verdict, "bold red" if unsafe else "bold"), soft_wrap=True)
+    if problem := results.no_verdict():
+        screen.print(terminal.text(f"No verdict: {problem}", "bold red"), soft_wrap=True)
+    return 2 if problem else status
 
 
 def replay_case(path: Path, spec: str) -> int:

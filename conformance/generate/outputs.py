@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from random import Random
 
 from ..constraint import Constraint, Tags, formats, schemas_in
@@ -17,11 +18,15 @@ LONGEST_WALK = 300
 
 
 def draw_output(
-    reference: Reference, dialect: Dialect, stop_ids: Tokens, rng: Random
+    reference: Reference, dialect: Dialect, stop_ids: Tokens, rng: Random, wide: bool = False
 ) -> Tokens | None:
-    """A valid output in this dialect and a stop, if there is one that the vocabulary can spell."""
+    """A valid output in this dialect and a stop, if there is one that the vocabulary can spell.
+
+    With `wide`, it may break a keyword that the reference does not model.
+    """
     walker = Walker(reference, stop_ids, rng, dialect)
-    position, tokens, pending = walker.start, list[int](), b""
+    position = replace(walker.start, must=reference.language(dialect, wide))
+    tokens, pending = list[int](), b""
     if not position.promised:
         return None
     hints = _hints(reference)

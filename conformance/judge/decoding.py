@@ -109,6 +109,7 @@ class Decoding:
         setting, tokens = self.setting, self.op.tokens
         if self._valid:
             yield from map(Held, ["mask.sound", "mask.complete", "mask.no-dead-end"])
+            yield from [Held("mask.dialect-holds")] * bool(self.op.narrowing)
             yield from [Held("admit.choice-is-literal")] * isinstance(self._constraint, Choice)
         if self._valid is not False or setting.at(()).illegal:
             return

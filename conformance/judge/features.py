@@ -57,6 +57,7 @@ def of_subschema(schema: Schema) -> Traits:
     found = (keywords | groups) - {"type"}
     found.update(f"beside-{name}" for name in OVERRIDING if name in groups and len(groups) > 1)
     found.update(["number"] if "number" in types(schema) else [])
+    found.update(["integer"] if "integer" in types(schema) and "range" in groups else [])
     found.update(["type-list"] if isinstance(schema.get("type"), list) else [])
     found.update(["untyped"] if implied_types(schema) else [])
     found.update(["allOf-of-several"] if len(schema.get("allOf", ())) > 1 else [])

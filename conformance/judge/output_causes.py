@@ -21,7 +21,12 @@ IGNORING = frozenset(
     ["untyped", "allOf-of-several", "required-undeclared", *(f"beside-{n}" for n in OVERRIDING)]
 )
 SETTINGS = IGNORING | {"ill-formed-utf8", "other-token"}
-_COMPANIONS = {"items", "properties", "type-list"}  # without which a keyword has nothing to act on
+_COMPANIONS = {
+    "items",
+    "properties",
+    "type-list",
+    "integer",
+}  # without which a keyword has nothing to act on
 
 _APPLICATORS = ("not", "oneOf", "then", "else", "contains", "propertyNames", "dependentSchemas")
 _OF_PATTERNS = {"alternation", "class", "counted", "dot", "empty", "negated", "repeat", "shorthand"}

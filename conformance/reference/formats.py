@@ -28,7 +28,8 @@ class FormatLowering:
 
     def lower(self, node: Format, ends: Ends = ()) -> Term:
         terms, dialect = self._terms, self._dialect
-        inner = partial(self.lower, ends=() if dialect.free_text else ends)
+        inner_ends = () if dialect.free_text else ends
+        inner = partial(self.lower, ends=inner_ends)
         match node:
             case formats.ConstString(value):
                 return terms.literal(value.encode())
@@ -47,7 +48,7 @@ class FormatLowering:
             case Token(token):
                 return terms.token(token)
             case formats.ExcludeToken(excluded):
-                return self._token_except(*excluded, *(() if dialect.free_text else ends))
+                return self._token_except(*excluded, *inner_ends)
             case formats.AnyTokens(excluded, max_tokens):
                 return terms.repeat(self._token_except(*excluded, *ends), 0, max_tokens)
             case formats.Sequence(elements):
@@ -70,17 +71,19 @@ class FormatLowering:
                     )
                     for trigger in triggers
                 }
-                return self._in_text(bodies, excludes, ends, not stop_after_first, at_least_one)
+                return self._in_text(
+                    bodies, excludes + _texts(inner_ends), not stop_after_first, at_least_one
+                )
             case formats.Dispatch(rules, loop, excludes):
                 bodies = {trigger: inner(content) for trigger, content in rules}
-                return self._in_text(bodies, excludes, ends, loop, False)
+                return self._in_text(bodies, excludes + _texts(inner_ends), loop, False)
             case formats.TokenTriggeredTags(tags, excluded, at_least_one, stop_after_first):
-                free = self._token_except(*node.triggers, *excluded, *(() if self._wide else ends))
+                free = self._token_except(*node.triggers, *excluded, *inner_ends)
                 tag = terms.alt(*map(self._tag, tags))
                 return self._in_tokens(free, tag, not stop_after_first, at_least_one)
             case formats.TokenDispatch(rules, loop, excluded):
                 triggers = [token for token, _ in rules]
-                free = self._token_except(*triggers, *excluded, *(() if self._wide else ends))
+                free = self._token_except(*triggers, *excluded, *inner_ends)
                 tag = terms.alt(*(terms.seq(self.lower(t), inner(content)) for t, content in rules))
                 return self._in_tokens(free, tag, loop, False)
 
@@ -99,12 +102,10 @@ class FormatLowering:
         self,
         bodies: dict[str, Term],
         excludes: tuple[str, ...],
-        ends: Ends,
         loop: bool,
         needed: bool,
     ) -> Term:
         terms, left_open = self._terms, self._dialect.free_text
-        excludes += () if left_open else _texts(ends)
 
         def then(body: Term) -> Term:
             return terms.seq(body, text.start()) if loop else body

@@ -27,6 +27,11 @@ class Folder:
         except OSError as error:
             raise UsageError(f"cannot write to {path}: {error.strerror}") from error
 
+    def has(self, file: Path) -> bool:
+        """Whether this is one of the files that a run writes here."""
+        file, here = file.resolve(), self._path.resolve()
+        return file == here / "results.json" or file.parent == here / "findings"
+
     def add(self, inquiry: Inquiry, finding: Finding) -> Report:
         target, violation = inquiry.target, finding.violation
         words = (

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..contract import CLAUSES
 from ..results import GENERATED, Cell, Results
+from .tables import problems, tables
 from .templates import render
 
 
@@ -42,4 +43,10 @@ def grids(results: Results) -> list[Grid]:
 
 
 def as_markdown(results: Results) -> str:
-    return render("matrix.md.jinja", results=results, grids=grids(results))
+    return render(
+        "matrix.md.jinja",
+        results=results,
+        grids=grids(results),
+        tables=tables(results),
+        problems=problems(results),
+    )

@@ -1,5 +1,6 @@
 """The terminal view. Everything is passed to Rich as `Text`, so none of it is read as markup."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,16 @@ from rich.text import Text
 
 from ..results import Report, Results
 from .matrix import Grid, grids
+from .tables import Table as PlainTable
+from .tables import problems, tables
 from .text import printable
 
-STYLES = {"pass": "green", "fail": "bold red", "error": "bold magenta", "timeout": "yellow"}
+STYLES = {
+    **dict.fromkeys(("pass", "safe", "enforced"), "green"),
+    **dict.fromkeys(("fail", "unsafe", "ignored", "partial"), "bold red"),
+    **dict.fromkeys(("timeout", "unchecked"), "yellow"),
+    "error": "bold magenta",
+}
 LOG_WIDTH = 120
 
 
@@ -45,21 +53,58 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
 
 
 def show_results(results: Results, folder: Path) -> None:
+    """What is new comes last, where the eye lands. What is in the baseline gets a line."""
     screen = console()
     for grid in grids(results):
         _show_grid(screen, grid)
+    for table in tables(results):
+        _show_table(screen, table)
     for target in results.targets:
         for note in target.notes:
-            screen.print(text(f"{target.id}: {note}.\n".strip(), "yellow"))
-    # What is new comes last, where the eye lands.
-    for finding in sorted(results.findings, key=lambda each: not each.in_baseline):
-        show_finding(screen, finding)
-        for name, path in (("Script", finding.repro), ("Case", finding.case)):
-            screen.print(text(f"  {name:<11} {folder / path}"), soft_wrap=True)
-        screen.print()
+            screen.print(text(f"{target.id}: {note}.", "yellow"))
+    for finding in results.findings:
+        if finding.in_baseline:
+            screen.print(text(_title(finding), "dim"), soft_wrap=True)
+    screen.print()
+    _show_new(screen, results, folder)
     for entry in results.fixed:
         fixed = f"Fixed in {entry.target}: {entry.clause} ({entry.cause})"
         screen.print(text(fixed, "green"), soft_wrap=True)
+
+
+def show_corpus(results: Results, folder: Path) -> None:
+    screen = console()
+    _show_new(screen, results, folder)
+    for table in tables(results):
+        _show_table(screen, table)
+    for problem in problems(results):
+        screen.print(text(problem, "bold magenta"), soft_wrap=True)
+
+
+def _show_new(screen: Console, results: Results, folder: Path) -> None:
+    for finding in sorted(results.findings, key=lambda each: each.level == "MUST"):
+        if not finding.in_baseline:
+            show_finding(screen, finding)
+            for name, path in (("Script", finding.repro), ("Case", finding.case)):
+                screen.print(text(f"  {name:<11} {folder / path}"), soft_wrap=True)
+            screen.print()
+
+
+def _blank_table(headings: list[str]) -> Table:
+    columns = (Column(text(name), overflow="fold") for name in headings)
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+
+
+def _show_table(screen: Console, plain: PlainTable) -> None:
+    table = _blank_table(plain.columns)
+    for first, *cells in plain.rows:
+        table.add_row(
+            text(first), *(text(c, STYLES.get(re.split("[ ,]", c)[0], "")) for c in cells)
+        )
+    screen.print(text(plain.title, "bold underline"), table, sep="\n")
+    screen.print(text(plain.legend, "dim"), end="\n\n" if plain.legend else "\n")
 
 
 def _show_grid(screen: Console, grid: Grid) -> None:
@@ -67,9 +112,7 @@ def _show_grid(screen: Console, grid: Grid) -> None:
         outcome = grid.rows[0][1][0].outcome
         screen.print(text(f"{grid.title}: {outcome}, {grid.reasons[0]}", "yellow"), end="\n\n")
         return
-    columns = (Column(text(name), overflow="fold") for name in ["Clause", *grid.columns])
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.padding = 0, 1, 0, 0
+    table = _blank_table(["Clause", *grid.columns])
     for heading, cells in grid.rows:
         labels = (text(grid.label(cell), STYLES.get(cell.outcome, "dim")) for cell in cells)
         table.add_row(text(heading), *labels)
@@ -79,11 +122,15 @@ def _show_grid(screen: Console, grid: Grid) -> None:
     screen.print()
 
 
-def show_finding(screen: Console, finding: Report) -> None:
+def _title(finding: Report) -> str:
     status = finding.level + (", in the baseline" if finding.in_baseline else "")
-    style = "bold red" if status == "MUST" else "bold"
-    title = f"{finding.target}: {finding.clause} ({finding.cause}) [{status}]"
-    screen.print(text(title, style), soft_wrap=True)
+    return f"{finding.target}: {finding.clause} ({finding.cause}) [{status}]"
+
+
+def show_finding(screen: Console, finding: Report) -> None:
+    screen.print(
+        text(_title(finding), "bold red" if finding.level == "MUST" else "bold"), soft_wrap=True
+    )
     table = Table.grid(Column(style="dim", width=13), Column(overflow="fold"), padding=(0, 1, 0, 0))
     rows = {
         "Constraint": [finding.constraint],

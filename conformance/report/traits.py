@@ -1,5 +1,7 @@
 """What each trait of a cause means, for a reader who has not seen the docs."""
 
+from ..constraint.schema import KEYWORDS
+
 MEANINGS = {
     "mask": "an earlier mask",
     "flags": "an earlier look at the flags",
@@ -38,7 +40,6 @@ MEANINGS = {
     "told-to-matcher": "stop ids given to the matcher, not the tokenizer",
     "only-in-accept": "accept, since the mask is right",
     "only-in-sample": "the kernel, since the mask is right",
-    "negative": "a negative id",
     "over-32-bits": "an id that does not fit in 32 bits",
     "bad-id": "an id outside the vocabulary",
     "awaiting": "free text",
@@ -48,9 +49,72 @@ MEANINGS = {
     "format-shape": "the format shape",
     "at-least-one": "the option at_least_one",
     "stop-after-first": "the option stop_after_first",
+    # Of an output.
+    "at-end": "the stop after the output",
+    "control": "a control character",
+    "escape": "an escape in a JSON string",
+    "forcing": "token forcing",
+    "fraction": "a number with a fraction",
+    "ill-formed-utf8": "bytes that are not well-formed UTF-8",
+    "long-token": "a token of several bytes",
+    "negative": "a negative id or number",
+    "non-ascii": "a character beyond ASCII",
+    "not-json": "output that is not JSON at all",
+    "other-token": "another token in the vocabulary, which the output does not use",
+    # Of a schema.
+    "allOf-of-several": "`allOf` with more than one branch",
+    "constant": "`const` or `enum`",
+    "false-schema": "the schema `false`",
+    "integer": "the type `integer`",
+    "item-count": "`minItems` or `maxItems`",
+    "key-count": "`minProperties` or `maxProperties`",
+    "length": "`minLength` or `maxLength`",
+    "number": "the type `number`",
+    "range": "a minimum or a maximum",
+    "required-undeclared": "a required key that is not in `properties`",
+    "type-list": "a list of types",
+    "untyped": "a keyword for one type, in a schema that names no `type`",
+    # Of any constraint.
+    "alternation": "alternatives",
+    "anchors": "`^` and `$`",
+    "any-json": "the built-in JSON grammar",
+    "by-number": "a character written by its number",
+    "choice": "a choice",
+    "class": "a character class",
+    "counted": "a counted repeat",
+    "dot": "`.`",
+    "empty": "an empty alternative",
+    "grammar": "a grammar",
+    "group": "a group",
+    "large": "a large constraint",
+    "lark": "Lark syntax",
+    "lazy": "a lazy quantifier",
+    "negated": "a negated class",
+    "nul": "a NUL in the constraint",
+    "recursion": "a recursive rule",
+    "repeat": "a repeat",
+    "shorthand": "a class such as `\\d`",
+    "structural-tag": "a structural tag",
+    "token": "a terminal that is a token id",
+}
+
+_BY_PREFIX = {
+    "in-": "a call to {}",  # in which the process died
+    "beside-": "another keyword beside `{}`",
+    "tag:": "the tag format or option `{}`",
+    "raw-": "text sent as {}",
+    "dialect:": "what the dialect's `{}` rules out, which the adapter knows no documentation of",
 }
 
 
 def meaning(trait: str) -> str:
-    """A death's trait, `in-CALL`, names the call in which the process died."""
-    return MEANINGS.get(trait) or f"a call to {trait.removeprefix('in-')}"
+    if trait in MEANINGS:
+        return MEANINGS[trait]
+    if trait in KEYWORDS:
+        return f"the keyword `{trait}`"
+    prefix = next(prefix for prefix in _BY_PREFIX if trait.startswith(prefix))
+    return (
+        _BY_PREFIX[prefix]
+        .format(trait.removeprefix(prefix))
+        .replace("`constant`", MEANINGS["constant"])
+    )

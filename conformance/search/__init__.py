@@ -121,7 +121,7 @@ class Search:
 
         def side(inquiry: Inquiry, case: Case, reference: Reference) -> Side:
             def shows(witness: Case) -> bool:
-                findings = inquiry.shows(witness, reference, self.label)
+                findings, _ = inquiry.count(witness, reference, self.label)
                 found.extend(findings if inquiry is self.inquiry else [])
                 return bool(findings)
 

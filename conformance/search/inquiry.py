@@ -13,7 +13,7 @@ from ..judge import Judgement, features
 from ..judge.violation import Violation
 from ..reference import Reference
 from ..report.text import shortened
-from ..results import Agreement, Keyword, Narrowing, Outcome, TargetInfo
+from ..results import Agreement, Cell, Keyword, Narrowing, Outcome, TargetInfo
 from ..targets import Target
 from .agreement import Comparison
 from .examine import examine
@@ -77,13 +77,16 @@ class Inquiry:
         must = CLAUSES[finding.violation.clause].level == "MUST"
         return must and finding in self.findings and not self.in_baseline(finding)
 
-    def outcome(self, clause: str, label: str) -> tuple[Outcome, str | None]:
+    def cell(self, clause: str, label: str) -> Cell:
         tally = self.tallies[clause, label]
         failed = any(
             f.violation.clause == clause and label in f.vocabularies for f in self.findings
         )
         blocker = tally.violated and self._explanation(tally.violated)
-        return tally.outcome(failed, _blocked_by(blocker) if blocker else None)
+        outcome, reason = tally.outcome(failed, _blocked_by(blocker) if blocker else None)
+        return Cell(
+            self.target.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason
+        )
 
     def describe(self) -> TargetInfo:
         profile = self.target.profile
@@ -108,10 +111,22 @@ class Inquiry:
     def affords(self, case: Case) -> bool:
         return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
 
-    def shows(self, case: Case, reference: Reference, label: str) -> list[Finding]:
-        """The findings that one more case shows."""
+    def count(
+        self, case: Case, reference: Reference, label: str
+    ) -> tuple[list[Finding], Judgement]:
+        """One more case, and the findings that it shows."""
         judgement = self._examine(case, reference, label)
-        return [self._settle(case, violation, label) for violation in judgement.violations]
+        self._count(judgement, (), label)
+        plainest_first = sorted(judgement.violations, key=weight)
+        return [self._settle(case, each, label) for each in plainest_first], judgement
+
+    def current(self, finding: Finding) -> Finding:
+        """The finding itself, or the more general one that has since taken its place."""
+        return (
+            finding
+            if finding in self._findings
+            else self._explanation(finding.violation) or finding
+        )
 
     def _notes(self) -> list[str]:
         """What went unchecked, which passing cells do not show."""

@@ -72,6 +72,24 @@ class Vocabulary:
         ]
         return tuple(ids[0] for ids in options) if all(options) else None
 
+    def spell_greedily(self, text: bytes, avoiding: tuple[int, ...]) -> tuple[int, ...] | None:
+        """`text` with the longest token at each point, if this vocabulary can do that."""
+        tokens, start = [], 0
+        while start < len(text):
+            pieces = (text[start : start + n] for n in range(self._longest, 0, -1))
+            ids = (
+                t for piece in pieces for t in self.spellings.get(piece, ()) if t not in avoiding
+            )
+            if (token := next(ids, None)) is None:
+                return None
+            tokens.append(token)
+            start += len(self.texts[token])
+        return tuple(tokens)
+
+    @cached_property
+    def _longest(self) -> int:
+        return min(max(map(len, self.spellings)), 32)
+
     @cached_property
     def ordinary(self) -> Mask:
         return np.array([self.kind(t) == "ordinary" and self.is_text(t) for t in range(self.size)])

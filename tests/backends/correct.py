@@ -3,14 +3,12 @@
 import copy
 import json
 from functools import lru_cache
-from re import _parser
 from typing import NamedTuple
 
 import numpy as np
+from parsing import parse
 
-from conformance import pattern
-from conformance.constraint import Json, Regex, Tag, Tags
-from conformance.dialect import Dialect
+from conformance.dialect import STANDARD
 from conformance.reference import Position, Reference
 from conformance.reference.masks import unpack
 from conformance.vocabulary import Vocabulary
@@ -20,55 +18,18 @@ def load(tokenizer_json, size, eos, stop_ids):
     return Vocabulary(json.loads(tokenizer_json), size, eos, tuple(stop_ids or [eos]))
 
 
-def parse_regex(nodes):
-    def node(kind, value):
-        match str(kind):
-            case "LITERAL":
-                return pattern.Text(chr(value))
-            case "NOT_LITERAL":
-                return pattern.Chars((chr(value) * 2,), negated=True)
-            case "ANY":
-                return pattern.Dot()
-            case "IN":
-                spans = [v if str(k) == "RANGE" else (v, v) for k, v in value if v is not None]
-                negated = str(value[0][0]) == "NEGATE"
-                return pattern.Chars(tuple(chr(lo) + chr(hi) for lo, hi in spans), negated)
-            case "BRANCH":
-                return pattern.Either(tuple(map(parse_regex, value[1])))
-            case "SUBPATTERN":
-                return parse_regex(value[3])
-            case "MAX_REPEAT":
-                most = None if value[1] is _parser.MAXREPEAT else value[1]
-                return pattern.Repeat(parse_regex(value[2]), value[0], most)
-        raise ValueError(kind)
-
-    return pattern.Sequence(tuple(node(*each) for each in nodes))
-
-
-def parse(kind, text):
-    if kind == "regex":
-        return Regex(parse_regex(_parser.parse(text)))
-    data = json.loads(text)
-    if kind == "json_schema":
-        return Json(data)
-    if kind == "legacy_tags":
-        return Tags(tuple(data["triggers"]), tuple(Tag(**tag) for tag in data["structures"]))
-    data = data["format"]
-    tags = tuple(Tag(t["begin"], t["content"]["json_schema"], t["end"]) for t in data["tags"])
-    return Tags(
-        tuple(data["triggers"]), tags, "format", data["at_least_one"], data["stop_after_first"]
-    )
-
-
 @lru_cache(maxsize=4)
-def start(vocabulary, kind, text):
-    return Reference(parse(kind, text), vocabulary).start(Dialect())
+def start(backend, vocabulary, kind, text):
+    position = Reference(backend.read(kind, text), vocabulary).start(backend.dialect)
+    if not position.promised:
+        raise ValueError("nothing in this dialect satisfies it")
+    return position
 
 
 class Grammar:
-    def __init__(self, vocabulary, kind, text):
+    def __init__(self, backend, vocabulary, kind, text):
         self.vocabulary, self.kind = vocabulary, kind
-        self.start = start(vocabulary, kind, text)
+        self.start = start(backend, vocabulary, kind, text)
 
 
 class State(NamedTuple):
@@ -77,6 +38,10 @@ class State(NamedTuple):
 
 
 class Matcher:
+    dialect = STANDARD
+    documented = ()
+    read = staticmethod(parse)
+
     def __init__(self, grammar, stop_ids):
         self.grammar = grammar
         self.vocabulary = grammar.vocabulary
@@ -93,7 +58,9 @@ class Matcher:
 
     def allowed(self):
         allowed = self.position.must_mask.copy()
-        allowed[self.vocabulary.ids("special")] = False
+        named = self.position.reference.terms.symbols
+        allowed[[token for token in self.vocabulary.ids("special") if token not in named]] = False
+        allowed[self.vocabulary.ids("padding")] = False
         allowed[self.stop_ids] = self.position.complete
         return allowed
 
@@ -107,7 +74,7 @@ class Matcher:
         if token in self.stop_ids:
             self.states.append(State(self.position, terminated=True))
         else:
-            self.states.append(State(self.position.after(self.vocabulary.texts[token])))
+            self.states.append(State(self.position.after_token(token)))
         return True
 
     def accept_batch(self, tokens):

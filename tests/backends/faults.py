@@ -9,6 +9,14 @@ import time
 
 import numpy as np
 from correct import Matcher, State
+from msgspec.structs import replace
+from parsing import parse
+
+from conformance.constraint import Choice, Json
+from conformance.constraint.pattern import Either, Repeat
+from conformance.constraint.schema import without
+from conformance.constraint.tree import rewrite
+from conformance.dialect import NARROWEST, NARROWINGS
 
 SEEDED = {}
 
@@ -370,6 +378,86 @@ class SlipsInsideStrings(WrongMask):
 
     def value(self):
         return True
+
+
+class Misreads(Matcher):
+    """Compiles each node of a constraint as `instead(node)`."""
+
+    @classmethod
+    def read(cls, kind, text):
+        return rewrite(parse(kind, text), cls.instead)
+
+
+@breaks("mask.sound")
+class RepeatsOnceMore(Misreads):
+    @staticmethod
+    def instead(node):
+        return replace(node, most=node.most + 1) if isinstance(node, Repeat) and node.most else node
+
+
+@breaks("mask.complete")
+class DropsFourthAlternative(Misreads):
+    @staticmethod
+    def instead(node):
+        return Either(node.parts[:3]) if isinstance(node, Either) else node
+
+
+@breaks("mask.no-dead-end")
+class StuckAfterB(WrongMask):
+    def tokens(self):
+        return slice(None) if self.position.output == b"b" else []
+
+
+@breaks("mask.matches-accept")
+class MaskLacksTokensAcrossAQuote(Matcher):
+    def mask(self):
+        across = [len(text) > 1 and b'"' in text for text in self.vocabulary.texts]
+        bits = np.packbits(self.allowed() & ~np.array(across), bitorder="little").tobytes()
+        return bits + bytes(-len(bits) % 4)
+
+
+@breaks("mask.dialect-holds")
+class KeyOrderIsUnwritten(Matcher):
+    dialect = replace(Matcher.dialect, any_key_order=False)
+
+
+@breaks("admit.enforced-or-refused")
+class IgnoresMaxItems(Misreads):
+    @staticmethod
+    def instead(node):
+        plain = isinstance(node, Json) and isinstance(node.schema, dict)
+        return Json(without(node.schema, "maxItems")) if plain else node
+
+
+@breaks("admit.bad-input-refused")
+class NulEndsTheProcess(Matcher):
+    @staticmethod
+    def read(kind, text):
+        return ctypes.string_at(0) if kind == "regex" and "\0" in text else parse(kind, text)
+
+
+@breaks("admit.bad-input-refused")
+class PanicsWhenEmpty(Matcher):
+    @staticmethod
+    def read(kind, text):
+        if kind == "lark" and not text:
+            raise RuntimeError("thread panicked at parser.rs")
+        return parse(kind, text)
+
+
+@breaks("admit.choice-is-literal")
+class ChoicesLoseTheirMarks(Misreads):
+    @staticmethod
+    def instead(node):
+        if not isinstance(node, Choice):
+            return node
+        return Choice(tuple("".join(filter(str.isalnum, option)) for option in node.options))
+
+
+class Narrow(Matcher):
+    """Correct in the narrowest dialect."""
+
+    dialect, documented = NARROWEST, NARROWINGS
 
 
 class Unusual(Matcher):

@@ -14,27 +14,30 @@ def select(variant):
 
 
 def describe():
-    return {"version": "1.0", "stop_routes": {"tokenizer": "load()", "matcher": "Matcher()"}}
+    return {
+        "version": "1.0",
+        "stop_routes": {"tokenizer": "load()", "matcher": "Matcher()"},
+        "dialect": {n: getattr(CHOSEN[0].dialect, n) for n in CHOSEN[0].dialect.__struct_fields__},
+        "documented": dict.fromkeys(CHOSEN[0].documented, "its docstring"),
+    }
 
 
 def load_tokenizer(tokenizer_json, size, eos, stop_ids):
     return correct.load(tokenizer_json, size, eos, stop_ids)
 
 
-def compile_json_schema(tokenizer, text):
-    return correct.Grammar(tokenizer, "json_schema", text)
+def compiler(kind):
+    return lambda tokenizer, text: correct.Grammar(CHOSEN[0], tokenizer, kind, text)
 
 
-def compile_regex(tokenizer, text):
-    return correct.Grammar(tokenizer, "regex", text)
-
-
-def compile_legacy_tags(tokenizer, text):
-    return correct.Grammar(tokenizer, "legacy_tags", text)
-
-
-def compile_format_tags(tokenizer, text):
-    return correct.Grammar(tokenizer, "format_tags", text)
+compile_json_schema = compiler("json_schema")
+compile_any_json = compiler("any_json")
+compile_regex = compiler("regex")
+compile_choice = compiler("choice")
+compile_ebnf = compiler("ebnf")
+compile_lark = compiler("lark")
+compile_legacy_tags = compiler("legacy_tags")
+compile_format_tags = compiler("format_tags")
 
 
 def new_matcher(grammar, stop_ids):

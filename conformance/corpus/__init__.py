@@ -1,0 +1,75 @@
+"""`conformance corpus`: users' own schemas, and whether each is safe to serve on each target."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from .. import vocabulary
+from ..errors import UsageError
+from ..report.folder import Folder
+from ..results import GENERATED, Problem, Results, Verdict
+from ..run import named_targets, start
+from ..search.inquiry import Finding, Inquiry
+from ..vocabulary import Generated, Model, Source, Token
+from .check import Subject
+from .documents import SUFFIXES, files_under
+from .items import Item, items
+
+CLAUSES = (
+    *("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept"),
+    "admit.enforced-or-refused",
+)
+BYTES = Generated("byte-level", (Token("<eos>", "special"),), bytes_at=0, padding=0, eos=256)
+
+
+def check_corpus(
+    paths: list[Path],
+    targets: list[str],
+    model: str | None,
+    out: Path,
+    progress: Callable[[int, int, str], None],
+) -> Results:
+    specs, folder = named_targets(targets), Folder(out)
+    files = [file for file in files_under(paths) if not folder.has(file)]
+    if not files:
+        raise UsageError(f"there is no {', '.join(SUFFIXES)} file in {', '.join(map(str, paths))}")
+    source: Source = Model(model) if model else BYTES
+    label = model or GENERATED
+    read: list[Item | Problem] = []
+    inquiries: list[Inquiry] = []
+    checked: list[tuple[Inquiry, Verdict, list[Finding]]] = []
+    complete = True
+
+    with ExitStack() as workers:
+        try:
+            vocabulary.load(source)
+            progress(0, 0, "reading")
+            read = [each for file in files for each in items(file)]
+            schemas = [each for each in read if isinstance(each, Item)]
+            for target in start(specs if schemas else [], False, workers, progress):
+                inquiries.append(Inquiry(target, ("mask", "admit")))
+            for done, item in enumerate(schemas):
+                progress(done, len(schemas), item.name)
+                subject = Subject(item, source)
+                checked += [(inquiry, *subject.check(inquiry, label)) for inquiry in inquiries]
+        except KeyboardInterrupt:
+            complete = False
+
+    reports = {
+        each: folder.add(inquiry, each) for inquiry in inquiries for each in inquiry.findings
+    }
+    for inquiry, verdict, findings in checked:
+        verdict.findings = sorted({reports[inquiry.current(each)].case for each in findings})
+    results = Results(
+        format=1,
+        complete=complete,
+        depth="corpus",
+        seed=0,
+        targets=[inquiry.describe() for inquiry in inquiries],
+        cells=[inquiry.cell(clause, label) for inquiry in inquiries for clause in CLAUSES],
+        findings=list(reports.values()),
+        schemas=[verdict for _, verdict, _ in checked],
+        problems=[each for each in read if isinstance(each, Problem)],
+    )
+    folder.finish(results)
+    return results

@@ -1,0 +1,116 @@
+"""The results besides the matrix, as plain tables for the terminal and for `matrix.md`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar, get_args
+
+from ..results import Keyword, Narrowing, Results, Safety, Verdict
+from .text import shortened
+
+T = TypeVar("T")
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    legend: str = ""
+
+
+def _by_target(
+    results: Results,
+    entries: Iterable[tuple[str, str, T]],
+    show: Callable[[T], str],
+    blank: str = "",
+) -> list[list[str]]:
+    """A row for each name, from entries of a name, a target and a value."""
+    rows: dict[str, dict[str, str]] = {}
+    for name, target, value in entries:
+        rows.setdefault(name, {})[target] = show(value)
+    return [[name, *(row.get(t.id, blank) for t in results.targets)] for name, row in rows.items()]
+
+
+def _ids(results: Results) -> list[str]:
+    return [target.id for target in results.targets]
+
+
+def keywords(results: Results) -> Table:
+    def show(each: Keyword) -> str:
+        return each.support + (", or refused" if each.refused and each.support != "refused" else "")
+
+    rows = _by_target(
+        results, ((k.keyword, k.target, k) for k in results.keywords), show, "not-run"
+    )
+    legend = (
+        "Of the outputs that only that keyword rules out, enforced stopped all, partial some "
+        "and ignored none. Refused is an error on compiling. Ignoring a format is no violation."
+    )
+    return Table("Keywords and tag features", ["Keyword", *_ids(results)], rows, legend)
+
+
+def dialects(results: Results) -> Table:
+    def show(each: Narrowing) -> str:
+        return ("narrows" if each.seen else "declared") + (
+            ", documented" if each.documented else ""
+        )
+
+    entries = ((n.field, t.id, n) for t in results.targets for n in t.narrowings)
+    probed = any(cell.clause == "mask.dialect-holds" for cell in results.cells)
+    legend = (
+        "Narrows: a probe saw valid output refused for that field alone. Declared: the adapter "
+        "does not promise it, and no probe saw it refused. Blank: the standard's full freedom."
+    )
+    rows = _by_target(results, entries, show) if probed else []
+    return Table("Dialects", ["Field", *_ids(results)], rows, legend)
+
+
+def agreement(results: Results) -> Table:
+    columns = ["Targets", "Vocabulary", "States", "Equal", "Violations", "Dialect", "Unexplained"]
+    rows = [
+        [" and ".join(a.targets), a.vocabulary]
+        + [f"{n:,}" for n in (a.states, a.equal_states, a.violations, a.dialect, a.unexplained)]
+        for a in results.agreement
+    ]
+    examples = (
+        f" Unexplained: {a.unexplained_example}." for a in results.agreement if a.unexplained
+    )
+    legend = "The last three count the bits in which the masks differ." + shortened(
+        "".join(examples)
+    )
+    return Table("Agreement", columns, rows, legend)
+
+
+def schemas(results: Results) -> Table:
+    causes = {finding.case: finding.cause for finding in results.findings}
+
+    def show(verdict: Verdict) -> str:
+        why = "; ".join(causes[case] for case in verdict.findings) or verdict.reason
+        return verdict.safety + (f" ({shortened(why, 160)})" if why else "")
+
+    rows = _by_target(results, ((v.schema, v.target, v) for v in results.schemas), show, "not-run")
+    return Table("Schemas", ["Schema", *_ids(results)], rows)
+
+
+def totals(results: Results) -> Table:
+    counts: dict[str, Counter[str]] = {name: Counter() for name in get_args(Safety)}
+    for verdict in results.schemas:
+        counts[verdict.safety][verdict.target] += 1
+        given = verdict.instances
+        for name, count in (
+            ("given invalid instances accepted", given.invalid_accepted),
+            ("given valid instances rejected", given.valid_rejected),
+        ):
+            counts.setdefault(name, Counter())[verdict.target] += count
+    rows = [[name, *(f"{row[t]:,}" for t in _ids(results))] for name, row in counts.items()]
+    return Table("Totals", ["", *_ids(results)], rows if results.schemas else [])
+
+
+def problems(results: Results) -> list[str]:
+    return [
+        f"{p.path}{f', line {p.line}' if p.line else ''}: {p.message}" for p in results.problems
+    ]
+
+
+def tables(results: Results) -> list[Table]:
+    made = (make(results) for make in (keywords, dialects, agreement, schemas, totals))
+    return [table for table in made if table.rows]
