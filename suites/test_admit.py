@@ -11,7 +11,7 @@ def test_each_schema_keyword(search: Search) -> None:
 
 @clauses("admit.enforced-or-refused")
 def test_each_tag_feature(search: Search) -> None:
-    search.measure(features.tag_features(), share=0.05)
+    search.measure(features.tag_features(), share=0.06)
 
 
 @clauses("admit.bad-input-refused")

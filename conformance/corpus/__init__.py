@@ -10,7 +10,7 @@ from ..report.folder import Folder
 from ..results import GENERATED, Problem, Results, Verdict
 from ..run import named_targets, start
 from ..search.inquiry import Finding, Inquiry
-from ..vocabulary import Generated, Model, Source, Token
+from ..vocabulary import BYTES, Model, Source
 from .check import Subject
 from .documents import SUFFIXES, files_under
 from .items import Item, items
@@ -19,7 +19,6 @@ CLAUSES = (
     *("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept"),
     "admit.enforced-or-refused",
 )
-BYTES = Generated("byte-level", (Token("<eos>", "special"),), bytes_at=0, padding=0, eos=256)
 
 
 def check_corpus(

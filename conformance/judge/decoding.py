@@ -111,12 +111,14 @@ class Decoding:
             yield from map(Held, ["mask.sound", "mask.complete", "mask.no-dead-end"])
             yield from [Held("mask.dialect-holds")] * bool(self.op.narrowing)
             yield from [Held("admit.choice-is-literal")] * isinstance(self._constraint, Choice)
-        if self._valid is not False or setting.at(()).illegal:
+        if (
+            self._valid is not False
+            or setting.spelled_in(WIDEST, ()) is setting.reference.terms.dead
+        ):
             return
-        position = setting.at(tokens)
-        if position.complete:
+        if setting.warm and setting.at(tokens).complete:
             raise _disagreement(self._output, "valid")
-        if not position.after(setting.vocabulary.text(tokens[-1:])).incomplete:
+        if setting.is_valid(tokens) is not False:
             return  # the stop id was taken for its text, which the `stop` family is about
         for breach in output_causes.breaches(self._constraint, self._output):
             ignored = self._ignored(breach)
@@ -177,7 +179,7 @@ class Decoding:
             yield Held("admit.enforced-or-refused")
         if not self._valid:
             return
-        if setting.at(tokens).incomplete:
+        if setting.warm and setting.at(tokens).incomplete:
             raise _disagreement(self._output, "invalid")
         dialect, field = setting.profile.dialect, self.op.narrowing
         story = (

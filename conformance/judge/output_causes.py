@@ -93,11 +93,10 @@ def _breach(schema: Schema, error: ValidationError) -> Breach:
     keyword = error.validator if isinstance(error.validator, str) else None
     where = paths.get(id(error.schema)) if keyword else None
     traits.update(["$ref"] if where and where[0] in ("$defs", "definitions") else [])
-    message = re.sub(
-        r"Fraction\((-?\d+), (\d+)\)", lambda n: str(int(n[1]) / int(n[2])), error.message
-    )
     return Breach(
-        frozenset(traits), message[:200], () if where is None or not keyword else (*where, keyword)
+        frozenset(traits),
+        error.message[:200],
+        () if where is None or not keyword else (*where, keyword),
     )
 
 

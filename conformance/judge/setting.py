@@ -19,6 +19,7 @@ class Setting:
         self.profile = profile
         self.vocabulary = vocabulary.load(case.vocabulary)
         self.stop_ids = profile.told(case, self.vocabulary.eos)
+        self.warm = reference is not None  # then asking the reference costs little
         self.reference = reference or Reference(case.constraint, self.vocabulary)
 
     @cached_property

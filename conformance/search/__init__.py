@@ -104,11 +104,7 @@ class Search:
         for name, pairs in features.items():
             measure = inquiry.measures[name]
             for each in self._drawn(
-                pairs,
-                share,
-                lambda pair, rng: probe(*pair, rng.choice(self.entries), rng),
-                name,
-                least=3,
+                pairs, share, lambda pair, rng: probe(*pair, rng.choice(self.entries), rng), name
             ):
                 cases.append((each.case, each.reference))
                 if inquiry.affords(each.case):
@@ -143,10 +139,9 @@ class Search:
         share: float,
         prepare: Callable[[T, Random], U | None],
         part: str = "",
-        least: int = 1,
     ) -> list[U]:
         def make() -> list[U | None]:
-            count, name = max(least, round(share * self.budget)), f"{self.seed}{part}"
+            count, name = max(1, round(share * self.budget)), f"{self.seed}{part}"
             drawn = draw(st.tuples(strategy, st.integers(0, 2**32)), count, name)
             return [
                 prepare(each, Random(f"{name} {n} {seed}")) for n, (each, seed) in enumerate(drawn)

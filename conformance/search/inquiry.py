@@ -43,7 +43,7 @@ class Inquiry:
         self.target = target
         self.families = families
         self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)  # by clause and vocabulary
-        self.baseline: list[Violation] = []  # as replayed on this target
+        self.baseline: list[tuple[Case, Violation]] = []  # as replayed on this target
         self.unreplayed: list[str] = []  # why baseline entries could not be
         self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
         self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(
@@ -71,7 +71,7 @@ class Inquiry:
         return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
 
     def in_baseline(self, finding: Finding) -> bool:
-        return any(known.explains(finding.violation) for known in self.baseline)
+        return any(known.explains(finding.violation) for _, known in self.baseline)
 
     def fails_gate(self, finding: Finding) -> bool:
         must = CLAUSES[finding.violation.clause].level == "MUST"
@@ -220,7 +220,9 @@ class Inquiry:
     def _settle(self, case: Case, violation: Violation, label: str) -> Finding:
         finding = self._explanation(violation)
         if not finding:
-            shrunk = shrink(self.target, case, violation)
+            # Outputs take long to shrink, so a known cause keeps the case that it is known by.
+            known = (each for each in self.baseline if case.decodes and each[1].explains(violation))
+            shrunk = next(known, None) or shrink(self.target, case, violation)
             finding = self._explanation(shrunk[1]) if case.decodes else None
             finding = finding or self._add(Finding(*shrunk, confirm(self.target, *shrunk)))
             self._slipped += [] if finding.violation.explains(violation) else [(violation, finding)]

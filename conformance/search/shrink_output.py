@@ -1,5 +1,6 @@
 """Shrinks a case that decodes: its constraint and its output, which have to change together."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,8 +12,8 @@ from msgspec.structs import replace
 
 from .. import vocabulary
 from ..case import Case
-from ..constraint import Constraint, Json, Raw, Schema, Structure, Tags, schemas_in
-from ..constraint.schema import types
+from ..constraint import Constraint, Json, Raw, Schema, named_tokens, schemas_in
+from ..constraint.schema import Path, types
 from ..errors import HarnessError, TooLargeError
 from ..generate.decodings import DIALECTS, decoding, draw_outputs
 from ..judge import features
@@ -20,17 +21,21 @@ from ..judge.output_causes import SETTINGS
 from ..judge.violation import Violation
 from ..reference import Reference
 from ..targets import Target
-from ..vocabulary import Model
+from ..vocabulary import BYTES, Model
 from .examine import examine
 from .simpler.constraints import simpler_constraints
 from .simpler.outputs import Output, Tokens
-from .simpler.schemas import inner_schemas
+from .simpler.schemas import inner_schemas, only_for
 from .simpler.traces import Candidate, smaller_vocabulary, valid
 from .survey import Survey
 
 CALLS, MODEL_CALLS = 400, 60
 SURVEYS = 24  # each looks for a new output, for a simpler constraint that the old one does not fit
 DEATHS = 6  # each hang takes a second
+
+
+_TYPES_BY_FIRST_BYTE = {b"{": ["object"], b"[": ["array"], b'"': ["string"], b"n": ["null"]}
+_TYPES_BY_FIRST_BYTE |= {b"t": ["boolean"], b"f": ["boolean"]}
 
 
 class OutputShrinker:
@@ -49,8 +54,10 @@ class OutputShrinker:
 
     def shrink(self) -> tuple[Case, Violation]:
         start = self._case
-        passes = self._inner, self._constraints, self._outputs
-        while any(self._exhaust(each) for each in passes) or self._resurvey():
+        if self._exhaust(self._on_bytes):
+            self._calls = CALLS
+        passes = self._inner, self._outputs, self._constraints
+        while any([self._exhaust(each) for each in passes]) or self._resurvey():  # noqa: C419
             pass
         self._calls = 60
         self._exhaust(lambda: smaller_vocabulary(self._case))
@@ -67,15 +74,21 @@ class OutputShrinker:
         )
 
     def _exhaust(self, candidates: Callable[[], Iterator[Candidate]]) -> bool:
-        improved = False
-        while self._calls and self._deaths and any(map(self._attempt, valid(candidates()))):
-            improved = True
+        """After a success it goes on from there, since what came before has just failed."""
+        improved, index = False, 0
+        while self._calls and self._deaths:
+            rest = enumerate(islice(candidates(), index, None), index)
+            better = (n for n, each in rest if any(map(self._attempt, valid([each]))))
+            if (found := next(better, None)) is None:
+                break
+            improved, index = True, found
         return improved
 
     def _attempt(self, case: Case, reference: Reference | None = None) -> bool:
         key = msgspec.json.encode(case)
         if (
             key in self._tried
+            or case == self._case
             or not (self._calls and self._deaths)
             or not self._affords(case.constraint)
         ):
@@ -117,15 +130,30 @@ class OutputShrinker:
         ops = tuple(replace(op, tokens=tokens + case.stop_ids[:1]) for op in case.ops)
         return partial(replace, case, constraint=constraint, ops=ops)
 
+    def _on_bytes(self) -> Iterator[Candidate]:
+        """In place of a real model's vocabulary, which is slow to compile for."""
+        case = self._case
+        if isinstance(case.vocabulary, Model) and not named_tokens(case.constraint):
+            words, stop = vocabulary.load(case.vocabulary), (BYTES.eos,)
+            ops = tuple(replace(op, tokens=(*words.text(op.tokens[:-1]), *stop)) for op in case.ops)
+            yield partial(replace, case, vocabulary=BYTES, stop_ids=stop, ops=ops)
+
     def _inner(self) -> Iterator[Candidate]:
-        """A subschema with a value from inside the output."""
-        constraint = self._case.constraint
-        schemas = [each for root in schemas_in(constraint) for each in inner_schemas(root)]
-        schemas += schemas_in(constraint) if isinstance(constraint, Structure | Tags) else []
-        pairs = ((s, tokens) for tokens in self._output.parts() for s in schemas)
+        """A subschema with a value from inside the output, or all of the schema that it touches."""
+        constraint, tokens = self._case.constraint, self._case.ops[-1].tokens[:-1]
         words = vocabulary.load(self._case.vocabulary)
-        likely = ((s, tokens) for s, tokens in pairs if _could_be(s, words.text(tokens)))
-        return (self._with(Json(schema), tokens) for schema, tokens in islice(likely, 40))
+        if isinstance(constraint, Json):
+            yield self._with(Json(only_for(constraint.schema, words.text(tokens))), tokens)
+        roots = schemas_in(constraint)
+        inside = [each for root in roots for each in inner_schemas(root)]
+        inside += [] if isinstance(constraint, Json) else [((), root) for root in roots]
+        likely = (
+            self._with(Json(schema), part)
+            for key, part in self._output.parts()
+            for path, schema in inside
+            if _could_be(path, schema, key, words.text(part))
+        )
+        yield from islice(likely, 60)
 
     def _constraints(self) -> Iterator[Candidate]:
         tokens = self._case.ops[-1].tokens[:-1]
@@ -167,17 +195,11 @@ class OutputShrinker:
         return False
 
 
-def _could_be(schema: Schema, text: bytes) -> bool:
-    """Whether the value is of the type that the schema names, if it names one."""
-    kinds = {
-        b"{": "object",
-        b"[": "array",
-        b'"': "string",
-        b"t": "boolean",
-        b"f": "boolean",
-        b"n": "null",
-    }
-    named = types(schema) if isinstance(schema, dict) else []
-    return not named or bool(
-        {kinds[text[:1]]} & {*named} if text[:1] in kinds else {"integer", "number"} & {*named}
+def _could_be(path: Path, schema: Schema, key: bytes, value: bytes) -> bool:
+    """Whether the value has the key and the type that the subschema is for."""
+    if path[-2:-1] == ("properties",):
+        return key.startswith(json.dumps(path[-1], ensure_ascii=False).encode())
+    named = set(types(schema)) if isinstance(schema, dict) else set()
+    return not named or not named.isdisjoint(
+        _TYPES_BY_FIRST_BYTE.get(value[:1], ["integer", "number"])
     )

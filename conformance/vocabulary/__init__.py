@@ -6,7 +6,9 @@ from .model import read_model
 from .source import Generated, Model, Source, Token
 from .tokens import Kind, Vocabulary
 
-__all__ = ["Generated", "Kind", "Model", "Source", "Token", "Vocabulary", "load"]
+__all__ = ["BYTES", "Generated", "Kind", "Model", "Source", "Token", "Vocabulary", "load"]
+
+BYTES = Generated("byte-level", (Token("<eos>", "special"),), bytes_at=0, padding=0, eos=256)
 
 _read_model = cache(read_model)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from decimal import Decimal
 from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any
@@ -91,11 +92,18 @@ def _with_ecma(draft: Any) -> Any:
     return validators.extend(draft, ours)  # type: ignore[no-untyped-call]
 
 
+class _Exact(Fraction):
+    def __repr__(self) -> str:  # for messages
+        return str(Decimal(self.numerator) / self.denominator)
+
+    __str__ = __repr__
+
+
 def _exact(text: str) -> int | Fraction:
     exponent = text.lower().partition("e")[2]
     if exponent and abs(int(exponent)) + len(text) > MOST_DIGITS:
         raise UnspecifiedError
-    number = Fraction(text)
+    number = _Exact(text)
     return int(number) if number.denominator == 1 else number
 
 

@@ -41,9 +41,12 @@ class ObjectLowering:
         offered = tuple(
             name for name, term in self._members.items() if term is not self._terms.dead
         )
-        if not set(self._shape.required) <= set(offered):
-            return self._terms.dead
-        return self._terms.seq(self._text.mark(b"{"), self._rest(offered, 0))
+        offers = [offered]
+        # Where several `properties` meet, backends order the keys differently.
+        if not self._text.dialect.any_key_order and len(set(self._shape.orders) - {()}) > 1:
+            offers = [(), *((name,) for name in offered)]
+        bodies = (self._rest(each, 0) for each in offers if set(self._shape.required) <= set(each))
+        return self._terms.seq(self._text.mark(b"{"), self._terms.alt(*bodies))
 
     def _member(self, key: Term, claims: Claims) -> Term:
         terms, text = self._terms, self._text

@@ -48,6 +48,7 @@ class Shape(NamedTuple):
     contains: tuple[tuple[range, Claim, int, int | None], ...] = ()  # with how few and how many
     members: tuple[Members, ...] = ()
     required: tuple[str, ...] = ()
+    orders: tuple[tuple[str, ...], ...] = ()  # of the keys, in each `properties`
     names: Claims = ()
     constants: tuple[str, ...] = ()  # as the schema spells the value
 
@@ -237,7 +238,7 @@ class Shapes:
         if keyword == "properties":
             members = [Members((place.enter(each), valid), key) for key, each in value.items()]
             if valid:
-                return [Shape(members=tuple(members))]
+                return [Shape(members=tuple(members), orders=(tuple(value),))]
             return [Shape(members=(m,), required=(k,)) for m, k in zip(members, value, strict=True)]
         if not valid or self._kind != "object":
             return None

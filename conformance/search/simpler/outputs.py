@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from ...vocabulary import Vocabulary
 from .trees import cuts
@@ -21,11 +21,15 @@ class Output:
         self._vocabulary, self._tokens, self._stop_ids = vocabulary, tokens, stop_ids
         self._text = vocabulary.text(tokens)
 
-    def parts(self) -> Iterator[Tokens]:
-        """Each JSON value inside it, outermost first."""
+    def parts(self) -> Iterator[tuple[bytes, Tokens]]:
+        """Each JSON value inside it, outermost first, with its key and colon if it has them."""
         for start, end in self._values():
-            if (start, end) != (0, len(self._text)):
-                yield from self._joined(self._kept(start, end))
+            if (start, end) != (0, len(self._text)) and (kept := self._kept(start, end)):
+                yield self._key_before(start), kept
+
+    def _key_before(self, start: int) -> bytes:
+        key = _MEMBER_BEFORE.search(self._text[max(start - 200, 0) : start])
+        return key[0] if key else b""
 
     def simpler(self) -> Iterator[Tokens]:
         text = self._text
@@ -33,13 +37,12 @@ class Output:
             self._vocabulary.spell(text, self._stop_ids) if self._is_text() else None
         )
         for start, end in self._values():
-            key = _MEMBER_BEFORE.search(text[:start])
-            first = key.start() if key else start
+            first = start - len(self._key_before(start))
             comma = text[end : end + 1] == b","
             yield from self._edit(first - (not comma and text[:first][-1:] == b","), end + comma)
             for plain in (b"0", b'""', b"null") if end - start > 4 else (b"0",):
                 yield from self._edit(start, end, plain)
-        yield from cuts(self._tokens)
+        yield from islice(cuts(self._tokens), 2 * MOST_PLACES)
         characters = [each.span() for each in _CHARACTER.finditer(text)][-MOST_PLACES:]
         for start, end in characters:
             yield from self._edit(start, end)
@@ -65,8 +68,9 @@ class Output:
             elif lexeme[0] in b"]}":
                 spans += [(opened.pop(), lexeme.end())] if opened else []
             else:
-                spans.append(lexeme.span())
-        return sorted(spans, key=lambda span: span[0] - span[1])[:MOST_PLACES]
+                is_key = self._text[lexeme.end() :].lstrip().startswith(b":")
+                spans += [] if is_key else [lexeme.span()]
+        return sorted(spans, key=lambda span: span[0] - span[1])
 
     def _edit(self, start: int, end: int, new: bytes = b"") -> Iterator[Tokens]:
         middle = self._vocabulary.spell(new, self._stop_ids)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from ...constraint import Regex, ecma
@@ -11,6 +12,7 @@ from ...constraint.schema import (
     DEFINITIONS,
     KEYWORDS,
     MAPS,
+    Path,
     Schema,
     children,
     implied_types,
@@ -27,15 +29,47 @@ def simpler_schemas(schema: Schema) -> Iterator[Schema]:
     return filter(is_well_formed, _candidates(schema))
 
 
-def inner_schemas(schema: Schema) -> Iterator[Schema]:
+def inner_schemas(schema: Schema) -> Iterator[tuple[Path, Schema]]:
     """Each subschema on its own, with what its references need."""
     shared = {
         k: schema[k] for k in ("$schema", *DEFINITIONS) if isinstance(schema, dict) and k in schema
     }
-    for _, each in subschemas(schema)[1:]:
+    for path, each in subschemas(schema)[1:]:
         if isinstance(each, dict):
             kept = shared if "$ref" in json.dumps(each) else without(shared, *DEFINITIONS)
-            yield {**kept, **each}
+            yield path, {**kept, **each}
+
+
+def only_for(schema: Schema, output: bytes) -> Schema:
+    """Without descriptions, keys that the output does not have, and definitions left unused."""
+
+    def pruned(each: Schema) -> Schema:
+        for path, child in children(each):
+            each = put(each, path, pruned(child))
+        if isinstance(each, dict) and "properties" in each:
+            spelled = {
+                key: json.dumps(key, ensure_ascii=False).encode() for key in each["properties"]
+            }
+            unused = [
+                key
+                for key in spelled
+                if spelled[key] not in output and key not in each.get("required", ())
+            ]
+            return {**each, "properties": without(each["properties"], *unused)}
+        return each
+
+    schema = pruned(_bare(schema))
+    for folder in DEFINITIONS if isinstance(schema, dict) else ():
+        assert isinstance(schema, dict)
+        used: dict[str, Schema] = {}
+        while (text := json.dumps([without(schema, folder), used])) and (
+            more := {
+                k: v for k, v in schema.get(folder, {}).items() if k not in used and f"/{k}" in text
+            }
+        ):
+            used |= more
+        schema = without(schema, folder) | ({folder: used} if used else {})
+    return schema
 
 
 def is_well_formed(schema: Schema) -> bool:
@@ -61,7 +95,7 @@ def _candidates(schema: Schema) -> Iterator[Schema]:
         return
     places = [(path, each) for path, each in subschemas(schema) if isinstance(each, dict)]
     yield from [bare] if (bare := _bare(schema)) != schema else []
-    yield from inner_schemas(schema)
+    yield from (each for _, each in islice(inner_schemas(schema), 12))
     for path, each in places:
         yield from (put(schema, path, simpler) for simpler in _one_step(each, schema, bool(path)))
 
@@ -94,7 +128,7 @@ def _inlined(schema: dict[str, Any], root: Any) -> Iterator[Schema]:
         yield from ({**without(schema, keyword), **branch} for branch in branches)
     folder, _, name = str(schema.get("$ref")).removeprefix("#/").partition("/")
     target = root[folder].get(name) if folder in DEFINITIONS and folder in root else None
-    if isinstance(target, dict) and "$ref" not in json.dumps(target):
+    if isinstance(target, dict) and schema["$ref"] + '"' not in json.dumps(target):
         yield {**without(schema, "$ref"), **target}
 
 
