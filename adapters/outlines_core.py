@@ -36,7 +36,10 @@ def describe() -> dict[str, Any]:
             "unanchored_patterns": False,
             "any_format": False,
         },
-        "documented": {},
+        "documented": {
+            "whitespace": "the json_schema module's docs, WHITESPACE",
+            "any_format": "the json_schema module's docs, Supported constraints",
+        },
         "costly": ["open-value", "long-string", "recursion", "large"],
     }
 

@@ -63,7 +63,7 @@ class Baseline:
                         f"Its baseline entry for {entry.clause} was not replayed: {error}"
                     )
                 self._replayed.append(Replayed(index, inquiry, violations))
-                inquiry.baseline += [(entry.case, each) for each in violations or ()]
+                inquiry.causes.baseline += [(entry.case, each) for each in violations or ()]
 
     def add_missed(self, labels: list[str]) -> None:
         for each in self._replayed:

@@ -13,6 +13,7 @@ from .errors import HarnessError
 from .generate.vocabularies import Entry
 from .results import GENERATED
 from .search import Search
+from .search.cases import Cases
 from .search.inquiry import Inquiry
 from .search.tally import Tally
 
@@ -35,7 +36,7 @@ class Suites:
         self._budget = BUDGETS[depth]
         self._seed = seed
         self._progress = progress
-        self._shared: dict[tuple[str, str, str], list[Any]] = {}
+        self._shared: tuple[object, dict[str, list[Any]]] = None, {}
         self._done = 0
         self._broken: list[str] = []
 
@@ -87,16 +88,13 @@ class Suites:
         self._progress(
             self._done, total, f"{_clauses(request.node)[0]} on {inquiry.target.spec.id}"
         )
-        yield Search(
-            inquiry,
-            _clauses(request.node),
-            label,
-            self._vocabularies[label],
-            self._budget if label == GENERATED else round(self._budget * MODEL_SHARE),
-            f"{self._seed} {_name(request.node)}",
-            self._shared,
-            self._inquiries[: self._inquiries.index(inquiry)],
-        )
+        name = f"{self._seed} {_name(request.node)}"
+        if self._shared[0] != (name, label):  # the last test's cases go
+            self._shared = (name, label), {}
+        budget = self._budget if label == GENERATED else round(self._budget * MODEL_SHARE)
+        cases = Cases(self._vocabularies[label], budget, name, self._shared[1])
+        earlier = self._inquiries[: self._inquiries.index(inquiry)]
+        yield Search(inquiry, _clauses(request.node), label, cases, earlier)
         self._done += 1
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:

@@ -6,17 +6,20 @@ from conformance.search import Search, clauses
 
 @clauses("admit.enforced-or-refused")
 def test_each_schema_keyword(search: Search) -> None:
+    search.once()
     search.measure(features.keywords(), share=0.07)
 
 
 @clauses("admit.enforced-or-refused")
 def test_each_tag_feature(search: Search) -> None:
+    search.once()
     search.measure(features.tag_features(), share=0.06)
 
 
 @clauses("admit.bad-input-refused")
 def test_empty_nul_and_very_deep_constraints(search: Search) -> None:
-    search.admit([*hostile.empty_and_nul(), *hostile.very_deep()])
+    search.once()
+    search.decode_each([*hostile.empty_and_nul(), *hostile.very_deep()])
 
 
 @clauses("admit.bad-input-refused")

@@ -59,6 +59,7 @@ def test_constraints_large_enough_to_be_optimised(search: Search) -> None:
 
 @clauses("mask.dialect-holds")
 def test_each_narrowing_is_documented(search: Search) -> None:
+    search.once()
     search.probe(narrowings.PROBES)
 
 

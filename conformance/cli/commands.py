@@ -11,7 +11,7 @@ from ..replay import check, replay
 from ..report import terminal
 from ..report.story import tell
 from ..run import Options, run
-from ..search.inquiry import Finding
+from ..search.findings import Finding
 from ..search.witness import confirm
 from ..targets import Spec, Target
 

@@ -13,8 +13,22 @@ from .schema import Schema
 from .tree import Node, nodes, rewrite
 
 __all__ = [
-    *("AnyJson", "Choice", "Constraint", "Grammar", "Json", "Kind", "Raw", "Regex", "Schema"),
-    *("Structure", "Tag", "Tags", "as_request", "named_tokens", "renumbered", "schemas_in"),
+    "AnyJson",
+    "Choice",
+    "Constraint",
+    "Grammar",
+    "Json",
+    "Kind",
+    "Raw",
+    "Regex",
+    "Schema",
+    "Structure",
+    "Tag",
+    "Tags",
+    "as_request",
+    "named_tokens",
+    "renumbered",
+    "schemas_in",
 ]
 
 Kind = Literal[

@@ -3,7 +3,7 @@
 import re
 import warnings
 from functools import lru_cache
-from re import _parser  # type: ignore[attr-defined]
+from re import _parser
 from typing import Any, NamedTuple
 
 from .pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text

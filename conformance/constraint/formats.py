@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import permutations
 from typing import Annotated, Any, Literal
 
@@ -15,8 +16,15 @@ from .tree import Node, defaults, nodes, rewrite, snake_case
 
 Marker = Annotated[str, Meta(min_length=1)]
 Style = Literal[
-    *("qwen_xml", "minimax_xml", "minimax_m3_xml", "deepseek_xml", "deepseek_v4_1_xml"),
-    *("glm_xml", "cohere_xml", "kimi_k3_xml", "gemma"),
+    "qwen_xml",
+    "minimax_xml",
+    "minimax_m3_xml",
+    "deepseek_xml",
+    "deepseek_v4_1_xml",
+    "glm_xml",
+    "cohere_xml",
+    "kimi_k3_xml",
+    "gemma",
 ]
 
 
@@ -176,11 +184,15 @@ def options(node: Node) -> dict[str, Any]:
     return {n: getattr(node, n) for n, value in defaults(node).items() if getattr(node, n) != value}
 
 
-def without_an_option(root: Format) -> Iterator[Format]:
+def without_an_option(root: Format) -> Iterator[tuple[str, Format]]:
     for node in nodes(root):
         for name in options(node) if type(node).__module__ == __name__ else ():
             lax = structs.replace(node, **{name: defaults(node)[name]})
-            yield rewrite(root, lambda each, old=node, new=lax: new if each == old else each)  # type: ignore[misc]
+            yield name, rewrite(root, partial(_swapped, node, lax))
+
+
+def _swapped(old: Node, new: Node, node: Node) -> Node:
+    return new if node == old else node
 
 
 def as_sent(node: Format) -> dict[str, Any]:

@@ -49,7 +49,9 @@ def spelled_out(parameters: Parameters, loosely: bool) -> Format:
         (*lead, begin), end = _markup(style, key, kind)
         value = AnyText(excludes) if kind == "string" else Json({"type": kind})
         marks = [between if index else before, *lead]
-        spaced = (part for mark in marks for part in (ConstString(mark), *space))
+        spaced: list[Format] = []
+        for mark in marks:
+            spaced += [ConstString(mark), *space]
         return [*spaced, Tag(begin, value, end), *space]
 
     def in_order(types: tuple[tuple[str, str], ...]) -> Format:

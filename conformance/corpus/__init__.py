@@ -6,10 +6,11 @@ from pathlib import Path
 
 from .. import vocabulary
 from ..errors import UsageError
+from ..judge.violation import Violation
 from ..report.folder import Folder
 from ..results import GENERATED, Problem, Results, Verdict
 from ..run import named_targets, start
-from ..search.inquiry import Finding, Inquiry
+from ..search.inquiry import Inquiry
 from ..vocabulary import BYTES, Model, Source
 from .check import Subject
 from .documents import SUFFIXES, files_under
@@ -36,7 +37,7 @@ def check_corpus(
     label = model or GENERATED
     read: list[Item | Problem] = []
     inquiries: list[Inquiry] = []
-    checked: list[tuple[Inquiry, Verdict, list[Finding]]] = []
+    checked: list[tuple[Inquiry, Verdict, list[Violation]]] = []
     complete = True
 
     with ExitStack() as workers:
@@ -57,8 +58,9 @@ def check_corpus(
     reports = {
         each: folder.add(inquiry, each) for inquiry in inquiries for each in inquiry.findings
     }
-    for inquiry, verdict, findings in checked:
-        verdict.findings = sorted({reports[inquiry.current(each)].case for each in findings})
+    for inquiry, verdict, violations in checked:
+        findings = filter(None, map(inquiry.causes.explaining, violations))
+        verdict.findings = sorted({reports[each].case for each in findings})
     results = Results(
         format=1,
         complete=complete,

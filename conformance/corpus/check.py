@@ -11,16 +11,17 @@ from msgspec.structs import replace
 from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Json
-from ..constraint.schema import put, subschemas
+from ..constraint.schema import Path, put, subschemas
 from ..dialect import NARROWEST, WIDEST
 from ..errors import TooLargeError
 from ..generate.outputs import Tokens, draw_output
 from ..judge.validity import is_valid
+from ..judge.violation import Violation
 from ..reference import Reference
-from ..reference.json.document import Document
+from ..reference.json.document import Document, Place
 from ..results import Counts, Safety, Verdict
 from ..search.examine import examine
-from ..search.inquiry import Finding, Inquiry
+from ..search.inquiry import Inquiry
 from ..search.survey import Survey
 from ..transcript import Decoded
 from ..vocabulary import Source
@@ -42,7 +43,7 @@ class Subject:
         self._given = [(Op("decode", tokens=tokens), valid) for tokens, valid in spelled if tokens]
         self._generates = {valid for _, valid in self._given} != {True, False}
 
-    def check(self, inquiry: Inquiry, label: str) -> tuple[Verdict, list[Finding]]:
+    def check(self, inquiry: Inquiry, label: str) -> tuple[Verdict, list[Violation]]:
         target, counts = inquiry.target, Counts()
         ops = tuple(dict.fromkeys(op for op, _ in self._given))
         case = replace(self._case, ops=ops or (Op("decode", tokens=self._case.stop_ids),))
@@ -55,9 +56,9 @@ class Subject:
             return verdict("timeout", first.death.observed), []
         if first.timed_out:
             return verdict("timeout", first.timed_out), []
-        if refusal := first.refused or first.unsupported or next(iter(first.lacking), None):
-            if not first.violations:
-                return verdict("refused", refusal), []
+        refusal = first.refused or first.unsupported or next(iter(first.lacking), None)
+        if refusal and not first.violations:
+            return verdict("refused", refusal), []
         answers = target.play(case, ops)
         decoded = dict(zip(ops, answers, strict=True)) if isinstance(answers, list) else {}
         doubts = [
@@ -71,14 +72,14 @@ class Subject:
             except (TooLargeError, RecursionError) as error:
                 doubts.append(f"no instances could be generated, since {error}")
             counts.generated = len(set(case.ops) - set(ops))
-        findings, judgement = inquiry.count(case, self._reference, label)
-        if findings:
-            return verdict("unsafe"), findings
+        judgement = inquiry.count(self._reference, label, case)
+        if judgement.violations:
+            return verdict("unsafe"), judgement.violations
         doubt = judgement.timed_out or self._doubt or next(iter(doubts), None)
         return verdict("unchecked" if doubt else "safe", doubt or self._remark(counts)), []
 
     def _count(self, counts: Counts, op: Op, valid: bool, answer: object) -> str | None:
-        """By the instance's own label. Returns why no violation follows from a mismatch, if need be."""
+        """By the instance's own label. Returns a doubt that the judge cannot settle."""
         produced = isinstance(answer, Decoded) and answer.allowed == len(op.tokens)
         counts.valid += valid
         counts.invalid += not valid
@@ -95,12 +96,12 @@ class Subject:
     @cached_property
     def _doubt(self) -> str | None:
         document = Document(self.item.schema)
-        places = {(): document.root}
+        places: dict[Path, Place] = {(): document.root}
         for path, schema in subschemas(self.item.schema):
             around = next(places[path[:n]] for n in range(len(path), -1, -1) if path[:n] in places)
             places[path] = place = around.enter(schema)
             if isinstance(schema, dict) and "$ref" in schema and not place.follow(schema["$ref"]):
-                return f"`$ref` leads to {schema['$ref']}, which is not in the schema and is never fetched"
+                return f"the `$ref` to {schema['$ref']} leads outside, and is never fetched"
         try:
             dead = self._reference.language(WIDEST, wide=True) is self._reference.terms.dead
         except (TooLargeError, RecursionError):
@@ -110,7 +111,9 @@ class Subject:
     @staticmethod
     def _remark(counts: Counts) -> str | None:
         if counts.invalid_accepted:
-            return "what it accepts against a label is valid by the standard, which does not assert `format`"
+            return (
+                "it accepts an instance labelled invalid that the standard allows, as for `format`"
+            )
         return (
             "it rejects valid instances that its dialect rules out"
             if counts.valid_rejected
@@ -118,7 +121,7 @@ class Subject:
         )
 
     def _with_generated(self, inquiry: Inquiry, case: Case) -> Case:
-        """Ill-formed bytes and needless escapes are left to `run`: they fault a target on any schema."""
+        """Without ill-formed bytes and needless escapes, which fault a target on any schema."""
         survey = Survey(
             inquiry.target, replace(case, ops=(*case.ops, *self._generated)), self._reference
         )

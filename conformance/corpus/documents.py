@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML, CollectionEndEvent, CollectionStartEvent, YAMLError
+from ruamel.yaml import YAML, CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
 
 from ..errors import UsageError
 from ..results import Problem

@@ -39,7 +39,7 @@ class _Found(NamedTuple):
 
 def items(path: Path) -> Iterator[Item | Problem]:
     """Each named by its file, and by its line, place or own name where the file has several."""
-    read, names = list(documents(path)), set()
+    read, names = list(documents(path)), set[str]()
     for number, document in enumerate(read, 1):
         if isinstance(document, Problem):
             yield document

@@ -24,7 +24,7 @@ DIALECTS = (
 
 
 def set_up(constraint: Constraint, entry: Entry) -> tuple[Case, Reference] | None:
-    """With no operations yet, and only the tokenizer's own stop id, which every backend can be told.
+    """With no operations yet, and only the tokenizer's own stop id, which any backend takes.
 
     None if the vocabulary has too few control tokens for the constraint to name.
     """

@@ -1,10 +1,10 @@
-"""For each keyword and tag feature, constraints that use it, each with a laxer one that does not."""
+"""For each keyword and tag feature, constraints that use it, each beside a laxer one."""
 
 from typing import Any
 
 from hypothesis import strategies as st
 
-from ..constraint import Constraint, Json, Structure, formats
+from ..constraint import Constraint, Json, Regex, Structure, formats
 from ..constraint.formats import AnyText, ConstString, Format, Tag
 from ..constraint.pattern import Token
 from ..constraint.schema import KEYWORDS, without
@@ -34,7 +34,7 @@ def _keyword(name: str, strategy: schemas.Schemas) -> Pairs:
 def _loosened(root: Format) -> tuple[Constraint, Constraint]:
     """With other text in place of what the format, or else its contents, ask for."""
     other = formats.Or((ConstString("?"), ConstString("??"), Token(1)))
-    leaves = [n for n in nodes(root) if isinstance(n, ConstString | Json | formats.Regex)]
+    leaves = [n for n in nodes(root) if isinstance(n, ConstString | Json | Regex)]
     lax = rewrite(root, lambda node: other if node in leaves else node) if leaves else other
     return Structure(root), Structure(lax)
 

@@ -43,7 +43,9 @@ def _tuples(parts: Patterns, most: int = 3) -> st.SearchStrategy[tuple[Pattern, 
 
 
 def _repeats(parts: Patterns, lazy: st.SearchStrategy[bool]) -> Patterns:
-    return st.builds(lambda part, bounds, lazy: Repeat(part, *bounds, lazy), parts, _bounds, lazy)
+    return st.builds(
+        lambda part, span, lazy: Repeat(part, span[0], span[1], lazy), parts, _bounds, lazy
+    )
 
 
 def _trees(atoms: Patterns, depth: int, lazy: st.SearchStrategy[bool]) -> Patterns:
@@ -135,16 +137,18 @@ def lexed_grammars(draw: st.DrawFn) -> Constraint:
 def large_patterns(draw: st.DrawFn) -> Constraint:
     """A thousand alternatives, a long repeat or deep nesting."""
     words = draw(content.many_words(1000))
-    unit = draw(st.sampled_from([Chars(("az",)), Text("ab"), Chars(('""',), True)]))
+    units: list[Pattern] = [Chars(("az",)), Text("ab"), Chars(('""',), True)]
+    unit = draw(st.sampled_from(units))
     least = draw(st.sampled_from([0, 30, 129]))
     nested: Pattern = unit
     for level in range(40):
         nested = Sequence((Text("("), Either((nested, Text(words[level]))), Text(")")))
-    shapes = [
+    shapes: list[Pattern] = [
         Either(tuple(map(Text, words))),
         Sequence((Repeat(unit, least, least + draw(st.sampled_from([0, 1, 140]))), Text("!"))),
         nested,
     ]
     pattern = draw(st.sampled_from(shapes))
-    kinds = [Regex(pattern), Grammar((pattern,)), Grammar((pattern,), "lark")]
-    return draw(st.sampled_from([*kinds, *[Choice(tuple(words))] * isinstance(pattern, Either)]))
+    kinds: list[Constraint] = [Regex(pattern), Grammar((pattern,)), Grammar((pattern,), "lark")]
+    kinds += [Choice(tuple(words))] if isinstance(pattern, Either) else []
+    return draw(st.sampled_from(kinds))

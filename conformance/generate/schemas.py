@@ -53,9 +53,14 @@ def _own(**keywords: st.SearchStrategy[Any]) -> Schemas:
 
 
 # Small schemas that overlap, so that those which meet at one value narrow each other.
-_integers = st.sampled_from(
-    [{}, {"minimum": 2}, {"maximum": 3}, {"minimum": -2, "maximum": 7}, {"enum": [1, 4]}]
-).map(lambda more: {"type": "integer", **more})
+_NARROWED: list[Keywords] = [
+    {},
+    {"minimum": 2},
+    {"maximum": 3},
+    {"minimum": -2, "maximum": 7},
+    {"enum": [1, 4]},
+]
+_integers: Schemas = st.sampled_from([{"type": "integer", **more} for more in _NARROWED])
 leaves: Schemas = st.one_of(
     st.sampled_from(["integer", "boolean", "null", "string"]).map(lambda kind: {"type": kind}),
     _integers,
@@ -188,7 +193,7 @@ def _layered_objects(draw: st.DrawFn) -> Keywords:
     base = {"type": "object", "properties": {key: draw(_integers)}}
     base |= draw(st.sampled_from([{}, {"required": [key]}]))
     other = {"properties": {key: draw(_integers)}}
-    layers = [
+    layers: list[Keywords] = [
         {"patternProperties": {draw(_key_patterns): draw(_integers)}},
         {"patternProperties": {f"^{key}$": draw(_integers)}, "additionalProperties": False},
         {"allOf": [other]},
@@ -207,7 +212,7 @@ def _split(draw: st.DrawFn) -> Keywords:
     )
     moved = draw(st.sampled_from([name for name in schema if name != "type"] or ["type"]))
     part = {moved: schema[moved]} | draw(st.sampled_from([{"type": types(schema)[0]}, {}]))
-    wrappers = [
+    wrappers: list[Keywords] = [
         {"anyOf": [part]},
         {"oneOf": [part]},
         {"allOf": [part]},

@@ -25,7 +25,9 @@ _excludes = st.lists(
 _maybe_excludes = st.just(()) | _excludes
 _counts = st.integers(0, 3)
 _constants: Formats = st.builds(ConstString, content.words)
-_json: Formats = st.sampled_from([{"type": "boolean"}, {"type": "string"}, _ARGUMENTS]).map(Json)
+_json: Formats = st.sampled_from(
+    [Json({"type": "boolean"}), Json({"type": "string"}), Json(_ARGUMENTS)]
+)
 _bounded = st.one_of(_constants, _json, st.just(_DIGITS))
 _types = st.dictionaries(
     st.sampled_from(["a", "id"]), st.sampled_from(["string", "integer", "boolean"]), min_size=1
@@ -109,7 +111,7 @@ def structures() -> st.SearchStrategy[Constraint]:
 
 @st.composite
 def model_shapes(draw: st.DrawFn) -> Constraint:
-    """As real models' tags are built: reasoning, then tool calls, alone, in a section or in turns."""
+    """Built as real models' are: reasoning, then tool calls alone, in a section or in turns."""
     arguments = draw(st.just(Json(_ARGUMENTS)) | st.one_of(*STYLES.values()))
     indexed = Sequence((_DIGITS, ConstString("<|sep|>"), arguments))
     trigger, opening, end = draw(st.sampled_from(TAG_STYLES))

@@ -1,30 +1,22 @@
 """From a case and what a target answered to violations. Nothing here touches a target itself."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from msgspec import structs
-
-from ..constraint import Raw, as_request
-from ..transcript import Answer, Decoded, Died, Raised, Unsupported
+from ..transcript import Answer, Died, Raised, Unsupported
 from ..vocabulary import Model
-from ..worker.portable import REPORT
-from . import causes, features, fresh, output_causes, special, state, stop, trigger
-from .decoding import Decoding, Play, forcing
+from . import causes, features, fresh, outputs, special, state, stop, trigger
 from .follow import Follower
-from .setting import Setting, Tokens
+from .outputs.causes import essence
+from .setting import Play, Setting, Tokens
 from .violation import Held, Narrowed, Ruling, Trial, Violation
-
-# What a backend's own bug looks like, as against its refusing the input.
-_INTERNAL = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
 
 
 @dataclass
 class Judgement:
     violations: list[Violation] = field(default_factory=list)
     held: set[str] = field(default_factory=set)  # clauses whose situation was reached, and met
-    narrowed: set[str] = field(default_factory=set)  # fields of the dialect that were seen to
+    narrowed: set[str] = field(default_factory=set)  # fields of the dialect that were seen at work
     lacking: list[str] = field(default_factory=list)  # why single operations were unsupported
     unsupported: str | None = None  # why the whole case was
     refused: str | None = None
@@ -54,7 +46,11 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
     answers = play(setting.case.ops, constraint)
     if setting.case.decodes and not isinstance(answers, Died | Unsupported):
         answers = answers if isinstance(answers, list) else [answers] * len(setting.case.ops)
-        return _decodings(setting, answers, play if minimal else None)
+        return Judgement.of(
+            list(outputs.rulings(setting, answers, play if minimal else None)),
+            [each.reason for each in answers if isinstance(each, Unsupported)],
+            next((each.message for each in answers if isinstance(each, Raised)), None),
+        )
     if not isinstance(answers, list):
         return _no_answers(setting, answers, minimal)
     followed = Follower(setting, answers)
@@ -72,42 +68,6 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
     )
     refused = next(iter(followed.refusals), None) or next(errors, None)
     return Judgement.of(rulings, followed.unsupported, refused)
-
-
-def _decodings(setting: Setting, answers: list[Answer], play: Play | None) -> Judgement:
-    by_op = dict(zip(setting.case.ops, answers, strict=True))
-    rulings: list[Ruling] = [Held("admit.bad-input-refused")] if _is_hostile(setting) else []
-    for op, answer in by_op.items():
-        if isinstance(answer, Decoded):
-            rulings += Decoding(setting, op, answer, play).rulings()
-            free = by_op.get(structs.replace(op, op="decode"))
-            if op.op == "decode_forced" and isinstance(free, Decoded):
-                rulings += forcing(setting, op, answer, free)
-    refused = next((each.message for each in answers if isinstance(each, Raised)), None)
-    if refused and _INTERNAL.search(refused):
-        traits = features.of_constraint(setting.case.constraint)
-        trial = Trial(setting.case.ops[:1], on_error=REPORT)
-        rulings.append(
-            Violation(
-                "admit.bad-input-refused",
-                "output",
-                "internal-error",
-                output_causes.essence(traits) if play else traits,
-                "it works, or is refused with an ordinary error",
-                f"it fails with {refused}",
-                {"answer": trial},
-                f"not re.search({_INTERNAL.pattern!r}, str(answer))",
-            )
-        )
-    elif refused:
-        rulings.append(Held("admit.enforced-or-refused"))
-    lacking = [each.reason for each in answers if isinstance(each, Unsupported)]
-    return Judgement.of(rulings, lacking, refused)
-
-
-def _is_hostile(setting: Setting) -> bool:
-    constraint = setting.case.constraint
-    return isinstance(constraint, Raw) or "\0" in as_request(constraint)[1]
 
 
 def _rulings(
@@ -150,8 +110,8 @@ def _no_answers(setting: Setting, outcome: Raised | Unsupported | Died, minimal:
         traits, clause = traits | {"bad-id"}, "special.bad-id-refused"
     if case.decodes:
         made_of = features.of_constraint(case.constraint)
-        traits |= output_causes.essence(made_of) if minimal else made_of
-        clause = "admit.bad-input-refused" if _is_hostile(setting) else clause
+        traits |= essence(made_of) if minimal else made_of
+        clause = "admit.bad-input-refused" if outputs.is_hostile(case.constraint) else clause
     violation = Violation(
         clause,
         "alive",

@@ -1,6 +1,7 @@
 """What a constraint is made of, as traits for causes, and what makes one costly to compile."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,6 +60,7 @@ def of_subschema(schema: Schema) -> Traits:
     found.update(["number"] if "number" in types(schema) else [])
     found.update(["integer"] if "integer" in types(schema) and "range" in groups else [])
     found.update(["type-list"] if isinstance(schema.get("type"), list) else [])
+    found.update([] if is_pointer(schema.get("$ref", "#")) else ["named-ref"])
     found.update(["untyped"] if implied_types(schema) else [])
     found.update(["allOf-of-several"] if len(schema.get("allOf", ())) > 1 else [])
     required = schema.get("required")
@@ -69,6 +71,11 @@ def of_subschema(schema: Schema) -> Traits:
         found.update(t for branch in branches for n in nodes(branch) for t in _of_node(n))
         found.update(["alternation"] if branches[1:] else [])
     return frozenset(found)
+
+
+def is_pointer(reference: str) -> bool:
+    """Whether it is a plain path into the document, and not an anchor, an id or an escaped path."""
+    return bool(re.fullmatch(r"#(/[^/~%]+)*", reference))
 
 
 def _patterns(schema: dict[str, Any]) -> list[str]:

@@ -1,16 +1,19 @@
 """A case as it applies to one target: its stop set, its dialect, and what is legal where."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from .. import vocabulary
-from ..case import Case
-from ..dialect import STANDARD, Dialect
+from ..case import Case, Op
+from ..constraint import Constraint
+from ..dialect import STANDARD, WIDEST, Dialect
 from ..reference import Position, Positions, Reference
 from ..reference.terms import Term
-from ..transcript import Profile
+from ..transcript import Profile, Transcript
 from .validity import is_valid
 
 Tokens = tuple[int, ...]
+Play = Callable[[tuple[Op, ...], Constraint], Transcript]
 
 
 class Setting:
@@ -30,7 +33,7 @@ class Setting:
         return self._positions.at(history)
 
     def spelled_in(self, dialect: Dialect, history: Tokens, wide: bool = True) -> Term:
-        """What can follow in a dialect's spellings, where the judge has the last word on validity."""
+        """What can follow in a dialect's spellings. `wide` leaves validity to the judge."""
         term = self.reference.language(dialect, wide)
         for token in history:
             term = term if token in self.stop_ids else self.reference.step(term, token)
@@ -41,8 +44,11 @@ class Setting:
         return is_valid(self.case.constraint, self.vocabulary.text(tokens), pieces)
 
     def is_satisfiable(self) -> bool:
-        """Surely so."""
         return self.reference.language(STANDARD) is not self.reference.terms.dead
+
+    def is_unsatisfiable(self) -> bool:
+        """Where the reference is not exact, a constraint can be neither this nor satisfiable."""
+        return self.reference.language(WIDEST, wide=True) is self.reference.terms.dead
 
     def terminated(self, history: Tokens) -> bool:
         return bool(history) and history[-1] in self.stop_ids

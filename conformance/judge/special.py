@@ -1,6 +1,7 @@
 """Judges fresh matchers against the reference: the `special` family."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..transcript import Answer
 from ..vocabulary.tokens import readable
@@ -42,11 +43,11 @@ def _padding(setting: Setting, spot: Spot) -> Iterator[Ruling]:
     padding = [
         token for token in setting.vocabulary.ids("padding") if token not in setting.stop_ids
     ]
-    for token in padding:
-        if via := spot.allowed_by(token):
-            yield _allowed(setting, spot, clause, token, via, f"padding id {token}")
-            return
-    if padding:
+    if allowed := tuple(filter(spot.allowed_by, padding)):
+        via, shown = spot.allowed_by(allowed[0]), f"padding id {allowed[0]}"
+        assert via
+        yield replace(_allowed(setting, spot, clause, allowed[0], via, shown), tokens=allowed)
+    elif padding:
         yield Held(clause)
 
 
@@ -62,6 +63,7 @@ def _allowed(
         f"{ALLOWS[via]} it",
         {"is_allowed": spot.trial(token, via)},
         "not is_allowed",
+        tokens=(token,),
     )
 
 
@@ -117,6 +119,7 @@ def _added(
         },
         "accepted == as_bytes" if forced else "accepted == in_mask == as_bytes",
         Valid(after.output + after.must.example) if text_taken else None,
+        (token,),
     )
 
 

@@ -49,6 +49,7 @@ def _masked(setting: Setting, spot: Spot, token: int, clause: str) -> Iterator[R
         {"is_allowed": spot.trial(token, via)},
         "not is_allowed",
         Invalid(position.output),
+        (token,),
     )
 
 
@@ -71,6 +72,7 @@ def _allowed(setting: Setting, spot: Spot, token: int) -> Ruling:
         {"is_allowed": spot.trial(token, via)},
         "is_allowed",
         Valid(position.output),
+        (token,),
     )
 
 

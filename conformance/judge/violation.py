@@ -61,6 +61,7 @@ class Violation:
     trials: dict[str, Trial]  # the first is enough to show the violation again
     holds: str = ""  # a Python expression over the trials' names, true once the fault is fixed
     claim: Valid | Invalid | Doomed | None = None
+    tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
     stderr: str = field(default="", compare=False)
 
     @property

@@ -82,8 +82,8 @@ class FormatLowering:
                 tag = terms.alt(*map(self._tag, tags))
                 return self._in_tokens(free, tag, not stop_after_first, at_least_one)
             case formats.TokenDispatch(rules, loop, excluded):
-                triggers = [token for token, _ in rules]
-                free = self._token_except(*triggers, *excluded, *inner_ends)
+                tokens = [token for token, _ in rules]
+                free = self._token_except(*tokens, *excluded, *inner_ends)
                 tag = terms.alt(*(terms.seq(self.lower(t), inner(content)) for t, content in rules))
                 return self._in_tokens(free, tag, loop, False)
 

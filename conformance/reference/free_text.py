@@ -1,6 +1,6 @@
 """Free text as a term: a search for its markers, with a rule for each state."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from .characters import UNICODE, points, utf8, without
@@ -33,7 +33,7 @@ class FreeText:
         terms: Terms,
         any_bytes: bool,
         excludes: Iterable[str],
-        triggers: dict[str, Callable[[], Term]] | None = None,
+        triggers: Mapping[str, Callable[[], Term]] | None = None,
         until: bytes = b"",
     ) -> None:
         self._terms = terms

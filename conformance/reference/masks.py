@@ -57,7 +57,8 @@ class Masks:
         for token, symbol in self._terms.symbols.items():
             whole[token] = symbols >> symbol & 1
         as_text[self._vocabulary.ids("special")] = False
-        return as_text | whole
+        as_text |= whole
+        return as_text
 
     def _walk(self, term: Term) -> Mask:
         trie = _trie(self._vocabulary)

@@ -10,7 +10,8 @@ from .. import files
 from ..case import CaseFile
 from ..errors import UsageError
 from ..results import Report, Results
-from ..search.inquiry import Finding, Inquiry
+from ..search.findings import Finding
+from ..search.inquiry import Inquiry
 from .matrix import as_markdown
 from .script import script
 from .story import tell

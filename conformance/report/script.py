@@ -12,7 +12,7 @@ from ..constraint import Constraint, Raw, Tags, as_request
 from ..files import folder_named
 from ..judge.violation import Trial
 from ..results import Report
-from ..search.inquiry import Finding
+from ..search.findings import Finding
 from ..targets.target import MEMORY_BYTES, PATIENCE, Target
 from ..vocabulary import Model
 from ..vocabulary.source import BUILDERS

@@ -5,7 +5,7 @@ from ..case import Case, Op
 from ..constraint import Constraint, Raw, as_request
 from ..contract import CLAUSES
 from ..results import Report
-from ..search.inquiry import Finding
+from ..search.findings import Finding
 from ..targets import Target
 from ..transcript import Profile
 from .text import shortened

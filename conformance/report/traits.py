@@ -69,6 +69,7 @@ MEANINGS = {
     "item-count": "`minItems` or `maxItems`",
     "key-count": "`minProperties` or `maxProperties`",
     "length": "`minLength` or `maxLength`",
+    "named-ref": "a `$ref` that is not a plain path into the document",
     "number": "the type `number`",
     "range": "a minimum or a maximum",
     "required-undeclared": "a required key that is not in `properties`",

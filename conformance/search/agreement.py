@@ -1,7 +1,7 @@
 """Accounts for every bit in which two targets' masks differ, along the same outputs.
 
-A bit is a violation only once a witness has confirmed it. It is put down to a dialect only if giving
-up a named narrowing of the target that masks it makes the token due.
+A bit is a violation only once a witness has confirmed it. It is put down to a dialect only if
+giving up a named narrowing of the target that masks it makes the token due.
 """
 
 from collections import Counter
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ..case import Case, Op
 from ..constraint import as_request
+from ..judge import Judgement
 from ..judge.fresh import fresh_ops
 from ..judge.setting import Tokens
 from ..reference.terms import Term
@@ -24,14 +25,17 @@ from .survey import Survey
 
 ATTEMPTS = 4  # to find a witness for one group of bits
 Witness = Callable[[Survey, Tokens], Case]
-Shows = Callable[[Case], bool]  # whether a case shows a violation, which then is a finding
 
 
 @dataclass
 class Side:
     survey: Survey
-    shows: Shows
+    judge: Callable[[Case], Judgement]  # which also makes findings of the violations
     confirmed: dict[Hashable, bool] = field(default_factory=dict)
+
+    def shows(self, case: Case, token: int) -> bool:
+        """A state can have violations about several tokens, and an output about only one."""
+        return any(case.decodes or token in each.tokens for each in self.judge(case).violations)
 
 
 @dataclass
@@ -104,7 +108,9 @@ class Comparison:
         """Bits with the same `key` go wrong at the same point, and share a witness."""
         survey = side.survey
         if not side.confirmed.get(key):
-            side.confirmed[key] = any(side.shows(each(survey, tokens)) for each in witnesses)
+            side.confirmed[key] = any(
+                side.shows(each(survey, tokens), tokens[-1]) for each in witnesses
+            )
         if side.confirmed[key]:
             self.violations += 1
             return
@@ -141,7 +147,7 @@ class Comparison:
                 if name:
                     self.dialect[name] += 1
                     return
-                if masks.shows(masks.survey.with_outputs([(*output, *setting.stop_ids)])):
+                if masks.shows(masks.survey.with_outputs([(*output, *setting.stop_ids)]), token):
                     self.violations += 1
                     return
         self._count(allows, tokens, tokens, _steered)

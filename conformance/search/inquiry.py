@@ -1,8 +1,8 @@
-"""All that a run learns about one target: one finding for each cause, and a tally for each cell."""
+"""All that a run learns about one target: its findings, and a tally for each cell."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from ..case import Case
 from ..constraint import as_request
@@ -16,26 +16,16 @@ from ..report.text import shortened
 from ..results import Agreement, Cell, Keyword, Narrowing, Outcome, TargetInfo
 from ..targets import Target
 from .agreement import Comparison
+from .cases import Prepared
 from .examine import examine
+from .findings import Finding, Findings
 from .keywords import Measure
-from .shrink import shrink, weight
+from .shrink import weight
 from .survey import Survey
 from .tally import Tally
-from .witness import confirm
-
-Prepared = tuple[Case, Reference]
 
 SLOW_CASES = 3  # that hit a limit, after which a test gives up on the target
 SLOW_DECODINGS = 12  # there a hang is the fault of one constraint, and says little of the next
-
-
-@dataclass(eq=False)
-class Finding:
-    case: Case
-    violation: Violation
-    witness: str
-    vocabularies: list[str] = field(default_factory=list)
-    by_search: bool = True  # otherwise only by replaying the baseline
 
 
 class Inquiry:
@@ -43,27 +33,21 @@ class Inquiry:
         self.target = target
         self.families = families
         self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)  # by clause and vocabulary
-        self.baseline: list[tuple[Case, Violation]] = []  # as replayed on this target
+        self.causes = Findings(target)
         self.unreplayed: list[str] = []  # why baseline entries could not be
         self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
-        self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(
-            Comparison
-        )  # by other target and vocabulary
+        # By the other target and the vocabulary.
+        self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
         self._narrowed: Counter[str] = Counter()
-        self._skipped = 0
-        self._hangs = False  # once that is certain, only shrunk cases get the long wait
         self._refusals: Counter[str] = Counter()
-        self._slipped: list[
-            tuple[Violation, Finding]
-        ] = []  # each shrank to a finding that does not explain it
-        self._findings: list[Finding] = []
+        self._skipped = 0
 
     @property
     def findings(self) -> list[Finding]:
         """Any death, and those in the families asked for. The rest only explain what they block."""
         chosen = (
             finding
-            for finding in self._findings
+            for finding in self.causes.all
             if family(finding.violation.clause) in self.families
             or finding.violation.check == "alive"
         )
@@ -71,7 +55,7 @@ class Inquiry:
         return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
 
     def in_baseline(self, finding: Finding) -> bool:
-        return any(known.explains(finding.violation) for _, known in self.baseline)
+        return bool(self.causes.known(finding.violation))
 
     def fails_gate(self, finding: Finding) -> bool:
         must = CLAUSES[finding.violation.clause].level == "MUST"
@@ -82,7 +66,7 @@ class Inquiry:
         failed = any(
             f.violation.clause == clause and label in f.vocabularies for f in self.findings
         )
-        blocker = tally.violated and self._explanation(tally.violated)
+        blocker = tally.violated and self.causes.explaining(tally.violated)
         outcome, reason = tally.outcome(failed, _blocked_by(blocker) if blocker else None)
         return Cell(
             self.target.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason
@@ -111,22 +95,13 @@ class Inquiry:
     def affords(self, case: Case) -> bool:
         return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
 
-    def count(
-        self, case: Case, reference: Reference, label: str
-    ) -> tuple[list[Finding], Judgement]:
-        """One more case, and the findings that it shows."""
+    def count(self, reference: Reference, label: str, case: Case) -> Judgement:
+        """One more case, whose violations become findings."""
         judgement = self._examine(case, reference, label)
         self._count(judgement, (), label)
-        plainest_first = sorted(judgement.violations, key=weight)
-        return [self._settle(case, each, label) for each in plainest_first], judgement
-
-    def current(self, finding: Finding) -> Finding:
-        """The finding itself, or the more general one that has since taken its place."""
-        return (
-            finding
-            if finding in self._findings
-            else self._explanation(finding.violation) or finding
-        )
+        for violation in sorted(judgement.violations, key=weight):
+            self.causes.settle(case, violation, label)
+        return judgement
 
     def _notes(self) -> list[str]:
         """What went unchecked, which passing cells do not show."""
@@ -146,12 +121,13 @@ class Inquiry:
         return notes
 
     def investigate(
-        self, cases: list[Prepared], clauses: tuple[str, ...], label: str
+        self, cases: Iterable[Prepared], clauses: tuple[str, ...], label: str
     ) -> list[Finding]:
         """Run one test's cases, and return the findings that they showed."""
         judgements: list[Judgement] = []
         suspects: list[tuple[Case, Violation]] = []
-        for case, reference in cases:
+        for prepared in cases:
+            case, reference = prepared.case, prepared.reference()
             if case.decodes and not self.affords(case):
                 self._skipped += 1
                 continue
@@ -162,14 +138,14 @@ class Inquiry:
             self._count(judgement, clauses, label)
             slow = [limit for each in judgements if (limit := _limit_hit(each))]
             if len(slow) >= (SLOW_DECODINGS if case.decodes else SLOW_CASES):
-                for clause in clauses:
-                    self.tallies[
-                        clause, label
-                    ].inconclusive = f"its search was cut short: {slow[0]}"
+                for tally in (self.tallies[clause, label] for clause in clauses):
+                    tally.inconclusive = f"its search was cut short: {slow[0]}"
                 break
 
         suspects.sort(key=lambda each: _size(*each))
-        shown = [(violation, self._settle(case, violation, label)) for case, violation in suspects]
+        shown = [
+            (violation, self.causes.settle(case, violation, label)) for case, violation in suspects
+        ]
         for clause in clauses:
             obstacle = _obstacle(clause, judgements, shown)
             if clause == "stop.every-id-ends" and self.target.profile.single_stop_id:
@@ -179,19 +155,20 @@ class Inquiry:
 
     def add_missed(self, case: Case, violation: Violation, label: str) -> None:
         """A baseline entry that still fails is a finding, even if this search did not meet it."""
-        if not self._explanation(violation):
-            witness = confirm(self.target, case, violation)
-            self._add(Finding(case, violation, witness, [label], by_search=False))
+        if not self.causes.explaining(violation):
+            finding = self.causes.add(case, violation)
+            finding.vocabularies, finding.by_search = (
+                [*dict.fromkeys([*finding.vocabularies, label])],
+                False,
+            )
             self.tallies[violation.clause, label].cases += 1
 
     def _examine(self, case: Case, reference: Reference, label: str) -> Judgement:
         """A death counts once it repeats, in a new process and with a far longer deadline."""
         judgement = examine(self.target, case, reference)
         death = judgement.death
-        hung_decoding = case.decodes and death and death.symptom == "hang" and death.ops
-        if death and not self._explanation(death) and not (hung_decoding and self._hangs):
+        if death and not (self.causes.explaining(death) or self.causes.known(death)):
             judgement = examine(self.target, case, reference, patient=True)
-            self._hangs |= bool(hung_decoding and judgement.death)
             if death.symptom == "crash" and not judgement.death:
                 tally = self.tallies[death.clause, label]
                 tally.inconclusive = f"{death.observed}, but not when its case was run again"
@@ -210,32 +187,6 @@ class Inquiry:
         self._refusals.update([judgement.refused] if judgement.refused else [])
         for clause in clauses:
             self.tallies[clause, label].timeouts += bool(judgement.timed_out)
-
-    def _explanation(self, violation: Violation) -> Finding | None:
-        known = [*((f.violation, f) for f in self._findings), *self._slipped]
-        return next(
-            (f for each, f in known if each.explains(violation) and f in self._findings), None
-        )
-
-    def _settle(self, case: Case, violation: Violation, label: str) -> Finding:
-        finding = self._explanation(violation)
-        if not finding:
-            # Outputs take long to shrink, so a known cause keeps the case that it is known by.
-            known = (each for each in self.baseline if case.decodes and each[1].explains(violation))
-            shrunk = next(known, None) or shrink(self.target, case, violation)
-            finding = self._explanation(shrunk[1]) if case.decodes else None
-            finding = finding or self._add(Finding(*shrunk, confirm(self.target, *shrunk)))
-            self._slipped += [] if finding.violation.explains(violation) else [(violation, finding)]
-        if label not in finding.vocabularies:
-            finding.vocabularies.append(label)
-        return finding
-
-    def _add(self, finding: Finding) -> Finding:
-        for narrower in [f for f in self._findings if finding.violation.explains(f.violation)]:
-            self._findings.remove(narrower)
-            finding.vocabularies = list(dict.fromkeys(narrower.vocabularies + finding.vocabularies))
-        self._findings.append(finding)
-        return finding
 
 
 def _size(case: Case, violation: Violation) -> tuple[int, bool, int]:

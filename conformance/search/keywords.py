@@ -7,55 +7,61 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..case import Case, Op
-from ..constraint import Constraint, Json
+from ..case import Op
+from ..constraint import Constraint, schemas_in
 from ..dialect import NARROWEST
 from ..generate.decodings import DIALECTS, decoding, draw_outputs, set_up
 from ..generate.outputs import Tokens, draw_output
-from ..generate.vocabularies import Entry
 from ..judge.validity import is_valid
 from ..reference import Reference
 from ..results import Keyword, Support
 from ..targets import Target
 from ..transcript import Decoded, Raised, Unsupported
+from .cases import Cases, Prepared
 
-_LAX = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)
-WALKS, MOST_MISSES = 12, 3
-NO_FORMAT = b'"? ?"'
+_OPEN = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)
+ROUNDS, MOST_MISSES = 8, 3
+IN_NO_FORMAT = b'"? ?"'
 
 
 class Probe(NamedTuple):
     """Near misses are outputs that are valid under `lax`, and that the feature alone rules out."""
 
-    case: Case
-    reference: Reference
+    prepared: Prepared
     lax: Constraint
     misses: list[Tokens]
 
+    @classmethod
+    def of(cls, cases: Cases, pair: tuple[Constraint, Constraint], rng: Random) -> "Probe | None":
+        entry = rng.choice(cases.entries)
+        strict, lax = (set_up(constraint, entry) for constraint in pair)
+        if not strict or not lax:
+            return None
+        case, reference = strict
+        misses = _near_misses(reference, lax[1], case.stop_ids, rng)
+        outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS[1:])
+        return cls(
+            cases.prepared(decoding(case, outputs + misses), reference), lax[0].constraint, misses
+        )
 
-def probe(constraint: Constraint, lax: Constraint, entry: Entry, rng: Random) -> Probe | None:
-    made, other = set_up(constraint, entry), set_up(lax, entry)
-    if not made or not other:
-        return None
-    (case, reference), words = made, made[1].vocabulary
-    dialects = [NARROWEST, NARROWEST, _LAX] * (WALKS // 3)
-    drawn = filter(None, (draw_output(other[1], each, case.stop_ids, rng) for each in dialects))
 
-    def verdict(judged: Constraint, tokens: Tokens) -> bool | None:
-        return is_valid(judged, words.text(tokens[:-1]), [(t, words.texts[t]) for t in tokens[:-1]])
+def _near_misses(strict: Reference, lax: Reference, stop_ids: Tokens, rng: Random) -> list[Tokens]:
+    words = strict.vocabulary
+    if any(isinstance(each, dict) and "format" in each for each in schemas_in(strict.constraint)):
+        return [(*(words.spell(IN_NO_FORMAT, ()) or ()), *stop_ids)]
 
-    near = (
-        t for t in drawn if verdict(case.constraint, t) is False and verdict(other[0].constraint, t)
+    def is_near(tokens: Tokens) -> bool:
+        pieces = [(token, words.texts[token]) for token in tokens[:-1]]
+        verdicts = [
+            is_valid(each.constraint, words.text(tokens[:-1]), pieces) for each in (strict, lax)
+        ]
+        return verdicts == [False, True]
+
+    drawn = (
+        draw_output(lax, dialect, stop_ids, rng)
+        for dialect in [NARROWEST, NARROWEST, _OPEN] * ROUNDS
     )
-    misses = list(dict.fromkeys(islice(near, MOST_MISSES)))
-    if (
-        isinstance(constraint, Json)
-        and isinstance(constraint.schema, dict)
-        and "format" in constraint.schema
-    ):
-        misses = [(*spelled, *case.stop_ids) for spelled in [words.spell(NO_FORMAT, ())] if spelled]
-    outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS[1:])
-    return Probe(decoding(case, [*outputs, *misses]), reference, other[0].constraint, misses)
+    return list(dict.fromkeys(islice(filter(is_near, filter(None, drawn)), MOST_MISSES)))
 
 
 @dataclass
@@ -68,15 +74,18 @@ class Measure:
 
     def take(self, target: Target, probe: Probe) -> None:
         """A near miss counts as stopped only if the target produces it without the feature."""
-        ops = tuple(Op("decode", tokens=tokens) for tokens in probe.misses) or probe.case.ops[:1]
-        answers = target.play(probe.case, ops)
+        ops = (
+            tuple(Op("decode", tokens=tokens) for tokens in probe.misses)
+            or probe.prepared.case.ops[:1]
+        )
+        answers = target.play(probe.prepared.case, ops)
         first = answers[0] if isinstance(answers, list) else answers
         self.unsupported |= isinstance(first, Unsupported)
         self.refused += isinstance(first, Raised)
         self.compiled += isinstance(first, Decoded)
         if not isinstance(answers, list) or not isinstance(first, Decoded) or not probe.misses:
             return
-        controls = target.play(replace(probe.case, constraint=probe.lax), ops)
+        controls = target.play(replace(probe.prepared.case, constraint=probe.lax), ops)
         for index, op in enumerate(ops):
             if _produced(answers[index], op):
                 self.passed += 1

@@ -17,7 +17,7 @@ from ..constraint.schema import Path, types
 from ..errors import HarnessError, TooLargeError
 from ..generate.decodings import DIALECTS, decoding, draw_outputs
 from ..judge import features
-from ..judge.output_causes import SETTINGS
+from ..judge.outputs.causes import SETTINGS
 from ..judge.violation import Violation
 from ..reference import Reference
 from ..targets import Target
@@ -46,6 +46,7 @@ class OutputShrinker:
         self._case = replace(
             case, ops=violation.ops or (replace(case.ops[0], tokens=case.stop_ids),)
         )
+        self._whole = self._case if violation.ops else case
         self._violation = violation
         self._calls = MODEL_CALLS if isinstance(case.vocabulary, Model) else CALLS
         self._surveys = SURVEYS if violation.check != "alive" else 0
@@ -53,7 +54,6 @@ class OutputShrinker:
         self._tried: set[bytes] = set()
 
     def shrink(self) -> tuple[Case, Violation]:
-        start = self._case
         if self._exhaust(self._on_bytes):
             self._calls = CALLS
         passes = self._inner, self._outputs, self._constraints
@@ -61,7 +61,7 @@ class OutputShrinker:
             pass
         self._calls = 60
         self._exhaust(lambda: smaller_vocabulary(self._case))
-        for case in (self._case, start):  # what hangs briefly may be merely slow
+        for case in (self._case, self._whole):  # what hangs briefly may be merely slow
             found = examine(self._target, case, patient=True, minimal=True).violations
             if same := [each for each in found if self._is_like(each)]:
                 return case, min(

@@ -85,7 +85,7 @@ class Survey:
         return replace(self.case, ops=tuple(dict.fromkeys(ops)))
 
     def strays(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
-        """Allowed tokens that *may* rules out, by the state and the kind of byte that it does so at."""
+        """Allowed tokens that *may* rules out, by the state and kind of byte where it does."""
         terms, texts = position.reference.terms, self.setting.vocabulary.texts
         wrong = mask & ~position.may_mask & self.setting.vocabulary.ordinary
         named = [
@@ -160,7 +160,7 @@ def _kind_of(byte: int) -> str:
 def _varied(leads: dict[Hashable, Tokens]) -> list[Tokens]:
     """One of each kind before a second of any."""
     counts: dict[object, int] = {}
-    ranked = []
+    ranked: list[tuple[int, int, Tokens]] = []
     for key, tokens in leads.items():
         assert isinstance(key, tuple)
         counts[key[0]] = counts.get(key[0], 0) + 1

@@ -56,6 +56,8 @@ class Target:
         options += ["--sampling"] if sampling else []
         launcher = Path(worker.__file__).with_name("launch.py")
         self._command = [python, str(launcher), str(spec.adapter), *options]
+        self._open: bytes | None = None  # the case that is compiled
+        self._decoded: dict[Op, Answer] = {}
         self._deaths: dict[object, Died] = {}
         self._start()
 
@@ -139,8 +141,7 @@ class Target:
         except OSError as error:
             raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
         self._slots: OrderedDict[object, int] = OrderedDict()
-        self._open: bytes | None = None  # what is compiled
-        self._decoded: dict[Op, Answer] = {}
+        self._open = None
 
     def _load(
         self, tokens: Vocabulary, stop_ids: tuple[int, ...] | None

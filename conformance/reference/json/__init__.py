@@ -21,7 +21,7 @@ _RESPELLED = re.compile(r"\d(\.0\b|e)|\d{16}")
 
 
 class JsonLowering:
-    """`dialect` decides the spellings, and `wide` which way a keyword errs if it is not modelled."""
+    """`dialect` decides the spellings, and `wide` which way an unmodelled keyword errs."""
 
     def __init__(self, terms: Terms, schema: Schema, dialect: Dialect, wide: bool) -> None:
         self._terms = terms

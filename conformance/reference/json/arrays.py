@@ -12,7 +12,7 @@ def lower_array(text: JsonText, shape: Shape, value: Callable[[Claims], Term]) -
     terms, (least, most), identity = text.terms, shape.size, object()
     if most is not None and most < least:
         return terms.dead
-    spans = [span for span, *_ in (*shape.items, *shape.contains)]
+    spans = [each[0] for each in shape.items] + [each[0] for each in shape.contains]
     # From this index on, all items are alike.
     steady = max([1, *(span.start if span.stop == END else span.stop for span in spans)])
 
@@ -34,7 +34,7 @@ def lower_array(text: JsonText, shape: Shape, value: Callable[[Claims], Term]) -
         def options() -> Iterator[Term]:
             if enough and index >= least:
                 yield terms.literal(b"]")
-            ways = []
+            ways: list[list[tuple[Claims, int]]] = []
             for (span, (place, valid), fewest, cap), count in pairs:
                 counted: list[tuple[Claims, int]] = [(((place, valid),), count + 1)]
                 if index not in span or (cap is None and count >= fewest):

@@ -170,7 +170,7 @@ def _completion(numbers: Numbers, text: str) -> str | None:
             (end for end, power in endings if numbers.holds(sign * value * TEN**power)), None
         )
 
-    # The text stands for an interval, or for one at each scale that more digits or an exponent give.
+    # The text stands for an interval, at each scale that more digits or an exponent give.
     width = TEN ** -len(mantissa.partition(".")[2])
     needless = bool(re.search(r"\.(\d*0)?$|^-0$", text)) and not numbers.forms
     longer = range(reach if whole == mantissa != "0" else 1)

@@ -60,7 +60,7 @@ def _values(value: Any, schemas: Schemas) -> Iterator[Any]:
             yield from (spliced(value, index, each) for each in _values(item, schemas))
     elif isinstance(value, str):
         yield from ("".join(kept) for kept in cuts(tuple(value)) if kept)
-        yield from [] if value.isalnum() and value.isascii() or not value else ["a" * len(value)]
+        yield from [] if (value.isalnum() and value.isascii()) or not value else ["a" * len(value)]
     elif type(value) is int:
         yield from dict.fromkeys(n for n in (0, 1, 2, value // 2, value - 1) if 0 <= n < value)
 

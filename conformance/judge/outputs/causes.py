@@ -5,20 +5,29 @@ can explain it. `essence` then keeps what a maintainer would call the cause.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from jsonschema import ValidationError
 
-from ..constraint import AnyJson, Constraint, Json, Schema, schemas_in
-from ..constraint.schema import Path, subschemas
-from . import features
-from .features import GROUPS, OVERRIDING, Traits
-from .validity import schemas
+from ...case import Case
+from ...constraint import AnyJson, Constraint, Json, Schema, schemas_in
+from ...constraint.schema import DEFINITIONS, Path, subschemas
+from ...vocabulary import Generated
+from .. import features
+from ..features import GROUPS, OVERRIDING, Traits
+from ..validity import schemas
 
 # If a fault needs one of these, which keyword it was met with is beside the point.
 IGNORING = frozenset(
-    ["untyped", "allOf-of-several", "required-undeclared", *(f"beside-{n}" for n in OVERRIDING)]
+    [
+        "untyped",
+        "allOf-of-several",
+        "required-undeclared",
+        "named-ref",
+        *(f"beside-{n}" for n in OVERRIDING),
+    ]
 )
 SETTINGS = IGNORING | {"ill-formed-utf8", "other-token"}
 _COMPANIONS = {
@@ -40,7 +49,7 @@ class Breach(NamedTuple):
     """One way in which an output is invalid."""
 
     traits: Traits
-    message: str = ""
+    message: str = "it does not match"
     path: Path = ()  # to the keyword that it fails
 
 
@@ -61,6 +70,15 @@ def of_token(constraint: Constraint, before: bytes, token: bytes | None) -> Trai
     return whole | of_text(constraint, text) | {*more, *["long-token"] * (len(token) > 1)}
 
 
+def of_vocabulary(case: Case, traits: Traits) -> Traits:
+    """Whether shrinking had to keep an ordinary token that the output does not use."""
+    source, used = case.vocabulary, case.ops[-1].tokens
+    if not isinstance(source, Generated) or "long-token" not in traits:
+        return frozenset()
+    kept = (source.id_at(n) for n, token in enumerate(source.tokens) if token.kind == "ordinary")
+    return frozenset("other-token" for token in kept if token not in used)
+
+
 def breaches(constraint: Constraint, output: bytes) -> list[Breach]:
     """For an output that is known to be invalid."""
     text = of_text(constraint, output)
@@ -79,25 +97,33 @@ def breaches(constraint: Constraint, output: bytes) -> list[Breach]:
 
 
 def _breach(schema: Schema, error: ValidationError) -> Breach:
-    """Its traits are those of the subschemas that failed, and of those around them."""
+    """Its traits are those of the subschemas that failed, and of all that lead to them."""
     paths = {id(each): path for path, each in subschemas(schemas.validator(schema).schema)}
-    places = [
-        paths.get(id(each.schema)) for each in _with_causes(error) if each.schema is not False
+    places = dict(subschemas(schema))
+    # The schema `false` is one object wherever it stands, so its place is not known.
+    failed = [
+        paths[id(e.schema)] for e in _with_causes(error) if e.schema and id(e.schema) in paths
     ]
-    traits = {
-        trait
-        for path, each in subschemas(schema)
-        if not places or any(place is None or place[: len(path)] == path for place in places)
-        for trait in features.of_subschema(each)
-    }
-    keyword = error.validator if isinstance(error.validator, str) else None
-    where = paths.get(id(error.schema)) if keyword else None
-    traits.update(["$ref"] if where and where[0] in ("$defs", "definitions") else [])
-    return Breach(
-        frozenset(traits),
-        error.message[:200],
-        () if where is None or not keyword else (*where, keyword),
-    )
+    involved = _leading_to(places, failed) if failed else list(places)
+    traits = frozenset(trait for path in involved for trait in features.of_subschema(places[path]))
+    where, keyword = paths.get(id(error.schema)), error.validator
+    path = (*where, keyword) if where is not None and isinstance(keyword, str) else ()
+    return Breach(traits, error.message[:200], path)
+
+
+def _leading_to(places: dict[Path, Schema], ends: list[Path]) -> list[Path]:
+    """The subschemas around these, and those that refer to any of them."""
+    referring: dict[str, list[Path]] = defaultdict(list)
+    for path, each in places.items():
+        if isinstance(each, dict) and "$ref" in each:
+            referring[each["$ref"] if features.is_pointer(each["$ref"]) else ""].append(path)
+    found = list(dict.fromkeys(ends))
+    for path in found:
+        around = [path[:n] for n in range(len(path)) if path[:n] in places]
+        pointer = "/".join(["#", *map(str, path)])
+        named = referring[""] if path[:1] and path[0] in DEFINITIONS else []
+        found += [p for p in dict.fromkeys(around + referring[pointer] + named) if p not in found]
+    return found
 
 
 def _with_causes(error: ValidationError) -> Iterator[ValidationError]:
@@ -118,6 +144,8 @@ def essence(traits: Traits, ignored: str | None = None) -> Traits:
         grouped -= _OF_PATTERNS
     if "long-token" in grouped:  # and any two parts of a tag
         grouped -= {trait for trait in grouped if trait.startswith("tag:")} | {"token"}
+    if ignored and ignored.startswith("tag:"):
+        return grouped
     if not ignored or ignored == "type":
         return grouped - {"items"} or grouped
     return grouped - _COMPANIONS - {GROUPS.get(ignored)} | {ignored}

@@ -1,0 +1,79 @@
+"""A test's cases, which are made once for all of its targets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple, TypeVar
+
+from hypothesis import strategies as st
+
+from .. import vocabulary
+from ..case import Case, Op, Route
+from ..constraint import Constraint
+from ..dialect import Dialect
+from ..generate.decodings import DIALECTS, decoding, draw_outputs, set_up
+from ..generate.trace import Plan, Trace
+from ..generate.vocabularies import Entry
+from ..reference import Reference
+from .draw import draw
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+MOST_KEPT = 100  # the budget up to which references stay in memory between targets
+
+
+class Prepared(NamedTuple):
+    case: Case
+    kept: Reference | None
+
+    def reference(self) -> Reference:
+        return self.kept or Reference(self.case.constraint, vocabulary.load(self.case.vocabulary))
+
+
+@dataclass
+class Cases:
+    entries: list[Entry]
+    budget: int  # constraints, for a share of 1
+    seed: str
+    made: dict[str, list[Any]]  # by the name of each part of the test
+
+    def drawn(
+        self,
+        strategy: st.SearchStrategy[T],
+        share: float,
+        prepare: Callable[[T, Random], U | None],
+        part: str = "",
+    ) -> list[U]:
+        if part not in self.made:
+            count, name = max(1, round(share * self.budget)), self.seed + part
+            examples = draw(st.tuples(strategy, st.integers(0, 2**32)), count, name)
+            rngs = ((each, Random(f"{name} {n} {seed}")) for n, (each, seed) in enumerate(examples))
+            self.made[part] = list(filter(None, (prepare(*pair) for pair in rngs)))
+        return self.made[part]
+
+    def traces(
+        self, plan: Plan, told: Route, count: int, constraint: Constraint, rng: Random
+    ) -> Prepared:
+        source, stop_ids = rng.choice(self.entries)
+        reference = Reference(constraint, vocabulary.load(source))
+        ops: list[Op] = []
+        for _ in range(count):
+            plan(Trace(reference, stop_ids, rng, ops))
+        return self.prepared(Case(source, stop_ids, told, constraint, tuple(ops)), reference)
+
+    def outputs(
+        self,
+        constraint: Constraint,
+        rng: Random,
+        dialects: Sequence[Dialect] = DIALECTS,
+        narrowing: str = "",
+    ) -> Prepared | None:
+        if not (made := set_up(constraint, rng.choice(self.entries))):
+            return None
+        case, reference = made
+        outputs = draw_outputs(reference, case.stop_ids, rng, dialects)
+        return self.prepared(decoding(case, outputs, narrowing), reference)
+
+    def prepared(self, case: Case, reference: Reference) -> Prepared:
+        return Prepared(case, reference if self.budget <= MOST_KEPT else None)
