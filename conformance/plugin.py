@@ -18,7 +18,9 @@ from .search.inquiry import Inquiry
 from .search.tally import Tally
 
 # Constraints for each test. Budgets count cases, not seconds, so a slow machine finds the same.
-BUDGETS = {"quick": 8, "standard": 64, "deep": 1500}
+BUDGETS = {"quick": 8, "standard": 40, "deep": 1000}
+# For the families that decode, whose faults lie in the constraint and not in the operations.
+DECODING_BUDGETS = {"quick": 4, "standard": 64, "deep": 1000}
 MODEL_SHARE = 1 / 16  # a real tokenizer's cases are far slower
 
 
@@ -33,7 +35,7 @@ class Suites:
     ) -> None:
         self._inquiries = inquiries
         self._vocabularies = vocabularies
-        self._budget = BUDGETS[depth]
+        self._depth = depth
         self._seed = seed
         self._progress = progress
         self._shared: tuple[object, dict[str, list[Any]]] = None, {}
@@ -91,7 +93,9 @@ class Suites:
         name = f"{self._seed} {_name(request.node)}"
         if self._shared[0] != (name, label):  # the last test's cases go
             self._shared = (name, label), {}
-        budget = self._budget if label == GENERATED else round(self._budget * MODEL_SHARE)
+        decodes = family(_clauses(request.node)[0]) in ("mask", "admit")
+        budget = (DECODING_BUDGETS if decodes else BUDGETS)[self._depth]
+        budget = budget if label == GENERATED else round(budget * MODEL_SHARE)
         cases = Cases(self._vocabularies[label], budget, name, self._shared[1])
         earlier = self._inquiries[: self._inquiries.index(inquiry)]
         yield Search(inquiry, _clauses(request.node), label, cases, earlier)

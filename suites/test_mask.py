@@ -69,5 +69,5 @@ def test_each_bit_in_which_targets_differ_is_explained(search: Search) -> None:
     one_format = st.builds(Structure, st.one_of(*structures.ALONE.values()))
     kinds = patterns.regexes(), patterns.grammars(), lazy_tags(), one_format
     search.compare(
-        st.one_of(one_keyword, one_keyword, schemas.schemas("siblings"), *kinds), share=1
+        st.one_of(one_keyword, one_keyword, schemas.schemas("siblings"), *kinds), share=2
     )

@@ -18,6 +18,7 @@ from conformance.vocabulary import Model, load
     [
         ("xgrammar", "0.2.7", "0.2.8", "stop.masked-until-complete", "told-to-matcher"),
         ("llguidance", "1.1.0", "1.1.1", "draft.ends-at-stop", "error"),
+        ("xgrammar", "0.2.5.post1", "0.2.6", "admit.bad-input-refused", "raw-regex"),
         ("xgrammar", "0.2.3", "0.2.4", "trigger.enforced-after", "overlap"),
     ],
 )

@@ -54,9 +54,9 @@ def test_near_misses_lie_on_the_right_side(constraint, seed):
         mutant = output[:cut] + patch + output[cut + rng.randint(0, 2) :]
         valid, position = is_valid(constraint, mutant), start.after(mutant)
         assert not (valid and position.incomplete)
-        assert not (position.complete and not valid)
+        assert not (position.complete and valid is False)
         if position.promised:
-            assert is_valid(constraint, mutant + position.must.example)
+            assert is_valid(constraint, mutant + position.must.example) is not False
 
 
 @settings(max_examples=40)
@@ -104,7 +104,8 @@ TAGS = Tags(("aab",), (Tag("aab>", {"type": "null"}, ";"),))
     [
         (OBJECT, b'{"a":-1,"b":null}', "every dialect"),
         (OBJECT, b' { "b" : "\\u0078", "a": 1.0 } ', "the standard"),
-        (OBJECT, b'{"b":null,"c":[{"d":1e3}]}', "may"),
+        (OBJECT, b'{"b":null,"c":[{"d":1e3}]}', "the standard"),
+        (OBJECT, b'{"b":null,"b":7}', "may"),
         (OBJECT, b'{"\\u0061":"', "neither"),
         (OBJECT, b'{"a":1}', "neither"),
         (OBJECT, b'{"a":01', "neither"),

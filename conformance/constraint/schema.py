@@ -67,6 +67,13 @@ def without(schema: dict[str, Any], *keywords: str) -> dict[str, Any]:
     return {key: value for key, value in schema.items() if key not in keywords}
 
 
+def has_own_metaschema(schema: Schema) -> bool:
+    """Such a one can switch keywords off, and is never fetched."""
+    return isinstance(schema, dict) and "json-schema.org" not in schema.get(
+        "$schema", "json-schema.org"
+    )
+
+
 def types(schema: dict[str, Any]) -> list[str]:
     listed = schema.get("type", [])
     return listed if isinstance(listed, list) else [listed]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Json
-from ..constraint.schema import Path, put, subschemas
+from ..constraint.schema import Path, has_own_metaschema, put, subschemas
 from ..dialect import NARROWEST, WIDEST
 from ..errors import TooLargeError
 from ..generate.outputs import Tokens, draw_output
@@ -95,6 +95,8 @@ class Subject:
 
     @cached_property
     def _doubt(self) -> str | None:
+        if has_own_metaschema(self.item.schema):
+            return "its `$schema` is not a standard one, and is never fetched"
         document = Document(self.item.schema)
         places: dict[Path, Place] = {(): document.root}
         for path, schema in subschemas(self.item.schema):

@@ -66,7 +66,7 @@ def items(path: Path) -> Iterator[Item | Problem]:
                 )
 
 
-def _find(value: Any, label: str = "") -> Iterator[_Found]:
+def _find(value: Any) -> Iterator[_Found]:
     match value:
         case list():
             yield from (found for each in value for found in _find(each))
@@ -93,9 +93,20 @@ def _find(value: Any, label: str = "") -> Iterator[_Found]:
         case {"type": "text"}:
             return
         case dict() if "type" not in value and any(name in value for name in _REQUEST_FIELDS):
-            yield from _find([value[name] for name in _REQUEST_FIELDS if value.get(name)])
+            tools = [each for name in ("tools", "functions") for each in _listed(value.get(name))]
+            # A provider's built-in tools have no schema.
+            own = [
+                t
+                for t in tools
+                if not isinstance(t, dict) or t.get("type", "function") == "function"
+            ]
+            yield from _find([*own, *_listed(value.get("response_format"))])
         case _:
-            yield _Found(label, value)
+            yield _Found("", value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _schema(schema: Any) -> Schema:

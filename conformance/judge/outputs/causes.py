@@ -37,7 +37,16 @@ _COMPANIONS = {
     "integer",
 }  # without which a keyword has nothing to act on
 
-_APPLICATORS = ("not", "oneOf", "then", "else", "contains", "propertyNames", "dependentSchemas")
+_APPLICATORS = (
+    "not",
+    "oneOf",
+    "then",
+    "else",
+    "contains",
+    "propertyNames",
+    "patternProperties",
+    "dependentSchemas",
+)
 _OF_PATTERNS = {"alternation", "class", "counted", "dot", "empty", "negated", "repeat", "shorthand"}
 
 _IN_ANY_TEXT = {"non-ascii": rb"[\x80-\xff]", "control": rb"[\x00-\x1f\x7f]"}
@@ -108,6 +117,7 @@ def _breach(schema: Schema, error: ValidationError) -> Breach:
     traits = frozenset(trait for path in involved for trait in features.of_subschema(places[path]))
     where, keyword = paths.get(id(error.schema)), error.validator
     path = (*where, keyword) if where is not None and isinstance(keyword, str) else ()
+    path = path or tuple(error.absolute_schema_path)
     return Breach(traits, error.message[:200], path)
 
 

@@ -152,12 +152,10 @@ class Reader:
 
     def _fits(self, node: formats.AnyText, start: int, stop: int) -> bool:
         characters = sum(not 0x80 <= byte < 0xC0 for byte in self._output[start:stop])
-        inside = [
-            start <= at and end <= stop
-            for at, (_, end) in self._tokens.items()
-            if at < stop and end > start
-        ]
-        tokens = sum(inside) if self._loose else len(inside)
+        spans = [(at, end) for at, (_, end) in self._tokens.items() if at < stop and end > start]
+        # It is left open whether a token counts that is partly outside, or finishes a character.
+        sure = [start <= at and end <= stop and self._output[at] >> 6 != 2 for at, end in spans]
+        tokens = sum(sure) if self._loose else len(spans)
         limits = (characters, node.max_chars), (tokens, node.max_tokens)
         return all(most is None or count <= most for count, most in limits)
 

@@ -12,7 +12,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from ...constraint import Schema
-from ...constraint.schema import without
+from ...constraint.schema import has_own_metaschema, without
 from ...errors import UsageError
 from .patterns import UnspecifiedError, matches
 
@@ -63,9 +63,9 @@ def validator(schema: Schema) -> Any:
 def _validator(text: str) -> Any:
     schema = json.loads(text, parse_float=_exact)
     draft = draft_of(schema)
+    if has_own_metaschema(schema):
+        raise UnspecifiedError
     if isinstance(schema, dict):
-        if "json-schema.org" not in schema.get("$schema", "json-schema.org"):
-            raise UnspecifiedError  # a metaschema of its own can switch keywords off
         schema = without(schema, "$schema")  # or a `$ref` to the root would lose our keywords
     return _with_ecma(draft)(schema, registry=Registry())  # a registry that fetches nothing
 

@@ -8,7 +8,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from ...constraint.schema import Schema
+from ...constraint.schema import Schema, has_own_metaschema
 
 _NEWER = ("prefixItems", "minContains", "maxContains", "dependentRequired", "dependentSchemas")
 # What each draft lacks. Backends differ on whether they read these all the same.
@@ -59,6 +59,8 @@ class Document:
         """Whether the keyword surely applies. The old drafts ignore what is beside a `$ref`."""
         if schema.get("$comment") is _OURS:
             return True
+        if has_own_metaschema(self.root.schema):
+            return False
         if self.draft.name.startswith("draft-") and "$ref" in schema:
             return keyword == "$ref"
         return keyword not in _LACKS.get(self.draft.name, (keyword,))

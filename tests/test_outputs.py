@@ -1,0 +1,101 @@
+"""The `mask` and `admit` families: their causes, the keyword table and agreement."""
+
+import pytest
+from msgspec.structs import replace
+from support import EOS, SMALL, quick_run
+
+from conformance import vocabulary
+from conformance.case import Case, Op
+from conformance.constraint import Json, Regex
+from conformance.constraint.pattern import Repeat, Text
+from conformance.dialect import NARROWEST
+from conformance.reference import Reference
+from conformance.search.agreement import Comparison, Side
+from conformance.search.examine import examine
+from conformance.search.shrink import shrink
+from conformance.search.survey import Survey
+
+NULL = {"type": "null"}
+PAIR = Json({"type": "object", "properties": {"a": NULL, "b": NULL}})
+
+
+def decoding(constraint, *texts):
+    ops = tuple(Op("decode", tokens=(*text.encode(), EOS)) for text in texts)
+    return Case(SMALL, (EOS,), "tokenizer", constraint, ops)
+
+
+def survey(target, case):
+    return Survey(target, case, Reference(case.constraint, vocabulary.load(SMALL)))
+
+
+def compared(one, other, case):
+    comparison = Comparison()
+    comparison.add(*(Side(survey(t, case), lambda c, t=t: examine(t, c)) for t in (one, other)))
+    return comparison
+
+
+def test_a_wrong_bit_off_the_walk_becomes_a_whole_output(start):
+    target, case = start("seeded:RepeatsOnceMore"), decoding(Regex(Repeat(Text("a"), 1, 2)), "aa")
+    assert examine(target, case).violations == []
+    violations = examine(target, survey(target, case).extended()).violations
+    assert {(each.clause, each.claim.output) for each in violations} == {("mask.sound", b"aaa")}
+
+
+def test_an_ignored_keyword_is_shrunk_out_of_its_surroundings(start):
+    target = start("seeded:IgnoresMaxItems")
+    schema = {"type": "array", "items": {"type": "string", "minLength": 2}, "maxItems": 2}
+    noisy = decoding(Json({"title": "t", **schema}), '["abc", "de","f\\n"]')
+    case, violation = shrink(target, noisy, examine(target, noisy).violations[0])
+    assert (violation.clause, violation.cause) == (
+        "admit.enforced-or-refused",
+        "invalid-output: maxItems",
+    )
+    assert case.constraint in [Json({"type": "array", "maxItems": most}) for most in (0, 1)]
+
+
+@pytest.mark.parametrize(("dialect", "clauses"), [(None, []), ("any_key_order", ["mask.complete"])])
+def test_a_refusal_is_a_violation_only_within_the_dialect(start, dialect, clauses):
+    target = start("seeded:Narrow")
+    if dialect:
+        target.profile = replace(target.profile, dialect=replace(NARROWEST, **{dialect: True}))
+    case = decoding(PAIR, '{"b":null,"a":null}')
+    assert [each.clause for each in examine(target, case).violations] == clauses
+
+
+def test_what_the_contract_leaves_open_is_no_witness(start):
+    target = start("seeded")
+    judgement = examine(target, decoding(PAIR, '{"a":null,"a":null}', '{"\\ud800":0}'))
+    assert judgement.violations == []
+
+
+def test_each_differing_bit_is_put_down_to_a_named_field(start):
+    comparison = compared(
+        start("seeded"), start("seeded:Narrow"), decoding(Json({"type": "integer"}), "7")
+    )
+    # Four kinds of white space before and after, and `.`, `e` and `E`.
+    assert comparison.dialect == {"outer_whitespace": 8, "number_forms": 1, "exponents": 2}
+    assert (comparison.states, comparison.violations, comparison.unexplained) == (2, 0, 0)
+
+
+def test_a_differing_bit_is_a_violation_only_with_a_witness(start):
+    correct, faulty = start("seeded"), start("seeded:RepeatsOnceMore")
+    case = decoding(Regex(Repeat(Text("a"), 1, 2)), "aa")
+    comparison = compared(correct, faulty, case)
+    assert (comparison.violations, comparison.dialect.total(), comparison.unexplained) == (1, 0, 0)
+
+    unconfirmed = Comparison()
+    unconfirmed.add(
+        *(Side(survey(t, case), lambda c: examine(correct, c)) for t in (correct, faulty))
+    )
+    assert (unconfirmed.violations, unconfirmed.unexplained) == (0, 1)
+    assert unconfirmed.example == "'a' (97) after 'aa', under a{1,2}"
+
+
+def test_the_keyword_table_tells_enforced_from_refused_and_ignored(tmp_path):
+    done, results = quick_run(tmp_path, "--suite=admit", "--target=seeded:IgnoresMaxItems")
+    table = {each["keyword"]: each["support"] for each in results["keywords"]}
+    shown = [table[name] for name in ("maxItems", "minItems", "uniqueItems", "format: date")]
+    assert shown == ["ignored", "enforced", "refused", "ignored"]
+    assert [finding["cause"] for finding in results["findings"]] == ["invalid-output: maxItems"]
+    assert "| maxItems | ignored |" in (tmp_path / "matrix.md").read_text()
+    assert done.returncode == 1
