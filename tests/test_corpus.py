@@ -82,6 +82,10 @@ BOMB = "a: &a [0,0,0,0,0,0,0,0,0]\n" + "".join(
         ("a.json", " \n", None, "it is empty"),
         ("a.json", '{"name": "package", "version": "1"}', None, "not a schema"),
         ("a.json", '{"type": "text!"}', None, "invalid at $.type"),
+        ("a.json", '{"description": "api", "version": 1}', None, "not a schema"),
+        ("a.json", '{"type": "json_schema", "json_schema": {}}', None, "no `schema`"),
+        ("a.json", '{"items": [{}]}', None, "older draft"),
+        ("a.json", '{"$ref": "#/c/a", "c": {"a": {"minimum": "3"}}}', None, "$.minimum of #/c/a"),
         ("a.json", '{"$schema": 4}', None, "`$schema`"),
         ("a.json", '{"minimum": NaN}', None, "JSON cannot hold"),
         ("a.json", '{"const": "\\ud800"}', None, "surrogate"),
@@ -154,6 +158,43 @@ def test_a_keyword_that_the_reference_does_not_model_is_still_caught(tmp_path):
     _, results = corpus(tmp_path, "a.json", "--target=xgrammar", "--target=llguidance")
     assert [each["safety"] for each in results["schemas"]] == ["unsafe", "refused"]
     assert [each["cause"] for each in results["findings"]] == ["invalid-output: uniqueItems"]
+
+
+def member(schema):
+    return {"type": "object", "properties": {"u": schema}, "required": ["u"]}
+
+
+def test_a_near_miss_is_found_for_each_keyword_or_its_lack_is_said(tmp_path):
+    special = {"properties": {"k": {"const": "special"}}}
+    expected = {
+        "unsafe": [
+            member({"type": "number", "minimum": -180, "maximum": 180}),
+            {"type": "string", "not": {"const": "admin"}},
+            {
+                "properties": {"k": {"type": "string"}, "v": {"type": "integer"}},
+                "if": special,
+                "then": {"properties": {"v": {"const": 1}}},
+            },
+            {"type": "object", "additionalProperties": {"type": "boolean"}, "maxProperties": 20},
+        ],
+        "safe": [
+            {"name": "\ud800", "schema": member({"type": "integer"})},
+            {"$schema": "http://json-schema.org/draft-04/schema#", "const": 3},
+        ],
+    }
+    (tmp_path / "a.jsonl").write_text(
+        "\n".join(json.dumps(s) for each in expected.values() for s in each)
+    )
+    _, results = corpus(tmp_path, "a.jsonl", "--target=outlines-core")
+    assert [v["safety"] for v in results["schemas"]] == [
+        k for k, each in expected.items() for _ in each
+    ]
+
+    (tmp_path / "b.json").write_text(
+        json.dumps({"type": "string", "pattern": "^(?!admin$)[a-z]+$"})
+    )
+    _, results = corpus(tmp_path, "b.json", "--target=xgrammar")
+    assert results["schemas"][0]["safety"] == "unchecked"
 
 
 def test_a_remote_ref_is_never_fetched(tmp_path):

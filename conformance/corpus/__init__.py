@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .. import vocabulary
-from ..errors import UsageError
+from ..errors import HarnessError, UsageError
 from ..judge.violation import Violation
 from ..report.folder import Folder
-from ..results import GENERATED, Problem, Results, Verdict
+from ..results import GENERATED, Counts, Problem, Results, Verdict
 from ..run import named_targets, start
 from ..search.inquiry import Inquiry
 from ..vocabulary import BYTES, Model, Source
@@ -51,7 +51,7 @@ def check_corpus(
             for done, item in enumerate(schemas):
                 progress(done, len(schemas), item.name)
                 subject = Subject(item, source)
-                checked += [(inquiry, *subject.check(inquiry, label)) for inquiry in inquiries]
+                checked += [(each, *_check(subject, item, each, label)) for each in inquiries]
         except KeyboardInterrupt:
             complete = False
 
@@ -74,3 +74,22 @@ def check_corpus(
     )
     folder.finish(results)
     return results
+
+
+def _check(
+    subject: Subject, item: Item, inquiry: Inquiry, label: str
+) -> tuple[Verdict, list[Violation]]:
+    """A fault of ours on one schema costs the run its verdict, but not the other schemas theirs."""
+    try:
+        return subject.check(inquiry, label)
+    except (
+        HarnessError,
+        ArithmeticError,
+        AssertionError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
+        reason = f"the harness failed on {item.name}: {error!r}"
+        inquiry.tallies[CLAUSES[0], label].error = reason
+        return Verdict(item.name, inquiry.target.spec.id, "unchecked", reason, [], Counts()), []

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 from ..constraint import Schema
 from ..constraint.schema import DEFINITIONS, KEYWORDS
 from ..errors import UsageError
-from ..judge.validity.schemas import check_schema
 from ..results import Problem
 from .documents import documents
+from .instances import compact
+from .references import reachable
 
 MOST_SCHEMA_BYTES, MOST_INSTANCE_BYTES = 1 << 20, 100_000
 
-_SIGNS_OF_A_SCHEMA = {*KEYWORDS, *DEFINITIONS, "$schema", "$id", "$comment", "title", "description"}
+_SIGNS_OF_A_SCHEMA = {*KEYWORDS, *DEFINITIONS, "$schema", "$id"}
+_NOTES = {"$comment", "title", "description", "default", "examples"}
 _REQUEST_FIELDS = ("tools", "functions", "response_format")
 
 
@@ -35,6 +37,7 @@ class _Found(NamedTuple):
     label: str
     schema: Any
     tests: Any = ()
+    wrapped: bool = True  # in something that says it is a schema
 
 
 def items(path: Path) -> Iterator[Item | Problem]:
@@ -48,18 +51,14 @@ def items(path: Path) -> Iterator[Item | Problem]:
         if not found:
             yield Problem(str(path), document.line, "it holds no schema")
         for index, each in enumerate(found, 1):
-            label = each.label or str(
-                index if found[1:] else number if read[1:] and not document.line else ""
-            )
-            name = (
-                str(path)
-                + (f":{document.line}" if document.line else "")
-                + (f"#{label}" if label else "")
-            )
+            place = index if found[1:] else number if read[1:] and not document.line else ""
+            label = each.label or str(place)
+            name = f"{path}:{document.line}" if document.line else str(path)
+            name += f"#{label}" if label else ""
             name += f" ({len(names) + 1})" if name in names else ""
             names.add(name)
             try:
-                yield Item(name, _schema(each.schema), _instances(each.tests))
+                yield Item(name, _schema(each.schema, each.wrapped), _instances(each.tests))
             except UsageError as error:
                 yield Problem(
                     str(path), document.line, f"{label}: {error}" if label else str(error)
@@ -88,6 +87,8 @@ def _find(value: Any) -> Iterator[_Found]:
             | {"name": str(), "input_schema": schema}
         ):
             yield _Found(str(value.get("name", "")), schema)
+        case {"type": "json_schema"}:
+            yield _Found(str(value.get("name", "")), None)
         case {"type": "json_object"}:
             yield _Found("json_object", {"type": "object"})
         case {"type": "text"}:
@@ -100,18 +101,25 @@ def _find(value: Any) -> Iterator[_Found]:
                 for t in tools
                 if not isinstance(t, dict) or t.get("type", "function") == "function"
             ]
+            own = [
+                {"type": "function", **t} if isinstance(t, dict) and "input_schema" not in t else t
+                for t in own
+            ]
             yield from _find([*own, *_listed(value.get("response_format"))])
         case _:
-            yield _Found("", value)
+            yield _Found("", value, wrapped=False)
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _schema(schema: Any) -> Schema:
+def _schema(schema: Any, wrapped: bool) -> Schema:
+    if schema is None and wrapped:
+        raise UsageError("it has no `schema`")
+    keys = set(schema) if isinstance(schema, dict) else set()
     if not isinstance(schema, dict | bool) or (
-        isinstance(schema, dict) and schema and _SIGNS_OF_A_SCHEMA.isdisjoint(schema)
+        keys - _NOTES and not keys & _SIGNS_OF_A_SCHEMA and not wrapped
     ):
         raise UsageError("it is not a schema, a tool, a `response_format` or a schema with tests")
     try:
@@ -120,7 +128,7 @@ def _schema(schema: Any) -> Schema:
         raise UsageError("the schema has half of a surrogate pair") from error
     if size > MOST_SCHEMA_BYTES:
         raise UsageError(f"the schema is larger than the limit of {MOST_SCHEMA_BYTES >> 20} MiB")
-    check_schema(schema)
+    reachable(schema)
     return schema
 
 
@@ -134,8 +142,3 @@ def _instances(tests: Any) -> list[Instance]:
     if any(len(each.text) > MOST_INSTANCE_BYTES for each in instances):
         raise UsageError(f"an instance is larger than the limit of {MOST_INSTANCE_BYTES:,} bytes")
     return instances
-
-
-def compact(value: Any) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")  # which is how JSON writes a lone surrogate

@@ -13,6 +13,7 @@ from . import schemas, structures
 
 Pairs = st.SearchStrategy[tuple[Constraint, Constraint]]
 
+_SCALAR: dict[str, Any] = {"anyOf": [{"type": kind} for kind in schemas.SCALARS]}
 _COMPANIONS = {"if": ("then", "else"), "$ref": ("$defs",)}
 
 
@@ -20,12 +21,12 @@ def _keyword(name: str, strategy: schemas.Schemas) -> Pairs:
     def pair(schema: dict[str, Any]) -> tuple[Constraint, Constraint]:
         lax = without(schema, name, *_COMPANIONS.get(name, ()))
         if set(lax).isdisjoint(KEYWORDS) or lax == {"type": schemas.SCALARS}:
-            lax = {"anyOf": [{"type": kind} for kind in schemas.SCALARS]}
-        elif lax in ({"type": "array"}, {"type": "object"}):  # which can take long to compile
-            inside = "items" if lax["type"] == "array" else "additionalProperties"
-            lax[inside] = {"anyOf": [{"type": "boolean"}, {"type": "null"}, {"type": "integer"}]}
-        elif name == "properties" or (name == "additionalProperties" and "properties" in lax):
-            lax["properties"] = {**lax.get("properties", {}), "z": {"type": "null"}}
+            lax = _SCALAR
+        elif name in ("properties", "patternProperties", "additionalProperties"):
+            keys = schema[name] if name == "properties" else ("a", "b", "x")
+            lax = {"type": "object", "properties": dict.fromkeys(keys, _SCALAR)}
+        elif lax == {"type": "array"}:  # which can take long to compile
+            lax["items"] = _SCALAR
         return Json(schema), Json(lax)
 
     return strategy.map(pair)
@@ -53,7 +54,6 @@ _OPTIONS: list[tuple[Node, str]] = [
     (AnyText(excludes=("a",)), "excludes"),
     (AnyText(max_chars=1), "max_chars"),
     (AnyText(max_tokens=1), "max_tokens"),
-    (formats.AnyTokens((Token(0),)), "exclude_tokens"),
     (formats.TriggeredTags(("<f",), (_TAG,), at_least_one=True), "at_least_one"),
     (formats.TriggeredTags(("<f",), (_TAG,), stop_after_first=True), "stop_after_first"),
     (formats.Dispatch((("<f", ConstString("a")),), loop=False), "loop"),
@@ -61,7 +61,7 @@ _OPTIONS: list[tuple[Node, str]] = [
 
 
 def keywords() -> dict[str, Pairs]:
-    found = {name: _keyword(name, each) for name, each in schemas.ALONE.items() if name != "format"}
+    found = {name: _keyword(name, each) for name, each in schemas.PLAIN.items() if name != "format"}
     for name in (*schemas.FORMATS, "made-up"):
         found[f"format: {name}"] = _keyword("format", st.just({"type": "string", "format": name}))
     return found
@@ -70,4 +70,6 @@ def keywords() -> dict[str, Pairs]:
 def tag_features() -> dict[str, Pairs]:
     types = structures.ALONE | structures.STYLES
     found = {f"tag: {name}": each.map(_loosened) for name, each in types.items()}
+    barred = Structure(formats.AnyTokens((Token(0),))), Structure(Token(0))
+    found["tag option: exclude_tokens"] = st.just(barred)
     return found | {f"tag option: {name}": _option(node, name) for node, name in _OPTIONS}

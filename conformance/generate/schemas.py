@@ -61,19 +61,20 @@ _NARROWED: list[Keywords] = [
     {"enum": [1, 4]},
 ]
 _integers: Schemas = st.sampled_from([{"type": "integer", **more} for more in _NARROWED])
-leaves: Schemas = st.one_of(
+_plain_leaves: Schemas = st.one_of(
     st.sampled_from(["integer", "boolean", "null", "string"]).map(lambda kind: {"type": kind}),
-    _integers,
     _own(
         enum=st.lists(st.sampled_from([0, 1, "a", "b", None]), min_size=1, max_size=3, unique=True)
     ),
 )
+leaves: Schemas = _plain_leaves | _integers
 
 
 def _values(inner: Schemas) -> dict[str, Schemas]:
     """For each keyword of one type, itself and what it is seldom seen without."""
     branches = st.lists(inner, min_size=1, max_size=2)
     properties = st.dictionaries(_keys, inner, min_size=1, max_size=3)
+    patterned = st.dictionaries(_key_patterns, inner, min_size=1, max_size=2)
     rest = st.just(False) | inner
     bounds = {name: _own(**{name: content.numbers}) for name in TYPED["number"][:4]}
     return bounds | {
@@ -107,9 +108,8 @@ def _values(inner: Schemas) -> dict[str, Schemas]:
         ),
         "additionalProperties": _own(properties=properties, additionalProperties=rest)
         | _own(additionalProperties=inner),
-        "patternProperties": _own(
-            patternProperties=st.dictionaries(_key_patterns, inner, min_size=1, max_size=2)
-        ),
+        "patternProperties": _own(patternProperties=patterned)
+        | _own(patternProperties=patterned, additionalProperties=st.just({"type": "null"})),
         "propertyNames": _own(
             additionalProperties=st.just({"type": "null"}),
             propertyNames=st.sampled_from(
@@ -158,6 +158,7 @@ def _by_keyword(inner: Schemas) -> dict[str, Schemas]:
 
 
 ALONE = _by_keyword(leaves)
+PLAIN = _by_keyword(_plain_leaves)  # where nothing inside a keyword is ignored in its stead
 _alone: Schemas = st.one_of(*ALONE.values())
 
 

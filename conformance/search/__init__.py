@@ -3,17 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from random import Random
 from typing import get_args
 
 import pytest
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from .. import vocabulary
 from ..case import Route
 from ..constraint import Constraint
-from ..dialect import NARROWEST, WIDEST
+from ..dialect import NARROWEST
 from ..generate.features import Pairs
 from ..generate.trace import Plan
 from ..results import GENERATED
@@ -24,8 +22,6 @@ from .keywords import Probe
 from .survey import Survey
 
 Constraints = st.SearchStrategy[Constraint]
-
-PROBE_WALKS = 12
 
 # Runs a test for each way to tell a backend its stop ids, and for not telling it.
 however_told = pytest.mark.parametrize("told", get_args(Route))
@@ -76,17 +72,11 @@ class Search:
         self._check(self.cases.drawn(constraints, share, self.cases.outputs))
 
     def decode_each(self, constraints: Iterable[Constraint]) -> None:
-        self._check(filter(None, (self.cases.outputs(each, Random(0)) for each in constraints)))
+        self._check(self.cases.given(each, []) for each in constraints)
 
-    def probe(self, narrowings: dict[str, Constraint]) -> None:
+    def probe(self, narrowings: dict[str, tuple[Constraint, list[str]]]) -> None:
         """Decode outputs that need one more freedom than every backend gives."""
-
-        def prepare(name: str) -> Prepared | None:
-            wider = replace(NARROWEST, **{name: getattr(WIDEST, name)})
-            dialects = [wider, replace(wider, whitespace=wider.whitespace or " ")] * PROBE_WALKS
-            return self.cases.outputs(narrowings[name], Random(0), dialects, name)
-
-        self._check(filter(None, map(prepare, narrowings)))
+        self._check(self.cases.given(*probe, name) for name, probe in narrowings.items())
 
     def measure(self, features: dict[str, Pairs], share: float) -> None:
         """Fill in the keyword table, and decode as well."""

@@ -67,13 +67,18 @@ class Cases:
         constraint: Constraint,
         rng: Random,
         dialects: Sequence[Dialect] = DIALECTS,
-        narrowing: str = "",
     ) -> Prepared | None:
         if not (made := set_up(constraint, rng.choice(self.entries))):
             return None
         case, reference = made
         outputs = draw_outputs(reference, case.stop_ids, rng, dialects)
-        return self.prepared(decoding(case, outputs, narrowing), reference)
+        return self.prepared(decoding(case, outputs), reference)
+
+    def given(self, constraint: Constraint, outputs: list[str], narrowing: str = "") -> Prepared:
+        """With outputs that are not drawn, and so on the plainest vocabulary."""
+        stop, encoded = vocabulary.BYTES.eos, (output.encode() for output in outputs)
+        case = Case(vocabulary.BYTES, (stop,), "tokenizer", constraint, ())
+        return Prepared(decoding(case, [(*text, stop) for text in encoded], narrowing), None)
 
     def prepared(self, case: Case, reference: Reference) -> Prepared:
         return Prepared(case, reference if self.budget <= MOST_KEPT else None)

@@ -95,7 +95,7 @@ class Inquiry:
     def affords(self, case: Case) -> bool:
         return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
 
-    def count(self, reference: Reference, label: str, case: Case) -> Judgement:
+    def count(self, reference: Reference | None, label: str, case: Case) -> Judgement:
         """One more case, whose violations become findings."""
         judgement = self._examine(case, reference, label)
         self._count(judgement, (), label)
@@ -163,7 +163,7 @@ class Inquiry:
             )
             self.tallies[violation.clause, label].cases += 1
 
-    def _examine(self, case: Case, reference: Reference, label: str) -> Judgement:
+    def _examine(self, case: Case, reference: Reference | None, label: str) -> Judgement:
         """A death counts once it repeats, in a new process and with a far longer deadline."""
         judgement = examine(self.target, case, reference)
         death = judgement.death

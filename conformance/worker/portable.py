@@ -96,7 +96,9 @@ def is_stuck(decoded: Decoded, index: int, size: int) -> bool:
 
 
 def describe_error(error: BaseException) -> str:
-    first_line = str(error).strip().partition("\n")[0]
+    first_line, *rest = str(error).strip().split("\n")
+    if first_line.endswith(":"):  # Rust's regex errors say what is wrong further down
+        first_line += next((line[6:] for line in rest if line.startswith("error:")), "")
     timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
     return f"{type(error).__name__}: {timeless[:300]}"
 

@@ -141,6 +141,7 @@ class Decoding:
         before, after = (setting.spelled_in(dialect, tokens[: self._index + n]) for n in (0, 1))
         dead, wider = setting.reference.terms.dead, {field: getattr(WIDEST, field)}
         leaves = before is not dead and (after is dead or self._token in setting.stop_ids)
+        leaves |= setting.spelled_in(dialect, ()) is dead
         return leaves and setting.spelled_in(replace(dialect, **wider), tokens).accepts
 
     def _mismatch(self) -> Violation:

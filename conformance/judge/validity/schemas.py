@@ -7,7 +7,13 @@ from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import (
+    Draft4Validator,
+    Draft202012Validator,
+    SchemaError,
+    ValidationError,
+    validators,
+)
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -38,7 +44,7 @@ def breaches(schema: Schema, output: bytes) -> list[ValidationError]:
         raise UnspecifiedError from error
 
 
-def check_schema(schema: Schema) -> None:
+def check_schema(schema: Schema, part: str = "") -> None:
     """For a schema from a file. Everything else takes a well-formed one for granted."""
     declared = schema.get("$schema", "") if isinstance(schema, dict) else ""
     if not isinstance(declared, str) or "draft-03" in declared:
@@ -46,13 +52,16 @@ def check_schema(schema: Schema) -> None:
     try:
         draft_of(schema).check_schema(schema, format_checker=None)
     except SchemaError as error:
-        raise UsageError(
-            f"the schema is invalid at {error.json_path}: {error.message:.200}"
-        ) from error
+        older = not declared and Draft4Validator(Draft4Validator.META_SCHEMA).is_valid(schema)
+        hint = "; if it is of an older draft, name that in `$schema`" if older else ""
+        where = f"{error.json_path}{part}"
+        raise UsageError(f"the schema is invalid at {where}: {error.message:.200}{hint}") from error
 
 
 def draft_of(schema: Schema) -> Any:
-    return validators.validator_for(schema, default=Draft202012Validator)
+    return validators.validator_for(
+        schema if isinstance(schema, dict) else {}, default=Draft202012Validator
+    )
 
 
 def validator(schema: Schema) -> Any:

@@ -6,7 +6,7 @@ from itertools import product
 
 from ...errors import TooLargeError
 from ..terms import Term
-from .shapes import Claims, Shape
+from .shapes import Claims, Members, Shape
 from .strings import admits, lower_string
 from .text import JsonText
 
@@ -54,18 +54,19 @@ class ObjectLowering:
             return key
         return terms.seq(key, text.space, text.mark(b":"), self._value(claims), text.space)
 
-    def _claims(self, name: str | None, matched: dict[str, bool]) -> Claims:
-        return tuple(
-            m.claim
-            for m in self._shape.members
-            if (
-                m.name == name
-                if m.name is not None
-                else matched[m.pattern]
-                if m.pattern is not None
-                else name not in m.unless_named and not any(map(matched.get, m.unless_matching))
-            )
-        )
+    def _claims(self, name: str | None, matched: dict[str, bool]) -> Claims | None:
+        """None for a key that the dialect rules out as undeclared."""
+
+        def applies(rule: Members) -> bool:
+            if rule.name is not None:
+                return rule.name == name
+            if rule.pattern is not None:
+                return matched[rule.pattern]
+            return name not in rule.unless_named and not any(map(matched.get, rule.unless_matching))
+
+        rules = list(filter(applies, self._shape.members))
+        declared = self._text.dialect.undeclared_keys or any(rule.declares for rule in rules)
+        return tuple(rule.claim for rule in rules) if declared else None
 
     def _kinds_of_key(self) -> Iterator[tuple[dict[str, bool], list[Shape]]]:
         for matches in product((True, False), repeat=len(self._patterns)):
@@ -78,10 +79,10 @@ class ObjectLowering:
     def _named(self, name: str) -> Term:
         return self._terms.alt(
             *(
-                self._member(self._text.exactly(name), self._claims(name, matched))
+                self._member(self._text.exactly(name), claims)
                 for matched, shapes in self._kinds_of_key()
                 if any(admits(self._text, shape, name) for shape in shapes)
-                if self._claims(name, matched) or self._text.dialect.undeclared_keys
+                if (claims := self._claims(name, matched)) is not None
             )
         )
 
@@ -90,8 +91,7 @@ class ObjectLowering:
         options, others = [], tuple((name, False) for name in self._members)
         for matched, shapes in self._kinds_of_key():
             claims = self._claims(None, matched)
-            declared = claims or self._text.dialect.undeclared_keys
-            if declared and self._value(claims) is not self._terms.dead:
+            if claims is not None and self._value(claims) is not self._terms.dead:
                 keys = (
                     lower_string(self._text, s._replace(equal=s.equal + others)) for s in shapes
                 )

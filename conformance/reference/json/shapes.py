@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ...constraint import ecma
 from ...constraint.schema import KEYWORDS, TYPE_OF, implied_types, types
-from ...dialect import Dialect
+from ...dialect import WIDEST, Dialect
 from .document import Document, Place
 
 MOST_SHAPES = 64  # in a product, which `oneOf` over objects would make exponential
@@ -32,6 +32,7 @@ class Members(NamedTuple):
     pattern: str | None = None
     unless_named: tuple[str, ...] = ()
     unless_matching: tuple[str, ...] = ()
+    declares: bool = True  # a key that is only asked about is still undeclared
 
 
 class Shape(NamedTuple):
@@ -83,6 +84,8 @@ class Shapes:
         self._dialect = dialect
         self._wide = wide
         self._unknown = ANY if wide else NONE
+        # A backend that enforces a keyword which the draft would ignore is not narrowing wrongly.
+        self._reads_all = wide and dialect != WIDEST
         self._known: dict[Claim, list[Shape]] = {}
 
     def of(self, claims: Claims) -> list[Shape]:
@@ -102,7 +105,7 @@ class Shapes:
             return NONE
         found = (
             self._keyword(place, keyword, valid)
-            if self._document.counts(schema, keyword)
+            if self._document.counts(schema, keyword) or self._reads_all
             else self._unknown
             for keyword in schema
             if keyword in KEYWORDS and TYPE_OF.get(keyword, self._kind) == self._kind
@@ -151,10 +154,13 @@ class Shapes:
                 pairs = (self._all(inner(p, True) for p in two) for two in combinations(value, 2))
                 return self._all(map(inner, value)) + _any(pairs)
             case "not":
-                return inner(value, not valid)
+                return _as_condition(inner(value, not valid))
             case "if":
                 branches = (True, schema.get("then", True)), (False, schema.get("else", True))
-                return _any(self._all([inner(value, met), inner(then)]) for met, then in branches)
+                return _any(
+                    self._all([_as_condition(inner(value, met)), inner(then)])
+                    for met, then in branches
+                )
             case "$ref":
                 target = place.follow(value)
                 return self._of(target, valid) if target else self._unknown
@@ -260,6 +266,12 @@ class Shapes:
 def _any(options: Iterable[list[Shape]]) -> list[Shape]:
     shapes = [shape for option in options for shape in option]
     return ANY if Shape() in shapes else shapes
+
+
+def _as_condition(shapes: list[Shape]) -> list[Shape]:
+    return [
+        s._replace(members=tuple(m._replace(declares=False) for m in s.members)) for s in shapes
+    ]
 
 
 def _as_schema(dependency: Any) -> Any:
