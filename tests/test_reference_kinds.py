@@ -136,6 +136,7 @@ QWEN = Structure(formats.Parameters("qwen_xml", (("a", "string"), ("b", "integer
         (Json({"items": {"$ref": "#"}, "type": "array", "minItems": 1}), b"[[]]", "neither"),
         (Json({"$ref": "https://example.com/x"}), b"1", "may"),
         (Json({**DRAFT4, "minimum": 1, "exclusiveMinimum": True}), b"1", "neither"),
+        (Json({**DRAFT4, "const": 1, "dependentRequired": 5}), b"{}", "may"),
         (THINK, b"<t>yes</t>!", "must"),
         (THINK, b"<t>no</t>!", "neither"),
         (THINK, b"<t></t></t>!", "neither"),

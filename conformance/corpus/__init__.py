@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .. import vocabulary
-from ..errors import HarnessError, UsageError
+from ..errors import UsageError
 from ..judge.violation import Violation
 from ..report.folder import Folder
 from ..results import GENERATED, Counts, Problem, Results, Verdict
@@ -82,14 +82,9 @@ def _check(
     """A fault of ours on one schema costs the run its verdict, but not the other schemas theirs."""
     try:
         return subject.check(inquiry, label)
-    except (
-        HarnessError,
-        ArithmeticError,
-        AssertionError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except UsageError:
+        raise
+    except Exception as error:
         reason = f"the harness failed on {item.name}: {error!r}"
         inquiry.tallies[CLAUSES[0], label].error = reason
         return Verdict(item.name, inquiry.target.spec.id, "unchecked", reason, [], Counts()), []

@@ -69,7 +69,7 @@ def of_subschema(schema: Schema) -> Traits:
     for text in _patterns(schema):
         branches = ecma.read(text) or ()
         found.update(t for branch in branches for n in nodes(branch) for t in _of_node(n))
-        found.update(["alternation"] if branches[1:] else [])
+        found.update(["alternation"] if branches[1:] else [] if branches else ["irregular"])
     return frozenset(found)
 
 

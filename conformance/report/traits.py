@@ -87,6 +87,7 @@ MEANINGS = {
     "empty": "an empty alternative",
     "grammar": "a grammar",
     "group": "a group",
+    "irregular": "a pattern with a lookaround, a back-reference or the like",
     "large": "a large constraint",
     "lark": "Lark syntax",
     "lazy": "a lazy quantifier",

@@ -63,7 +63,10 @@ class Document:
             return False
         if self.draft.name.startswith("draft-") and "$ref" in schema:
             return keyword == "$ref"
-        return keyword not in _LACKS.get(self.draft.name, (keyword,))
+        return not self.lacks(keyword)
+
+    def lacks(self, keyword: str) -> bool:
+        return keyword in _LACKS[self.draft.name]
 
     def constant(self, value: list[Any] | dict[str, Any]) -> Place:
         """A schema for just this array or object."""

@@ -84,8 +84,6 @@ class Shapes:
         self._dialect = dialect
         self._wide = wide
         self._unknown = ANY if wide else NONE
-        # A backend that enforces a keyword which the draft would ignore is not narrowing wrongly.
-        self._reads_all = wide and dialect != WIDEST
         self._known: dict[Claim, list[Shape]] = {}
 
     def of(self, claims: Claims) -> list[Shape]:
@@ -104,13 +102,24 @@ class Shapes:
         if valid and not self._dialect.untyped_values and implied_types(schema) - {self._kind}:
             return NONE
         found = (
-            self._keyword(place, keyword, valid)
-            if self._document.counts(schema, keyword) or self._reads_all
-            else self._unknown
+            self._in_this_draft(place, schema, keyword, valid)
             for keyword in schema
             if keyword in KEYWORDS and TYPE_OF.get(keyword, self._kind) == self._kind
         )
         return self._all(found) if valid else _any(found)
+
+    def _in_this_draft(self, place: Place, schema: Any, keyword: str, valid: bool) -> list[Shape]:
+        """A backend may enforce what the draft ignores, so what that rules out is not due."""
+        if self._document.counts(schema, keyword):
+            return self._keyword(place, keyword, valid)
+        if not self._wide or self._dialect == WIDEST:
+            return self._unknown
+        well_formed = keyword in (
+            "const",
+            "dependencies",
+            "additionalItems",
+        ) or not self._document.lacks(keyword)
+        return self._keyword(place, keyword, valid) if well_formed else NONE
 
     def _all(self, factors: Iterable[list[Shape]]) -> list[Shape]:
         product = ANY
