@@ -17,14 +17,19 @@ def test_each_tag_feature(search: Search) -> None:
 
 
 @clauses("admit.bad-input-refused")
-def test_empty_nul_and_very_deep_constraints(search: Search) -> None:
+def test_empty_and_very_deep_constraints(search: Search) -> None:
     search.once()
-    search.decode_each([*hostile.empty_and_nul(), *hostile.very_deep()])
+    search.decode_each([*hostile.empty(), *hostile.very_deep()])
 
 
 @clauses("admit.bad-input-refused")
 def test_damaged_constraints(search: Search) -> None:
-    search.decode(hostile.damaged(), share=3)
+    search.decode(hostile.damaged(hostile.MARKS), share=3)
+
+
+@clauses("admit.bad-input-refused")
+def test_constraints_with_a_nul_in_them(search: Search) -> None:
+    search.decode(hostile.damaged(["\0"]))
 
 
 @clauses("admit.choice-is-literal")

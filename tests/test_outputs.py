@@ -30,7 +30,7 @@ def survey(target, case):
 
 def compared(one, other, case):
     comparison = Comparison()
-    comparison.add(*(Side(survey(t, case), lambda c, t=t: examine(t, c)) for t in (one, other)))
+    comparison.add(*(Side(survey(t, case), lambda c, _, t=t: examine(t, c)) for t in (one, other)))
     return comparison
 
 
@@ -85,7 +85,7 @@ def test_a_differing_bit_is_a_violation_only_with_a_witness(start):
 
     unconfirmed = Comparison()
     unconfirmed.add(
-        *(Side(survey(t, case), lambda c: examine(correct, c)) for t in (correct, faulty))
+        *(Side(survey(t, case), lambda c, _: examine(correct, c)) for t in (correct, faulty))
     )
     assert (unconfirmed.violations, unconfirmed.unexplained) == (0, 1)
     assert unconfirmed.example == "'a' (97) after 'aa', under a{1,2}"

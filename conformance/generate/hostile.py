@@ -21,8 +21,8 @@ _NESTINGS: list[tuple[Kind, str, str, str, str, str]] = [
     ("lark", "start: ", "(", ")", '"a"', ""),
     ("format_tags", _TAG, '{"type": "sequence", "elements": [', "]}", '{"type": "any_text"}', "}"),
 ]
-_RUBBISH = [
-    "\0",
+MARKS = [
+    "",
     "\\",
     '"',
     "(",
@@ -45,8 +45,8 @@ _RUBBISH = [
 _GOOD = st.one_of(regexes(), grammars(), schemas("siblings"), structures())
 
 
-def empty_and_nul() -> list[Constraint]:
-    blank = [Raw(kind, ((text, 1),)) for kind in KINDS for text in ("", " ", "\0")]
+def empty() -> list[Constraint]:
+    blank = [Raw(kind, ((text, 1),)) for kind in KINDS for text in ("", " ")]
     return [*blank, Raw("choice", (("[]", 1),))]
 
 
@@ -59,9 +59,9 @@ def very_deep() -> list[Constraint]:
 
 
 @st.composite
-def damaged(draw: st.DrawFn) -> Constraint:
-    """A good constraint, cut short or with rubbish in it."""
+def damaged(draw: st.DrawFn, rubbish: list[str]) -> Constraint:
+    """A good constraint with rubbish in it, or cut short."""
     kind, text = as_request(draw(_GOOD))
-    cut = draw(st.integers(0, len(text)))
+    cut = draw(st.sampled_from([0, len(text)]) | st.integers(0, len(text)))
     rest = text[cut + draw(st.sampled_from([0, 1, len(text)])) :]
-    return Raw(kind, ((text[:cut] + draw(st.sampled_from(["", *_RUBBISH])) + rest, 1),))
+    return Raw(kind, ((text[:cut] + draw(st.sampled_from(rubbish)) + rest, 1),))

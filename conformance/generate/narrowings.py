@@ -19,7 +19,7 @@ PROBES: dict[str, tuple[Constraint, list[str]]] = {
     "number_forms": (Json({"type": "integer"}), ["1.0", "-0", "1e1"]),
     "exponents": (Json({"type": "number"}), ["1e1", "1E+1"]),
     "fraction_digits": (
-        Json({"type": "number", "minimum": 1, "maximum": 2}),
+        Json({"type": "number", "maximum": 1000}),
         ["1.123456789012345"],
     ),
     "any_key_order": (_PAIR, ['{"b":null,"a":null}']),

@@ -30,12 +30,11 @@ Witness = Callable[[Survey, Tokens], Case]
 @dataclass
 class Side:
     survey: Survey
-    judge: Callable[[Case], Judgement]  # which also makes findings of the violations
+    judge: Callable[[Case, int], Judgement]  # of that token, and makes findings of the violations
     confirmed: dict[Hashable, bool] = field(default_factory=dict)
 
     def shows(self, case: Case, token: int) -> bool:
-        """A state can have violations about several tokens, and an output about only one."""
-        return any(case.decodes or token in each.tokens for each in self.judge(case).violations)
+        return bool(self.judge(case, token).violations)
 
 
 @dataclass
@@ -89,7 +88,9 @@ class Comparison:
 
         for token in np.flatnonzero(bits & ~within(position.may)).tolist():
             key = None if token == stop else allows.survey.fault_point(position, token)
-            self._count(allows, (*history, token), key or position.may, _steered, _asked_alone)
+            as_text = token == stop and not position.after(words.texts[stop]).illegal
+            witnesses = _steered, *[_asked_alone] * as_text
+            self._count(allows, (*history, token), key or position.may, *witnesses)
         bits &= within(position.may)
         for token in np.flatnonzero(bits & within(position.must)).tolist():
             key = "missing", position.must, words.texts[token][:1]
@@ -128,8 +129,10 @@ class Comparison:
             self.dialect["free_text"] += 1
         elif kind == "added" and position.must_mask[token]:
             self._count(masks, tokens, token, _asked_alone, _completed)
-        else:
-            self._count(allows, tokens, token, _asked_alone, *[_steered] * (kind == "added"))
+        elif kind == "padding" or not position.after(setting.vocabulary.texts[token]).illegal:
+            self._count(allows, tokens, token, _asked_alone)
+        else:  # its text is wrong here too, which is a fault of the grammar if the bytes get by
+            self._count(allows, tokens, (token, position.may), _steered_as_text, _asked_alone)
 
     def _not_modelled(self, history: Tokens, token: int, allows: Side, masks: Side) -> None:
         """Where the reference errs, the token is due if the judge finds a valid way on from it."""
@@ -160,6 +163,11 @@ def _steered(survey: Survey, tokens: Tokens) -> Case:
     return survey.with_outputs(
         steer(survey.target, survey.setting, starts, ATTEMPTS // 2, Random(0))
     )
+
+
+def _steered_as_text(survey: Survey, tokens: Tokens) -> Case:
+    spelled = survey.setting.spell(survey.setting.vocabulary.texts[tokens[-1]])
+    return _steered(survey, tokens[:-1] + (spelled or ()))
 
 
 def _completed(survey: Survey, tokens: Tokens) -> Case:

@@ -95,9 +95,13 @@ class Inquiry:
     def affords(self, case: Case) -> bool:
         return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
 
-    def count(self, reference: Reference | None, label: str, case: Case) -> Judgement:
-        """One more case, whose violations become findings."""
+    def count(
+        self, reference: Reference | None, label: str, case: Case, token: int | None = None
+    ) -> Judgement:
+        """One more case, whose violations become findings: of a state, those about `token`."""
         judgement = self._examine(case, reference, label)
+        if token is not None and not case.decodes:
+            judgement = Judgement([each for each in judgement.violations if token in each.tokens])
         self._count(judgement, (), label)
         for violation in sorted(judgement.violations, key=weight):
             self.causes.settle(case, violation, label)

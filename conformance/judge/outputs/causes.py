@@ -109,15 +109,17 @@ def _breach(schema: Schema, error: ValidationError) -> Breach:
     """Its traits are those of the subschemas that failed, and of all that lead to them."""
     paths = {id(each): path for path, each in subschemas(schemas.validator(schema).schema)}
     places = dict(subschemas(schema))
-    # The schema `false` is one object wherever it stands, so its place is not known.
-    failed = [
-        paths[id(e.schema)] for e in _with_causes(error) if e.schema and id(e.schema) in paths
-    ]
+
+    def places_of(each: ValidationError) -> list[Path]:
+        if each.schema is False:  # which is one object wherever it stands
+            return [path for path, there in places.items() if there is False]
+        return [paths[id(each.schema)]] if id(each.schema) in paths else []
+
+    failed = [path for each in _with_causes(error) for path in places_of(each)]
     involved = _leading_to(places, failed) if failed else list(places)
     traits = frozenset(trait for path in involved for trait in features.of_subschema(places[path]))
-    where, keyword = paths.get(id(error.schema)), error.validator
-    path = (*where, keyword) if where is not None and isinstance(keyword, str) else ()
-    path = path or tuple(error.absolute_schema_path)
+    keyword = (error.validator,) if isinstance(error.validator, str) else ()
+    path = next((where + keyword for where in places_of(error)), ())
     return Breach(traits, error.message[:200], path)
 
 
@@ -152,6 +154,8 @@ def essence(traits: Traits, ignored: str | None = None) -> Traits:
     if ignored or grouped & {"escape", "not-json"} or {"long-token", "structural-tag"} <= grouped:
         # Then any pattern would do.
         grouped -= _OF_PATTERNS
+    if "patternProperties" in grouped:  # and any schema for the keys that it matches
+        grouped -= _OF_PATTERNS | {"constant"}
     if "long-token" in grouped:  # and any two parts of a tag
         grouped -= {trait for trait in grouped if trait.startswith("tag:")} | {"token"}
     if ignored and ignored.startswith("tag:"):
