@@ -1,11 +1,11 @@
 # llguidance 1.9.1 violates special.added-is-text (SHOULD).
 #
 # Constraint: json schema {"type": "string"}
-# Stop ids:   special '<|im_end|>' (256); not told
+# Stop ids:   special '<eos>' (256); not told
 # Expected:   after '"', added token '<think>' (257) is allowed, as its text is byte by byte
 # Observed:   the mask lacks it
 # It needs:   a token whose text is in angle brackets
-# Witness:    An independent judge (`jsonschema` or `re`) finds '"<think>"' valid.
+# Witness:    An independent judge (`jsonschema`) finds '"<think>"' valid.
 # Remedy:     Go by the tokenizer's `special` flag, not by the look of a token's text.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -26,7 +26,7 @@ from llguidance import LLMatcher, LLTokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|im_end|>', 'special'),  # 256
+    ('<eos>', 'special'),  # 256
     ('<think>', 'added'),  # 257
 ]
 SIZE, EOS = 258, 256
@@ -108,6 +108,9 @@ def mask(matcher: Any, size: int) -> bytes:
 # ---- Helpers that do not touch the backend ----
 
 
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
 def byte_alphabet() -> list[str]:
     """How byte-level BPE writes each byte."""
     printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
@@ -152,7 +155,7 @@ def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
         return trial(tokenizer)
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
-        return on_error
+        return repr(error) if on_error == REPORT else on_error
 
 
 sys.exit(main())

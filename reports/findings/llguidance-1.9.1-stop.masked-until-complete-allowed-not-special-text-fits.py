@@ -5,7 +5,7 @@
 # Expected:   stop id 'abc' (256) is masked, since the output '"' is incomplete
 # Observed:   the mask allows it
 # It needs:   a token that is not marked special; a token whose text would be legal here
-# Witness:    An independent judge (`jsonschema` or `re`) finds '"' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '"' invalid.
 # Remedy:     Never match a stop id by its text: clear its bit, and refuse it, until the output is
 #             complete.
 #

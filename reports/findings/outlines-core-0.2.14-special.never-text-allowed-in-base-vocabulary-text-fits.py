@@ -96,7 +96,11 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
 
 
 def compile_json_schema(vocabulary: Any, schema: str) -> Any:
-    return Index(build_regex_from_schema(schema), vocabulary)
+    try:
+        pattern = build_regex_from_schema(schema)
+    except TypeError as error:  # how it refuses text that it cannot parse
+        raise ValueError(error) from error
+    return Index(pattern, vocabulary)
 
 
 def new_matcher(index: Any, stop_ids: None) -> Any:

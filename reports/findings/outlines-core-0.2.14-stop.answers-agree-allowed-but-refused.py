@@ -100,7 +100,11 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
 
 
 def compile_json_schema(vocabulary: Any, schema: str) -> Any:
-    return Index(build_regex_from_schema(schema), vocabulary)
+    try:
+        pattern = build_regex_from_schema(schema)
+    except TypeError as error:  # how it refuses text that it cannot parse
+        raise ValueError(error) from error
+    return Index(pattern, vocabulary)
 
 
 def new_matcher(index: Any, stop_ids: None) -> Any:
@@ -122,6 +126,9 @@ def mask(guide: Any, size: int) -> bytes:
 
 
 # ---- Helpers that do not touch the backend ----
+
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
@@ -165,7 +172,7 @@ def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
         return trial(tokenizer)
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
-        return on_error
+        return repr(error) if on_error == REPORT else on_error
 
 
 sys.exit(main())

@@ -1,12 +1,12 @@
 # outlines-core 0.2.14 violates stop.default-loading (SHOULD).
 #
 # Constraint: json schema {"type": "string"}
-# Stop ids:   special '</s>' (0), special '<end_of_turn>' (1); not told
-# Expected:   stop id '<end_of_turn>' (1) is masked, since the output '"' is incomplete
+# Stop ids:   special '</s>' (0), special '<pad>' (1); not told
+# Expected:   stop id '<pad>' (1) is masked, since the output '"' is incomplete
 # Observed:   the mask allows it
 # It needs:   a special token that is also in the model's own table; a token whose text would be
 #             legal here
-# Witness:    An independent judge (`jsonschema` or `re`) finds '"' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '"' invalid.
 # Remedy:     Callers must give the library every id that the engine stops on. This one cannot be
 #             told more than one, so the engine has to mask the others itself.
 #
@@ -31,7 +31,7 @@ from outlines_core.json_schema import build_regex_from_schema
 # With the 256 single bytes as ids 2 to 257.
 TOKENS = [
     ('</s>', 'special'),  # 0
-    ('<end_of_turn>', 'special'),  # 1
+    ('<pad>', 'special'),  # 1
 ]
 SIZE, EOS = 258, 0
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = None, None
@@ -96,7 +96,11 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
 
 
 def compile_json_schema(vocabulary: Any, schema: str) -> Any:
-    return Index(build_regex_from_schema(schema), vocabulary)
+    try:
+        pattern = build_regex_from_schema(schema)
+    except TypeError as error:  # how it refuses text that it cannot parse
+        raise ValueError(error) from error
+    return Index(pattern, vocabulary)
 
 
 def new_matcher(index: Any, stop_ids: None) -> Any:

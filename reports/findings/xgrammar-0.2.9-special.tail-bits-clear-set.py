@@ -65,6 +65,9 @@ def rollback_options() -> dict[str, int]:
 OPTIONS = rollback_options()
 
 
+SCHEMA_OPTIONS = {"strict_mode": True}  # its default
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     backend = Tokenizer.from_str(tokenizer_json)
     hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
@@ -76,7 +79,7 @@ def compiler(tokenizer: Any) -> Any:
 
 
 def compile_json_schema(tokenizer: Any, schema: str) -> Any:
-    return compiler(tokenizer).compile_json_schema(schema)
+    return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
 
 
 def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:

@@ -5,7 +5,7 @@
 # Expected:   stop id '<|im_start|>' (257) is masked, since the output '"' is incomplete
 # Observed:   the mask allows it
 # It needs:   a token whose text would be legal here
-# Witness:    An independent judge (`jsonschema` or `re`) finds '"' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '"' invalid.
 # Remedy:     Callers must give the library every id that the engine stops on. Here, use
 #             TokenizerInfo.from_huggingface(tokenizer, stop_token_ids=[...]) or
 #             GrammarMatcher(grammar, override_stop_tokens=[...]).
@@ -69,6 +69,9 @@ def rollback_options() -> dict[str, int]:
 OPTIONS = rollback_options()
 
 
+SCHEMA_OPTIONS = {"strict_mode": True}  # its default
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     backend = Tokenizer.from_str(tokenizer_json)
     hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
@@ -80,7 +83,7 @@ def compiler(tokenizer: Any) -> Any:
 
 
 def compile_json_schema(tokenizer: Any, schema: str) -> Any:
-    return compiler(tokenizer).compile_json_schema(schema)
+    return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
 
 
 def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
