@@ -28,6 +28,7 @@ def test_words_that_begin_and_end_alike(search: Search) -> None:
 
 @exact_masks
 def test_terminals_that_can_run_into_each_other(search: Search) -> None:
+    search.once()
     search.decode(patterns.lexed_grammars(), share=0.3)
 
 

@@ -106,6 +106,12 @@ def test_what_cannot_be_used_is_named_with_its_cause(tmp_path, name, content, li
     assert message in problem.message
 
 
+def test_the_content_counts_for_more_than_the_suffix(tmp_path):
+    lines = read(tmp_path, "a.json", f"{json.dumps(CITY)}\n{json.dumps(SHORT)}")
+    whole = read(tmp_path, "a.jsonl", json.dumps([CITY, SHORT], indent=1))
+    assert [item.schema for item in lines + whole] == [CITY, SHORT] * 2
+
+
 def test_a_broken_line_leaves_the_others(tmp_path):
     found = read(tmp_path, "a.jsonl", '{"type": "null"}\n{"type": \n\n{"type": "string"}\n')
     assert [getattr(each, "name", None) or each.line for each in found] == [

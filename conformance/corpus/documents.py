@@ -53,7 +53,7 @@ def documents(path: Path) -> Iterator[Document | Problem]:
         text = _text(path, MOST_YAML_BYTES if suffix in YAMLS else MOST_BYTES)
         if suffix in YAMLS:
             yield from _yaml(text)
-        elif suffix in LINES or _is_lines(text):
+        elif _is_lines(text, suffix in LINES):
             yield from _lines(path, text)
         else:
             yield Document(_json(text), None)
@@ -84,11 +84,15 @@ def _text(path: Path, limit: int) -> str:
     return re.sub("\r\n?", "\n", text)
 
 
-def _is_lines(text: str) -> bool:
-    """Whether a whole value on the first line has more after it."""
+def _is_lines(text: str, by_suffix: bool) -> bool:
+    """Where the content says which it is, that counts for more than the suffix."""
     first, _, rest = text.strip().partition("\n")
+    return _parses(first) or (by_suffix and not _parses(text)) if rest else by_suffix
+
+
+def _parses(text: str) -> bool:
     try:
-        return bool(rest) and isinstance(json.loads(first), dict | list)
+        return isinstance(json.loads(text), dict | list)
     except (ValueError, RecursionError):
         return False
 

@@ -38,9 +38,8 @@ class Findings:
         """The finding that explains a violation, which is shrunk and confirmed if it is new."""
         finding = self.explaining(violation)
         if not finding:
-            # Outputs take long to shrink, so a known cause keeps the case that it is known by.
-            known = self.known(violation) if case.decodes else None
-            case, least = known or shrink(self._target, case, violation)
+            # Shrinking takes long, so a known cause keeps the case that it is known by.
+            case, least = self.known(violation) or shrink(self._target, case, violation)
             self._aliases.append((violation, least))
             finding = self.explaining(least) or self.add(case, least)
         if label not in finding.vocabularies:
