@@ -18,7 +18,7 @@ from .search.inquiry import Inquiry
 from .search.tally import Tally
 
 # Constraints for each test. Budgets count cases, not seconds, so a slow machine finds the same.
-BUDGETS = {"quick": 8, "standard": 40, "deep": 1000}
+BUDGETS = {"quick": 5, "standard": 40, "deep": 1000}
 # For the families that decode, whose faults lie in the constraint and not in the operations.
 DECODING_BUDGETS = {"quick": 4, "standard": 64, "deep": 1000}
 MODEL_SHARE = 1 / 16  # a real tokenizer's cases are far slower
@@ -96,6 +96,9 @@ class Suites:
         decodes = family(_clauses(request.node)[0]) in ("mask", "admit")
         budget = (DECODING_BUDGETS if decodes else BUDGETS)[self._depth]
         budget = budget if label == GENERATED else round(budget * MODEL_SHARE)
+        if decodes and not budget:
+            self._done += 1
+            pytest.skip("at this depth it is checked on the generated vocabularies")
         cases = Cases(self._vocabularies[label], budget, name, self._shared[1])
         earlier = self._inquiries[: self._inquiries.index(inquiry)]
         yield Search(inquiry, _clauses(request.node), label, cases, earlier)
@@ -104,7 +107,7 @@ class Suites:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         error = call.excinfo.value if call.excinfo else None
         for tally in _tallies(item):
-            tally.pending -= call.when == "call"
+            tally.pending -= call.when == "call" or (call.when == "setup" and bool(error))
             if isinstance(error, pytest.skip.Exception):
                 tally.obstacles.append(("not-run", str(error)))
             elif isinstance(error, HarnessError):

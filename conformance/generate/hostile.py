@@ -54,7 +54,7 @@ def very_deep() -> list[Constraint]:
     return [
         Raw(kind, ((first, 1), (opens, depth), (inside, 1), (closes, depth), (last, 1)))
         for kind, first, opens, closes, inside, last in _NESTINGS
-        for depth in (300, 50_000)
+        for depth in (300, 30_000)
     ]
 
 

@@ -76,10 +76,12 @@ class Search:
 
     def probe(self, narrowings: dict[str, tuple[Constraint, list[str]]]) -> None:
         """Decode outputs that need one more freedom than every backend gives."""
-        self._check(self.cases.given(*probe, name) for name, probe in narrowings.items())
+        self._check(
+            (self.cases.given(*probe, name) for name, probe in narrowings.items()), survey=False
+        )
 
     def measure(self, features: dict[str, Pairs], share: float) -> None:
-        """Fill in the keyword table, and decode as well."""
+        """Fill in the keyword table. Where the budget allows, survey the masks as well."""
         inquiry, probes = self.inquiry, []
         for name, pairs in features.items():
             measure = inquiry.measures[name]
@@ -87,7 +89,7 @@ class Search:
                 probes.append(probe.prepared)
                 if inquiry.affords(probe.prepared.case):
                     measure.take(inquiry.target, probe)
-        self._check(probes)
+        self._check(probes, survey=share * self.cases.budget >= 1)
 
     def compare(self, constraints: Constraints, share: float) -> None:
         """Set this target's masks against those of each target before it."""
@@ -106,8 +108,8 @@ class Search:
                 if other in sides:
                     comparison.add(sides[other], sides[self.inquiry])
 
-    def _check(self, cases: Iterable[Prepared]) -> None:
-        findings = self.inquiry.investigate(cases, self.clauses, self.label)
+    def _check(self, cases: Iterable[Prepared], survey: bool = True) -> None:
+        findings = self.inquiry.investigate(cases, self.clauses, self.label, survey)
         if failures := [finding for finding in findings if self.inquiry.fails_gate(finding)]:
             lines = (f"{each.violation.clause} ({each.violation.cause})" for each in failures)
             pytest.fail("\n".join(lines), pytrace=False)

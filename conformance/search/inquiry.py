@@ -125,7 +125,7 @@ class Inquiry:
         return notes
 
     def investigate(
-        self, cases: Iterable[Prepared], clauses: tuple[str, ...], label: str
+        self, cases: Iterable[Prepared], clauses: tuple[str, ...], label: str, survey: bool
     ) -> list[Finding]:
         """Run one test's cases, and return the findings that they showed."""
         judgements: list[Judgement] = []
@@ -135,8 +135,9 @@ class Inquiry:
             if case.decodes and not self.affords(case):
                 self._skipped += 1
                 continue
-            with suppress(TooLargeError):  # the judge then says so
-                case = Survey(self.target, case, reference).extended() if case.decodes else case
+            if case.decodes and survey:
+                with suppress(TooLargeError):  # the judge then says so
+                    case = Survey(self.target, case, reference).extended()
             judgements.append(judgement := self._examine(case, reference, label))
             suspects += [(case, violation) for violation in judgement.violations]
             self._count(judgement, clauses, label)
