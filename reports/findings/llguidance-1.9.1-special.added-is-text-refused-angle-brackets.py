@@ -1,7 +1,7 @@
 # llguidance 1.9.1 violates special.added-is-text (SHOULD).
 #
 # Constraint: json schema {"type": "string"}
-# Stop ids:   special '<eos>' (256); not told
+# Stop ids:   special '<|im_end|>' (256); not told
 # Expected:   after '"', added token '<think>' (257) is allowed, as its text is byte by byte
 # Observed:   the mask lacks it
 # It needs:   a token whose text is in angle brackets
@@ -26,7 +26,7 @@ from llguidance import LLMatcher, LLTokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<eos>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
     ('<think>', 'added'),  # 257
 ]
 SIZE, EOS = 258, 256

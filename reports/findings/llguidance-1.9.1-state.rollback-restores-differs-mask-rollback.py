@@ -1,9 +1,10 @@
 # llguidance 1.9.1 violates state.rollback-restores (MUST).
 #
-# Constraint: json schema {"type": "object", "properties": {"ab": {"type": "null"}}}
-# Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   what a fresh matcher says after '{"": ': the mask allows '0' (48)
-# Observed:   the mask lacks '0' (48), and differs in 17 more
+# Constraint: json schema {"type": "object", "properties": {"é": {"type": "string"}, "name":
+#             {"type": "string"}}, "required": ["name"]}
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   what a fresh matcher says after '{"name":"': the mask allows 'a","b' (257)
+# Observed:   the mask lacks 'a","b' (257)
 # It needs:   an earlier mask; a rollback
 # Witness:    The target's own answers show it. No reference is involved.
 # Remedy:     Record one history entry for every accepted token, the stop included, and drop
@@ -27,31 +28,32 @@ from llguidance import LLMatcher, LLTokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
+    ('a","b', 'ordinary'),  # 257
 ]
-SIZE, EOS = 257, 256
+SIZE, EOS = 258, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"ab": {"type": "null"}}}')
+    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"é": {"type": "string"}, "name": {"type": "string"}}, "required": ["name"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [123, 32, 34, 34, 32])  # '{' ' ' '"' '"' ' '
+    in_turn(accept, m0, [123, 34, 195, 169, 34, 58, 34])  # '{' '"' b'\xc3' b'\xa9' '"' ':' '"'
     mask(m0, SIZE)
-    rollback(m0, 5)
-    in_turn(accept, m0, [123, 34, 34, 58, 32])  # '{' '"' '"' ':' ' '
-    return 48 in allowed(mask(m0, SIZE))
+    rollback(m0, 7)
+    in_turn(accept, m0, [123, 34, 110, 97, 109, 101, 34, 58, 34])  # '{' '"' 'n' 'a' 'm' 'e' '"' ':' '"'
+    return 257 in allowed(mask(m0, SIZE))
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"ab": {"type": "null"}}}')
+    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"é": {"type": "string"}, "name": {"type": "string"}}, "required": ["name"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [123, 34, 34, 58, 32])  # '{' '"' '"' ':' ' '
-    return 48 in allowed(mask(m0, SIZE))
+    in_turn(accept, m0, [123, 34, 110, 97, 109, 101, 34, 58, 34])  # '{' '"' 'n' 'a' 'm' 'e' '"' ':' '"'
+    return 257 in allowed(mask(m0, SIZE))
 
 
 def main():
@@ -107,6 +109,13 @@ def rollback(matcher: Any, count: int) -> None:
 # ---- Helpers that do not touch the backend ----
 
 
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -125,13 +134,9 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
-    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
-    tokenizer["model"]["byte_fallback"] = True
-    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
-    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
-    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
 
 
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:

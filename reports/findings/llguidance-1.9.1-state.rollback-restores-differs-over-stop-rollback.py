@@ -1,9 +1,9 @@
 # llguidance 1.9.1 violates state.rollback-restores (MUST).
 #
-# Constraint: json schema {"type": "string"}
+# Constraint: json schema {"enum": [">"]}
 # Stop ids:   special '<|im_end|>' (256); told to the tokenizer
-# Expected:   what a fresh matcher says after '""': the mask lacks '0' (48)
-# Observed:   the mask allows '0' (48), and differs in 146 more
+# Expected:   what a fresh matcher says after '">"': the mask lacks '"' (34)
+# Observed:   the mask allows '"' (34), and differs in 1 more
 # It needs:   going back across a stop; a rollback
 # Witness:    The target's own answers show it. No reference is involved.
 # Remedy:     Record one history entry for every accepted token, the stop included, and drop
@@ -38,18 +38,18 @@ def tokenizer_json():
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    grammar = compile_json_schema(tokenizer, '{"enum": [">"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34, 256])  # '"' '"' '<|im_end|>' (256)
+    in_turn(accept, m0, [34, 62, 34, 256])  # '"' '>' '"' '<|im_end|>' (256)
     rollback(m0, 1)
-    return 48 in allowed(mask(m0, SIZE))
+    return 34 in allowed(mask(m0, SIZE))
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    grammar = compile_json_schema(tokenizer, '{"enum": [">"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34])  # '"' '"'
-    return 48 in allowed(mask(m0, SIZE))
+    in_turn(accept, m0, [34, 62, 34])  # '"' '>' '"'
+    return 34 in allowed(mask(m0, SIZE))
 
 
 def main():

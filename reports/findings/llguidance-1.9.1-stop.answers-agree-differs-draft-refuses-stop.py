@@ -1,8 +1,8 @@
 # llguidance 1.9.1 violates stop.answers-agree (MUST).
 #
-# Constraint: json schema {"enum": [""]}
-# Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   it takes 1 of '</s>' (256), as accepting them one at a time does
+# Constraint: json schema {"type": "string"}
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   it takes 1 of '<|im_end|>' (256), as accepting them one at a time does
 # Observed:   validate returns 0
 # It needs:   a stop id that validate or a batch refuses, and accept takes
 # Witness:    The target's own answers show it. No reference is involved.
@@ -25,7 +25,7 @@ from llguidance import LLMatcher, LLTokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -36,17 +36,17 @@ def tokenizer_json():
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"enum": [""]}')
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
     in_turn(accept, m0, [34, 34])  # '"' '"'
-    return validate(m0, [256])  # '</s>' (256)
+    return validate(m0, [256])  # '<|im_end|>' (256)
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"enum": [""]}')
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
     in_turn(accept, m0, [34, 34])  # '"' '"'
-    return in_turn(accept, m0, [256])  # '</s>' (256)
+    return in_turn(accept, m0, [256])  # '<|im_end|>' (256)
 
 
 def main():

@@ -1,7 +1,7 @@
 # outlines-core 0.2.14 violates state.reset-is-fresh (MUST).
 #
 # Constraint: regex a
-# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
 # Expected:   what a fresh matcher says after '': rollback fails with ValueError: Cannot roll back
 #             1 step(s): only 0 states stored (max_rollback = 32). You must advance through at
 #             least 1 state(s) before rolling back 1 step(s).
@@ -28,14 +28,14 @@ from outlines_core import Guide, Index, Vocabulary
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|im_end|>', 'special'),  # 256
+    ('<|endoftext|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_used(tokenizer):
@@ -130,13 +130,6 @@ def reset(guide: Any) -> None:
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
-def byte_alphabet() -> list[str]:
-    """How byte-level BPE writes each byte."""
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    shifted = iter(range(256, 512))
-    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
-
-
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -155,9 +148,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:

@@ -1,11 +1,11 @@
 # outlines-core 0.2.14 violates state.round-trips (MUST).
 #
-# Constraint: json schema {"type": "object", "properties": {"bb": {"type": "null"}}}
-# Stop ids:   special '</s>' (256); told to the tokenizer
+# Constraint: json schema {"type": "array", "items": {"type": "string"}}
+# Stop ids:   special '<eos>' (256); told to the tokenizer
 # Expected:   no error
-# Observed:   rollback fails with ValueError: Cannot roll back 1 step(s): only 0 states stored
-#             (max_rollback = 4). You must advance through at least 1 state(s) before rolling back
-#             1 step(s).
+# Observed:   rollback fails with ValueError: Cannot roll back 5 step(s): only 4 states stored
+#             (max_rollback = 4). You must advance through at least 5 state(s) before rolling back
+#             5 step(s).
 # It needs:   a call that fails outright; serialising and loading; a rollback
 # Witness:    The target's own answers show it. No reference is involved.
 # Remedy:     Serialise every field that matching reads.
@@ -30,23 +30,22 @@ from outlines_core.json_schema import build_regex_from_schema
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
+    ('<eos>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"bb": {"type": "null"}}}')
+    grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "string"}}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
     m0 = reload(m0)
-    in_turn(accept, m0, [123, 34, 98, 98, 34])  # '{' '"' 'b' 'b' '"'
-    rollback(m0, 4)
-    return rollback(m0, 1)
+    in_turn(accept, m0, [91, 34, 34, 44, 34])  # '[' '"' '"' ',' '"'
+    return rollback(m0, 5)
 
 
 def main():
@@ -130,6 +129,13 @@ def reload(guide: Any) -> Any:
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -148,13 +154,9 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
-    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
-    tokenizer["model"]["byte_fallback"] = True
-    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
-    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
-    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
 
 
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:

@@ -1,8 +1,8 @@
 # outlines-core 0.2.14 violates stop.default-loading (SHOULD).
 #
 # Constraint: json schema {"type": "string"}
-# Stop ids:   special '</s>' (0), special '<pad>' (1); not told
-# Expected:   stop id '<pad>' (1) is masked, since the output '"' is incomplete
+# Stop ids:   special '</s>' (0), special '<end_of_turn>' (1); not told
+# Expected:   stop id '<end_of_turn>' (1) is masked, since the output '"' is incomplete
 # Observed:   the mask allows it
 # It needs:   a special token that is also in the model's own table; a token whose text would be
 #             legal here
@@ -31,7 +31,7 @@ from outlines_core.json_schema import build_regex_from_schema
 # With the 256 single bytes as ids 2 to 257.
 TOKENS = [
     ('</s>', 'special'),  # 0
-    ('<pad>', 'special'),  # 1
+    ('<end_of_turn>', 'special'),  # 1
 ]
 SIZE, EOS = 258, 0
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = None, None

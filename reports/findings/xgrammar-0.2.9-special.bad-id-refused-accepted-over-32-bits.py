@@ -1,8 +1,8 @@
 # xgrammar 0.2.9 violates special.bad-id-refused (MUST).
 #
-# Constraint: regex <
+# Constraint: json schema {"enum": ["\"<\n"]}
 # Stop ids:   special '<|im_end|>' (256); told to the tokenizer
-# Expected:   id 4294967356 is refused, since the vocabulary has 257 ids
+# Expected:   id 4294967388 is refused, since the vocabulary has 257 ids
 # Observed:   accept takes it
 # It needs:   an id that does not fit in 32 bits
 # Witness:    The tokenizer itself says what that id is. No reference is involved.
@@ -35,13 +35,13 @@ TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_accepted(tokenizer):
-    grammar = compile_regex(tokenizer, '<')
+    grammar = compile_json_schema(tokenizer, '{"enum": ["\\"<\\n"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    return in_turn(accept, m0, [4294967356]) > 0  # id 4294967356
+    return in_turn(accept, m0, [34, 4294967388]) > 1  # '"' id 4294967388
 
 
 def main():
@@ -65,6 +65,9 @@ def rollback_options() -> dict[str, int]:
 OPTIONS = rollback_options()
 
 
+SCHEMA_OPTIONS = {"strict_mode": True}  # its default
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     backend = Tokenizer.from_str(tokenizer_json)
     hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
@@ -75,8 +78,8 @@ def compiler(tokenizer: Any) -> Any:
     return xgr.GrammarCompiler(tokenizer, max_threads=1)
 
 
-def compile_regex(tokenizer: Any, pattern: str) -> Any:
-    return compiler(tokenizer).compile_regex(pattern)
+def compile_json_schema(tokenizer: Any, schema: str) -> Any:
+    return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
 
 
 def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
@@ -91,6 +94,13 @@ def accept(matcher: Any, token: int) -> bool:
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
 
 
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
@@ -111,13 +121,9 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
-    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
-    tokenizer["model"]["byte_fallback"] = True
-    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
-    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
-    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
 
 
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:

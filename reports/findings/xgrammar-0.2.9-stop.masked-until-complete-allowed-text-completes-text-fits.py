@@ -1,8 +1,8 @@
 # xgrammar 0.2.9 violates stop.masked-until-complete (MUST).
 #
-# Constraint: regex [^0-9]+
-# Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   stop id '</s>' (256) is masked, since the output '' is incomplete
+# Constraint: regex .+
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   stop id '<|im_end|>' (256) is masked, since the output '' is incomplete
 # Observed:   the mask allows it
 # It needs:   a token whose text would complete the output; a token whose text would be legal here
 # Witness:    An independent judge (`regex`) finds '' invalid.
@@ -28,18 +28,18 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_is_allowed(tokenizer):
-    grammar = compile_regex(tokenizer, '[^0-9]+')
+    grammar = compile_regex(tokenizer, '.+')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
     return 256 in allowed(mask(m0, SIZE))
 
@@ -92,6 +92,13 @@ def mask(matcher: Any, size: int) -> bytes:
 # ---- Helpers that do not touch the backend ----
 
 
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -110,13 +117,9 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
-    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
-    tokenizer["model"]["byte_fallback"] = True
-    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
-    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
-    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
 
 
 def allowed(mask: bytes) -> set[int]:
