@@ -83,6 +83,12 @@ class Raw(Node, frozen=True):
     kind: Kind
     pieces: tuple[tuple[str, Annotated[int, Meta(ge=1, le=100_000)]], ...]
 
+    @property
+    def expression(self) -> str:
+        """In Python, which stays short however deep the text is."""
+        terms = (f"{piece!r} * {n}" if n > 1 else repr(piece) for piece, n in self.pieces)
+        return " + ".join(terms) or repr("")
+
 
 Constraint = Json | AnyJson | Regex | Choice | Grammar | Tags | Structure | Raw
 

@@ -20,6 +20,7 @@ from ..search.survey import Survey
 from ..targets import Target
 from ..transcript import Decoded
 from ..vocabulary import Source
+from ..vocabulary.tokens import is_utf8
 from .instances import instances
 from .items import Item
 from .references import unjudgeable, unprobed
@@ -105,11 +106,7 @@ class Subject:
             (op, self._words.text(op.tokens))
             for op in Survey(target, more, self._reference).extended().ops
         )
-        plain = (
-            op
-            for op, text in texts
-            if text.decode(errors="ignore").encode() == text and b"\\u" not in text
-        )
+        plain = (op for op, text in texts if is_utf8(text) and b"\\u" not in text)
         return replace(case, ops=tuple(dict.fromkeys((*more.ops, *plain))))
 
     @cached_property

@@ -9,7 +9,7 @@ from ..constraint import Constraint, Tags, formats, schemas_in
 from ..constraint.tree import nodes
 from ..dialect import Dialect
 from ..reference import Position, Reference
-from ..reference.terms import UNNAMED
+from ..reference.terms import ALL_BYTES, UNNAMED
 from .walk import Walker
 
 Tokens = tuple[int, ...]
@@ -104,7 +104,7 @@ def _choose(position: Position, hints: list[bytes], stubborn: bool, rng: Random)
             return word
     term, text = position.must, b""
     for _ in range(LONGEST_WALK):
-        moves = [(bits & _BYTES, rest) for bits, rest in term.moves if bits & _BYTES]
+        moves = [(bits & ALL_BYTES, rest) for bits, rest in term.moves if bits & ALL_BYTES]
         if not moves:
             break
         longest = max(len(rest.example) for _, rest in moves)
@@ -117,9 +117,6 @@ def _choose(position: Position, hints: list[bytes], stubborn: bool, rng: Random)
         if choices:
             break
     return text
-
-
-_BYTES = (1 << 256) - 1
 
 
 def _member(bits: int, rng: Random) -> int:

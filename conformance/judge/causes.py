@@ -9,9 +9,8 @@ several names. The kind of constraint is not.
 
 from ..case import Op
 from ..constraint import Tags
+from .features import Traits
 from .setting import Setting, Tokens
-
-Traits = frozenset[str]
 
 _OP_MARKS = {
     "new_reloaded": "reloaded",

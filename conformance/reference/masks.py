@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from ..vocabulary import Vocabulary
 from ..vocabulary.tokens import Mask
-from .terms import UNNAMED, Term, Terms
+from .terms import ALL_BYTES, UNNAMED, Term, Terms
 
 Indices = NDArray[np.intp]
-_ALL_BYTES = (1 << 256) - 1
 
 
 class Trie(NamedTuple):
@@ -80,7 +79,7 @@ class Masks:
         if state not in self._rows:
             row = self._rows[state] = np.full(256, self._terms.dead.number, np.intp)
             for byte_set, rest in self._terms.all[state].moves:
-                row[unpack((byte_set & _ALL_BYTES).to_bytes(32, "little"))] = rest.number
+                row[unpack((byte_set & ALL_BYTES).to_bytes(32, "little"))] = rest.number
         return self._rows[state]
 
 

@@ -19,6 +19,7 @@ sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
 
 # A set of bytes is a bit field. A byte that the constraint spells out has a second bit, `LITERAL`
 # places up, so that stepping by `byte + LITERAL` follows literals only.
+ALL_BYTES = (1 << 256) - 1
 LITERAL = 256
 # Above those come whole tokens: any that the constraint does not name, then each that it does.
 UNNAMED = 512

@@ -106,9 +106,8 @@ def _model(case: Case) -> str | None:
 
 def _compile(constraint: Constraint) -> str:
     kind, text = as_request(constraint)
-    pieces = constraint.pieces if isinstance(constraint, Raw) else ((text, 1),)
-    shown = " + ".join(f"{piece!r} * {n}" if n > 1 else repr(piece) for piece, n in pieces)
-    return f"compile_{kind}(tokenizer, {shown or repr('')})"
+    shown = constraint.expression if isinstance(constraint, Raw) else repr(text)
+    return f"compile_{kind}(tokenizer, {shown})"
 
 
 def _lines(case: Case, trial: Trial, forcing: bool) -> list[str]:

@@ -59,9 +59,7 @@ def tell(target: Target, finding: Finding, in_baseline: bool, stem: str) -> Repo
 def describe(constraint: Constraint) -> str:
     kind, text = as_request(constraint)
     if isinstance(constraint, Raw):
-        text = " + ".join(
-            f"{piece!r} * {n}" if n > 1 else repr(piece) for piece, n in constraint.pieces
-        )
+        text = constraint.expression
     return f"{kind.replace('_', ' ')} {shortened(text)}".strip()
 
 

@@ -120,6 +120,10 @@ class Vocabulary:
         return " ".join(map(one, tokens))
 
 
+def is_utf8(text: bytes) -> bool:
+    return text.decode(errors="ignore").encode() == text
+
+
 def readable(text: bytes) -> str:
     """A quoted form that hides nothing and is safe to print."""
     try:

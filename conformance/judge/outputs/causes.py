@@ -15,6 +15,7 @@ from ...case import Case
 from ...constraint import AnyJson, Constraint, Json, Schema, schemas_in
 from ...constraint.schema import DEFINITIONS, Path, subschemas
 from ...vocabulary import Generated
+from ...vocabulary.tokens import is_utf8
 from .. import features
 from ..features import GROUPS, OVERRIDING, Traits
 from ..validity import schemas
@@ -92,7 +93,7 @@ def breaches(constraint: Constraint, output: bytes) -> list[Breach]:
     """For an output that is known to be invalid."""
     text = of_text(constraint, output)
     whole = features.of_constraint(constraint) | text
-    if output.decode(errors="ignore").encode() != output:
+    if not is_utf8(output):
         return [Breach(whole | {"ill-formed-utf8"}, "it is not well-formed UTF-8")]
     if not isinstance(constraint, Json | AnyJson):
         return [Breach(whole)]

@@ -7,6 +7,7 @@ from ...constraint import Grammar, Json, Regex, formats
 from ...constraint.formats import Format
 from ...constraint.markup import spelled_out
 from ...constraint.pattern import Token
+from ...vocabulary.tokens import is_utf8
 from .grammars import derives
 from .patterns import UnspecifiedError, matches
 from .schemas import satisfies
@@ -148,7 +149,7 @@ class Reader:
 
     def _text(self, start: int, barred: Iterable[str | Token]) -> list[int]:
         stops = range(start, self._limit(start, barred) + 1)
-        return [stop for stop in stops if self._loose or _is_utf8(self._output[start:stop])]
+        return [stop for stop in stops if self._loose or is_utf8(self._output[start:stop])]
 
     def _fits(self, node: formats.AnyText, start: int, stop: int) -> bool:
         characters = sum(not 0x80 <= byte < 0xC0 for byte in self._output[start:stop])
@@ -190,7 +191,3 @@ def _repeat(step: Callable[[Stops], Stops], start: int, least: int, most: int | 
         latest, count = step(latest) - stops, count + 1
         stops |= latest
     return stops
-
-
-def _is_utf8(text: bytes) -> bool:
-    return text.decode(errors="ignore").encode() == text
