@@ -1,4 +1,4 @@
-"""llguidance, from 1.0.1. Only its kernel needs torch."""
+"""llguidance, from 1.0.1. Only its kernels need torch or NumPy."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ def describe() -> dict[str, Any]:
             "any_format": "docs/json_schema.md, Departures from JSON schema semantics",
             "overlapping_lexemes": "docs/syntax.md, Terminals vs rules",
         },
+        "kernels": {"numpy": {"style": "numpy"}, "torch": {"style": "torch-compile"}},
     }
 
 
@@ -141,9 +142,19 @@ def draft_masks(matcher: Any, tokens: list[int], parents: list[int], size: int) 
 
 
 def apply_mask(logits: Any, bitmask: Any) -> None:
+    kernel_torch()(logits, bitmask)
+
+
+def kernel_numpy() -> Any:
+    from llguidance.numpy import apply_token_bitmask_inplace
+
+    return apply_token_bitmask_inplace
+
+
+def kernel_torch() -> Any:
     from llguidance.torch import apply_token_bitmask_inplace
 
-    apply_token_bitmask_inplace(logits, bitmask)
+    return apply_token_bitmask_inplace
 
 
 def rollback(matcher: Any, count: int) -> None:

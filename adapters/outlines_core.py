@@ -1,4 +1,4 @@
-"""outlines-core, from 0.2.10. Only its kernel needs torch."""
+"""outlines-core, from 0.2.10. Only its kernels need torch or Numba."""
 
 from __future__ import annotations
 
@@ -41,6 +41,10 @@ def describe() -> dict[str, Any]:
             "any_format": "the json_schema module's docs, Supported constraints",
         },
         "costly": ["open-value", "long-string", "recursion", "large"],
+        "kernels": {
+            "numba": {"style": "numpy", "needs": "numba"},
+            "torch": {"style": "torch-compile"},
+        },
     }
 
 
@@ -114,9 +118,19 @@ def mask(guide: Any, size: int) -> bytes:
 
 
 def apply_mask(logits: Any, bitmask: Any) -> None:
+    kernel_torch()(logits, bitmask)
+
+
+def kernel_numba() -> Any:
+    from outlines_core.kernels.numpy import apply_token_bitmask_inplace
+
+    return apply_token_bitmask_inplace
+
+
+def kernel_torch() -> Any:
     from outlines_core.kernels.torch import apply_token_bitmask_inplace
 
-    apply_token_bitmask_inplace(logits, bitmask)
+    return apply_token_bitmask_inplace
 
 
 def rollback(guide: Any, count: int) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import json
+from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -39,7 +41,32 @@ def describe() -> dict[str, Any]:
             "undeclared_keys": "GrammarCompiler.compile_json_schema, strict_mode",
             "undeclared_items": "GrammarCompiler.compile_json_schema, strict_mode",
         },
+        "kernels": kernels(),
     }
+
+
+def kernels() -> dict[str, Any]:
+    docs = "apply_token_bitmask_inplace"
+    ruled_out = {
+        "logits-1d": f"{docs}: logits have two dimensions",
+        "mask-1d": f"{docs}: the bitmask has two dimensions",
+        "repeated-index": f"{docs}: indices are unique",
+        "index-tuple": f"{docs}: indices are a list",
+    }
+    usual = {"takes": ["vocab_size", "indices"], "ruled_out": ruled_out}
+    found: dict[str, Any] = {
+        "cpp": {**usual, "style": "torch-cpu"},
+        "torch": {**usual, "style": "torch"},
+        "torch-compile": {**usual, "style": "torch-compile"},
+        "triton": {**usual, "style": "triton", "needs": "triton"},
+        "cuda": {**usual, "style": "cuda", "needs": "the CUDA toolkit and ninja"},
+        "mlx": {"style": "mlx", "takes": ["vocab_size"], "needs": "mlx[cpu]"},
+    }
+    if not find_spec("xgrammar.kernels.apply_token_bitmask_inplace_torch"):
+        del found["torch"]
+    if not has_backend_option():
+        found["cuda"]["takes"] = ["indices"]
+    return found
 
 
 def rollback_options() -> dict[str, int]:
@@ -136,6 +163,49 @@ def draft_masks(matcher: Any, tokens: list[int], parents: list[int], size: int) 
 
 def apply_mask(logits: Any, bitmask: Any) -> None:
     xgr.apply_token_bitmask_inplace(logits, bitmask)
+
+
+def has_backend_option() -> bool:
+    return "backend" in inspect.signature(xgr.apply_token_bitmask_inplace).parameters
+
+
+def kernel_cpp() -> Any:
+    return xgr.apply_token_bitmask_inplace  # its choice for tensors on the CPU
+
+
+def kernel_torch() -> Any:
+    from xgrammar.kernels import apply_token_bitmask_inplace_torch as module
+
+    return module.apply_token_bitmask_inplace_torch
+
+
+def kernel_torch_compile() -> Any:
+    from xgrammar.kernels import apply_token_bitmask_inplace_torch_compile as module
+
+    return module.apply_token_bitmask_inplace_torch_compile
+
+
+def kernel_triton() -> Any:
+    from xgrammar.kernels import apply_token_bitmask_inplace_triton as module
+
+    return module.apply_token_bitmask_inplace_triton
+
+
+def kernel_cuda() -> Any:
+    from xgrammar.kernels import apply_token_bitmask_inplace_cuda as module  # which builds it
+
+    if has_backend_option():
+        return partial(xgr.apply_token_bitmask_inplace, backend="cuda")
+    return module.apply_token_bitmask_inplace_cuda
+
+
+def kernel_mlx() -> Any:
+    from xgrammar.kernels.apply_token_bitmask_mlx import apply_token_bitmask_mlx
+
+    def apply(logits: Any, bitmask: Any, vocab_size: int | None = None) -> Any:
+        return apply_token_bitmask_mlx(bitmask, logits, vocab_size or logits.shape[-1])
+
+    return apply
 
 
 def rollback(matcher: Any, count: int) -> None:

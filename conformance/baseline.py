@@ -1,8 +1,9 @@
 """Findings that are already known. An entry holds its case, and counts only while that fails."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -11,18 +12,25 @@ from .case import Case
 from .contract import family
 from .errors import UnavailableError, UsageError
 from .judge.violation import Violation
-from .replay import check, replay
+from .kernel.case import KernelCase
 from .results import GENERATED, Fixed
-from .search.inquiry import Inquiry
+from .search.ledger import Label, Ledger
+from .search.replay import check
+from .transcript import Device
 from .vocabulary import Model
 
 
-class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
+class Entry(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
     target: str  # without a version, so that one release's baseline gates the next
     clause: str
     cause: str  # for the reader; the gate works it out afresh
     note: str = ""  # the user's own: a reason, a link
-    case: Case
+    device: Device | None = None  # where a kernel showed it, and so where alone it can be fixed
+    case: Case | KernelCase
+
+    @property
+    def kernel(self) -> str | None:
+        return self.case.kernel if isinstance(self.case, KernelCase) else None
 
 
 class BaselineFile(Struct, forbid_unknown_fields=True):
@@ -33,7 +41,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
 @dataclass
 class Replayed:
     index: int
-    inquiry: Inquiry
+    inquiry: Ledger[Any]
     violations: list[Violation] | None  # None if the case could not run
 
 
@@ -52,58 +60,61 @@ class Baseline:
                 raise UsageError(f"{path}, entry {number}: {error}") from error
         return cls(entries)
 
-    def replay_on(self, inquiry: Inquiry) -> None:
+    def replay_on(self, inquiry: Ledger[Any]) -> None:
         for index, entry in enumerate(self.entries):
-            if entry.target == inquiry.target.spec.backend:
+            if (entry.target, entry.kernel) == (inquiry.spec.backend, inquiry.kernel_name):
                 try:
-                    violations = replay(inquiry.target, entry.case, entry.clause)
+                    violations: list[Violation] | None = inquiry.replay(entry.case, entry.clause)
                 except UnavailableError as error:
                     violations = None
                     inquiry.unreplayed.append(
                         f"Its baseline entry for {entry.clause} was not replayed: {error}"
                     )
-                self._replayed.append(Replayed(index, inquiry, violations))
+                if violations or entry.device in (None, inquiry.device):
+                    self._replayed.append(Replayed(index, inquiry, violations))
                 inquiry.causes.baseline += [(entry.case, each) for each in violations or ()]
 
     def add_missed(self, labels: list[str]) -> None:
         for each in self._replayed:
             case = self.entries[each.index].case
-            label = case.vocabulary.name if isinstance(case.vocabulary, Model) else GENERATED
-            if each.violations and label in labels:
+            if each.violations and (label := _label(case)) in (None, *labels):
                 each.inquiry.add_missed(case, each.violations[0], label)
 
     def fixed(self) -> list[Fixed]:
         return [
-            Fixed(each.inquiry.target.spec.id, entry.clause, entry.cause)
+            Fixed(each.inquiry.spec.id, entry.clause, entry.cause, entry.kernel)
             for each in self._replayed
             if each.violations == []
             and family((entry := self.entries[each.index]).clause) in each.inquiry.families
         ]
 
-    def update(self, path: Path, inquiries: list[Inquiry]) -> None:
+    def update(self, path: Path, inquiries: Sequence[Ledger[Any]]) -> None:
         """Drop what is fixed and add what is new. What this run did not cover stays as it is."""
         if path.exists() and Baseline.load(path).entries != self.entries:
             raise UsageError(f"{path} changed during the run, so it was not updated")
         entries = [
             entry for index, old in enumerate(self.entries) if (entry := self._kept(index, old))
         ]
-        added: list[tuple[str, Violation]] = []
+        added: list[tuple[object, Violation]] = []
         for inquiry in inquiries:
-            backend = inquiry.target.spec.backend
+            subject = inquiry.spec.backend, inquiry.kernel_name
             for finding in inquiry.findings:
                 violation = finding.violation
-                twin = any(name == backend and v.explains(violation) for name, v in added)
+                twin = any(name == subject and v.explains(violation) for name, v in added)
                 if not inquiry.in_baseline(finding) and not twin:
-                    added.append((backend, violation))
+                    added.append((subject, violation))
                     entries.append(
                         Entry(
-                            target=backend,
+                            target=inquiry.spec.backend,
                             clause=violation.clause,
                             cause=violation.cause,
+                            device=inquiry.device if inquiry.kernel_name else None,
                             case=finding.case,
                         )
                     )
-        entries.sort(key=lambda entry: (entry.target, entry.clause, entry.cause))
+        entries.sort(
+            key=lambda entry: (entry.target, entry.kernel or "", entry.clause, entry.cause)
+        )
         files.save(path, BaselineFile(1, entries))
 
     def _kept(self, index: int, entry: Entry) -> Entry | None:
@@ -115,3 +126,9 @@ class Baseline:
         if failing := next(filter(None, results), None):
             return structs.replace(entry, cause=failing[0].cause)
         return entry if not results or None in results else None
+
+
+def _label(case: Case | KernelCase) -> Label:
+    if isinstance(case, KernelCase):
+        return None
+    return case.vocabulary.name if isinstance(case.vocabulary, Model) else GENERATED

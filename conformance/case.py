@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from .constraint import Constraint, Tags
 from .dialect import NARROWINGS
+from .kernel.case import KernelCase
 from .vocabulary import Source
 
 OpName = Literal[
@@ -76,7 +77,7 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         return paths
 
 
-class Case(Struct, frozen=True, forbid_unknown_fields=True):
+class Case(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"):
     vocabulary: Source
     stop_ids: Annotated[tuple[int, ...], Meta(min_length=1)]  # the engine's; the first is primary
     told: Route
@@ -106,7 +107,7 @@ class CaseFile(Struct):
     format: Literal[1]
     clause: str
     cause: str
-    case: Case
+    case: Case | KernelCase
 
 
 def runnable(ops: Iterable[Op]) -> tuple[Op, ...]:

@@ -267,6 +267,45 @@ _ALL = (
         reason="Choices are labels and names, and are full of characters that syntaxes reserve.",
         remedy="Escape each string for the syntax that the choice is turned into.",
     ),
+    Clause(
+        "kernel.exact",
+        "Within the width that logits, mask and `vocab_size` share, masked logits become -inf and "
+        "all others keep their bits. A NaN may become another NaN.",
+        reason="A right mask applied by a wrong kernel is still a wrong token.",
+        remedy="Write -inf for each clear bit within that width, and write nothing else. Adding "
+        "-inf does not mask a logit that is NaN or +inf.",
+    ),
+    Clause(
+        "kernel.in-bounds",
+        "Nothing outside the logits' view, or in a row not selected, is written.",
+        reason="That memory holds another request's logits, or anything else.",
+        remedy="Stop at the shared width, also inside a word or a vector, and find each element "
+        "by its strides.",
+    ),
+    Clause(
+        "kernel.layout-honoured-or-refused",
+        "A shape, stride, offset, dtype, `vocab_size` or index form is handled, or refused with an "
+        "ordinary error. No call hangs or kills the process. SHOULD, where the kernel's docs rule "
+        "the form out.",
+        reason="Engines pass slices of larger buffers, and learn of a misread one only from "
+        "invalid output.",
+        remedy="Handle this form of argument, or check for it and raise an error.",
+    ),
+    Clause(
+        "kernel.tail-masked",
+        "Logits beyond the mask's width cannot be sampled.",
+        reason="Models pad their vocabulary, and a mask sized by the tokenizer leaves those ids "
+        "open in every state.",
+        remedy="Set the logits past the mask's last word to -inf, or refuse the call.",
+        level="SHOULD",
+    ),
+    Clause(
+        "kernel.backends-agree",
+        "Any backend's mask, through any kernel, leaves the same tokens within that width as "
+        "through its own: those whose bits are set.",
+        reason="Engines apply every backend's masks with one kernel.",
+        remedy="Rely on nothing but the bits within the shared width. Backends differ in the rest.",
+    ),
 )
 
 CLAUSES = {clause.id: clause for clause in _ALL}
@@ -277,3 +316,4 @@ def family(clause: str) -> str:
 
 
 FAMILIES = tuple(dict.fromkeys(map(family, CLAUSES)))
+KERNEL_CLAUSES = tuple(clause for clause in CLAUSES if family(clause) == "kernel")

@@ -1,44 +1,53 @@
-"""Runs the suites under pytest: each test once for each vocabulary and target."""
+"""Runs the suites under pytest: each test once for each vocabulary and target, or each kernel."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 from unittest import mock
 
 import pytest
 
+from .baseline import Baseline
 from .contract import family
-from .errors import HarnessError
+from .errors import HarnessError, UnavailableError, UsageError
 from .generate.vocabularies import Entry
+from .kernel.inquiry import KernelInquiry
+from .kernel.search import KernelSearch
 from .results import GENERATED
 from .search import Search
-from .search.cases import Cases
+from .search.cases import MODEL_SHARE, Cases
 from .search.inquiry import Inquiry
+from .search.ledger import Label, Ledger
 from .search.tally import Tally
 
-# Constraints for each test. Budgets count cases, not seconds, so a slow machine finds the same.
+# What a test with a share of 1 draws. Budgets count cases, not seconds, so a slow machine finds
+# the same. The families that decode have their faults in the constraint, not in the operations.
+DECODING = ("mask", "admit")
 BUDGETS = {"quick": 5, "standard": 40, "deep": 1000}
-# For the families that decode, whose faults lie in the constraint and not in the operations.
 DECODING_BUDGETS = {"quick": 4, "standard": 64, "deep": 1000}
-MODEL_SHARE = 1 / 16  # a real tokenizer's cases are far slower
+KERNEL_BUDGETS = {"quick": 20, "standard": 64, "deep": 800}
+
+Subject = tuple[Label, Ledger[Any]]
 
 
+@dataclass(eq=False)
 class Suites:
-    def __init__(
-        self,
-        inquiries: list[Inquiry],
-        vocabularies: dict[str, list[Entry]],
-        depth: str,
-        seed: int,
-        progress: Callable[[int, int, str], None],
-    ) -> None:
-        self._inquiries = inquiries
-        self._vocabularies = vocabularies
-        self._depth = depth
-        self._seed = seed
-        self._progress = progress
+    families: tuple[str, ...]
+    inquiries: list[Inquiry]
+    kernels: list[KernelInquiry]
+    vocabularies: dict[str, list[Entry]]
+    baseline: Baseline
+    depth: str
+    seed: int
+    progress: Callable[[int, int, str], None]
+
+    def __post_init__(self) -> None:
         self._shared: tuple[object, dict[str, list[Any]]] = None, {}
+        self._calls: dict[str, dict[str, list[Any]]] = defaultdict(dict)  # by test
+        self._begun: set[KernelInquiry] = set()
         self._done = 0
         self._broken: list[str] = []
 
@@ -55,7 +64,8 @@ class Suites:
         }
         with mock.patch.dict(os.environ, environment):
             status = pytest.main([*arguments, "--import-mode=importlib", folder], plugins=[self])
-        if self._broken or status > pytest.ExitCode.INTERRUPTED:
+        nothing = pytest.ExitCode.NO_TESTS_COLLECTED  # the cells then say why
+        if self._broken or (status > pytest.ExitCode.INTERRUPTED and status != nothing):
             raise HarnessError(f"pytest could not run the suites: {self._broken or status}")
         return status != pytest.ExitCode.INTERRUPTED
 
@@ -66,43 +76,71 @@ class Suites:
         self._broken += [report.longreprtext] if report.failed else []
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        pairs = [(label, inquiry) for label in self._vocabularies for inquiry in self._inquiries]
-        ids = [f"{label}-{inquiry.target.spec.id}" for label, inquiry in pairs]
-        metafunc.parametrize("search", pairs, ids=ids, indirect=True)
+        fixture = "kernel" if "kernel" in metafunc.fixturenames else "search"
+        subjects: list[Subject] = [(None, each) for each in self.kernels]
+        if fixture == "search":
+            subjects = [(label, each) for label in self.vocabularies for each in self.inquiries]
+        ids = [f"{label or each.kernel_name}-{each.spec.id}" for label, each in subjects]
+        metafunc.parametrize(fixture, subjects, ids=ids, indirect=True)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Generated vocabularies first, since their findings are smaller; and a test's targets
-        together, since they share its cases.
+        together, since they share its cases. Kernels come last, once their workers are warm, and
+        one at a time, so that a crash in one does not cost another its compiled graphs.
         """
-        families, labels = self._inquiries[0].families, list(self._vocabularies)
+        families = [name for name in self.families if name != "kernel" or self.kernels]
         items[:] = [item for item in items if family(_clauses(item)[0]) in families]
         items.sort(key=lambda item: families.index(family(_clauses(item)[0])))
         tests = list(dict.fromkeys(map(_name, items)))
-        items.sort(key=lambda item: (labels.index(_subject(item)[0]), tests.index(_name(item))))
+        groups: list[object] = [*self.vocabularies, *self.kernels]
+
+        def place(item: pytest.Item) -> tuple[int, int]:
+            label, inquiry = _subject(item)
+            return groups.index(label or inquiry), tests.index(_name(item))
+
+        items.sort(key=place)
         for item in items:
             for tally in _tallies(item):
                 tally.pending += 1
 
     @pytest.fixture
-    def search(self, request: pytest.FixtureRequest) -> Iterator[Search]:
+    def search(self, request: pytest.FixtureRequest) -> Search:
         label, inquiry = request.param
-        total = len(request.session.items)
-        self._progress(
-            self._done, total, f"{_clauses(request.node)[0]} on {inquiry.target.spec.id}"
-        )
-        name = f"{self._seed} {_name(request.node)}"
+        name = self._begin(request)
         if self._shared[0] != (name, label):  # the last test's cases go
             self._shared = (name, label), {}
-        decodes = family(_clauses(request.node)[0]) in ("mask", "admit")
-        budget = (DECODING_BUDGETS if decodes else BUDGETS)[self._depth]
+        decodes = family(_clauses(request.node)[0]) in DECODING
+        budget = (DECODING_BUDGETS if decodes else BUDGETS)[self.depth]
         budget = budget if label == GENERATED else round(budget * MODEL_SHARE)
         if decodes and not budget:
-            self._done += 1
             pytest.skip("at this depth it is checked on the generated vocabularies")
-        cases = Cases(self._vocabularies[label], budget, name, self._shared[1])
-        earlier = self._inquiries[: self._inquiries.index(inquiry)]
-        yield Search(inquiry, _clauses(request.node), label, cases, earlier)
+        cases = Cases(self.vocabularies[label], budget, name, self._shared[1])
+        earlier = self.inquiries[: self.inquiries.index(inquiry)]
+        return Search(inquiry, _clauses(request.node), label, cases, earlier)
+
+    @pytest.fixture
+    def kernel(self, request: pytest.FixtureRequest) -> KernelSearch:
+        _, inquiry = request.param
+        name = self._begin(request)
+        try:
+            inquiry.kernel.prepare()
+        except UnavailableError as error:
+            pytest.skip(str(error))
+        if inquiry not in self._begun:
+            self._begun.add(inquiry)
+            self.baseline.replay_on(inquiry)
+        cases = Cases([], KERNEL_BUDGETS[self.depth], name, self._calls[name])
+        clauses = _clauses(request.node)
+        return KernelSearch(inquiry, clauses, cases, self.inquiries, self.vocabularies)
+
+    def _begin(self, request: pytest.FixtureRequest) -> str:
+        """Reports progress, and returns the test's seed."""
+        _, inquiry = request.param
+        subject = " ".join(filter(None, [inquiry.spec.id, inquiry.kernel_name]))
+        doing = f"{_clauses(request.node)[0]} on {subject}"
+        self.progress(self._done, len(request.session.items), doing)
         self._done += 1
+        return f"{self.seed} {_name(request.node)}"
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         error = call.excinfo.value if call.excinfo else None
@@ -110,7 +148,7 @@ class Suites:
             tally.pending -= call.when == "call" or (call.when == "setup" and bool(error))
             if isinstance(error, pytest.skip.Exception):
                 tally.obstacles.append(("not-run", str(error)))
-            elif isinstance(error, HarnessError):
+            elif isinstance(error, HarnessError | UsageError):
                 tally.error = str(error)
             elif isinstance(error, Exception):  # a failed test is an outcome, not an Exception
                 assert call.excinfo
@@ -123,14 +161,15 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
     return item.callspec.params
 
 
-def _subject(item: pytest.Item) -> tuple[str, Inquiry]:
-    label, inquiry = _parameters(item)["search"]
+def _subject(item: pytest.Item) -> Subject:
+    parameters = _parameters(item)
+    label, inquiry = parameters.get("search") or parameters["kernel"]
     return label, inquiry
 
 
 def _name(item: pytest.Item) -> str:
     """The same for every target, vocabulary and installation."""
-    own = [value for name, value in _parameters(item).items() if name != "search"]
+    own = [value for name, value in _parameters(item).items() if name not in ("search", "kernel")]
     return f"{item.name.partition('[')[0]}{own}"
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from .contract import Level
 from .dialect import Dialect
+from .transcript import Device
 
 Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 
@@ -35,19 +36,28 @@ class TargetInfo(Struct):
 
 
 class Cell(Struct):
-    """One clause on one target and vocabulary. `cases` reached the situation it is about."""
+    """One clause on one target, and one vocabulary or kernel.
+
+    `cases` reached the situation it is about. `gpu` names the device, if one ran it.
+    """
 
     target: str
     clause: str
-    vocabulary: str
+    vocabulary: str | None
     outcome: Outcome
     cases: int
     timeouts: int
     reason: str | None
+    kernel: str | None = None
+    device: Device = "cpu"
+    gpu: str | None = None
 
 
 class Report(Struct):
-    """A finding. `case` and `repro` are paths relative to the results."""
+    """A finding. `case` and `repro` are paths relative to the results.
+
+    A kernel's has no constraint or stop ids, and its `steps` are the arguments of one call.
+    """
 
     target: str
     clause: str
@@ -56,8 +66,8 @@ class Report(Struct):
     in_baseline: bool
     found_by: Literal["search", "baseline"]
     vocabularies: list[str]
-    constraint: str
-    stop_ids: str
+    constraint: str | None
+    stop_ids: str | None
     steps: list[str]
     expected: str
     observed: str
@@ -67,6 +77,17 @@ class Report(Struct):
     stderr: str
     case: str
     repro: str
+    kernel: str | None = None
+    device: Device = "cpu"
+    gpu: str | None = None
+
+    def subject(self, target: str) -> str:
+        return f"{target}, kernel {placed(self)}" if self.kernel else target
+
+
+def placed(each: Cell | Report) -> str:
+    """A kernel's name never goes without where it ran."""
+    return f"{each.kernel} ({each.device}{f': {each.gpu}' if each.gpu else ''})"
 
 
 class Fixed(Struct):
@@ -75,6 +96,11 @@ class Fixed(Struct):
     target: str
     clause: str
     cause: str
+    kernel: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return f"{self.target}, kernel {self.kernel}" if self.kernel else self.target
 
 
 class Keyword(Struct):

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .baseline import Baseline
-from .contract import CLAUSES, FAMILIES, family
+from .contract import CLAUSES, FAMILIES, KERNEL_CLAUSES, family
 from .errors import UnavailableError, UsageError
 from .generate.vocabularies import Entry, for_model, pool
+from .kernel.inquiry import KernelInquiry
 from .plugin import Suites
 from .report.folder import Folder
 from .results import GENERATED, Cell, Results
 from .search.inquiry import Inquiry
 from .targets import Spec, Target, adapters
+from .targets.kernel import Kernel, KernelWorker, Wanted
 from .targets.spec import installed_version
 
 
@@ -27,6 +29,7 @@ class Options:
     baseline: Path | None
     update_baseline: bool
     out: Path
+    device: Wanted
 
 
 def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
@@ -38,6 +41,7 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
     vocabularies: dict[str, list[Entry]] = {GENERATED: pool(options.seed)}
     unavailable: dict[str, str] = {}
     inquiries: list[Inquiry] = []
+    kernels: list[KernelInquiry] = []
 
     with ExitStack() as workers:
         try:
@@ -49,34 +53,53 @@ def run(options: Options, progress: Callable[[int, int, str], None]) -> Results:
                     unavailable[name] = str(error)
             for target in start(specs, sampling, workers, progress):
                 inquiries.append(Inquiry(target, families))
-                baseline.replay_on(inquiries[-1])
-            complete = Suites(inquiries, vocabularies, options.depth, options.seed, progress).run()
+                if families != ("kernel",):
+                    baseline.replay_on(inquiries[-1])
+            for inquiry in inquiries:  # their workers warm up while the matchers are tested
+                kernels += _kernels(inquiry.target, families, options.device, workers)
+            complete = Suites(
+                families,
+                inquiries,
+                kernels,
+                vocabularies,
+                baseline,
+                options.depth,
+                options.seed,
+                progress,
+            ).run()
             if complete:
                 baseline.add_missed(list(vocabularies))
         except KeyboardInterrupt:
             complete = False
 
+    everything: list[Inquiry | KernelInquiry] = [*inquiries, *kernels]
+    cells = [
+        _cell(inquiry, clause, label, unavailable.get(label), complete)
+        for label in [*vocabularies, *unavailable]
+        for inquiry in inquiries
+        for clause in CLAUSES
+        if family(clause) in families and clause not in KERNEL_CLAUSES
+    ]
+    targets = [inquiry.describe() for inquiry in inquiries]
+    for info in targets if "kernel" in families else ():
+        its = [kernel for kernel in kernels if kernel.spec.id == info.id]
+        cells += [cell for kernel in its for cell in kernel.cells()] or _no_kernels(info.id)
+        info.notes += [note for kernel in its for note in kernel.notes()]
     results = Results(
         format=1,
         complete=complete,
         depth=options.depth,
         seed=options.seed,
-        targets=[inquiry.describe() for inquiry in inquiries],
-        cells=[
-            _cell(inquiry, clause, label, unavailable.get(label), complete)
-            for label in [*vocabularies, *unavailable]
-            for inquiry in inquiries
-            for clause in CLAUSES
-            if family(clause) in families
-        ],
-        findings=[folder.add(inquiry, each) for inquiry in inquiries for each in inquiry.findings],
+        targets=targets,
+        cells=cells,
+        findings=[folder.add(inquiry, each) for inquiry in everything for each in inquiry.findings],
         fixed=baseline.fixed(),
         keywords=[keyword for inquiry in inquiries for keyword in inquiry.keywords()],
         agreement=[pair for inquiry in inquiries for pair in inquiry.agreement()],
     )
     folder.finish(results)
     if options.baseline and options.update_baseline and not results.no_verdict():
-        baseline.update(options.baseline, inquiries)
+        baseline.update(options.baseline, everything)
     return results
 
 
@@ -96,6 +119,23 @@ def start(
         progress(0, 0, f"starting {target.spec.id}")
         target.connect()
         yield target
+
+
+def _kernels(
+    target: Target, families: tuple[str, ...], device: Wanted, workers: ExitStack
+) -> list[KernelInquiry]:
+    declared = target.profile.kernels if "kernel" in families else {}
+    if not declared and device != "cuda":
+        return []
+    worker = workers.enter_context(closing(KernelWorker(target.spec, device)))
+    if device == "cuda":
+        worker.connect()  # so that a missing GPU is named at once
+    return [KernelInquiry(Kernel(worker, name, profile)) for name, profile in declared.items()]
+
+
+def _no_kernels(target: str) -> list[Cell]:
+    reason = "its adapter names no kernel"
+    return [Cell(target, clause, None, "unsupported", 0, 0, reason) for clause in KERNEL_CLAUSES]
 
 
 def _installed() -> list[str]:

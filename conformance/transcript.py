@@ -1,13 +1,32 @@
 """What a target says about itself, and what it can answer."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from .case import Case, Op, Route
 from .dialect import Dialect
 from .worker.portable import Decoded as Decoded
+
+KernelName = Annotated[str, Meta(pattern="^[a-z][a-z0-9-]*$")]
+Device = Literal["cpu", "gpu", "emulated"]
+
+
+class KernelProfile(Struct, frozen=True, forbid_unknown_fields=True):
+    # What it takes and where it runs. `torch-cpu` takes tensors, but only on the CPU.
+    style: Literal["numpy", "mlx", "torch-cpu", "torch", "torch-compile", "triton", "cuda"]
+    takes: tuple[Literal["vocab_size", "indices"], ...] = ()
+    ruled_out: dict[str, str] = {}  # for a trait of a call, where the backend's docs forbid it
+    needs: str = ""  # what to install if it cannot be loaded
+
+    @property
+    def in_place(self) -> bool:
+        return self.style != "mlx"
+
+    @property
+    def compiles(self) -> bool:
+        return self.style == "torch-compile"
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,6 +40,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     single_stop_id: bool = False
     refusal_is_fatal: bool = False  # by its documentation, after `accept` returns false
     rollback_window: int | None = None
+    kernels: dict[KernelName, KernelProfile] = {}
 
     def told(self, case: Case, eos: int) -> tuple[int, ...]:
         """A library's stop set is the ids that it was told."""
@@ -55,3 +75,12 @@ class Died:
 
 # One answer for each operation, or one for all if the case was refused or the process died.
 Transcript = list[Answer] | Raised | Unsupported | Died
+
+
+class Applied(Struct):
+    """A kernel's answer: all the memory around its arguments, as the call left it."""
+
+    logits: bytes
+    bitmask: bytes
+    error: str | None
+    eager: bool = False  # a `torch.compile` kernel ran without being compiled

@@ -9,7 +9,7 @@ from support import execute, findings, outcomes, quick_run
 from conformance import files
 from conformance.case import CaseFile
 from conformance.contract import CLAUSES, FAMILIES, family
-from conformance.replay import replay
+from conformance.search.replay import replay
 
 
 def test_every_clause_has_a_seeded_fault():

@@ -40,6 +40,17 @@ class Depth(StrEnum):
     deep = "deep"
 
 
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+DeviceOption = Annotated[
+    Device, typer.Option(help="Where kernels run. `auto` takes a CUDA GPU if there is one.")
+]
+
+
 class Listing(StrEnum):
     targets = "targets"
     clauses = "clauses"
@@ -69,13 +80,22 @@ def run(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")] = Path(
         "reports/latest"
     ),
+    device: DeviceOption = Device.auto,
 ) -> None:
     """Test targets, and write the matrix and the findings."""
     from ..run import Options
     from .commands import run_suites
 
     options = Options(
-        target or [], suite or [], model or [], depth.value, seed, baseline, update_baseline, out
+        target or [],
+        suite or [],
+        model or [],
+        depth.value,
+        seed,
+        baseline,
+        update_baseline,
+        out,
+        device.value,
     )
     raise _Verdict(run_suites(options))
 
@@ -84,11 +104,12 @@ def run(
 def replay(
     case: Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's case.")],
     target: Annotated[str, typer.Option(metavar="T", help=TARGET_HELP)],
+    device: DeviceOption = Device.auto,
 ) -> None:
     """Replay one case. Exits 1 if its violation shows on the target, and 0 if not."""
     from .commands import replay_case
 
-    raise _Verdict(replay_case(case, target))
+    raise _Verdict(replay_case(case, target, device.value))
 
 
 @app.command()
@@ -116,6 +137,20 @@ def corpus(
     from .commands import check_schemas
 
     raise _Verdict(check_schemas(paths, target or [], model, out))
+
+
+@app.command()
+def report(
+    results: Annotated[
+        list[Path],
+        typer.Argument(metavar="RESULTS...", help="Each a results.json, or the folder of one."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the merged results go.")],
+) -> None:
+    """Merge runs into one matrix, such as one with a GPU and one without."""
+    from .commands import merge_results
+
+    raise _Verdict(merge_results(results, out))
 
 
 @app.command("list")

@@ -1,19 +1,25 @@
-"""What `run`, `corpus` and `replay` print, and their exit status."""
+"""What the commands that test or report print, and their exit status."""
 
 from contextlib import closing
 from pathlib import Path
 
 from .. import files
-from ..case import CaseFile
+from ..case import Case, CaseFile
 from ..corpus import check_corpus
 from ..errors import UsageError
-from ..replay import check, replay
+from ..kernel import story as kernel_story
+from ..kernel.case import KernelCase
+from ..kernel.inquiry import KernelInquiry
 from ..report import terminal
+from ..report.merge import merge
 from ..report.story import tell
+from ..results import Report
 from ..run import Options, run
 from ..search.findings import Finding
+from ..search.replay import check, replay
 from ..search.witness import confirm
 from ..targets import Spec, Target
+from ..targets.kernel import Kernel, KernelWorker, Wanted
 
 
 def run_suites(options: Options) -> int:
@@ -59,21 +65,55 @@ def check_schemas(paths: list[Path], targets: list[str], model: str | None, out:
     return 2 if problem else status
 
 
-def replay_case(path: Path, spec: str) -> int:
+def merge_results(paths: list[Path], out: Path) -> int:
+    merge(paths, out)
+    terminal.console().print(terminal.text(f"Wrote {out / 'matrix.md'}"), soft_wrap=True)
+    return 0
+
+
+def replay_case(path: Path, target: str, device: Wanted) -> int:
     stored = files.load(path, CaseFile, "case")
-    case = stored.case
+    case, clause, spec = stored.case, stored.clause, Spec.parse(target)
     try:
-        check(case, stored.clause)
+        check(case, clause)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
+    if isinstance(case, KernelCase):
+        subject, report = _replay_call(case, clause, spec, device, path.stem)
+    else:
+        subject, report = spec.id, _replay_operations(case, clause, spec, path.stem)
     screen = terminal.console()
-    with closing(Target(Spec.parse(spec), any(op.op == "sample" for op in case.ops))) as target:
+    if report:
+        terminal.show_finding(screen, report)
+        return 1
+    clean = f"Clean: the case does not violate {clause} on {subject}."
+    screen.print(terminal.text(clean, "green"), soft_wrap=True)
+    return 0
+
+
+def _replay_operations(case: Case, clause: str, spec: Spec, stem: str) -> Report | None:
+    with closing(Target(spec, any(op.op == "sample" for op in case.ops))) as target:
         target.connect()
-        violations = replay(target, case, stored.clause)
-        if not violations:
-            clean = f"Clean: the case does not violate {stored.clause} on {target.spec.id}."
-            screen.print(terminal.text(clean, "green"), soft_wrap=True)
-            return 0
-        finding = Finding(case, violations[0], confirm(target, case, violations[0]))
-    terminal.show_finding(screen, tell(target, finding, in_baseline=False, stem=path.stem))
-    return 1
+        for violation in replay(target, case, clause):
+            finding = Finding(case, violation, confirm(target, case, violation))
+            return tell(target, finding, in_baseline=False, stem=stem)
+    return None
+
+
+def _replay_call(
+    case: KernelCase, clause: str, spec: Spec, device: Wanted, stem: str
+) -> tuple[str, Report | None]:
+    with closing(KernelWorker(spec, device, only=case.kernel)) as worker:
+        worker.connect()
+        if case.kernel not in (kernels := worker.profile.kernels):
+            has = ", ".join(kernels) or "none"
+            raise UsageError(f"{spec.id} has no kernel {case.kernel!r}; it has {has}")
+        kernel = Kernel(worker, case.kernel, kernels[case.kernel])
+        inquiry, subject = (
+            KernelInquiry(kernel),
+            f"{spec.id}, kernel {kernel.name} ({kernel.device})",
+        )
+        for violation in inquiry.replay(case, clause):
+            finding = Finding(case, violation, inquiry.confirm(case, violation))
+            return subject, kernel_story.tell(kernel, finding, in_baseline=False, stem=stem)
+    return subject, None

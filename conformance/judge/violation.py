@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..case import Op
+from ..contract import CLAUSES, Level
 from .setting import Tokens
 
 
@@ -63,6 +64,11 @@ class Violation:
     claim: Valid | Invalid | Doomed | None = None
     tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
     stderr: str = field(default="", compare=False)
+    ruled_out: str = ""  # where the backend's docs rule out something that the fault needs
+
+    @property
+    def level(self) -> Level:
+        return "SHOULD" if self.ruled_out else CLAUSES[self.clause].level
 
     @property
     def cause(self) -> str:

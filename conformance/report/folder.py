@@ -5,13 +5,19 @@ import re
 import tempfile
 from itertools import count
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from .. import files
 from ..case import CaseFile
 from ..errors import UsageError
+from ..kernel import story as kernel_story
+from ..kernel.inquiry import KernelInquiry
 from ..results import Report, Results
 from ..search.findings import Finding
 from ..search.inquiry import Inquiry
+from ..targets.worker import Worker
 from .matrix import as_markdown
 from .script import script
 from .story import tell
@@ -33,20 +39,38 @@ class Folder:
         file, here = file.resolve(), self._path.resolve()
         return file == here / "results.json" or file.parent == here / "findings"
 
-    def add(self, inquiry: Inquiry, finding: Finding) -> Report:
-        target, violation = inquiry.target, finding.violation
-        words = (
-            f"{target.spec.backend} {target.profile.version} {violation.clause} {violation.cause}"
-        )
-        name = "findings/" + re.sub(r"[^A-Za-z0-9.]+", "-", words)[:160]
+    def add(self, inquiry: Inquiry | KernelInquiry, finding: Finding[Any]) -> Report:
+        known = inquiry.in_baseline(finding)
+        if isinstance(inquiry, KernelInquiry):
+            kernel = inquiry.kernel
+            stem = self._stem(kernel.worker, finding, kernel.name, kernel.device)
+            report = kernel_story.tell(kernel, finding, known, stem)
+            text = kernel_story.script(kernel, finding, report)
+        else:
+            report = tell(inquiry.target, finding, known, self._stem(inquiry.target, finding))
+            text = script(inquiry.target, finding, report)
+        files.save(self._path / report.case, CaseFile(1, report.clause, report.cause, finding.case))
+        files.write_text(self._path / report.repro, text)
+        return report
+
+    def adopt(self, report: Report, case: str, repro: str) -> Report:
+        """A finding of another run, with the text of its two files."""
+        stem = self._unused("findings/" + _file_name(Path(report.case).stem))
+        report = replace(report, case=f"{stem}.json", repro=f"{stem}.py")
+        files.write_text(self._path / report.case, case)
+        files.write_text(self._path / report.repro, repro)
+        return report
+
+    def _stem(self, worker: Worker, finding: Finding[Any], *kernel: str) -> str:
+        clause, cause = finding.violation.clause, finding.violation.cause
+        words = " ".join([worker.spec.backend, worker.profile.version, *kernel, clause, cause])
+        return self._unused("findings/" + _file_name(words)[:160])
+
+    def _unused(self, name: str) -> str:
         stems = (f"{name}-{n}" if n > 1 else name for n in count(1))
         stem = next(stem for stem in stems if stem not in self._stems)
         self._stems.add(stem)
-
-        report = tell(target, finding, inquiry.in_baseline(finding), stem)
-        files.save(self._path / report.case, CaseFile(1, report.clause, report.cause, finding.case))
-        files.write_text(self._path / report.repro, script(target, finding, report))
-        return report
+        return stem
 
     def finish(self, results: Results) -> None:
         stale = self._previous_files() - _files_of(results)
@@ -60,6 +84,10 @@ class Folder:
         with contextlib.suppress(UsageError):
             return _files_of(files.load(self._path / "results.json", Results, "results file"))
         return set()
+
+
+def _file_name(words: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", words)
 
 
 def _files_of(results: Results) -> set[str]:

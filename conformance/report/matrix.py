@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..contract import CLAUSES
-from ..results import GENERATED, Cell, Results
+from ..results import GENERATED, Cell, Results, placed
 from .tables import problems, tables
 from .templates import render
 
@@ -23,23 +23,27 @@ class Grid:
 
 
 def grids(results: Results) -> list[Grid]:
-    """One for each vocabulary."""
-    columns = [t.id if "==" in t.id else f"{t.id} {t.version}" for t in results.targets]
-    made = []
-    for label in dict.fromkeys(cell.vocabulary for cell in results.cells):
-        rows = [
-            (clause.id + " (SHOULD)" * (clause.level == "SHOULD"), cells)
-            for clause in CLAUSES.values()
-            if (
-                cells := [
-                    c for c in results.cells if (c.vocabulary, c.clause) == (label, clause.id)
-                ]
-            )
-        ]
-        reasons = dict.fromkeys(cell.reason for _, cells in rows for cell in cells if cell.reason)
-        title = "Generated vocabularies" if label == GENERATED else label
-        made.append(Grid(title, columns, rows, list(reasons)))
-    return made
+    """One for each vocabulary, and one for each target's kernels."""
+    names = {t.id: t.id if "==" in t.id else f"{t.id} {t.version}" for t in results.targets}
+    groups: dict[str, dict[str, list[Cell]]] = {}  # by title and column
+    for cell in results.cells:
+        title, column = f"Kernels of {names[cell.target]}", placed(cell) if cell.kernel else "none"
+        if cell.vocabulary is not None:
+            title = "Generated vocabularies" if cell.vocabulary == GENERATED else cell.vocabulary
+            column = names[cell.target]
+        groups.setdefault(title, {}).setdefault(column, []).append(cell)
+    return [_grid(title, columns) for title, columns in groups.items()]
+
+
+def _grid(title: str, columns: dict[str, list[Cell]]) -> Grid:
+    cells = [cell for column in columns.values() for cell in column]
+    rows = [
+        (clause.id + " (SHOULD)" * (clause.level == "SHOULD"), row)
+        for clause in CLAUSES.values()
+        if (row := [cell for cell in cells if cell.clause == clause.id])
+    ]
+    reasons = dict.fromkeys(cell.reason for _, row in rows for cell in row if cell.reason)
+    return Grid(title, list(columns), rows, list(reasons))
 
 
 def as_markdown(results: Results) -> str:

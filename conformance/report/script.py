@@ -13,7 +13,8 @@ from ..files import folder_named
 from ..judge.violation import Trial
 from ..results import Report
 from ..search.findings import Finding
-from ..targets.target import MEMORY_BYTES, PATIENCE, Target
+from ..targets import Target
+from ..targets.worker import MEMORY_BYTES, PATIENCE, Worker
 from ..vocabulary import Model
 from ..vocabulary.source import BUILDERS
 from ..worker import portable
@@ -22,7 +23,7 @@ from .templates import render
 from .text import printable, shortened
 
 
-def script(target: Target, finding: Finding, report: Report) -> str:
+def script(target: Target, finding: Finding[Case], report: Report) -> str:
     case, violation = finding.case, finding.violation
     words = vocabulary.load(case.vocabulary)
     told = list(target.profile.told(case, words.eos))
@@ -45,17 +46,22 @@ def script(target: Target, finding: Finding, report: Report) -> str:
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )
+    return assemble(target, report, body, [Path(portable.__file__)])
+
+
+def assemble(worker: Worker, report: Report, body: str, helpers: list[Path]) -> str:
+    """A script of `body`, and of what that needs from the adapter and from `helpers`."""
     used = {"sys"}.union(*map(names_in, ast.parse(body).body))
-    adapter_imports, adapter = excerpt(target.spec.adapter, used)
-    helper_imports, helpers = excerpt(Path(portable.__file__), used)
+    excerpts = [excerpt(path, used) for path in (worker.spec.adapter, *helpers)]
     standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
-    imports = sorted(_merged([*standard, *adapter_imports, *helper_imports]), key=_import_order)
+    theirs = [line for lines, _ in excerpts for line in lines]
+    imports = sorted(_merged([*standard, *theirs]), key=_import_order)
     return render(
         "script.py.jinja",
-        header=_header(target, report),
+        header=_header(worker, report),
         imports=[list(group) for _, group in groupby(imports, lambda line: _import_order(line)[0])],
-        adapter=adapter,
-        helpers=helpers,
+        adapter=excerpts[0][1],
+        helpers=[each for _, definitions in excerpts[1:] for each in definitions],
         body=body,
     )
 
@@ -77,14 +83,14 @@ def _import_order(line: str) -> tuple[bool, bool, str]:
     return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module
 
 
-def _header(target: Target, report: Report) -> list[str]:
+def _header(worker: Worker, report: Report) -> list[str]:
     """As comment lines, out of which no text can break."""
-    release = f"{target.spec.backend} {target.profile.version}"
+    release = f"{worker.spec.backend} {worker.profile.version}"
+    setting = [f"Constraint: {report.constraint}", f"Stop ids:   {report.stop_ids}"]
     paragraphs = [
-        f"{release} violates {report.clause} ({report.level}).",
+        f"{report.subject(release)} violates {report.clause} ({report.level}).",
         "",
-        f"Constraint: {report.constraint}",
-        f"Stop ids:   {report.stop_ids}",
+        *([f"Argument:   {step}" for step in report.steps] if report.kernel else setting),
         f"Expected:   {report.expected}",
         f"Observed:   {report.observed}",
         *([f"It needs:   {'; '.join(report.needs)}"] if report.needs else []),

@@ -28,7 +28,7 @@ _PHRASES = {
 }
 
 
-def tell(target: Target, finding: Finding, in_baseline: bool, stem: str) -> Report:
+def tell(target: Target, finding: Finding[Case], in_baseline: bool, stem: str) -> Report:
     case, violation = finding.case, finding.violation
     clause = CLAUSES[violation.clause]
     remedy = clause.remedy
@@ -37,7 +37,7 @@ def tell(target: Target, finding: Finding, in_baseline: bool, stem: str) -> Repo
     return Report(
         target=target.spec.id,
         clause=clause.id,
-        level=clause.level,
+        level=violation.level,
         cause=violation.cause,
         in_baseline=in_baseline,
         found_by="search" if finding.by_search else "baseline",

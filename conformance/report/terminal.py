@@ -68,7 +68,7 @@ def show_results(results: Results, folder: Path) -> None:
     screen.print()
     _show_new(screen, results, folder)
     for entry in results.fixed:
-        fixed = f"Fixed in {entry.target}: {entry.clause} ({entry.cause})"
+        fixed = f"Fixed in {entry.subject}: {entry.clause} ({entry.cause})"
         screen.print(text(fixed, "green"), soft_wrap=True)
 
 
@@ -112,19 +112,34 @@ def _show_grid(screen: Console, grid: Grid) -> None:
         outcome = grid.rows[0][1][0].outcome
         screen.print(text(f"{grid.title}: {outcome}, {grid.reasons[0]}", "yellow"), end="\n\n")
         return
-    table = _blank_table(["Clause", *grid.columns])
-    for heading, cells in grid.rows:
-        labels = (text(grid.label(cell), STYLES.get(cell.outcome, "dim")) for cell in cells)
-        table.add_row(text(heading), *labels)
-    screen.print(text(grid.title, "bold underline"), table, sep="\n")
+    screen.print(text(grid.title, "bold underline"))
+    for part in _side_by_side(grid, screen.width):
+        table = _blank_table(["Clause", *grid.columns[part]])
+        for heading, cells in grid.rows:
+            labels = (text(grid.label(c), STYLES.get(c.outcome, "dim")) for c in cells[part])
+            table.add_row(text(heading), *labels)
+        screen.print(table)
     for number, reason in enumerate(grid.reasons, 1):
         screen.print(text(f"[{number}] {reason}", "dim"))
     screen.print()
 
 
+def _side_by_side(grid: Grid, width: int) -> Iterator[slice]:
+    """As many columns at a time as fit without folding."""
+    room = left = width - max(len(heading) for heading, _ in grid.rows)
+    first = 0
+    for index, column in enumerate(grid.columns):
+        needed = 2 + max(len(column), *(len(grid.label(cells[index])) for _, cells in grid.rows))
+        if needed > left and index > first:
+            yield slice(first, index)
+            first, left = index, room
+        left -= needed
+    yield slice(first, None)
+
+
 def _title(finding: Report) -> str:
     status = finding.level + (", in the baseline" if finding.in_baseline else "")
-    return f"{finding.target}: {finding.clause} ({finding.cause}) [{status}]"
+    return f"{finding.subject(finding.target)}: {finding.clause} ({finding.cause}) [{status}]"
 
 
 def show_finding(screen: Console, finding: Report) -> None:
@@ -133,9 +148,9 @@ def show_finding(screen: Console, finding: Report) -> None:
     )
     table = Table.grid(Column(style="dim", width=13), Column(overflow="fold"), padding=(0, 1, 0, 0))
     rows = {
-        "Constraint": [finding.constraint],
-        "Stop ids": [finding.stop_ids],
-        "Steps": finding.steps,
+        "Constraint": [finding.constraint] if finding.constraint else [],
+        "Stop ids": [finding.stop_ids] if finding.stop_ids else [],
+        "Arguments" if finding.kernel else "Steps": finding.steps,
         "Expected": [finding.expected],
         "Observed": [finding.observed],
         "It needs": finding.needs,

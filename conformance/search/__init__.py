@@ -17,8 +17,10 @@ from ..generate.trace import Plan
 from ..results import GENERATED
 from .agreement import Side
 from .cases import Cases, Prepared
+from .findings import C, Finding
 from .inquiry import Inquiry
 from .keywords import Probe
+from .ledger import Ledger
 from .survey import Survey
 
 Constraints = st.SearchStrategy[Constraint]
@@ -109,7 +111,10 @@ class Search:
                     comparison.add(sides[other], sides[self.inquiry])
 
     def _check(self, cases: Iterable[Prepared], survey: bool = True) -> None:
-        findings = self.inquiry.investigate(cases, self.clauses, self.label, survey)
-        if failures := [finding for finding in findings if self.inquiry.fails_gate(finding)]:
-            lines = (f"{each.violation.clause} ({each.violation.cause})" for each in failures)
-            pytest.fail("\n".join(lines), pytrace=False)
+        fail_on_new(self.inquiry, self.inquiry.investigate(cases, self.clauses, self.label, survey))
+
+
+def fail_on_new(ledger: Ledger[C], findings: list[Finding[C]]) -> None:
+    if failures := [finding for finding in findings if ledger.fails_gate(finding)]:
+        lines = (f"{each.violation.clause} ({each.violation.cause})" for each in failures)
+        pytest.fail("\n".join(lines), pytrace=False)

@@ -1,54 +1,61 @@
 """One finding for each cause, on one target."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
-from ..case import Case
 from ..judge.violation import Violation
-from ..targets import Target
-from .shrink import shrink
-from .witness import confirm
+
+C = TypeVar("C")  # the kind of case
 
 
 @dataclass(eq=False)
-class Finding:
-    case: Case
+class Finding(Generic[C]):
+    case: C
     violation: Violation
     witness: str
     vocabularies: list[str] = field(default_factory=list)
     by_search: bool = True  # otherwise only by replaying the baseline
 
+    def met_in(self, label: str | None) -> None:
+        if label and label not in self.vocabularies:
+            self.vocabularies.append(label)
 
-class Findings:
-    def __init__(self, target: Target) -> None:
-        self.all: list[Finding] = []
-        self.baseline: list[tuple[Case, Violation]] = []  # as replayed on this target
-        self._target = target
+
+class Findings(Generic[C]):
+    def __init__(
+        self,
+        shrink: Callable[[C, Violation], tuple[C, Violation]],
+        confirm: Callable[[C, Violation], str],
+    ) -> None:
+        self.all: list[Finding[C]] = []
+        self.baseline: list[tuple[C, Violation]] = []  # as replayed on this target
+        self._shrink, self._confirm = shrink, confirm
         # Violations that shrank to a finding without having all of its traits.
         self._aliases: list[tuple[Violation, Violation]] = []
 
-    def known(self, violation: Violation) -> tuple[Case, Violation] | None:
+    def known(self, violation: Violation) -> tuple[C, Violation] | None:
         return next((entry for entry in self.baseline if entry[1].explains(violation)), None)
 
-    def explaining(self, violation: Violation) -> Finding | None:
+    def explaining(self, violation: Violation) -> Finding[C] | None:
         shrunk = (to for alias, to in self._aliases if alias.explains(violation))
         found = (f for each in (violation, *shrunk) for f in self.all if f.violation.explains(each))
         return next(found, None)
 
-    def settle(self, case: Case, violation: Violation, label: str) -> Finding:
+    def settle(self, case: C, violation: Violation, label: str | None) -> Finding[C]:
         """The finding that explains a violation, which is shrunk and confirmed if it is new."""
         finding = self.explaining(violation)
         if not finding:
             # Shrinking takes long, so a known cause keeps the case that it is known by.
-            case, least = self.known(violation) or shrink(self._target, case, violation)
+            case, least = self.known(violation) or self._shrink(case, violation)
             self._aliases.append((violation, least))
             finding = self.explaining(least) or self.add(case, least)
-        if label not in finding.vocabularies:
-            finding.vocabularies.append(label)
+        finding.met_in(label)
         return finding
 
-    def add(self, case: Case, violation: Violation) -> Finding:
+    def add(self, case: C, violation: Violation) -> Finding[C]:
         """It takes the place of those that it explains."""
-        finding = Finding(case, violation, confirm(self._target, case, violation))
+        finding = Finding(case, violation, self._confirm(case, violation))
         for narrower in [f for f in self.all if violation.explains(f.violation)]:
             self.all.remove(narrower)
             finding.vocabularies = list(dict.fromkeys(narrower.vocabularies + finding.vocabularies))

@@ -1,40 +1,40 @@
-"""All that a run learns about one target: its findings, and a tally for each cell."""
+"""All that a run learns about one library's matchers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from ..case import Case
 from ..constraint import as_request
-from ..contract import CLAUSES, family
 from ..dialect import LEFT_OPEN
 from ..errors import TooLargeError
 from ..judge import Judgement, features
 from ..judge.violation import Violation
 from ..reference import Reference
 from ..report.text import shortened
-from ..results import Agreement, Cell, Keyword, Narrowing, Outcome, TargetInfo
+from ..results import Agreement, Keyword, Narrowing, Outcome, TargetInfo
 from ..targets import Target
 from .agreement import Comparison
 from .cases import Prepared
 from .examine import examine
 from .findings import Finding, Findings
 from .keywords import Measure
-from .shrink import weight
+from .ledger import Ledger, blocked_by
+from .replay import replay
+from .shrink import shrink, weight
 from .survey import Survey
-from .tally import Tally
+from .witness import confirm
 
 SLOW_CASES = 3  # that hit a limit, after which a test gives up on the target
 SLOW_DECODINGS = 12  # there a hang is the fault of one constraint, and says little of the next
 
 
-class Inquiry:
+class Inquiry(Ledger[Case]):
     def __init__(self, target: Target, families: tuple[str, ...]) -> None:
+        causes = Findings(partial(shrink, target), partial(confirm, target))
+        super().__init__(target.spec, families, causes)
         self.target = target
-        self.families = families
-        self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)  # by clause and vocabulary
-        self.causes = Findings(target)
-        self.unreplayed: list[str] = []  # why baseline entries could not be
         self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
         # By the other target and the vocabulary.
         self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
@@ -42,35 +42,8 @@ class Inquiry:
         self._refusals: Counter[str] = Counter()
         self._skipped = 0
 
-    @property
-    def findings(self) -> list[Finding]:
-        """Any death, and those in the families asked for. The rest only explain what they block."""
-        chosen = (
-            finding
-            for finding in self.causes.all
-            if family(finding.violation.clause) in self.families
-            or finding.violation.check == "alive"
-        )
-        order = list(CLAUSES)
-        return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
-
-    def in_baseline(self, finding: Finding) -> bool:
-        return bool(self.causes.known(finding.violation))
-
-    def fails_gate(self, finding: Finding) -> bool:
-        must = CLAUSES[finding.violation.clause].level == "MUST"
-        return must and finding in self.findings and not self.in_baseline(finding)
-
-    def cell(self, clause: str, label: str) -> Cell:
-        tally = self.tallies[clause, label]
-        failed = any(
-            f.violation.clause == clause and label in f.vocabularies for f in self.findings
-        )
-        blocker = tally.violated and self.causes.explaining(tally.violated)
-        outcome, reason = tally.outcome(failed, _blocked_by(blocker) if blocker else None)
-        return Cell(
-            self.target.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason
-        )
+    def replay(self, case: Case, clause: str) -> list[Violation]:
+        return replay(self.target, case, clause)
 
     def describe(self) -> TargetInfo:
         profile = self.target.profile
@@ -126,7 +99,7 @@ class Inquiry:
 
     def investigate(
         self, cases: Iterable[Prepared], clauses: tuple[str, ...], label: str, survey: bool
-    ) -> list[Finding]:
+    ) -> list[Finding[Case]]:
         """Run one test's cases, and return the findings that they showed."""
         judgements: list[Judgement] = []
         suspects: list[tuple[Case, Violation]] = []
@@ -157,16 +130,6 @@ class Inquiry:
                 obstacle = "unsupported", "its API takes only one stop id"
             self.tallies[clause, label].obstacles += [obstacle] if obstacle else []
         return list(dict.fromkeys(finding for _, finding in shown))
-
-    def add_missed(self, case: Case, violation: Violation, label: str) -> None:
-        """A baseline entry that still fails is a finding, even if this search did not meet it."""
-        if not self.causes.explaining(violation):
-            finding = self.causes.add(case, violation)
-            finding.vocabularies, finding.by_search = (
-                [*dict.fromkeys([*finding.vocabularies, label])],
-                False,
-            )
-            self.tallies[violation.clause, label].cases += 1
 
     def _examine(self, case: Case, reference: Reference | None, label: str) -> Judgement:
         """A death counts once it repeats, in a new process and with a far longer deadline."""
@@ -205,12 +168,8 @@ def _limit_hit(judgement: Judgement) -> str | None:
     return death.observed if death and death.symptom != "crash" else judgement.timed_out
 
 
-def _blocked_by(finding: Finding) -> str:
-    return f"blocked by {finding.violation.clause} ({finding.violation.cause})"
-
-
 def _obstacle(
-    clause: str, judgements: list[Judgement], shown: list[tuple[Violation, Finding]]
+    clause: str, judgements: list[Judgement], shown: list[tuple[Violation, Finding[Case]]]
 ) -> tuple[Outcome, str] | None:
     """What would explain it if these cases never reached `clause`."""
     lacking = Counter(reason for judgement in judgements for reason in judgement.lacking)
@@ -219,7 +178,7 @@ def _obstacle(
     for violation, finding in shown:
         accepting = violation.ops and violation.ops[-1].op.startswith("accept")
         if accepting or violation.clause == clause or violation.check == "alive":
-            return "not-run", _blocked_by(finding)
+            return "not-run", blocked_by(finding)
     for judgement in judgements:
         if judgement.timed_out:
             return "timeout", judgement.timed_out

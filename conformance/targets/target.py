@@ -1,87 +1,37 @@
-"""A target: plays operations in its worker, and brings back a transcript whatever happens."""
+"""A library's matchers: plays operations, and brings back a transcript whatever happens."""
 
-import os
-import signal
-import sys
 from collections import OrderedDict
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from .. import vocabulary, worker
+from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Tags, as_request
-from ..errors import HarnessError, UsageError
-from ..transcript import Answer, Decoded, Died, Profile, Raised, Transcript, Unsupported
+from ..errors import HarnessError
+from ..transcript import Answer, Decoded, Died, Raised, Transcript, Unsupported
 from ..vocabulary import Model, Vocabulary
-from ..worker import protocol
-from .install import install
-from .process import Process
 from .spec import Spec
+from .worker import PATIENCE, Worker, failure
 
-PATIENCE = 10  # how much longer a large case gets, or one that seemed to hang
 STEP_SHARE = 1 / 6  # of the deadline, for operations, which are far quicker than compiling
 STEPS_PER_DEADLINE = 500  # a long list of quick calls is no hang
-START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machine
-GRACE_SECONDS = 5  # after a deadline, for the worker to report it itself
-MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
 TOKENIZER_SLOTS = 128
 
 
-def deadline() -> float:
-    """Seconds for one request on a small case, which usually takes a few milliseconds."""
-    text = os.environ.get("CONFORMANCE_DEADLINE", "3")
-    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1e6:
-        raise UsageError(f"CONFORMANCE_DEADLINE is {text!r}, not a number of seconds")
-    return float(text)
-
-
-class Target:
-    """Making one starts its worker, and `connect` waits for it, so that several warm up at once."""
-
-    profile: Profile
-    no_sampling: str | None  # why its kernel cannot be run, if it cannot
+class Target(Worker):
+    _open: bytes | None  # the case that is compiled
 
     def __init__(self, spec: Spec, sampling: bool = True) -> None:
-        self.spec = spec
+        super().__init__(spec, *["--sampling"] * sampling)
         self.sampling = sampling
-        self.deadline = deadline()
-        python, options = spec.python or sys.executable, [f"--memory={MEMORY_BYTES}"]
-        if spec.version:
-            interpreter, release = install(spec.name, spec.version)
-            python = str(interpreter)
-            options.append(f"--first-on-path={release}")
-        options += [f"--variant={spec.variant}"] if spec.variant else []
-        options += ["--sampling"] if sampling else []
-        launcher = Path(worker.__file__).with_name("launch.py")
-        self._command = [python, str(launcher), str(spec.adapter), *options]
-        self._open: bytes | None = None  # the case that is compiled
         self._decoded: dict[Op, Answer] = {}
         self._deaths: dict[object, Died] = {}
-        self._start()
 
-    def connect(self) -> None:
-        problem = f"target {self.spec.id!r} cannot start"
-        try:
-            hello = self._process.exchange(None, START_SECONDS)
-        except (EOFError, TimeoutError) as error:
-            last_words = self._process.stderr.rpartition("\n")[2]
-            raise UsageError(f"{problem}: {last_words or 'its worker did not answer'}") from error
-        if "failed" in hello:
-            missing = hello["failed"].startswith("ModuleNotFoundError") and not self.spec.version
-            hint = f"; install it, or ask for {self.spec.name}==VERSION" if missing else ""
-            raise UsageError(f"{problem}: {hello['failed']}{hint}")
-        if hello.get("protocol") != protocol.VERSION:
-            raise UsageError(f"{problem}: it does not speak protocol {protocol.VERSION}")
-        try:
-            self.profile = msgspec.convert(hello["target"], Profile)
-        except msgspec.ValidationError as error:
-            raise UsageError(f"{problem}: its adapter's describe() is wrong: {error}") from error
-        self.no_sampling = hello.get("no_sampling")
-
-    def close(self) -> None:
-        self._process.close()
+    @property
+    def no_sampling(self) -> str | None:
+        """Why its kernel cannot be run, if it cannot."""
+        return self.hello.get("no_sampling")
 
     def play(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> Transcript:
         """Compile the case's constraint afresh, and apply `ops`.
@@ -135,11 +85,7 @@ class Target:
             stop_ids=told if case.told == "matcher" else None,
         )
 
-    def _start(self) -> None:
-        try:
-            self._process = Process(self._command)
-        except OSError as error:
-            raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
+    def _forget(self) -> None:
         self._slots: OrderedDict[object, int] = OrderedDict()
         self._open = None
 
@@ -150,7 +96,7 @@ class Target:
         if key not in self._slots:
             free = set(range(TOKENIZER_SLOTS)).difference(self._slots.values())
             slot = min(free) if free else self._slots.popitem(last=False)[1]
-            failure = self._set_up(
+            failed = self._set_up(
                 self.deadline * PATIENCE,
                 do="load",
                 slot=slot,
@@ -159,48 +105,11 @@ class Target:
                 eos=tokens.eos,
                 stop_ids=stop_ids,
             )
-            if failure:
-                return failure
+            if failed:
+                return failed
             self._slots[key] = slot
         self._slots.move_to_end(key)
         return self._slots[key]
-
-    def _set_up(self, seconds: float, **request: Any) -> Raised | Unsupported | Died | None:
-        reply = self._ask(seconds, (), **request)
-        return reply if isinstance(reply, Died) else _failure(reply[0], request["do"])
-
-    def _ask(self, seconds: float, played: tuple[Op, ...], **request: Any) -> list[Any] | Died:
-        try:
-            reply = self._process.exchange({**request, "seconds": seconds}, seconds + GRACE_SECONDS)
-        except (EOFError, TimeoutError, ValueError) as error:
-            # The parent could not report it, so the whole worker starts again.
-            reply = {"died": "hang" if isinstance(error, TimeoutError) else "crash"}
-        if "failed" in reply:
-            raise HarnessError(f"the adapter's answer cannot be sent: {reply['failed']}")
-        if "died" not in reply:
-            return list(reply["answers"])
-        reached = played[: reply.get("step", len(played)) + 1]
-        died = Died(reply["died"], reached, _how(reply, seconds), self._process.stderr)
-        self._slots.clear()
-        self._open = None
-        if "status" not in reply:
-            self.close()
-            self._start()
-            self.connect()
-        return died
-
-
-def _how(reply: dict[str, Any], seconds: float) -> str:
-    status = reply.get("status")
-    if reply["died"] == "hang":
-        return f"gave no answer in {seconds:g} s"
-    if reply["died"] == "memory":
-        return f"asked for more than {MEMORY_BYTES >> 30} GiB of memory"
-    if status is None:
-        return "ended its worker"
-    if status < 0:
-        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
-    return f"exited with status {status}"
 
 
 def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, Any]:
@@ -213,17 +122,6 @@ def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, An
         assert isinstance(case.constraint, Tags)
         message["constraint"] = as_request(case.constraint.reshaped())
     return message
-
-
-def _failure(raw: Any, during: str) -> Raised | Unsupported | None:
-    match raw:
-        case {"$broken": message}:
-            raise HarnessError(f"the adapter does not fit this release: in {during}, {message}")
-        case {"$error": message}:
-            return Raised(message)
-        case {"$unsupported": reason}:
-            return Unsupported(reason)
-    return None
 
 
 _ANSWERS: dict[str, Any] = {
@@ -246,8 +144,8 @@ def _answer(raw: Any, op: Op, tokens: Vocabulary) -> Answer:
     """Checked here, so that an adapter's slip is never judged as the backend's."""
     if isinstance(raw, dict) and "$broken" in raw and "invalid" in map(tokens.kind, op.tokens):
         return Raised(raw["$broken"])  # bindings refuse an oversized id with a TypeError
-    if failure := _failure(raw, op.op):
-        return failure
+    if failed := failure(raw, op.op):
+        return failed
     try:
         answer = msgspec.convert(raw, _ANSWERS[op.op]) if op.op in _ANSWERS else None
     except msgspec.ValidationError as error:

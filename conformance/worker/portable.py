@@ -157,6 +157,32 @@ def survives(trial: Callable[[], Any], seconds: float, memory: int) -> bool:
             print(f"it raised {error!r:.300}", flush=True)
             os._exit(isinstance(error, (MemoryError, SystemExit)))
         os._exit(0)
+    return ended_well(child)
+
+
+def outlives(prepare: Callable[[], Callable[[], Any]], seconds: float, memory: int | None) -> bool:
+    """Prepare a call and make it in a child process, which alone touches a GPU.
+
+    `call_kernel` returns a kernel's own error, so here an exception is a fault like any other.
+    """
+    readable, writable = os.pipe()
+    child = os.fork()
+    if not child:
+        call = prepare()
+        os.write(writable, b"ready")
+        if memory:
+            cap_memory(memory)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        call()
+        os._exit(0)
+    os.close(writable)
+    conforms = ended_well(child)
+    if not os.read(readable, 5):
+        raise RuntimeError("the kernel could not be loaded")
+    return conforms
+
+
+def ended_well(child: int) -> bool:
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     print("the child ended with", signal.strsignal(-status) if status < 0 else f"status {status}")
     return status == 0

@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any, BinaryIO, NoReturn
 
 from . import portable, protocol
+from .kernels import Kernels
 from .portable import describe_error
 from .session import Session
 
@@ -33,7 +34,11 @@ def main() -> None:
     parser.add_argument("--first-on-path")
     parser.add_argument("--memory", type=int, required=True)
     parser.add_argument("--sampling", action="store_true")
+    parser.add_argument("--kernels", metavar="DEVICE", help="serve these, and not matchers")
+    parser.add_argument("--only", metavar="KERNEL")
     options = parser.parse_args()
+    if not options.kernels:  # torch.compile would start CUDA, which no child could then use
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     requests, replies = _claim_streams()
     if options.first_on_path:
         sys.path.insert(0, options.first_on_path)
@@ -44,18 +49,26 @@ def main() -> None:
     except Exception as error:
         _send(replies, {"protocol": protocol.VERSION, "failed": describe_error(error)})
         return
-    no_sampling = _warm_kernel(adapter) if options.sampling else "the kernel was not prepared"
-    _send(
-        replies, {"protocol": protocol.VERSION, "target": description, "no_sampling": no_sampling}
-    )
+    state = memoryview(mmap.mmap(-1, 8)).cast("i")  # shared with each child
+    hello = {"protocol": protocol.VERSION, "target": description}
+    session: Session | Kernels
+    if options.kernels:
+        declared = description.get("kernels", {})
+        chosen = {name: each for name, each in declared.items() if options.only in (None, name)}
+        session = Kernels(adapter, chosen, options.kernels)
+        hello["gpu"] = session.gpu
+    else:
+        no_sampling = _warm_kernel(adapter) if options.sampling else "the kernel was not prepared"
+        session = Session(adapter, no_sampling, lambda step: state.__setitem__(STEP, step))
+        hello["no_sampling"] = no_sampling
+    _send(replies, hello)
 
     gc.freeze()  # or each child would copy the pages of all it inherits, just to scan them
-    state = memoryview(mmap.mmap(-1, 8)).cast("i")  # shared with each child
     while True:
         child = os.fork()
         if not child:
-            portable.cap_memory(options.memory)
-            session = Session(adapter, no_sampling, lambda step: state.__setitem__(STEP, step))
+            if not hello.get("gpu"):  # CUDA maps far more than it uses
+                portable.cap_memory(options.memory)
             _serve(session, requests, replies, state)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if state[DONE]:
@@ -93,7 +106,9 @@ def _warm_kernel(adapter: ModuleType) -> str | None:
     return None
 
 
-def _serve(session: Session, requests: BinaryIO, replies: BinaryIO, state: Any) -> NoReturn:
+def _serve(
+    session: Session | Kernels, requests: BinaryIO, replies: BinaryIO, state: Any
+) -> NoReturn:
     # The alarm's default action ends the process, even in the middle of native code.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     status = 1

@@ -28,11 +28,11 @@ class Session:
     def handle(self, request: Message) -> Message:
         self._progress(-1)
         if request["do"] != "apply":
-            return {"answers": [_attempt(getattr(self, "_" + request["do"]), request)]}
+            return {"answers": [attempt(getattr(self, "_" + request["do"]), request)]}
         answers = []
         for index, op in enumerate(request["ops"]):
             self._progress(index)
-            answers.append(_attempt(self._apply, op))
+            answers.append(attempt(self._apply, op))
         return {"answers": answers}
 
     def _load(self, request: Message) -> None:
@@ -100,7 +100,7 @@ class Session:
         return getattr(self._adapter, name)
 
 
-def _attempt(action: Callable[[Message], Any], message: Message) -> Any:
+def attempt(action: Callable[[Message], Any], message: Message) -> Any:
     try:
         return action(message)
     except NotImplementedError as error:

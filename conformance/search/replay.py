@@ -1,25 +1,30 @@
 """Replaying a stored case."""
 
-from . import vocabulary
-from .case import Case
-from .constraint import named_tokens, schemas_in
-from .contract import CLAUSES
-from .errors import UnavailableError, UsageError
-from .judge.validity.schemas import check_schema
-from .judge.violation import Violation
-from .search.examine import examine
-from .search.shrink import weight
-from .targets import Target
-from .vocabulary import Generated
+from .. import vocabulary
+from ..case import Case
+from ..constraint import named_tokens, schemas_in
+from ..contract import CLAUSES, KERNEL_CLAUSES
+from ..errors import UnavailableError, UsageError
+from ..judge.validity.schemas import check_schema
+from ..judge.violation import Violation
+from ..kernel.case import KernelCase
+from ..targets import Target
+from ..vocabulary import Generated
+from .examine import examine
+from .shrink import weight
 
 MAX_SIZE = 2000  # the controls grow with the square of this
 MAX_DECODED = 200_000
 
 
-def check(case: Case, clause: str) -> None:
+def check(case: Case | KernelCase, clause: str) -> None:
     """What the types of a stored case cannot say."""
     if clause not in CLAUSES:
         raise UsageError(f"unknown clause {clause!r}")
+    if isinstance(case, KernelCase) != (clause in KERNEL_CLAUSES):
+        raise UsageError(f"this type of case cannot show {clause}")
+    if isinstance(case, KernelCase):
+        return
     limit = MAX_DECODED if case.decodes else MAX_SIZE
     if sum(1 + len(op.tokens) for op in case.ops) > limit:
         raise UsageError(f"the case has more than the limit of {limit:,} operations and tokens")

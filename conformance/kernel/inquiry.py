@@ -1,0 +1,160 @@
+"""All that a run learns about one kernel."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ..contract import KERNEL_CLAUSES
+from ..errors import HarnessError, UnavailableError
+from ..judge import Judgement
+from ..judge.violation import Violation
+from ..report.text import shortened
+from ..results import Cell
+from ..search.findings import Finding, Findings
+from ..search.ledger import Label, Ledger
+from ..targets.kernel import Kernel
+from ..transcript import Device
+from .case import KernelCase
+from .judge import IN_BOUNDS, LAYOUT, Subject
+from .shrink import shrink, size
+
+CALLS = 300  # to shrink one finding
+COMPILING_CALLS = 40  # each new layout is compiled
+HANGING_CALLS = 4
+
+
+class KernelInquiry(Ledger[KernelCase]):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel.worker.spec, ("kernel",), Findings(self._shrink, self.confirm))
+        self.kernel, self.kernel_name = kernel, kernel.name
+        self._calls = self._handled = 0
+        self._refusals: Counter[str] = Counter()
+        self._unchecked: Counter[str] = Counter()
+        self._stalled: str | None = None
+
+    @property
+    def device(self) -> Device:
+        return self.kernel.device
+
+    def fit(self, case: KernelCase) -> KernelCase:
+        """The call for this kernel, less what its signature or its array library lacks."""
+        profile, rows = self.kernel.profile, min(case.logits.rows, case.bitmask.rows)
+        if "vocab_size" not in profile.takes:
+            case = replace(case, vocab_size=None)
+        if "indices" not in profile.takes:
+            logits, bitmask = replace(case.logits, rows=rows), replace(case.bitmask, rows=rows)
+            case = replace(case, logits=logits, bitmask=bitmask, indices=None, indices_as="list")
+        if profile.style == "numpy" and case.dtype == "bfloat16":
+            case = replace(case, dtype="float16")
+        return replace(case, kernel=self.kernel.name)
+
+    def investigate(
+        self, cases: Iterable[KernelCase], clauses: tuple[str, ...]
+    ) -> list[Finding[KernelCase]]:
+        """Run one test's cases, and return the findings that they showed."""
+        suspects: list[tuple[KernelCase, Violation]] = []
+        for case in cases:
+            if self._stalled:
+                for clause in clauses:
+                    self.tallies[clause, None].inconclusive = self._stalled
+                break
+            judgement = self._examine_twice_if_it_dies(case)
+            self._count(judgement, clauses)
+            suspects += [(case, violation) for violation in judgement.violations]
+        suspects.sort(key=lambda each: size(each[0]))
+        return list(dict.fromkeys(self.causes.settle(*each, None) for each in suspects))
+
+    def replay(self, case: KernelCase, clause: str) -> list[Violation]:
+        problem = f"the case cannot run on {self.spec.id}'s kernel {case.kernel}"
+        if self.fit(case) != case:
+            raise UnavailableError(f"{problem}: it has no way to take one of the arguments")
+        try:
+            judgement = self._examine(case)
+        except UnavailableError as error:
+            raise UnavailableError(f"{problem}: {error}") from error
+        violations = [each for each in judgement.violations if each.clause == clause]
+        # Refusing is a way to get a form right, but a plain call has to be handled.
+        refused = None if LAYOUT in judgement.held else judgement.refused
+        death = judgement.death and judgement.death.observed
+        obstacle = judgement.unsupported or judgement.timed_out or death or refused
+        if obstacle and not violations:
+            raise UnavailableError(f"{problem}: {obstacle}")
+        return violations
+
+    def confirm(self, case: KernelCase, violation: Violation) -> str:
+        """The witness, in a sentence."""
+        if violation.check == "alive":
+            return "The process did the same when the call was made again."
+        self.kernel.worker.renew()
+        if not any(each.explains(violation) for each in self._examine(case).violations):
+            raise HarnessError(
+                f"a violation of {violation.clause} by kernel {case.kernel} did not show again in "
+                f"a new process, so the kernel is not deterministic: {violation.observed}"
+            )
+        return "The arguments and the memory afterwards show it, and did so again in a new process."
+
+    def cells(self) -> list[Cell]:
+        """Beside each emulated cell stands the real one, which this run could not fill."""
+        cells = [self.cell(clause, None) for clause in KERNEL_CLAUSES]
+        if self.device != "emulated":
+            return cells
+        absent = {"outcome": "not-run", "cases": 0, "timeouts": 0, "reason": "no GPU has run it"}
+        return cells + [replace(cell, device="gpu", **absent) for cell in cells]
+
+    def cell(self, clause: str, label: Label) -> Cell:
+        kernel, cell = self.kernel, super().cell(clause, label)
+        if cell.outcome in ("pass", "not-run") and self._calls and not self._handled:
+            cell.outcome, cell.cases, cell.reason = "not-run", 0, self._why_nothing_was_handled()
+        elif clause == IN_BOUNDS and not kernel.profile.in_place:
+            cell.outcome, cell.reason = "unsupported", "it returns new logits, and writes nothing"
+        return replace(cell, kernel=kernel.name, device=kernel.device, gpu=kernel.gpu)
+
+    def notes(self) -> list[str]:
+        """What went unchecked, which passing cells do not show."""
+        name, notes = f"Kernel {self.kernel.name}", list(self.unreplayed)
+        for reason, count in self._unchecked.items():
+            notes.append(f"{name}: {count} of {self._calls} calls do not count, as {reason}")
+        for message, _ in self._refusals.most_common(1):
+            share = f"{self._refusals.total()} of {self._calls} calls"
+            notes.append(f"{name} refused {share}, such as with {shortened(message, 160)}")
+        return notes
+
+    def _why_nothing_was_handled(self) -> str:
+        refusals = (f"it refused every call: {each}" for each, _ in self._refusals.most_common(1))
+        return next(iter([*self._unchecked, *refusals]), "it survived no call")
+
+    def _examine(self, case: KernelCase) -> Judgement:
+        subject = Subject(case, self.kernel.profile)
+        memory = subject.logits.tobytes(), subject.bitmask.tobytes()
+        return subject.judge(self.kernel.call(subject.call, *memory))
+
+    def _examine_twice_if_it_dies(self, case: KernelCase) -> Judgement:
+        """An earlier call may have damaged the process, so a death counts once it repeats."""
+        judgement = self._examine(case)
+        death = judgement.death
+        if death and not (self.causes.explaining(death) or self.causes.known(death)):
+            judgement = self._examine(case)
+            if not judgement.death:
+                doubt = f"{death.observed}, but not when the call was made again"
+                self.tallies[death.clause, None].inconclusive = doubt
+        if judgement.death and judgement.death.symptom == "hang":
+            self._stalled = f"its search was cut short: {judgement.death.observed}"
+        return judgement
+
+    def _count(self, judgement: Judgement, clauses: tuple[str, ...]) -> None:
+        self._calls += 1
+        self._refusals.update([judgement.refused] if judgement.refused else [])
+        self._unchecked.update([judgement.unsupported] if judgement.unsupported else [])
+        obstacles = judgement.refused, judgement.unsupported, judgement.timed_out, judgement.death
+        self._handled += not any(obstacles)
+        for clause in judgement.held | {violation.clause for violation in judgement.violations}:
+            self.tallies[clause, None].cases += 1
+            self.tallies[clause, None].held += clause in judgement.held
+        for clause in clauses:
+            self.tallies[clause, None].timeouts += bool(judgement.timed_out)
+
+    def _shrink(self, case: KernelCase, violation: Violation) -> tuple[KernelCase, Violation]:
+        budget = COMPILING_CALLS if self.kernel.profile.compiles else CALLS
+        budget = HANGING_CALLS if violation.symptom in ("hang", "memory") else budget
+        return shrink(lambda each: self._examine(each).violations, case, violation, budget)

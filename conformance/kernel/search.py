@@ -1,0 +1,55 @@
+"""What the kernel suite calls: draw calls once, put them to a kernel, and keep what comes of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from random import Random
+
+from ..generate.vocabularies import Entry
+from ..results import GENERATED
+from ..search import Constraints, fail_on_new
+from ..search.cases import MODEL_SHARE, Cases
+from ..search.inquiry import Inquiry
+from .case import KernelCase
+from .generate import Calls, filled
+from .inquiry import KernelInquiry
+from .real import real_masks
+
+COMPILED_SHARE = 1 / 8  # of the layouts, since each is a new graph
+
+
+@dataclass
+class KernelSearch:
+    inquiry: KernelInquiry
+    clauses: tuple[str, ...]
+    cases: Cases
+    libraries: list[Inquiry]
+    vocabularies: dict[str, list[Entry]]
+
+    def __call__(self, calls: Calls, share: float = 1, fillings: int = 2) -> None:
+        """Each layout that is drawn gets `fillings` sets of masks and values."""
+
+        def fill(case: KernelCase, rng: Random) -> list[KernelCase]:
+            return [filled(case, rng) for _ in range(fillings)]
+
+        layouts = self.cases.drawn(calls, share, fill)
+        if self.inquiry.kernel.profile.compiles:
+            # From the end, as Hypothesis begins with the plainest.
+            layouts = layouts[len(layouts) - round(len(layouts) * COMPILED_SHARE) :]
+        self._check(case for each in layouts for case in each)
+
+    def cross(self, constraints: Constraints, share: float) -> None:
+        """Apply the masks that each library of the run gives along valid outputs."""
+        if "masks" not in self.cases.made:
+            self.cases.made["masks"] = [
+                call
+                for label, entries in self.vocabularies.items()
+                for cases in [replace(self.cases, entries=entries)]
+                for part in [share if label == GENERATED else share * MODEL_SHARE]
+                for prepared in cases.drawn(constraints, part, cases.outputs, label)
+                for call in real_masks(prepared.case, self.libraries)
+            ]
+        self._check(self.cases.made["masks"])
+
+    def _check(self, cases: Iterable[KernelCase]) -> None:
+        inquiry = self.inquiry
+        fail_on_new(inquiry, inquiry.investigate(map(inquiry.fit, cases), self.clauses))

@@ -1,0 +1,101 @@
+"""A kernel's finding in words, and as a script that needs only its library and NumPy."""
+
+from pathlib import Path
+
+from msgspec import to_builtins
+
+from ..contract import CLAUSES
+from ..report.script import assemble
+from ..report.templates import render
+from ..report.text import shortened
+from ..results import Report
+from ..search.findings import Finding
+from ..targets.kernel import Kernel
+from ..targets.worker import MEMORY_BYTES
+from ..worker import arrays, emulation, portable
+from ..worker.kernels import EMULATORS, ON_GPU
+from . import reference
+from .case import KernelCase, Layout
+from .traits import FORMS, MEANINGS
+
+SHOWN = 24  # words of a mask
+_INDEX_FORMS = {
+    "list": "a list",
+    "tuple": "a tuple",
+    "int32": "an int32 array",
+    "int64": "an int64 array",
+    "strided": "an int32 array of stride 2",
+}
+
+
+def tell(kernel: Kernel, finding: Finding[KernelCase], in_baseline: bool, stem: str) -> Report:
+    violation = finding.violation
+    excuse = f" It is a SHOULD, as the docs rule this out ({violation.ruled_out})."
+    return Report(
+        target=kernel.worker.spec.id,
+        clause=violation.clause,
+        level=violation.level,
+        cause=violation.cause,
+        in_baseline=in_baseline,
+        found_by="search" if finding.by_search else "baseline",
+        vocabularies=[],
+        constraint=None,
+        stop_ids=None,
+        steps=_arguments(finding.case),
+        expected=violation.expected,
+        observed=violation.observed,
+        needs=[MEANINGS[trait] for trait in sorted(violation.traits)],
+        witness=finding.witness,
+        remedy=CLAUSES[violation.clause].remedy + excuse * bool(violation.ruled_out),
+        stderr=violation.stderr,
+        case=f"{stem}.json",
+        repro=f"{stem}.py",
+        kernel=kernel.name,
+        device=kernel.device,
+        gpu=kernel.gpu,
+    )
+
+
+def _arguments(case: KernelCase) -> list[str]:
+    call = case.as_call()
+    words = reference.rows_of(
+        reference.bitmask_memory(call, case.words, case.tail), call["bitmask"]
+    )
+    shown = words[0] if case.bitmask.order == "flat" else words
+    content = f", holding {shown.tolist()}" if words.size <= SHOWN else ""
+    odd = ", ".join(value for value in dict.fromkeys(case.values) if value != "finite")
+    lines = [
+        f"logits: {case.dtype}, {_layout(case.logits)}{f', with {odd}' if odd else ''}",
+        f"bitmask: int32, {_layout(case.bitmask)}{content}",
+        f"masks from {shortened(case.origin)}" if case.origin else "",
+        f"vocab_size: {case.vocab_size}" if case.vocab_size else "",
+        f"indices: {list(case.indices)}, in {_INDEX_FORMS[case.indices_as]}"
+        if case.indices is not None
+        else "",
+    ]
+    return list(filter(None, lines))
+
+
+def _layout(layout: Layout) -> str:
+    offset = f", storage offset {layout.offset}" if layout.offset else ""
+    return f"shape {layout.shape}, strides {layout.strides}{offset}"
+
+
+def script(kernel: Kernel, finding: Finding[KernelCase], report: Report) -> str:
+    case, violation, style = finding.case, finding.violation, kernel.profile.style
+    body = render(
+        "call.py.jinja",
+        variant=kernel.worker.spec.variant,
+        case=to_builtins(case) | {"values": case.values, "tail": case.tail},
+        call=case.as_call(),
+        loader="kernel_" + kernel.name.replace("-", "_"),
+        style=style,
+        device=kernel.device if style in ON_GPU else None,
+        emulator=EMULATORS[style].__name__ if style in EMULATORS else None,
+        symptom=None if violation.check == "alive" else violation.symptom,
+        may_refuse=not violation.traits.isdisjoint(FORMS),
+        seconds=kernel.seconds,
+        memory=MEMORY_BYTES,
+    )
+    helpers = [Path(str(module.__file__)) for module in (arrays, reference, emulation, portable)]
+    return assemble(kernel.worker, report, body, helpers)

@@ -1,0 +1,75 @@
+"""What a run keeps about one thing under test: its findings, and a tally for each cell."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from typing import Generic
+
+from ..contract import CLAUSES, family
+from ..judge.violation import Violation
+from ..results import Cell
+from ..targets import Spec
+from ..transcript import Device
+from .findings import C, Finding, Findings
+from .tally import Tally
+
+Label = str | None  # of a vocabulary. A kernel's cells have none.
+
+
+class Ledger(ABC, Generic[C]):
+    kernel_name: str | None = None
+
+    def __init__(self, spec: Spec, families: tuple[str, ...], causes: Findings[C]) -> None:
+        self.spec = spec
+        self.families = families
+        self.causes = causes
+        self.tallies: dict[tuple[str, Label], Tally] = defaultdict(Tally)  # by clause and label
+        self.unreplayed: list[str] = []  # why baseline entries could not be
+
+    @property
+    def device(self) -> Device:
+        return "cpu"
+
+    @abstractmethod
+    def replay(self, case: C, clause: str) -> list[Violation]:
+        """A stored case's violations of `clause`. Raises `UnavailableError` if it cannot run."""
+
+    @property
+    def findings(self) -> list[Finding[C]]:
+        """Any death, and those in the families asked for. The rest only explain what they block."""
+        chosen = (
+            finding
+            for finding in self.causes.all
+            if family(finding.violation.clause) in self.families
+            or finding.violation.check == "alive"
+        )
+        order = list(CLAUSES)
+        return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
+
+    def in_baseline(self, finding: Finding[C]) -> bool:
+        return bool(self.causes.known(finding.violation))
+
+    def fails_gate(self, finding: Finding[C]) -> bool:
+        must = finding.violation.level == "MUST"
+        return must and finding in self.findings and not self.in_baseline(finding)
+
+    def cell(self, clause: str, label: Label) -> Cell:
+        tally = self.tallies[clause, label]
+        failed = any(
+            f.violation.clause == clause and (label is None or label in f.vocabularies)
+            for f in self.findings
+        )
+        blocker = tally.violated and self.causes.explaining(tally.violated)
+        outcome, reason = tally.outcome(failed, blocked_by(blocker) if blocker else None)
+        return Cell(self.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason)
+
+    def add_missed(self, case: C, violation: Violation, label: Label) -> None:
+        """A baseline entry that still fails is a finding, even if this search did not meet it."""
+        if not self.causes.explaining(violation):
+            finding = self.causes.add(case, violation)
+            finding.met_in(label)
+            finding.by_search = False
+            self.tallies[violation.clause, label].cases += 1
+
+
+def blocked_by(finding: Finding[C]) -> str:
+    return f"blocked by {finding.violation.clause} ({finding.violation.cause})"

@@ -1,0 +1,91 @@
+"""A library's kernels. They have a worker of their own, since only that one may touch a GPU."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from ..errors import HarnessError, UnavailableError, UsageError
+from ..transcript import Applied, Device, Died, KernelProfile, Raised, Unsupported
+from ..worker.kernels import EMULATORS, ON_GPU
+from .spec import Spec
+from .worker import PATIENCE, START_SECONDS, Worker, failure
+
+Wanted = Literal["auto", "cpu", "cuda"]
+
+
+class KernelWorker(Worker):
+    def __init__(self, spec: Spec, wanted: Wanted, only: str | None = None) -> None:
+        """With `only`, it spends no time warming up for the others."""
+        super().__init__(spec, f"--kernels={wanted}", *[f"--only={only}"] * bool(only))
+        self._wanted = wanted
+        self._unavailable: dict[str, str] = {}  # why, by kernel
+
+    @property
+    def gpu(self) -> str | None:
+        return self.hello.get("gpu")
+
+    def connect(self) -> None:
+        super().connect()
+        if self._wanted == "cuda" and not self.gpu:
+            raise UsageError(
+                f"--device cuda: target {self.spec.id!r} finds no CUDA GPU that torch can use"
+            )
+
+    def prepare(self, name: str) -> None:
+        """Import or build a kernel, outside any case's deadline."""
+        self.connect()
+        if name not in self._prepared and name not in self._unavailable:
+            match self._set_up(START_SECONDS, do="prepare", kernel=name):
+                case Unsupported(reason) | Raised(reason):
+                    self._unavailable[name] = reason
+                case Died(detail=detail):
+                    self._unavailable[name] = f"on being loaded, it {detail}"
+                case None:
+                    self._prepared.add(name)
+        if name in self._unavailable:
+            raise UnavailableError(self._unavailable[name])
+
+    def call(self, name: str, seconds: float, **request: Any) -> Applied | Died:
+        self.prepare(name)
+        reply = self._ask(seconds, (), do="call", kernel=name, **request)
+        if isinstance(reply, Died):
+            return reply
+        if failed := failure(reply[0], f"kernel {name}"):
+            raise HarnessError(f"kernel {name} could not be called: {failed}")
+        return msgspec.convert(reply[0], Applied)
+
+    def renew(self) -> None:
+        """Serve on from a new process, which no earlier call can have damaged."""
+        self._ask(self.deadline, (), do="leave")
+
+    def _forget(self) -> None:
+        self._prepared: set[str] = set()
+
+
+@dataclass
+class Kernel:
+    worker: KernelWorker
+    name: str
+    profile: KernelProfile
+
+    @property
+    def device(self) -> Device:
+        if self.worker.gpu and self.profile.style in ON_GPU:
+            return "gpu"
+        return "emulated" if self.profile.style in EMULATORS else "cpu"
+
+    @property
+    def gpu(self) -> str | None:
+        return self.worker.gpu if self.device == "gpu" else None
+
+    @property
+    def seconds(self) -> float:
+        """Any call may compile something, so each gets what a matcher gets only on a second try."""
+        return self.worker.deadline * PATIENCE * (PATIENCE if self.profile.compiles else 1)
+
+    def prepare(self) -> None:
+        self.worker.prepare(self.name)
+
+    def call(self, call: dict[str, Any], logits: bytes, bitmask: bytes) -> Applied | Died:
+        return self.worker.call(self.name, self.seconds, call=call, logits=logits, bitmask=bitmask)

@@ -1,0 +1,132 @@
+"""A worker as the controller sees it: each request gets its answers, or the story of a death."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from .. import worker
+from ..case import Op
+from ..errors import HarnessError, UsageError
+from ..transcript import Died, Profile, Raised, Unsupported
+from ..worker import protocol
+from .install import install
+from .process import Process
+from .spec import Spec
+
+PATIENCE = 10  # how much longer a large case gets, or one that seemed to hang
+START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machine
+GRACE_SECONDS = 5  # after a deadline, for the worker to report it itself
+MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
+
+
+def deadline() -> float:
+    """Seconds for one request on a small case, which usually takes a few milliseconds."""
+    text = os.environ.get("CONFORMANCE_DEADLINE", "3")
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1e6:
+        raise UsageError(f"CONFORMANCE_DEADLINE is {text!r}, not a number of seconds")
+    return float(text)
+
+
+class Worker:
+    """Making one starts its process, and `connect` waits for it, so several warm up at once."""
+
+    profile: Profile
+    hello: dict[str, Any]
+
+    def __init__(self, spec: Spec, *options: str) -> None:
+        self.spec = spec
+        self.deadline = deadline()
+        python, options = spec.python or sys.executable, (*options, f"--memory={MEMORY_BYTES}")
+        if spec.version:
+            interpreter, release = install(spec.name, spec.version)
+            python, options = str(interpreter), (*options, f"--first-on-path={release}")
+        options += (f"--variant={spec.variant}",) if spec.variant else ()
+        launcher = Path(worker.__file__).with_name("launch.py")
+        self._command = [python, str(launcher), str(spec.adapter), *options]
+        self._start()
+
+    def connect(self) -> None:
+        if self.hello:
+            return
+        problem = f"target {self.spec.id!r} cannot start"
+        try:
+            hello = self._process.exchange(None, START_SECONDS)
+        except (EOFError, TimeoutError) as error:
+            last_words = self._process.stderr.rpartition("\n")[2]
+            raise UsageError(f"{problem}: {last_words or 'its worker did not answer'}") from error
+        if "failed" in hello:
+            missing = hello["failed"].startswith("ModuleNotFoundError") and not self.spec.version
+            hint = f"; install it, or ask for {self.spec.name}==VERSION" if missing else ""
+            raise UsageError(f"{problem}: {hello['failed']}{hint}")
+        if hello.get("protocol") != protocol.VERSION:
+            raise UsageError(f"{problem}: it does not speak protocol {protocol.VERSION}")
+        try:
+            self.profile = msgspec.convert(hello["target"], Profile)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{problem}: its adapter's describe() is wrong: {error}") from error
+        self.hello = hello
+
+    def close(self) -> None:
+        self._process.close()
+
+    def _forget(self) -> None:
+        """The serving process is new, and holds nothing that was sent to the last."""
+
+    def _start(self) -> None:
+        try:
+            self._process = Process(self._command)
+        except OSError as error:
+            raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
+        self.hello = {}
+        self._forget()
+
+    def _set_up(self, seconds: float, **request: Any) -> Raised | Unsupported | Died | None:
+        reply = self._ask(seconds, (), **request)
+        return reply if isinstance(reply, Died) else failure(reply[0], request["do"])
+
+    def _ask(self, seconds: float, played: tuple[Op, ...], **request: Any) -> list[Any] | Died:
+        try:
+            reply = self._process.exchange({**request, "seconds": seconds}, seconds + GRACE_SECONDS)
+        except (EOFError, TimeoutError, ValueError) as error:
+            # The parent could not report it, so the whole worker starts again.
+            reply = {"died": "hang" if isinstance(error, TimeoutError) else "crash"}
+        if "failed" in reply:
+            raise HarnessError(f"the adapter's answer cannot be sent: {reply['failed']}")
+        if "died" not in reply:
+            return list(reply["answers"])
+        reached = played[: reply.get("step", len(played)) + 1]
+        died = Died(reply["died"], reached, _how(reply, seconds), self._process.stderr)
+        self._forget()
+        if "status" not in reply:
+            self.close()
+            self._start()
+            self.connect()
+        return died
+
+
+def failure(raw: Any, during: str) -> Raised | Unsupported | None:
+    match raw:
+        case {"$broken": message}:
+            raise HarnessError(f"the adapter does not fit this release: in {during}, {message}")
+        case {"$error": message}:
+            return Raised(message)
+        case {"$unsupported": reason}:
+            return Unsupported(reason)
+    return None
+
+
+def _how(reply: dict[str, Any], seconds: float) -> str:
+    status = reply.get("status")
+    if reply["died"] == "hang":
+        return f"gave no answer in {seconds:g} s"
+    if reply["died"] == "memory":
+        return f"asked for more than {MEMORY_BYTES >> 30} GiB of memory"
+    if status is None:
+        return "ended its worker"
+    if status < 0:
+        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
