@@ -28,7 +28,7 @@ from .search.tally import Tally
 DECODING = ("mask", "admit")
 BUDGETS = {"quick": 5, "standard": 40, "deep": 1000}
 DECODING_BUDGETS = {"quick": 4, "standard": 64, "deep": 1000}
-KERNEL_BUDGETS = {"quick": 20, "standard": 64, "deep": 800}
+KERNEL_BUDGETS = {"quick": 16, "standard": 64, "deep": 800}
 
 Subject = tuple[Label, Ledger[Any]]
 

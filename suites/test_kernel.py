@@ -33,7 +33,7 @@ def test_the_sizes_that_models_have(kernel: KernelSearch) -> None:
 
 @clauses("kernel.tail-masked")
 def test_logits_wider_than_the_mask(kernel: KernelSearch) -> None:
-    kernel(generate.calls(["wide-logits"]), share=0.25)
+    kernel(generate.calls(["wide-logits"]), share=0.3)
 
 
 @clauses("kernel.backends-agree")

@@ -66,7 +66,8 @@ def quick_run(out, *arguments, **variables):
 
 
 def outcomes(results, target, vocabulary="generated"):
-    cells = (c for c in results["cells"] if (c["target"], c["vocabulary"]) == (target, vocabulary))
+    cells = (c for c in results["cells"] if c["target"] == target)
+    cells = (c for c in cells if c["vocabulary"] in (vocabulary, None))  # a kernel's have none
     return {cell["clause"]: cell["outcome"] for cell in cells}
 
 

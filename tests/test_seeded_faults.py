@@ -2,9 +2,10 @@
 
 import sys
 
+import kernel_faults  # noqa: F401, it adds to SEEDED
 import pytest
 from faults import SEEDED
-from support import execute, findings, outcomes, quick_run
+from support import conformance, execute, findings, outcomes, quick_run
 
 from conformance import files
 from conformance.case import CaseFile
@@ -38,12 +39,10 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
     }
     done, results = quick_run(tmp_path, f"--suite={suite}", *(f"--target={t}" for t in faults))
     failed = {
-        target: [
-            clause for clause, outcome in outcomes(results, target).items() if outcome == "fail"
-        ]
+        target: {c for c, outcome in outcomes(results, target).items() if outcome == "fail"}
         for target in faults
     }
-    assert failed == faults
+    assert failed == {target: set(clauses) for target, clauses in faults.items()}
     assert done.returncode == 1
 
     correct = start("seeded", sampling=True)
@@ -58,7 +57,12 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
             assert execute(sys.executable, fixed).returncode == 0
 
             stored = files.load(tmp_path / finding["case"], CaseFile, "case")
-            assert replay(correct, stored.case, stored.clause) == []
+            if suite == "kernel":
+                case = tmp_path / finding["case"]
+                assert conformance("replay", case, f"--target={target}").returncode == 1
+                assert conformance("replay", case, "--target=seeded").returncode == 0
+            else:
+                assert replay(correct, stored.case, stored.clause) == []
 
 
 def test_what_could_not_be_checked_does_not_look_like_a_pass(tmp_path):

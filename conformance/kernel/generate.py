@@ -153,24 +153,27 @@ def filled(case: KernelCase, rng: Random) -> KernelCase:
     rng.shuffle(values)
     return replace(
         case,
-        words=tuple(_row(rng) for _ in range(case.bitmask.rows)),
+        words=tuple(_row(rng, case.bitmask.width) for _ in range(case.bitmask.rows)),
         tail=rng.choice(["clear", "clear", "set", "given"]),
         values=tuple(values),
     )
 
 
-def _row(rng: Random) -> tuple[int, ...]:
-    """Of a prime length, so that no block of a kernel falls in step with it."""
+def _row(rng: Random, width: int) -> tuple[int, ...]:
+    """What repeats has a prime length, so that no block of a kernel falls in step with it."""
 
     def word(density: float) -> int:
         bits = sum((rng.random() < density) << bit for bit in range(32))
         return bits - (bits >> 31 << 32)
 
-    match rng.choice(["empty", "full", "sparse", "dense", "even", "even", "runs"]):
+    match rng.choice(["empty", "full", "single", "sparse", "dense", "even", "even", "runs"]):
         case "empty":
             return (0,)
         case "full":
             return (-1,)
+        case "single":
+            place, bit = rng.randrange(width), rng.choice([1, 2, 1 << 17, -(1 << 31)])
+            return tuple(bit if index == place else 0 for index in range(width))
         case "sparse":
             return tuple(word(0.03) if rng.random() < 0.3 else 0 for _ in range(37))
         case "dense":

@@ -40,10 +40,14 @@ class Subject:
             return Judgement(unsupported=EAGER)
         found = departures(self.call, (self.logits, self.bitmask), (answer.logits, answer.bitmask))
         after = np.frombuffer(answer.logits, self.logits.dtype)
+        symptoms = [symptom for symptom, places in found.items() if len(places)]
+        if answer.error:  # a refusal may come half-way through
+            symptoms = [each for each in symptoms if each.startswith("writes")]
+        elif {"writes-outside", "wrong-logit"}.intersection(symptoms):  # the rest follows from it
+            symptoms = [each for each in symptoms if each != "past-vocab-size"]
         violations = [
-            self._violation(self._clause(symptom), symptom, *self._tell(symptom, places, after))
-            for symptom, places in found.items()
-            if len(places) and (not answer.error or symptom.startswith("writes"))
+            self._violation(self._clause(each), each, *self._tell(each, found[each], after))
+            for each in symptoms
         ]
         held = self._reached(refused=bool(answer.error)) - {each.clause for each in violations}
         return Judgement(violations, held, refused=answer.error)

@@ -91,7 +91,8 @@ def _has_stray_bits(case: KernelCase) -> bool:
 
 
 def _of_layout(layout: Layout) -> Iterator[str]:
-    *between_rows, between_columns = layout.strides
+    between_rows = list(layout.strides[:-1])
+    between_columns = layout.strides[-1] if layout.width > 1 else 1
     has = {
         "1d": not between_rows,
         "row-stride": between_rows not in ([], [layout.width * between_columns]),

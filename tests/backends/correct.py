@@ -40,6 +40,7 @@ class State(NamedTuple):
 class Matcher:
     dialect = STANDARD
     documented = ()
+    kernels = {"main": {"style": "numpy", "takes": ["vocab_size", "indices"]}}  # noqa: RUF012
     read = staticmethod(parse)
 
     def __init__(self, grammar, stop_ids):
@@ -130,6 +131,18 @@ class Matcher:
     @staticmethod
     def reload_grammar(grammar):
         return copy.copy(grammar)
+
+    @classmethod
+    def load_kernel(cls):
+        return cls.kernel
+
+    @staticmethod
+    def kernel(logits, bitmask, vocab_size=None, indices=None):
+        logits, bitmask = np.atleast_2d(logits, bitmask)
+        ids = np.arange(min(logits.shape[1], 32 * bitmask.shape[1], vocab_size or 1 << 30))
+        for row in range(len(logits)) if indices is None else indices:
+            logits[row, ids[bitmask[row, ids // 32] >> ids % 32 & 1 == 0]] = -np.inf
+            logits[row, len(ids) :] = -np.inf
 
     @staticmethod
     def apply_mask(logits, bitmask):

@@ -5,12 +5,13 @@ With this folder on PYTHONPATH, its entry point is found like any third party's.
 
 import correct
 import faults
+import kernel_faults
 
 CHOSEN = [correct.Matcher]
 
 
 def select(variant):
-    CHOSEN[0] = getattr(faults, variant)
+    CHOSEN[0] = getattr(faults, variant, None) or getattr(kernel_faults, variant)
 
 
 def describe():
@@ -19,6 +20,7 @@ def describe():
         "stop_routes": {"tokenizer": "load()", "matcher": "Matcher()"},
         "dialect": {n: getattr(CHOSEN[0].dialect, n) for n in CHOSEN[0].dialect.__struct_fields__},
         "documented": dict.fromkeys(CHOSEN[0].documented, "its docstring"),
+        "kernels": CHOSEN[0].kernels,
     }
 
 
@@ -74,6 +76,10 @@ def draft_masks(matcher, tokens, parents, size):
 
 def apply_mask(logits, bitmask):
     CHOSEN[0].apply_mask(logits, bitmask)
+
+
+def kernel_main():
+    return CHOSEN[0].load_kernel()
 
 
 def rollback(matcher, count):

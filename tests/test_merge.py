@@ -1,0 +1,65 @@
+"""`conformance report`: a GPU's cells take the place of those that awaited one."""
+
+import json
+
+import pytest
+from support import conformance
+
+GPU = "Some | GPU"
+
+
+def cell(outcome, device, gpu=None):
+    counts = {"cases": 0, "timeouts": 0, "reason": None, "vocabulary": None}
+    where = {"kernel": "triton", "device": device, "gpu": gpu}
+    return {"target": "lib", "clause": "kernel.exact", "outcome": outcome, **counts, **where}
+
+
+def write(folder, *cells, version="1.0", seed=0, case="findings/f.json"):
+    """A run with one finding for each failing cell. Its files hold the name of the folder."""
+    words = dict.fromkeys(["cause", "expected", "observed", "witness", "remedy", "stderr"], "x")
+    rest = {"level": "MUST", "in_baseline": False, "found_by": "search", "vocabularies": []}
+    rest |= {"constraint": None, "stop_ids": None, "steps": [], "needs": []}
+    target = {"id": "lib", "version": version, "dialect": {}, "narrowings": [], "notes": []}
+    paths = {"case": case, "repro": "findings/f.py"}
+    found = [each | words | rest | paths for each in cells if each["outcome"] == "fail"]
+    run = {"format": 1, "complete": True, "depth": "quick", "seed": seed, "targets": [target]}
+    (folder / "findings").mkdir(parents=True)
+    (folder / "results.json").write_text(json.dumps(run | {"cells": cells, "findings": found}))
+    for name in ("f.json", "f.py"):
+        (folder / "findings" / name).write_text(folder.name)
+    return folder
+
+
+def test_a_gpus_cells_and_findings_join_those_of_a_run_without_one(tmp_path):
+    host = write(tmp_path / "host", cell("fail", "emulated"), cell("not-run", "gpu"))
+    device = write(tmp_path / "device", cell("fail", "gpu", GPU))
+    for _ in range(2):  # in place, and again with nothing new
+        assert conformance("report", host, device / "results.json", "--out", host).returncode == 0
+        results = json.loads((host / "results.json").read_text())
+        assert results["cells"] == [cell("fail", "emulated"), cell("fail", "gpu", GPU)]
+        assert [(host / f["repro"]).read_text() for f in results["findings"]] == ["host", "device"]
+    assert r"| triton (emulated) | triton (gpu: Some \| GPU) |" in (host / "matrix.md").read_text()
+
+
+def test_no_pass_hides_a_failure(tmp_path):
+    runs = [write(tmp_path / each, cell(each, "cpu")) for each in ("pass", "fail", "not-run")]
+    conformance("report", *runs, "--out", tmp_path)
+    assert json.loads((tmp_path / "results.json").read_text())["cells"] == [cell("fail", "cpu")]
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"version": "2.0"}, "is 1.0 in one run and 2.0 in another"),
+        ({"seed": 1}, "one depth and seed"),
+        ({"case": "../a/results.json"}, "name a file outside it"),
+        ({"case": "findings/gone.json"}, "cannot read a finding's file"),
+    ],
+)
+def test_runs_that_do_not_belong_together_are_refused_and_nothing_is_written(
+    tmp_path, other, message
+):
+    runs = write(tmp_path / "a"), write(tmp_path / "b", cell("fail", "cpu"), **other)
+    done = conformance("report", *runs, "--out", tmp_path / "out")
+    assert (done.returncode, message in done.stderr) == (2, True)
+    assert not (tmp_path / "out").exists()
