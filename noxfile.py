@@ -1,5 +1,7 @@
 """`nox -s conformance` is the main job. `nox -s tests` and `nox -s lint` check the harness."""
 
+import importlib.metadata
+import site
 from pathlib import Path
 
 import nox
@@ -10,14 +12,11 @@ nox.options.reuse_venv = "yes"
 
 # The baseline describes these releases, and Hypothesis's version decides which cases are drawn.
 TORCH = "torch==2.13.0"
-PINS = (
-    "xgrammar==0.2.9",
-    "llguidance==1.9.1",
-    "outlines-core==0.2.14",
-    "transformers==5.27.1",
-    "hypothesis==6.177.3",
-)
+BACKENDS = "xgrammar==0.2.9", "llguidance==1.9.1", "outlines-core==0.2.14"
+KERNELS = "numba==0.68.1", "mlx[cpu]==0.32.5; sys_platform == 'linux'"
+PINS = *BACKENDS, *KERNELS, "transformers==5.27.1", "hypothesis==6.177.3"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BASELINE = "reports/baseline.json"
 
 
 def install_with_backends(session: nox.Session, *more: str) -> None:
@@ -34,8 +33,35 @@ def install_with_backends(session: nox.Session, *more: str) -> None:
 def conformance(session: nox.Session) -> None:
     """Test the pinned backends against the baseline. Arguments go to `conformance run`."""
     install_with_backends(session)
-    baseline = "reports/baseline.json"
-    session.run("conformance", "run", "--model", MODEL, "--baseline", baseline, *session.posargs)
+    session.run("conformance", "run", "--model", MODEL, "--baseline", BASELINE, *session.posargs)
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """Test the kernels on this machine's CUDA GPU. Arguments go to `conformance run`.
+
+    It borrows the packages of the Python that runs nox, since that torch suits the driver, and
+    installs only what is missing. Where nothing is, it needs no network.
+    """
+    (own,) = Path(session.virtualenv.location).glob("lib/python*/site-packages")
+    borrowed = (f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages())
+    (own / "host.pth").write_text("".join(borrowed))
+    if not on_host(TORCH):
+        session.install(TORCH)
+    missing = [pin for pin in BACKENDS if not on_host(pin)]
+    session.install("--no-build-isolation", "--editable", ".", *missing)
+    options = (
+        "--suite=kernel",
+        "--device=cuda",
+        f"--baseline={BASELINE}",
+        "--out=reports/latest/gpu",
+    )
+    session.run("conformance", "run", *options, *session.posargs)
+
+
+def on_host(pin: str) -> bool:
+    """In any release."""
+    return any(importlib.metadata.distributions(name=pin.partition("==")[0]))
 
 
 @nox.session

@@ -5,6 +5,7 @@ from hypothesis import settings
 from support import BACKENDS
 
 from conformance.targets import Spec, Target
+from conformance.targets.kernel import KernelWorker
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -22,3 +23,15 @@ def start(monkeypatch):
             return target
 
         yield start
+
+
+@pytest.fixture
+def start_kernel(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(BACKENDS))
+    with ExitStack() as workers:
+
+        def start_kernel(target, name):
+            worker = workers.enter_context(closing(KernelWorker(Spec.parse(target), "cpu", name)))
+            return worker.kernel(name)
+
+        yield start_kernel

@@ -117,6 +117,9 @@ def test_a_baseline_entry_is_fixed_only_where_it_was_seen(tmp_path):
     kernel_run(tmp_path, *gate, "--update-baseline")
     done, results = kernel_run(tmp_path, *gate, "--seed=3")
     assert (done.returncode, {f["in_baseline"] for f in results["findings"]}) == (0, {True})
+    case = tmp_path / results["findings"][0]["case"]
+    shown = conformance("replay", case, f"--target={target}")
+    assert (shown.returncode, "in a row that is not selected" in shown.stdout) == (1, True)
 
     (entry, *_) = json.loads(path.read_text())["entries"]
     entries = [entry | {"target": "seeded", "device": device} for device in ("cpu", "gpu")]

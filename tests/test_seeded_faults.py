@@ -5,12 +5,13 @@ import sys
 import kernel_faults  # noqa: F401, it adds to SEEDED
 import pytest
 from faults import SEEDED
-from support import conformance, execute, findings, outcomes, quick_run
+from support import execute, findings, outcomes, quick_run
 
 from conformance import files
 from conformance.case import CaseFile
 from conformance.contract import CLAUSES, FAMILIES, family
-from conformance.search.replay import replay
+from conformance.kernel.inquiry import KernelInquiry
+from conformance.search.inquiry import Inquiry
 
 
 def test_every_clause_has_a_seeded_fault():
@@ -33,7 +34,7 @@ def test_every_freedom_that_the_contract_leaves_can_be_taken(tmp_path):
 
 
 @pytest.mark.parametrize("suite", FAMILIES)
-def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
+def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start, start_kernel):
     faults = {
         f"seeded:{name}": clauses for name, clauses in SEEDED.items() if family(clauses[0]) == suite
     }
@@ -45,7 +46,11 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
     assert failed == {target: set(clauses) for target, clauses in faults.items()}
     assert done.returncode == 1
 
-    correct = start("seeded", sampling=True)
+    correct = (
+        KernelInquiry(start_kernel("seeded", "main"))
+        if suite == "kernel"
+        else Inquiry(start("seeded", sampling=True), FAMILIES)
+    )
     for target in faults:
         for finding in findings(results, target):
             script = execute(sys.executable, tmp_path / finding["repro"])
@@ -57,12 +62,7 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
             assert execute(sys.executable, fixed).returncode == 0
 
             stored = files.load(tmp_path / finding["case"], CaseFile, "case")
-            if suite == "kernel":
-                case = tmp_path / finding["case"]
-                assert conformance("replay", case, f"--target={target}").returncode == 1
-                assert conformance("replay", case, "--target=seeded").returncode == 0
-            else:
-                assert replay(correct, stored.case, stored.clause) == []
+            assert correct.replay(stored.case, stored.clause) == []
 
 
 def test_what_could_not_be_checked_does_not_look_like_a_pass(tmp_path):

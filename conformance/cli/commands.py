@@ -19,7 +19,7 @@ from ..search.findings import Finding
 from ..search.replay import check, replay
 from ..search.witness import confirm
 from ..targets import Spec, Target
-from ..targets.kernel import Kernel, KernelWorker, Wanted
+from ..targets.kernel import KernelWorker, Wanted
 
 
 def run_suites(options: Options) -> int:
@@ -104,15 +104,8 @@ def _replay_call(
     case: KernelCase, clause: str, spec: Spec, device: Wanted, stem: str
 ) -> tuple[str, Report | None]:
     with closing(KernelWorker(spec, device, only=case.kernel)) as worker:
-        worker.connect()
-        if case.kernel not in (kernels := worker.profile.kernels):
-            has = ", ".join(kernels) or "none"
-            raise UsageError(f"{spec.id} has no kernel {case.kernel!r}; it has {has}")
-        kernel = Kernel(worker, case.kernel, kernels[case.kernel])
-        inquiry, subject = (
-            KernelInquiry(kernel),
-            f"{spec.id}, kernel {kernel.name} ({kernel.device})",
-        )
+        inquiry = KernelInquiry(kernel := worker.kernel(case.kernel))
+        subject = f"{spec.id}, kernel {kernel.name} ({kernel.device})"
         for violation in inquiry.replay(case, clause):
             finding = Finding(case, violation, inquiry.confirm(case, violation))
             return subject, kernel_story.tell(kernel, finding, in_baseline=False, stem=stem)

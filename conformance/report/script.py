@@ -63,6 +63,7 @@ def assemble(worker: Worker, report: Report, body: str, helpers: list[Path]) -> 
         adapter=excerpts[0][1],
         helpers=[each for _, definitions in excerpts[1:] for each in definitions],
         body=body,
+        used=used,
     )
 
 

@@ -32,6 +32,13 @@ class KernelWorker(Worker):
                 f"--device cuda: target {self.spec.id!r} finds no CUDA GPU that torch can use"
             )
 
+    def kernel(self, name: str) -> "Kernel":
+        self.connect()
+        if name not in (kernels := self.profile.kernels):
+            has = ", ".join(kernels) or "none"
+            raise UsageError(f"{self.spec.id} has no kernel {name!r}; it has {has}")
+        return Kernel(self, name, kernels[name])
+
     def prepare(self, name: str) -> None:
         """Import or build a kernel, outside any case's deadline."""
         self.connect()

@@ -21,6 +21,8 @@ ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    # Nor can one that has started CUDA, which importing xgrammar would otherwise do.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "PYTHONHASHSEED": "0",
 }
 

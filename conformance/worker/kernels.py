@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -18,24 +20,16 @@ EMULATORS = {"triton": interpreted, "cuda": built_for_host}
 
 
 def find_gpu() -> str | None:
-    """Asked in a child, since a process that has touched CUDA cannot fork one that uses it."""
+    """Asked in another process, since one that has touched CUDA cannot fork a child to use it."""
     try:
         import torch
     except ImportError:
         return None
-    readable, writable = os.pipe()
-    child = os.fork()
-    if not child:
-        try:
-            torch.ones(1, device="cuda").sum().item()
-            os.write(writable, torch.cuda.get_device_name().encode())
-        finally:
-            os._exit(0)
-    os.close(writable)
-    with os.fdopen(readable, "rb") as pipe:
-        name = pipe.read().decode()
-    os.waitpid(child, 0)
-    return name or None
+    if not torch.backends.cuda.is_built():
+        return None
+    code = "import torch; torch.ones(1).cuda().sum().item(); print(torch.cuda.get_device_name())"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    return None if done.returncode else done.stdout.splitlines()[-1]
 
 
 class Kernels:
