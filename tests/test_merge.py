@@ -41,6 +41,15 @@ def test_a_gpus_cells_and_findings_join_those_of_a_run_without_one(tmp_path):
     assert r"| triton (emulated) | triton (gpu: Some \| GPU) |" in (host / "matrix.md").read_text()
 
 
+def test_a_clause_that_only_one_run_covered_stays_in_its_own_column(tmp_path):
+    other = cell("pass", "gpu", "G") | {"clause": "kernel.in-bounds"}
+    runs = write(tmp_path / "a", cell("pass", "emulated")), write(tmp_path / "b", other)
+    conformance("report", *runs, "--out", tmp_path)
+    assert (
+        r"| kernel.in-bounds | not-run \[1\] | pass (0) |" in (tmp_path / "matrix.md").read_text()
+    )
+
+
 def test_no_pass_hides_a_failure(tmp_path):
     runs = [write(tmp_path / each, cell(each, "cpu")) for each in ("pass", "fail", "not-run")]
     conformance("report", *runs, "--out", tmp_path)

@@ -36,11 +36,13 @@ def grids(results: Results) -> list[Grid]:
 
 
 def _grid(title: str, columns: dict[str, list[Cell]]) -> Grid:
-    cells = [cell for column in columns.values() for cell in column]
+    """Merged runs can leave a column without some of the rows."""
+    by_clause = [{cell.clause: cell for cell in column} for column in columns.values()]
+    absent = Cell("", "", None, "not-run", 0, 0, "no run covered it")
     rows = [
-        (clause.id + " (SHOULD)" * (clause.level == "SHOULD"), row)
-        for clause in CLAUSES.values()
-        if (row := [cell for cell in cells if cell.clause == clause.id])
+        (name + " (SHOULD)" * (clause.level == "SHOULD"), [c.get(name, absent) for c in by_clause])
+        for name, clause in CLAUSES.items()
+        if any(name in column for column in by_clause)
     ]
     reasons = dict.fromkeys(cell.reason for _, row in rows for cell in row if cell.reason)
     return Grid(title, list(columns), rows, list(reasons))
