@@ -32,7 +32,7 @@ def test_the_faults_of_xgrammars_kernels_are_found_and_each_cell_says_where_it_r
     assert done.returncode == 1
     for kernel, cause, level in (
         ("cpp", "wrong-logit: partial-word, several-rows", "MUST"),
-        ("triton", "wrong-logit: mask-1d, several-words", "SHOULD"),
+        ("triton", "wrong-logit: mask-1d", "SHOULD"),
         ("cuda", "crash: indices, no-rows", "MUST"),
         ("mlx", "wrong-logit: non-finite", "MUST"),
     ):

@@ -39,6 +39,12 @@ def _laid_out(argument: str, **fields: st.SearchStrategy[Any]) -> Form:
     return form
 
 
+def _padded(draw: st.DrawFn, case: KernelCase) -> KernelCase:
+    """A slice of a buffer whose rows are aligned, which is when kernels take to vectors."""
+    gap = -case.logits.width % draw(st.sampled_from([64, 8])) or 64
+    return replace(case, logits=replace(case.logits, gap=gap))
+
+
 def _one_dimension(draw: st.DrawFn, case: KernelCase) -> KernelCase:
     orders = draw(st.sampled_from([("flat", "flat"), ("flat", "rows"), ("rows", "flat")]))
     logits, bitmask = (
@@ -111,6 +117,7 @@ FORMS: dict[str, Form] = {
         for argument in ("logits", "bitmask")
         for name, fields in _PLACINGS.items()
     },
+    "logits-padded": _padded,
     "bitmask-broadcast": _laid_out("bitmask", order=st.just("broadcast")),
     "one-dimension": _one_dimension,
     "index-list": _indices("list"),
@@ -142,7 +149,7 @@ def mixed_calls() -> Calls:
 
 def serving_calls() -> Calls:
     """As an engine makes them: a real vocabulary's width, perhaps padded, and some of a batch."""
-    usual = st.sampled_from(["16-bit", "logits-gap", "vocab-size", "index-list", "index-int32"])
+    usual = st.sampled_from(["16-bit", "logits-padded", "vocab-size", "index-list", "index-int32"])
     return st.lists(usual, max_size=3).flatmap(lambda forms: calls(forms, large))
 
 

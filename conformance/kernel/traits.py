@@ -33,7 +33,6 @@ FORMS = {
 }
 MEANINGS = FORMS | {
     "several-rows": "more than one row",
-    "several-words": "a mask of more than one word",
     "long-rows": f"more than {LONG_ROW:,} tokens",
     "partial-word": "a width that is not a multiple of 32",
     "stray-bits": "mask bits that are set past the shared width",
@@ -63,7 +62,6 @@ def traits_of(case: KernelCase) -> frozenset[str]:
         "repeated-index": len(set(indices or ())) < len(indices or ()),
         "uneven-rows": logits.rows != bitmask.rows,
         "several-rows": max(logits.rows, bitmask.rows) > 1,
-        "several-words": bitmask.width > 1,
         "long-rows": width > LONG_ROW,
         "partial-word": width % 32 > 0,
         "stray-bits": _has_stray_bits(case),
