@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from . import files
 from .case import Case
@@ -20,12 +20,12 @@ from .transcript import Device
 from .vocabulary import Model
 
 
-class Entry(Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
     target: str  # without a version, so that one release's baseline gates the next
     clause: str
     cause: str  # for the reader; the gate works it out afresh
     note: str = ""  # the user's own: a reason, a link
-    device: Device | None = None  # where a kernel showed it, and so where alone it can be fixed
+    device: Device | UnsetType = UNSET  # where a kernel showed it; only there can it be fixed
     case: Case | KernelCase
 
     @property
@@ -70,7 +70,7 @@ class Baseline:
                     inquiry.unreplayed.append(
                         f"Its baseline entry for {entry.clause} was not replayed: {error}"
                     )
-                if violations or entry.device in (None, inquiry.device):
+                if violations or entry.device in (UNSET, inquiry.device):
                     self._replayed.append(Replayed(index, inquiry, violations))
                 inquiry.causes.baseline += [(entry.case, each) for each in violations or ()]
 
@@ -108,7 +108,7 @@ class Baseline:
                             target=inquiry.spec.backend,
                             clause=violation.clause,
                             cause=violation.cause,
-                            device=inquiry.device if inquiry.kernel_name else None,
+                            device=inquiry.device if inquiry.kernel_name else UNSET,
                             case=finding.case,
                         )
                     )
