@@ -36,7 +36,7 @@ class Subject:
                 return Judgement(timed_out=f"it {answer.detail}")  # only small cases must be quick
             words = "masked logits, or an ordinary error", f"the kernel {answer.detail}"
             return Judgement([self._violation(LAYOUT, answer.cause, *words, answer.stderr)])
-        if answer.eager and self.case.selected:
+        if answer.eager:
             return Judgement(unsupported=EAGER)
         found = departures(self.call, (self.logits, self.bitmask), (answer.logits, answer.bitmask))
         after = np.frombuffer(answer.logits, self.logits.dtype)
