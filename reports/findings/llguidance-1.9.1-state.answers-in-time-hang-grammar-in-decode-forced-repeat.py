@@ -187,6 +187,10 @@ def survives(trial: Callable[[], Any], seconds: float, memory: int) -> bool:
             print(f"it raised {error!r:.300}", flush=True)
             os._exit(isinstance(error, (MemoryError, SystemExit)))
         os._exit(0)
+    return ended_well(child)
+
+
+def ended_well(child: int) -> bool:
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     print("the child ended with", signal.strsignal(-status) if status < 0 else f"status {status}")
     return status == 0
