@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from . import files
 from .case import Case
 from .contract import family
+from .engine.case import Scenario
 from .errors import UnavailableError, UsageError
 from .judge.violation import Violation
 from .kernel.case import KernelCase
-from .results import GENERATED, Fixed
+from .results import GENERATED, Fixed, Layer
 from .search.ledger import Label, Ledger
 from .search.replay import check
 from .transcript import Device
@@ -26,7 +27,7 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
     cause: str  # for the reader; the gate works it out afresh
     note: str = ""  # the user's own: a reason, a link
     device: Device | UnsetType = UNSET  # where a kernel showed it; only there can it be fixed
-    case: Case | KernelCase
+    case: Case | KernelCase | Scenario
 
     @property
     def kernel(self) -> str | None:
@@ -62,7 +63,7 @@ class Baseline:
 
     def replay_on(self, inquiry: Ledger[Any]) -> None:
         for index, entry in enumerate(self.entries):
-            if (entry.target, entry.kernel) == (inquiry.spec.backend, inquiry.kernel_name):
+            if entry.target == inquiry.spec.backend and inquiry.takes(entry.case):
                 try:
                     violations: list[Violation] | None = inquiry.replay(entry.case, entry.clause)
                 except UnavailableError as error:
@@ -77,7 +78,7 @@ class Baseline:
     def add_missed(self, labels: list[str]) -> None:
         for each in self._replayed:
             case = self.entries[each.index].case
-            if each.violations and (label := _label(case)) in (None, *labels):
+            if each.violations and (label := _label(case)) in (None, *labels, *get_args(Layer)):
                 each.inquiry.add_missed(case, each.violations[0], label)
 
     def fixed(self) -> list[Fixed]:
@@ -97,7 +98,7 @@ class Baseline:
         ]
         added: list[tuple[object, Violation]] = []
         for inquiry in inquiries:
-            subject = inquiry.spec.backend, inquiry.kernel_name
+            subject = inquiry.spec.backend, type(inquiry), inquiry.kernel_name
             for finding in inquiry.findings:
                 violation = finding.violation
                 twin = any(name == subject and v.explains(violation) for name, v in added)
@@ -128,7 +129,9 @@ class Baseline:
         return entry if not results or None in results else None
 
 
-def _label(case: Case | KernelCase) -> Label:
+def _label(case: Case | KernelCase | Scenario) -> Label:
     if isinstance(case, KernelCase):
         return None
+    if isinstance(case, Scenario):
+        return case.layer
     return case.vocabulary.name if isinstance(case.vocabulary, Model) else GENERATED

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from .constraint import Constraint, Tags
 from .dialect import NARROWINGS
+from .engine.case import Scenario
 from .kernel.case import KernelCase
 from .vocabulary import Source
 
@@ -107,7 +108,7 @@ class CaseFile(Struct):
     format: Literal[1]
     clause: str
     cause: str
-    case: Case | KernelCase
+    case: Case | KernelCase | Scenario
 
 
 def runnable(ops: Iterable[Op]) -> tuple[Op, ...]:

@@ -13,6 +13,7 @@ class Clause:
     reason: str
     remedy: str
     level: Level = "MUST"
+    engines_only: bool = False
 
 
 _ALL = (
@@ -227,7 +228,8 @@ _ALL = (
     ),
     Clause(
         "mask.no-dead-end",
-        "A state that the masks lead to, and that is not terminated, allows some token.",
+        "A state that the masks lead to, and that is not terminated, allows some token. SHOULD, "
+        "where only a stop id could spell what comes next.",
         reason="With every logit masked, the engine samples rubbish or fails the request.",
         remedy="Prune the branches that cannot be finished, or refuse the constraint.",
     ),
@@ -266,6 +268,91 @@ _ALL = (
         "A choice allows exactly its strings, whatever characters they hold.",
         reason="Choices are labels and names, and are full of characters that syntaxes reserve.",
         remedy="Escape each string for the syntax that the choice is turned into.",
+    ),
+    Clause(
+        "admit.order-independent",
+        "A request's fate does not depend on which kind of request came first. SHOULD, where the "
+        "difference is a clean refusal.",
+        reason="A constraint that was checked for one backend and is served by another is not "
+        "enforced.",
+        remedy="Serve each request with the backend that validated it.",
+        engines_only=True,
+    ),
+    Clause(
+        "reasoning.free-until-end",
+        "A gated constraint leaves the reasoning alone.",
+        reason="A model that must reason in JSON reasons badly, or never reaches its end marker.",
+        remedy="Apply no mask, and feed the grammar no token, up to and including the end marker.",
+        engines_only=True,
+    ),
+    Clause(
+        "reasoning.enforced-after-end",
+        "It holds from the token after the end marker, also in the middle of a draft.",
+        reason="One unmasked token is enough for an invalid answer.",
+        remedy="Look for the end marker inside each draft and each batch of new tokens, and mask "
+        "and advance from the token after it.",
+        engines_only=True,
+    ),
+    Clause(
+        "reasoning.hint-honoured",
+        "Where the engine has such a hint: with `reasoning_ended` true the constraint holds from "
+        "the first token. With null, the prompt decides.",
+        reason="A model that does not reason sends no end marker, and so is never constrained.",
+        remedy="Start with the gate open if the hint or the prompt says that reasoning has ended.",
+        engines_only=True,
+    ),
+    Clause(
+        "reasoning.hint-survives",
+        "A request that is rendered, serialised and then generated is gated as one served "
+        "directly, on each route.",
+        reason="Split deployments would lose the constraint, and nothing reports it.",
+        remedy="Carry `reasoning_ended` and the parser's settings in the rendered request.",
+        engines_only=True,
+    ),
+    Clause(
+        "finish.stop-means-valid",
+        "Constrained output that ends on a stop id parses and satisfies the constraint.",
+        reason="Clients take a normal stop as the promise that they can parse the text.",
+        remedy="Report a stop only for a stop id, and return all the text that the grammar "
+        "checked.",
+        engines_only=True,
+    ),
+    Clause(
+        "finish.length-is-reported",
+        "A cut at the token limit is reported as such, never as a normal stop.",
+        reason="Only that tells the client to retry with a higher limit.",
+        remedy="Set the finish reason from what ended the request, not from the grammar's state.",
+        engines_only=True,
+    ),
+    Clause(
+        "finish.stop-string-is-reported",
+        "A cut by a stop string can be told from a finished document.",
+        reason="A stop string can occur inside a valid output, and then cuts it short.",
+        remedy="Name the string that matched in the reply.",
+        level="SHOULD",
+        engines_only=True,
+    ),
+    Clause(
+        "finish.cancel-is-clean",
+        "A cancelled request is not reported finished, and affects no other.",
+        reason="Clients disconnect all the time, in the middle of any step.",
+        remedy="Drop the request's rows and its output together, and give it no normal finish.",
+        engines_only=True,
+    ),
+    Clause(
+        "finish.requests-isolated",
+        "Batching, reordering and preemption keep each mask with its request, and leave "
+        "unconstrained requests alone.",
+        reason="One user's schema must not shape another's reply.",
+        remedy="Find mask rows by request id, and keep a preempted request's grammar where it was.",
+        engines_only=True,
+    ),
+    Clause(
+        "finish.options-survive",
+        "`min_tokens`, `ignore_eos`, beams and the like cause no internal error or crash.",
+        reason="Benchmarks and clients set them without knowing of the constraint.",
+        remedy="Make the option work with a finished grammar, or refuse the combination.",
+        engines_only=True,
     ),
     Clause(
         "kernel.exact",
@@ -317,3 +404,4 @@ def family(clause: str) -> str:
 
 FAMILIES = tuple(dict.fromkeys(map(family, CLAUSES)))
 KERNEL_CLAUSES = tuple(clause for clause in CLAUSES if family(clause) == "kernel")
+ENGINE_CLAUSES = tuple(clause.id for clause in _ALL if clause.engines_only)

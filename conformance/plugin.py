@@ -1,25 +1,27 @@
-"""Runs the suites under pytest: each test once for each vocabulary and target, or each kernel."""
+"""Runs the suites under pytest: each test once for each part of a target that it is about."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import Any, get_args
 from unittest import mock
 
 import pytest
 
 from .baseline import Baseline
-from .contract import family
+from .contract import FAMILIES, family
+from .engine.inquiry import EngineInquiry, layer_of
+from .engine.search import EngineSearch
 from .errors import HarnessError, UnavailableError, UsageError
 from .generate.vocabularies import Entry
 from .kernel.inquiry import KernelInquiry
 from .kernel.search import KernelSearch
-from .results import GENERATED
+from .lineup import Lineup
+from .results import GENERATED, Layer
 from .search import Search
 from .search.cases import MODEL_SHARE, Cases
-from .search.inquiry import Inquiry
 from .search.ledger import Label, Ledger
 from .search.tally import Tally
 
@@ -29,15 +31,17 @@ DECODING = ("mask", "admit")
 BUDGETS = {"quick": 5, "standard": 40, "deep": 1000}
 DECODING_BUDGETS = {"quick": 4, "standard": 64, "deep": 1000}
 KERNEL_BUDGETS = {"quick": 16, "standard": 64, "deep": 800}
+ENGINE_BUDGETS = {"quick": 6, "standard": 16, "deep": 400}
+WRAPPER_SHARE = 1 / 8  # an engine's matchers are thin, over a library that has a run of its own
+
+FIXTURES = ("search", "engine", "kernel")
 
 Subject = tuple[Label, Ledger[Any]]
 
 
 @dataclass(eq=False)
 class Suites:
-    families: tuple[str, ...]
-    inquiries: list[Inquiry]
-    kernels: list[KernelInquiry]
+    lineup: Lineup
     vocabularies: dict[str, list[Entry]]
     baseline: Baseline
     depth: str
@@ -76,23 +80,25 @@ class Suites:
         self._broken += [report.longreprtext] if report.failed else []
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        fixture = "kernel" if "kernel" in metafunc.fixturenames else "search"
-        subjects: list[Subject] = [(None, each) for each in self.kernels]
-        if fixture == "search":
-            subjects = [(label, each) for label in self.vocabularies for each in self.inquiries]
-        ids = [f"{label or each.kernel_name}-{each.spec.id}" for label, each in subjects]
-        metafunc.parametrize(fixture, subjects, ids=ids, indirect=True)
+        (fixture,) = set(FIXTURES).intersection(metafunc.fixturenames)
+        lineup = self.lineup
+        subjects: dict[str, list[Subject]] = {
+            "search": [(label, each) for label in self.vocabularies for each in lineup.matchers],
+            "engine": [(None, each) for each in lineup.engines],
+            "kernel": [(None, each) for each in lineup.kernels],
+        }
+        ids = [f"{label or each.kernel_name}-{each.spec.id}" for label, each in subjects[fixture]]
+        metafunc.parametrize(fixture, subjects[fixture], ids=ids, indirect=True)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Generated vocabularies first, since their findings are smaller; and a test's targets
         together, since they share its cases. Kernels come last, once their workers are warm, and
         one at a time, so that a crash in one does not cost another its compiled graphs.
         """
-        families = [name for name in self.families if name != "kernel" or self.kernels]
-        items[:] = [item for item in items if family(_clauses(item)[0]) in families]
-        items.sort(key=lambda item: families.index(family(_clauses(item)[0])))
+        items[:] = [item for item in items if _is_wanted(item)]
+        items.sort(key=lambda item: FAMILIES.index(family(_clauses(item)[0])))
         tests = list(dict.fromkeys(map(_name, items)))
-        groups: list[object] = [*self.vocabularies, *self.kernels]
+        groups: list[object] = [*self.vocabularies, *get_args(Layer), *self.lineup.kernels]
 
         def place(item: pytest.Item) -> tuple[int, int]:
             label, inquiry = _subject(item)
@@ -101,22 +107,31 @@ class Suites:
         items.sort(key=place)
         for item in items:
             for tally in _tallies(item):
-                tally.pending += 1
+                tally.aimed_at, tally.pending = True, tally.pending + 1
 
     @pytest.fixture
     def search(self, request: pytest.FixtureRequest) -> Search:
         label, inquiry = request.param
         name = self._begin(request)
-        if self._shared[0] != (name, label):  # the last test's cases go
-            self._shared = (name, label), {}
         decodes = family(_clauses(request.node)[0]) in DECODING
-        budget = (DECODING_BUDGETS if decodes else BUDGETS)[self.depth]
+        budgets = DECODING_BUDGETS if decodes else BUDGETS
+        budget = budgets[self.depth]
+        if inquiry.target.profile.engine:
+            budget = max(round(budget * WRAPPER_SHARE), budgets["quick"])
         budget = budget if label == GENERATED else round(budget * MODEL_SHARE)
         if decodes and not budget:
             pytest.skip("at this depth it is checked on the generated vocabularies")
-        cases = Cases(self.vocabularies[label], budget, name, self._shared[1])
-        earlier = self.inquiries[: self.inquiries.index(inquiry)]
+        cases = Cases(self.vocabularies[label], budget, name, self._made(name, label, budget))
+        matchers = self.lineup.matchers
+        earlier = [each for each in matchers[: matchers.index(inquiry)] if each.families]
         return Search(inquiry, _clauses(request.node), label, cases, earlier)
+
+    @pytest.fixture
+    def engine(self, request: pytest.FixtureRequest) -> EngineSearch:
+        (layer, inquiry), name = _subject(request.node), self._begin(request)
+        assert isinstance(inquiry, EngineInquiry)
+        cases = Cases([], ENGINE_BUDGETS[self.depth], name, self._made(name))
+        return EngineSearch(inquiry, _clauses(request.node), cases, layer == "engine")
 
     @pytest.fixture
     def kernel(self, request: pytest.FixtureRequest) -> KernelSearch:
@@ -130,8 +145,14 @@ class Suites:
             self._begun.add(inquiry)
             self.baseline.replay_on(inquiry)
         cases = Cases([], KERNEL_BUDGETS[self.depth], name, self._calls[name])
-        clauses = _clauses(request.node)
-        return KernelSearch(inquiry, clauses, cases, self.inquiries, self.vocabularies)
+        libraries = [each for each in self.lineup.matchers if each.target.has_matchers]
+        return KernelSearch(inquiry, _clauses(request.node), cases, libraries, self.vocabularies)
+
+    def _made(self, *test: object) -> dict[str, list[Any]]:
+        """The cases that a test's targets share. The last test's go."""
+        if self._shared[0] != test:
+            self._shared = test, {}
+        return self._shared[1]
 
     def _begin(self, request: pytest.FixtureRequest) -> str:
         """Reports progress, and returns the test's seed."""
@@ -163,13 +184,19 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
 
 def _subject(item: pytest.Item) -> Subject:
     parameters = _parameters(item)
-    label, inquiry = parameters.get("search") or parameters["kernel"]
-    return label, inquiry
+    label, inquiry = next(parameters[name] for name in FIXTURES if name in parameters)
+    return layer_of(parameters.get("validated", True)) if "engine" in parameters else label, inquiry
+
+
+def _is_wanted(item: pytest.Item) -> bool:
+    """pytest makes one item, with no subject, of a test that has none."""
+    has_subject = any(isinstance(_parameters(item).get(name), tuple) for name in FIXTURES)
+    return has_subject and family(_clauses(item)[0]) in _subject(item)[1].families
 
 
 def _name(item: pytest.Item) -> str:
     """The same for every target, vocabulary and installation."""
-    own = [value for name, value in _parameters(item).items() if name not in ("search", "kernel")]
+    own = [value for name, value in _parameters(item).items() if name not in FIXTURES]
     return f"{item.name.partition('[')[0]}{own}"
 
 

@@ -14,6 +14,9 @@ Support = Literal["enforced", "partial", "ignored", "refused", "unsupported", "n
 
 Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
 
+# How an engine's own loop was reached. Without one, a cell is about a matcher or a kernel.
+Layer = Literal["engine", "simulated frontend"]
+
 GENERATED = "generated"  # the vocabulary label of the generated pool
 
 
@@ -26,17 +29,20 @@ class Narrowing(Struct):
 
 
 class TargetInfo(Struct):
-    """A target that was tested."""
+    """A target that was tested. An engine has `libraries` beneath it, by name and version."""
 
     id: str
     version: str
     dialect: Dialect
     narrowings: list[Narrowing]
     notes: list[str]
+    libraries: dict[str, str] = {}
+    real: str | None = None
+    scripted: str | None = None
 
 
 class Cell(Struct):
-    """One clause on one target, and one vocabulary or kernel.
+    """One clause on one target, and one vocabulary, kernel or layer of an engine.
 
     `cases` reached the situation it is about. `gpu` names the device, if one ran it.
     """
@@ -51,6 +57,15 @@ class Cell(Struct):
     kernel: str | None = None
     device: Device = "cpu"
     gpu: str | None = None
+    layer: Layer | None = None
+
+
+class Blame(Struct):
+    """Whose fault an engine's finding is, by a replay on the bare `library`."""
+
+    side: Literal["library", "wiring"]
+    library: str
+    reason: str
 
 
 class Report(Struct):
@@ -80,8 +95,12 @@ class Report(Struct):
     kernel: str | None = None
     device: Device = "cpu"
     gpu: str | None = None
+    layer: Layer | None = None
+    blame: Blame | None = None
 
     def subject(self, target: str) -> str:
+        if self.layer:
+            return f"{target} ({self.layer})"
         return f"{target}, kernel {placed(self)}" if self.kernel else target
 
 

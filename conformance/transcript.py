@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from .case import Case, Op, Route
 from .dialect import Dialect
@@ -29,6 +29,14 @@ class KernelProfile(Struct, frozen=True, forbid_unknown_fields=True):
         return self.style == "torch-compile"
 
 
+class EngineProfile(Struct, frozen=True, forbid_unknown_fields=True):
+    libraries: Annotated[dict[str, str], Meta(min_length=1)]  # beneath it, with their versions
+    wrappers: bool  # whether it has matchers of its own
+    real: str
+    scripted: str
+    lacks: dict[str, str] = {}  # for each trait of a scenario that it cannot serve, why
+
+
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """An adapter's `describe()`."""
 
@@ -38,14 +46,18 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     documented: dict[str, str] = {}  # for a field of the dialect, where the backend's docs say so
     costly: tuple[str, ...] = ()  # what it takes seconds to compile, from `features.costs`
     single_stop_id: bool = False
+    eos_is_primary: bool = False  # it stops on the tokenizer's eos, whatever else it is told
     refusal_is_fatal: bool = False  # by its documentation, after `accept` returns false
     rollback_window: int | None = None
     kernels: dict[KernelName, KernelProfile] = {}
+    engine: EngineProfile | None = None
 
     def told(self, case: Case, eos: int) -> tuple[int, ...]:
         """A library's stop set is the ids that it was told."""
         if case.told == "default":
             return (eos,)
+        if self.eos_is_primary:
+            return tuple(dict.fromkeys((eos, *case.stop_ids)))
         return case.stop_ids[:1] if self.single_stop_id else case.stop_ids
 
 
@@ -84,3 +96,21 @@ class Applied(Struct):
     bitmask: bytes
     error: str | None
     eager: bool = False  # a `torch.compile` kernel ran without being compiled
+
+
+class Reply(Struct, forbid_unknown_fields=True):
+    """What became of one request. `crash` is an exception in the loop that serves them all."""
+
+    tokens: list[int]  # with the stop id
+    finish: Literal["stop", "length", "abort", "error", "refused", "crash"] | None
+    text: str = ""
+    stop_reason: str | int | None = None
+    error: str | None = None
+    cancelled: bool = False
+    preempted: bool = False
+    library: str | None = None  # that served it, where the engine chooses
+    stuck: list[int] = []  # the positions at which the model was allowed nothing
+    drafted: int = 0
+
+    def as_sent(self) -> dict[str, Any]:
+        return structs.asdict(self)

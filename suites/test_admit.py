@@ -1,6 +1,15 @@
 """A constraint is enforced or refused. It is never ignored, and never takes the process down."""
 
+from random import Random
+
+from hypothesis import strategies as st
+
+from conformance.constraint import Constraint
+from conformance.engine.case import EOS, Request, Scenario
+from conformance.engine.generate import lured, near_miss, valid
+from conformance.engine.search import EngineSearch, validated_or_not
 from conformance.generate import features, hostile, patterns
+from conformance.generate.constraints import any_constraint
 from conformance.search import Search, clauses
 
 
@@ -35,3 +44,41 @@ def test_constraints_with_a_nul_in_them(search: Search) -> None:
 @clauses("admit.choice-is-literal")
 def test_a_choice_allows_exactly_its_strings(search: Search) -> None:
     search.decode(patterns.choices())
+
+
+@validated_or_not
+@clauses("admit.enforced-or-refused")
+def test_an_engine_enforces_each_keyword(engine: EngineSearch, validated: bool) -> None:
+    for name, pairs in features.keywords().items():
+        if not name.startswith("format"):
+            engine(pairs, lambda pair, rng: Scenario((near_miss(pair, rng),)), 0.1, name)
+
+
+@validated_or_not
+@clauses("admit.bad-input-refused")
+def test_an_engine_survives_bad_input(engine: EngineSearch, validated: bool) -> None:
+    def plan(constraint: Constraint, rng: Random | None = None) -> Scenario:
+        return Scenario((Request((*b"a", EOS), constraint),))
+
+    engine.each(map(plan, [*hostile.empty(), *hostile.very_deep()]))
+    engine(hostile.damaged(["\0"]) | hostile.damaged(hostile.MARKS), plan)
+
+
+@validated_or_not
+@clauses("admit.choice-is-literal")
+def test_an_engine_serves_a_choice(engine: EngineSearch, validated: bool) -> None:
+    engine(patterns.choices(), lambda each, rng: Scenario((lured(valid(each, rng), rng),)))
+
+
+@validated_or_not
+@clauses("admit.order-independent")
+def test_no_request_depends_on_the_one_before(engine: EngineSearch, validated: bool) -> None:
+    """Each keyword may send its schema to another backend than a plain constraint goes to."""
+
+    def plan(drawn: tuple[Constraint, tuple[Constraint, Constraint]], rng: Random) -> Scenario:
+        requests = [lured(valid(drawn[0], rng), rng), near_miss(drawn[1], rng)]
+        return Scenario(tuple(requests[:: rng.choice([1, 1, -1])]), in_turn=True)
+
+    for name, pairs in features.keywords().items():
+        if not name.startswith("format"):
+            engine(st.tuples(any_constraint() | patterns.choices(), pairs), plan, 0.1, name)

@@ -1,8 +1,14 @@
 """Speculative decoding hands over several tokens at once, and changes nothing by it."""
 
+from random import Random
+
 import pytest
 
 from conformance.case import OpName
+from conformance.constraint import Constraint
+from conformance.engine.case import Scenario
+from conformance.engine.generate import served, tempted
+from conformance.engine.search import EngineSearch
 from conformance.generate import moves
 from conformance.generate.constraints import any_constraint
 from conformance.generate.trace import Trace
@@ -75,3 +81,13 @@ def test_each_position_of_a_draft_gets_its_own_mask(search: Search) -> None:
         moves.conclude(matcher)
 
     search(any_constraint(), mask_a_draft)
+
+
+@pytest.mark.parametrize("overlapped", [False, True])
+@clauses("draft.batch-equals-steps", "draft.ends-at-stop", "draft.rows-match-positions")
+def test_an_engine_verifies_drafts_up_to_the_stop(engine: EngineSearch, overlapped: bool) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = tempted(constraint, rng)
+        return served(rng, request, drafts=rng.randint(1, 6), overlapped=overlapped)
+
+    engine(any_constraint(), plan)

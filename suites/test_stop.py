@@ -1,6 +1,15 @@
 """A stop id comes out when the output is complete, and never before."""
 
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
 from conformance.case import Route
+from conformance.constraint import Constraint
+from conformance.engine.case import EOS, Scenario
+from conformance.engine.generate import OTHER_STOPS, lured, served, valid
+from conformance.engine.search import EngineSearch
 from conformance.generate.constraints import any_constraint, documents, json_strings
 from conformance.generate.trace import Trace
 from conformance.search import Search, clauses, however_told
@@ -61,3 +70,33 @@ def test_mask_validate_and_accept_agree(search: Search, told: Route) -> None:
         matcher.accept([stop])
 
     search(any_constraint(), ask_each_way, told=told, share=0.5)
+
+
+@pytest.mark.parametrize("stop", [EOS, *OTHER_STOPS])
+@clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
+def test_an_engine_stops_only_on_a_complete_output(engine: EngineSearch, stop: int) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = lured(valid(constraint, rng, rng.choice([EOS, stop])), rng, (stop,))
+        if stop != EOS and rng.random() < 0.4:
+            return served(rng, replace(request, stop_ids=(stop,)))
+        return served(rng, request, stop_ids=(stop,) * (stop != EOS))
+
+    engine(json_strings() | documents(), plan, share=0.7)
+
+
+@clauses("stop.default-loading")
+def test_a_library_that_its_caller_told_nothing(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = lured(valid(constraint, rng), rng, OTHER_STOPS[:1])
+        return Scenario((request,), stop_ids=OTHER_STOPS[:1], told=False)
+
+    engine(json_strings() | documents(), plan, share=0.7)
+
+
+@clauses("stop.masked-until-complete", "mask.no-dead-end")
+def test_a_stop_id_that_is_part_of_the_output(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = valid(constraint, rng)
+        return Scenario((request,), stop_ids=(rng.choice(request.script[:-2]),))
+
+    engine(documents(), plan)

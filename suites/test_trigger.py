@@ -1,8 +1,14 @@
 """Lazy tags leave text free until a trigger, and constrain it from the very next byte."""
 
+from random import Random
+
 import pytest
 
 from conformance.case import OpName
+from conformance.constraint import Constraint
+from conformance.engine.case import Scenario
+from conformance.engine.generate import lured, served, valid
+from conformance.engine.search import EngineSearch, validated_or_not
 from conformance.generate import moves
 from conformance.generate.constraints import lazy_tags
 from conformance.generate.trace import Trace
@@ -60,3 +66,12 @@ def test_both_shapes_give_one_language(search: Search) -> None:
         matcher.accept_watching(matcher.rest())
 
     search(lazy_tags(options=False), decode_in_the_other_shape, share=0.5, traces=2)
+
+
+@validated_or_not
+@clauses("trigger.free-before", "trigger.enforced-after", "trigger.shapes-agree")
+def test_an_engine_serves_tags_in_either_shape(engine: EngineSearch, validated: bool) -> None:
+    def plan(tags: Constraint, rng: Random) -> Scenario:
+        return served(rng, lured(valid(tags, rng), rng))
+
+    engine(lazy_tags(options=False), plan, share=1.5)

@@ -81,7 +81,7 @@ def test_an_adapters_own_slip_is_never_a_finding(tmp_path):
     done, results = quick_run(tmp_path, "--suite=state", "--target=seeded:AdapterSlips")
     assert (done.returncode, results["findings"]) == (2, [])
     assert outcomes(results, "seeded:AdapterSlips")["state.reset-is-fresh"] == "error"
-    assert "the adapter does not fit this release" in done.stdout
+    assert "the adapter does not support this release" in done.stdout
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,24 +1,29 @@
 """What the commands that test or report print, and their exit status."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from .. import files
 from ..case import Case, CaseFile
 from ..corpus import check_corpus
+from ..engine import story as engine_story
+from ..engine.case import Scenario
+from ..engine.inquiry import EngineInquiry
 from ..errors import UsageError
 from ..kernel import story as kernel_story
 from ..kernel.case import KernelCase
 from ..kernel.inquiry import KernelInquiry
+from ..lineup import start
 from ..report import terminal
 from ..report.merge import merge
 from ..report.story import tell
 from ..results import Report
 from ..run import Options, run
 from ..search.findings import Finding
-from ..search.replay import check, replay
-from ..search.witness import confirm
-from ..targets import Spec, Target
+from ..search.inquiry import Inquiry
+from ..search.replay import check
+from ..targets import Spec
 from ..targets.kernel import KernelWorker, Wanted
 
 
@@ -81,7 +86,7 @@ def replay_case(path: Path, target: str, device: Wanted) -> int:
     if isinstance(case, KernelCase):
         subject, report = _replay_call(case, clause, spec, device, path.stem)
     else:
-        subject, report = spec.id, _replay_operations(case, clause, spec, path.stem)
+        subject, report = spec.id, _replay_on_target(case, clause, spec, path.stem)
     screen = terminal.console()
     if report:
         terminal.show_finding(screen, report)
@@ -91,12 +96,19 @@ def replay_case(path: Path, target: str, device: Wanted) -> int:
     return 0
 
 
-def _replay_operations(case: Case, clause: str, spec: Spec, stem: str) -> Report | None:
-    with closing(Target(spec, any(op.op == "sample" for op in case.ops))) as target:
-        target.connect()
-        for violation in replay(target, case, clause):
-            finding = Finding(case, violation, confirm(target, case, violation))
-            return tell(target, finding, in_baseline=False, stem=stem)
+def _replay_on_target(case: Case | Scenario, clause: str, spec: Spec, stem: str) -> Report | None:
+    sampling = isinstance(case, Case) and any(op.op == "sample" for op in case.ops)
+    with ExitStack() as workers:
+        ((target, libraries),) = start([spec], sampling, workers, lambda *_: None)
+        if not (target.has_matchers if isinstance(case, Case) else libraries):
+            part = "matcher" if isinstance(case, Case) else "decode loop"
+            raise UsageError(f"{spec.id} has no {part} of its own, which this case needs")
+        inquiry: Any = Inquiry(target, ()) if isinstance(case, Case) else EngineInquiry(target, ())
+        for violation in inquiry.replay(case, clause):
+            finding = inquiry.causes.add(case, violation)
+            finding.blame = libraries.blame(finding) if libraries else None
+            story = tell if isinstance(case, Case) else engine_story.tell
+            return story(target, finding, False, stem)
     return None
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from .. import vocabulary
 from ..errors import UsageError
 from ..judge.violation import Violation
+from ..lineup import named_targets, start
 from ..report.folder import Folder
 from ..results import GENERATED, Counts, Problem, Results, Verdict
-from ..run import named_targets, start
 from ..search.inquiry import Inquiry
 from ..vocabulary import BYTES, Model, Source
 from .check import Subject
@@ -46,7 +46,11 @@ def check_corpus(
             progress(0, 0, "reading")
             read = [each for file in files for each in items(file)]
             schemas = [each for each in read if isinstance(each, Item)]
-            for target in start(specs if schemas else [], False, workers, progress):
+            for target, _ in start(specs if schemas else [], False, workers, progress):
+                if not target.has_matchers:
+                    raise UsageError(
+                        f"{target.spec.id} has no matcher of its own to put schemas to"
+                    )
                 inquiries.append(Inquiry(target, ("mask", "admit")))
             for done, item in enumerate(schemas):
                 progress(done, len(schemas), item.name)

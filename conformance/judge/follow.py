@@ -169,7 +169,10 @@ class Follower:
         self._see(track, op, answer)
         if isinstance(answer, Raised):
             return False
-        taken = op.tokens[: len(op.tokens) * answer if as_text else answer]
+        whole = setting.through_stop(op.tokens)
+        taken = whole * answer if isinstance(answer, bool) else op.tokens[:answer]
+        if answer is False and not as_text and setting.profile.refusal_is_fatal:
+            return False
         if not setting.all_legal(track.history, taken):
             return False
         for step in [taken] if as_text and taken else [(token,) for token in taken]:

@@ -129,6 +129,7 @@ def bad_id(setting: Setting, seen: Observation) -> Iterator[Ruling]:
     index = next((i for i, token in enumerate(query.tokens) if not 0 <= token < size), None)
     if index is None or query.op not in ("accept", "accept_batch", "validate"):
         return
+    index = 0 if isinstance(seen.answer, bool) else index  # for all or nothing
     if not isinstance(seen.answer, int) or seen.answer <= index:
         yield Held(clause)
         return

@@ -80,9 +80,10 @@ def _against_steps(
     count, holds = answer, "used == fresh"
     if isinstance(answer, Raised):
         count, holds = None, 'used != "error"'
-    elif query.op == "accept_text":  # all or nothing
-        count = len(query.tokens) if answer else min(steps, len(query.tokens) - 1)
-        holds = f"used == (fresh == {len(query.tokens)})"
+    elif isinstance(answer, bool):  # all or nothing
+        whole = len(setting.through_stop(query.tokens))
+        count = whole if answer else min(steps, whole - 1)
+        holds = f"used == (fresh == {whole})"
     traits = causes.of_batch(setting, seen.history, query, steps, count)
     if count == steps:
         yield from map(Held, causes.clauses_of(seen.marks | traits))

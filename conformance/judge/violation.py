@@ -64,11 +64,11 @@ class Violation:
     claim: Valid | Invalid | Doomed | None = None
     tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
     stderr: str = field(default="", compare=False)
-    ruled_out: str = ""  # where the backend's docs rule out something that the fault needs
+    excuse: str = ""  # why it is only a SHOULD, where its clause allows for that
 
     @property
     def level(self) -> Level:
-        return "SHOULD" if self.ruled_out else CLAUSES[self.clause].level
+        return "SHOULD" if self.excuse else CLAUSES[self.clause].level
 
     @property
     def cause(self) -> str:

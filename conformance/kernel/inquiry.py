@@ -11,27 +11,37 @@ from ..judge import Judgement
 from ..judge.violation import Violation
 from ..report.text import shortened
 from ..results import Cell
-from ..search.findings import Finding, Findings
-from ..search.ledger import Label, Ledger
+from ..search.ledger import Label
+from ..search.whole import WholeInquiry
 from ..targets.kernel import Kernel
 from ..transcript import Device
+from . import shrink
 from .case import KernelCase
 from .judge import IN_BOUNDS, LAYOUT, Subject
-from .shrink import shrink, size
 
 CALLS = 300  # to shrink one finding
 COMPILING_CALLS = 40  # each new layout is compiled
-HANGING_CALLS = 4
 
 
-class KernelInquiry(Ledger[KernelCase]):
+class KernelInquiry(WholeInquiry[KernelCase]):
     def __init__(self, kernel: Kernel) -> None:
-        super().__init__(kernel.worker.spec, ("kernel",), Findings(self._shrink, self.confirm))
+        super().__init__(kernel.worker.spec, ("kernel",))
         self.kernel, self.kernel_name = kernel, kernel.name
         self._calls = self._handled = 0
-        self._refusals: Counter[str] = Counter()
         self._unchecked: Counter[str] = Counter()
-        self._stalled: str | None = None
+
+    @property
+    def shrinking_budget(self) -> int:
+        return COMPILING_CALLS if self.kernel.profile.compiles else CALLS
+
+    def takes(self, case: object) -> bool:
+        return isinstance(case, KernelCase) and case.kernel == self.kernel.name
+
+    def smaller(self, case: KernelCase) -> Iterable[KernelCase]:
+        return shrink.smaller(case)
+
+    def size(self, case: KernelCase) -> tuple[int, ...]:
+        return shrink.size(case)
 
     @property
     def device(self) -> Device:
@@ -49,28 +59,26 @@ class KernelInquiry(Ledger[KernelCase]):
             case = replace(case, dtype="float16")
         return replace(case, kernel=self.kernel.name)
 
-    def investigate(
-        self, cases: Iterable[KernelCase], clauses: tuple[str, ...]
-    ) -> list[Finding[KernelCase]]:
-        """Run one test's cases, and return the findings that they showed."""
-        suspects: list[tuple[KernelCase, Violation]] = []
-        for case in cases:
-            if self._stalled:
-                for clause in clauses:
-                    self.tallies[clause, None].inconclusive = self._stalled
-                break
-            judgement = self._examine_twice_if_it_dies(case)
-            self._count(judgement, clauses)
-            suspects += [(case, violation) for violation in judgement.violations]
-        suspects.sort(key=lambda each: size(each[0]))
-        return list(dict.fromkeys(self.causes.settle(*each, None) for each in suspects))
+    def examine(self, case: KernelCase, patient: bool = False) -> Judgement:
+        subject = Subject(case, self.kernel.profile)
+        memory = subject.logits.tobytes(), subject.bitmask.tobytes()
+        return subject.judge(self.kernel.call(subject.call, *memory))
+
+    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
+        super().count(judgement, clauses, label)
+        self._calls += 1
+        self._unchecked.update([judgement.unsupported] if judgement.unsupported else [])
+        obstacles = judgement.refused, judgement.unsupported, judgement.timed_out, judgement.death
+        self._handled += not any(obstacles)
+        if judgement.death and judgement.death.symptom == "hang":
+            self.stalled = f"its search was cut short: {judgement.death.observed}"
 
     def replay(self, case: KernelCase, clause: str) -> list[Violation]:
         problem = f"the case cannot run on {self.spec.id}'s kernel {case.kernel}"
         if self.fit(case) != case:
             raise UnavailableError(f"{problem}: it has no way to take one of the arguments")
         try:
-            judgement = self._examine(case)
+            judgement = self.examine(case)
         except UnavailableError as error:
             raise UnavailableError(f"{problem}: {error}") from error
         violations = [each for each in judgement.violations if each.clause == clause]
@@ -87,7 +95,7 @@ class KernelInquiry(Ledger[KernelCase]):
         if violation.check == "alive":
             return "The process did the same when the call was made again."
         self.kernel.worker.renew()
-        if not any(each.explains(violation) for each in self._examine(case).violations):
+        if not any(each.explains(violation) for each in self.examine(case).violations):
             raise HarnessError(
                 f"a violation of {violation.clause} by kernel {case.kernel} did not show again in "
                 f"a new process, so the kernel is not deterministic: {violation.observed}"
@@ -115,46 +123,11 @@ class KernelInquiry(Ledger[KernelCase]):
         name, notes = f"Kernel {self.kernel.name} ({self.device})", list(self.unreplayed)
         for reason, count in self._unchecked.items():
             notes.append(f"{name}: {count} of {self._calls} calls do not count, as {reason}")
-        for message, _ in self._refusals.most_common(1):
-            share = f"{self._refusals.total()} of {self._calls} calls"
+        for message, _ in self.refusals.most_common(1):
+            share = f"{self.refusals.total()} of {self._calls} calls"
             notes.append(f"{name} refused {share}, such as with {shortened(message, 160)}")
         return notes
 
     def _why_nothing_was_handled(self) -> str:
-        refusals = (f"it refused every call: {each}" for each, _ in self._refusals.most_common(1))
+        refusals = (f"it refused every call: {each}" for each, _ in self.refusals.most_common(1))
         return next(iter([*self._unchecked, *refusals]), "it survived no call")
-
-    def _examine(self, case: KernelCase) -> Judgement:
-        subject = Subject(case, self.kernel.profile)
-        memory = subject.logits.tobytes(), subject.bitmask.tobytes()
-        return subject.judge(self.kernel.call(subject.call, *memory))
-
-    def _examine_twice_if_it_dies(self, case: KernelCase) -> Judgement:
-        """An earlier call may have damaged the process, so a death counts once it repeats."""
-        judgement = self._examine(case)
-        death = judgement.death
-        if death and not (self.causes.explaining(death) or self.causes.known(death)):
-            judgement = self._examine(case)
-            if not judgement.death:
-                doubt = f"{death.observed}, but not when the call was made again"
-                self.tallies[death.clause, None].inconclusive = doubt
-        if judgement.death and judgement.death.symptom == "hang":
-            self._stalled = f"its search was cut short: {judgement.death.observed}"
-        return judgement
-
-    def _count(self, judgement: Judgement, clauses: tuple[str, ...]) -> None:
-        self._calls += 1
-        self._refusals.update([judgement.refused] if judgement.refused else [])
-        self._unchecked.update([judgement.unsupported] if judgement.unsupported else [])
-        obstacles = judgement.refused, judgement.unsupported, judgement.timed_out, judgement.death
-        self._handled += not any(obstacles)
-        for clause in judgement.held | {violation.clause for violation in judgement.violations}:
-            self.tallies[clause, None].cases += 1
-            self.tallies[clause, None].held += clause in judgement.held
-        for clause in clauses:
-            self.tallies[clause, None].timeouts += bool(judgement.timed_out)
-
-    def _shrink(self, case: KernelCase, violation: Violation) -> tuple[KernelCase, Violation]:
-        budget = COMPILING_CALLS if self.kernel.profile.compiles else CALLS
-        budget = HANGING_CALLS if violation.symptom in ("hang", "memory") else budget
-        return shrink(lambda each: self._examine(each).violations, case, violation, budget)

@@ -89,7 +89,7 @@ class Subject:
             observed,
             trials={},
             stderr=stderr,
-            ruled_out=self._ruled_out(),
+            excuse=f"the docs rule it out ({docs})" if (docs := self._ruled_out()) else "",
         )
 
     def _tell(self, symptom: str, places: Array, after: Array) -> tuple[str, str]:

@@ -1,38 +1,17 @@
-"""Shrinks a violating call, under a budget of calls."""
+"""Smaller calls."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from ..judge.violation import Violation
 from .case import KernelCase, Layout, words_for
 from .traits import traits_of
 
 Changes = dict[str, Any]
 
 SPELLED_OUT = 16  # the size of mask up to which each word is tried alone
-
-
-def shrink(
-    examine: Callable[[KernelCase], list[Violation]],
-    case: KernelCase,
-    violation: Violation,
-    budget: int,
-) -> tuple[KernelCase, Violation]:
-    """A smaller call may lose traits but gain none, so it cannot slip over to another fault."""
-    tried: set[KernelCase] = set()
-    improved = True
-    while improved and len(tried) < budget:
-        improved = False
-        for smaller in _smaller(case):
-            if smaller not in tried and len(tried) < budget:
-                tried.add(smaller)
-                if found := [each for each in examine(smaller) if each.explains(violation)]:
-                    case, violation, improved = smaller, found[0], True
-                    break
-    return case, violation
 
 
 def size(case: KernelCase) -> tuple[int, ...]:
@@ -49,16 +28,15 @@ def size(case: KernelCase) -> tuple[int, ...]:
     )
 
 
-def _smaller(case: KernelCase) -> Iterator[KernelCase]:
+def smaller(case: KernelCase) -> Iterator[KernelCase]:
     # A real mask stays as its backend made it.
     passes = [_fewer_rows] if case.origin else [_plainer, _fewer_rows, _narrower, _plainer_mask]
     traits, limit = traits_of(case), size(case)
     for changes in (each for simplify in passes for each in simplify(case)):
         with suppress(ValueError):
-            smaller = replace(case, **changes)
-            smaller.__post_init__()
-            if traits_of(smaller) <= traits and size(smaller) < limit:
-                yield smaller
+            (candidate := replace(case, **changes)).__post_init__()
+            if traits_of(candidate) <= traits and size(candidate) < limit:
+                yield candidate
 
 
 def _plainer(case: KernelCase) -> Iterator[Changes]:
@@ -107,15 +85,15 @@ def _with_rows(layout: Layout, rows: int) -> Layout:
 def _narrower(case: KernelCase) -> Iterator[Changes]:
     width = case.shared_width
     rest, whole = width % 32, width - width % 32
-    for smaller in (32, 64, 1, 33, rest, 32 + rest, whole, whole + 32, whole // 64 * 32 + rest):
-        if smaller:
-            yield _of_width(case, smaller, exactly=True)
-            yield _of_width(case, smaller, exactly=False)
+    for narrow in (32, 64, 1, 33, rest, 32 + rest, whole, whole + 32, whole // 64 * 32 + rest):
+        if narrow:
+            yield _of_width(case, narrow, exactly=True)
+            yield _of_width(case, narrow, exactly=False)
     if width > 32:
         yield _of_width(case, width - 32, exactly=False)
-    for smaller in (1, 2, 32):
-        yield {"logits": replace(case.logits, width=32 * case.bitmask.width + smaller)}
-        yield {"vocab_size": case.vocab_size and smaller}
+    for few in (1, 2, 32):
+        yield {"logits": replace(case.logits, width=32 * case.bitmask.width + few)}
+        yield {"vocab_size": case.vocab_size and few}
 
 
 def _of_width(case: KernelCase, width: int, exactly: bool) -> Changes:

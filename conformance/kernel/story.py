@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from ..contract import CLAUSES
 from ..report.script import assemble
+from ..report.story import report_of
 from ..report.templates import render
 from ..report.text import shortened
 from ..results import Report
@@ -29,31 +29,10 @@ _INDEX_FORMS = {
 
 
 def tell(kernel: Kernel, finding: Finding[KernelCase], in_baseline: bool, stem: str) -> Report:
-    violation = finding.violation
-    excuse = f" It is a SHOULD, as the docs rule this out ({violation.ruled_out})."
-    return Report(
-        target=kernel.worker.spec.id,
-        clause=violation.clause,
-        level=violation.level,
-        cause=violation.cause,
-        in_baseline=in_baseline,
-        found_by="search" if finding.by_search else "baseline",
-        vocabularies=[],
-        constraint=None,
-        stop_ids=None,
-        steps=_arguments(finding.case),
-        expected=violation.expected,
-        observed=violation.observed,
-        needs=[MEANINGS[trait] for trait in sorted(violation.traits)],
-        witness=finding.witness,
-        remedy=CLAUSES[violation.clause].remedy + excuse * bool(violation.ruled_out),
-        stderr=violation.stderr,
-        case=f"{stem}.json",
-        repro=f"{stem}.py",
-        kernel=kernel.name,
-        device=kernel.device,
-        gpu=kernel.gpu,
-    )
+    report = report_of(kernel.worker.spec.id, finding, in_baseline, stem, MEANINGS.__getitem__)
+    report.steps = _arguments(finding.case)
+    report.kernel, report.device, report.gpu = kernel.name, kernel.device, kernel.gpu
+    return report
 
 
 def _arguments(case: KernelCase) -> list[str]:

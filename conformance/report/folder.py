@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from .. import files
 from ..case import CaseFile
+from ..engine import story as engine_story
+from ..engine.inquiry import EngineInquiry
 from ..errors import UsageError
 from ..kernel import story as kernel_story
 from ..kernel.inquiry import KernelInquiry
+from ..lineup import AnyInquiry
 from ..results import Report, Results
 from ..search.findings import Finding
-from ..search.inquiry import Inquiry
 from ..targets.worker import Worker
 from .matrix import as_markdown
 from .script import script
@@ -39,13 +41,17 @@ class Folder:
         file, here = file.resolve(), self._path.resolve()
         return file == here / "results.json" or file.parent == here / "findings"
 
-    def add(self, inquiry: Inquiry | KernelInquiry, finding: Finding[Any]) -> Report:
+    def add(self, inquiry: AnyInquiry, finding: Finding[Any]) -> Report:
         known = inquiry.in_baseline(finding)
         if isinstance(inquiry, KernelInquiry):
             kernel = inquiry.kernel
             stem = self._stem(kernel.worker, finding, kernel.name, kernel.device)
             report = kernel_story.tell(kernel, finding, known, stem)
             text = kernel_story.script(kernel, finding, report)
+        elif isinstance(inquiry, EngineInquiry):
+            stem = self._stem(inquiry.target, finding, "engine")
+            report = engine_story.tell(inquiry.target, finding, known, stem)
+            text = engine_story.script(inquiry.target, finding, report)
         else:
             report = tell(inquiry.target, finding, known, self._stem(inquiry.target, finding))
             text = script(inquiry.target, finding, report)
@@ -61,9 +67,9 @@ class Folder:
         files.write_text(self._path / report.repro, repro)
         return report
 
-    def _stem(self, worker: Worker, finding: Finding[Any], *kernel: str) -> str:
+    def _stem(self, worker: Worker, finding: Finding[Any], *part: str) -> str:
         clause, cause = finding.violation.clause, finding.violation.cause
-        words = " ".join([worker.spec.backend, worker.profile.version, *kernel, clause, cause])
+        words = " ".join([worker.spec.backend, worker.profile.version, *part, clause, cause])
         return self._unused("findings/" + _file_name(words)[:160])
 
     def _unused(self, name: str) -> str:

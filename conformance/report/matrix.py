@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 
 from ..contract import CLAUSES
-from ..results import GENERATED, Cell, Results, placed
+from ..results import GENERATED, Cell, Results, TargetInfo, placed
 from .tables import problems, tables
 from .templates import render
+
+_LAYERS = {
+    "engine": "Through the engine's own loop",
+    "simulated frontend": "Through the engine, past validation, by a simulated frontend",
+}
 
 
 @dataclass
@@ -24,15 +29,23 @@ class Grid:
 
 def grids(results: Results) -> list[Grid]:
     """One for each vocabulary, and one for each target's kernels."""
-    names = {t.id: t.id if "==" in t.id else f"{t.id} {t.version}" for t in results.targets}
+    names = {target.id: _name(target) for target in results.targets}
     groups: dict[str, dict[str, list[Cell]]] = {}  # by title and column
     for cell in results.cells:
         title, column = f"Kernels of {names[cell.target]}", placed(cell) if cell.kernel else "none"
         if cell.vocabulary is not None:
             title = "Generated vocabularies" if cell.vocabulary == GENERATED else cell.vocabulary
             column = names[cell.target]
+        elif cell.layer:
+            title, column = _LAYERS[cell.layer], names[cell.target]
         groups.setdefault(title, {}).setdefault(column, []).append(cell)
     return [_grid(title, columns) for title, columns in groups.items()]
+
+
+def _name(target: TargetInfo) -> str:
+    name = target.id if "==" in target.id else f"{target.id} {target.version}"
+    beneath = ", ".join(" ".join(each) for each in target.libraries.items())
+    return f"{name} ({beneath})" if beneath else name
 
 
 def _grid(title: str, columns: dict[str, list[Cell]]) -> Grid:

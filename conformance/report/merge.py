@@ -55,7 +55,7 @@ def _first(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
 
 
 def _identity(report: Report) -> Hashable:
-    return report.target, report.clause, report.cause, report.kernel, report.device, report.gpu
+    return report.subject(report.target), report.clause, report.cause
 
 
 def _targets(runs: list[Results]) -> list[TargetInfo]:
@@ -75,7 +75,7 @@ def _cells(cells: Iterable[Cell]) -> list[Cell]:
     """A cell that awaits a GPU gives its place to one for each GPU that has run it."""
     places: dict[Hashable, dict[str | None, Cell]] = {}
     for cell in cells:
-        place = cell.target, cell.clause, cell.vocabulary, cell.kernel, cell.device
+        place = cell.target, cell.clause, cell.vocabulary, cell.kernel, cell.device, cell.layer
         by_gpu = places.setdefault(place, {})
         rivals = by_gpu.get(cell.gpu, cell), cell
         by_gpu[cell.gpu] = min(rivals, key=lambda each: _PRECEDENCE.index(each.outcome))

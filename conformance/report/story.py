@@ -1,5 +1,8 @@
 """A finding in words: the set-up, the steps in readable tokens, and what to do about it."""
 
+from collections.abc import Callable
+from typing import Any
+
 from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Constraint, Raw, as_request
@@ -28,32 +31,42 @@ _PHRASES = {
 }
 
 
-def tell(target: Target, finding: Finding[Case], in_baseline: bool, stem: str) -> Report:
-    case, violation = finding.case, finding.violation
-    clause = CLAUSES[violation.clause]
-    remedy = clause.remedy
-    if clause.id == "stop.default-loading":
-        remedy += " " + _how_to_tell(target.profile)
+def report_of(
+    target: str, finding: Finding[Any], in_baseline: bool, stem: str, meaning: Callable[[str], str]
+) -> Report:
+    """All but its set-up and its steps, which depend on the kind of case."""
+    violation = finding.violation
+    excuse = f" Here it is a SHOULD, as {violation.excuse}." if violation.excuse else ""
     return Report(
-        target=target.spec.id,
-        clause=clause.id,
+        target=target,
+        clause=violation.clause,
         level=violation.level,
         cause=violation.cause,
         in_baseline=in_baseline,
         found_by="search" if finding.by_search else "baseline",
         vocabularies=finding.vocabularies,
-        constraint=describe(case.constraint),
-        stop_ids=_stop_ids(case, target.profile),
-        steps=[_step(case, op) for op in violation.ops],
+        constraint=None,
+        stop_ids=None,
+        steps=[],
         expected=shortened(violation.expected),
         observed=shortened(violation.observed),
         needs=[meaning(trait) for trait in sorted(violation.traits)],
         witness=shortened(finding.witness),
-        remedy=remedy,
+        remedy=CLAUSES[violation.clause].remedy + excuse,
         stderr=violation.stderr,
         case=f"{stem}.json",
         repro=f"{stem}.py",
+        blame=finding.blame,
     )
+
+
+def tell(target: Target, finding: Finding[Case], in_baseline: bool, stem: str) -> Report:
+    case, report = finding.case, report_of(target.spec.id, finding, in_baseline, stem, meaning)
+    if report.clause == "stop.default-loading":
+        report.remedy += " " + _how_to_tell(target.profile)
+    report.constraint, report.stop_ids = describe(case.constraint), _stop_ids(case, target.profile)
+    report.steps = [_step(case, op) for op in finding.violation.ops]
+    return report
 
 
 def describe(constraint: Constraint) -> str:

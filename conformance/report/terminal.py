@@ -60,6 +60,10 @@ def show_results(results: Results, folder: Path) -> None:
     for table in tables(results):
         _show_table(screen, table)
     for target in results.targets:
+        if target.real:
+            screen.print(
+                text(f"{target.id}: Real: {target.real}. Scripted: {target.scripted}.", "dim")
+            )
         for note in target.notes:
             screen.print(text(f"{target.id}: {note}.", "yellow"))
     for finding in results.findings:
@@ -156,6 +160,7 @@ def show_finding(screen: Console, finding: Report) -> None:
         "It needs": finding.needs,
         "Its stderr": finding.stderr.splitlines()[-5:],
         "Witness": [finding.witness],
+        "Blame": [f"The {finding.blame.side}. {finding.blame.reason}"] if finding.blame else [],
         "Remedy": [finding.remedy],
     }
     for name, lines in rows.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from ..judge.violation import Violation
+from ..results import Blame
 
 C = TypeVar("C")  # the kind of case
 
@@ -16,6 +17,7 @@ class Finding(Generic[C]):
     witness: str
     vocabularies: list[str] = field(default_factory=list)
     by_search: bool = True  # otherwise only by replaying the baseline
+    blame: Blame | None = None
 
     def met_in(self, label: str | None) -> None:
         if label and label not in self.vocabularies:

@@ -42,6 +42,9 @@ class Inquiry(Ledger[Case]):
         self._refusals: Counter[str] = Counter()
         self._skipped = 0
 
+    def takes(self, case: object) -> bool:
+        return isinstance(case, Case)
+
     def replay(self, case: Case, clause: str) -> list[Violation]:
         return replay(self.target, case, clause)
 
@@ -52,9 +55,14 @@ class Inquiry(Ledger[Case]):
             for name, _ in profile.dialect.widenings()
             if name not in LEFT_OPEN
         ]
-        return TargetInfo(
-            self.target.spec.id, profile.version, profile.dialect, narrowings, self._notes()
-        )
+        info = TargetInfo(self.spec.id, profile.version, profile.dialect, narrowings, self._notes())
+        if engine := profile.engine:
+            info.libraries, info.real, info.scripted = (
+                engine.libraries,
+                engine.real,
+                engine.scripted,
+            )
+        return info
 
     def keywords(self) -> list[Keyword]:
         return [each.as_result(self.target.spec.id, name) for name, each in self.measures.items()]

@@ -38,14 +38,14 @@ class Probe(NamedTuple):
         if not strict or not lax:
             return None
         case, reference = strict
-        misses = _near_misses(reference, lax[1], case.stop_ids, rng)
+        misses = near_misses(reference, lax[1], case.stop_ids, rng)
         outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS[1:])
         return cls(
             cases.prepared(decoding(case, outputs + misses), reference), lax[0].constraint, misses
         )
 
 
-def _near_misses(strict: Reference, lax: Reference, stop_ids: Tokens, rng: Random) -> list[Tokens]:
+def near_misses(strict: Reference, lax: Reference, stop_ids: Tokens, rng: Random) -> list[Tokens]:
     words = strict.vocabulary
     if any(isinstance(each, dict) and "format" in each for each in schemas_in(strict.constraint)):
         return [(*(words.spell(IN_NO_FORMAT, ()) or ()), *stop_ids)]

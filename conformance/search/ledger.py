@@ -30,6 +30,10 @@ class Ledger(ABC, Generic[C]):
         return "cpu"
 
     @abstractmethod
+    def takes(self, case: object) -> bool:
+        """Whether a stored case is for this part of the target."""
+
+    @abstractmethod
     def replay(self, case: C, clause: str) -> list[Violation]:
         """A stored case's violations of `clause`. Raises `UnavailableError` if it cannot run."""
 

@@ -3,7 +3,8 @@
 from .. import vocabulary
 from ..case import Case
 from ..constraint import named_tokens, schemas_in
-from ..contract import CLAUSES, KERNEL_CLAUSES
+from ..contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES
+from ..engine.case import Scenario
 from ..errors import UnavailableError, UsageError
 from ..judge.validity.schemas import check_schema
 from ..judge.violation import Violation
@@ -17,13 +18,19 @@ MAX_SIZE = 2000  # the controls grow with the square of this
 MAX_DECODED = 200_000
 
 
-def check(case: Case | KernelCase, clause: str) -> None:
+def check(case: Case | KernelCase | Scenario, clause: str) -> None:
     """What the types of a stored case cannot say."""
     if clause not in CLAUSES:
         raise UsageError(f"unknown clause {clause!r}")
     if isinstance(case, KernelCase) != (clause in KERNEL_CLAUSES):
         raise UsageError(f"this type of case cannot show {clause}")
-    if isinstance(case, KernelCase):
+    if isinstance(case, Case) and clause in ENGINE_CLAUSES:
+        raise UsageError(f"this type of case cannot show {clause}")
+    if isinstance(case, Scenario):
+        for constraint in filter(None, (request.constraint for request in case.requests)):
+            for schema in schemas_in(constraint):
+                check_schema(schema)
+    if not isinstance(case, Case):
         return
     limit = MAX_DECODED if case.decodes else MAX_SIZE
     if sum(1 + len(op.tokens) for op in case.ops) > limit:

@@ -14,6 +14,7 @@ class Tally:
     cases: int = 0  # that reached the clause's situation
     held: int = 0
     timeouts: int = 0
+    aimed_at: bool = False  # by any test
     pending: int = 0  # tests of this clause that have yet to finish
     error: str | None = None
     inconclusive: str | None = None

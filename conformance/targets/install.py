@@ -1,9 +1,11 @@
 """Releases installed on demand.
 
-Each release is unpacked alone into a folder of the cache. It runs in one shared environment that
-sees the harness's own packages and adds only what those lack, so torch is never installed twice.
+Each release is unpacked alone into a folder of the cache. It runs in an environment that sees the
+harness's own packages and adds only what those lack, so torch is never installed twice. Libraries
+share one such environment, and each engine has its own.
 """
 
+import ast
 import hashlib
 import importlib.metadata
 import shutil
@@ -11,40 +13,94 @@ import site
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from ..errors import UsageError
 from ..files import cache_dir
 
+ENTRY_POINTS = "conformance.adapters"
+PLATFORM = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
 
-def install(name: str, version: str) -> tuple[Path, Path]:
-    """The interpreter for this release, and the folder to put first on its path."""
-    identity = hashlib.sha256(f"{sys.prefix} {sys.version}".encode()).hexdigest()[:12]
-    shared = cache_dir() / "environments" / identity
+
+class Recipe(NamedTuple):
+    """What an engine needs without a GPU, in place of what its wheel asks for."""
+
+    requires: tuple[str, ...]
+    alone: tuple[str, ...]  # without their own requirements
+
+    @classmethod
+    def of(cls, adapter: Path) -> "Recipe | None":
+        """Its `ENVIRONMENT`, read without importing the engine."""
+        for node in ast.parse(adapter.read_bytes()).body:
+            match node:
+                case ast.Assign([ast.Name("ENVIRONMENT")], value):
+                    lists = ast.literal_eval(value)
+                    return cls(*(tuple(" ".join(lists.get(k, [])).split()) for k in cls._fields))
+        return None
+
+
+def install(name: str, version: str | None, recipe: Recipe | None = None) -> tuple[Path, Path]:
+    """The interpreter for this release, or the newest, and the folder to put first on its path."""
+    identity = f"{sys.prefix} {sys.version}{f' {recipe}' if recipe else ''}"
+    shared = cache_dir() / "environments" / hashlib.sha256(identity.encode()).hexdigest()[:12]
     python = shared / "bin" / "python"
-    platform = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
-    release = cache_dir() / "releases" / f"{name}-{version}-{platform}"
-    task = f"install {name}=={version}"
+    task = f"install {name}=={version}" if version else f"install {name}"
     pip = [str(python), "-m", "pip", "install", "--quiet", "--no-input"]
+    # Little of an engine is ever imported, so compiling it all would take a minute for nothing.
+    pip += ["--no-compile"] if recipe else []
     try:
         shared.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(cache_dir() / "install.lock"):
             visible = _prepare(shared, task)
+            if recipe and not (stamp := shared / "recipe.txt").exists():
+                _run(task, *pip, *recipe.requires, _this_torch(task))
+                for requirement in recipe.alone:
+                    _run(task, *pip, "--no-deps", requirement)
+                stamp.write_text(repr(recipe))
+            version = version or _newest(name, python, task)
+            release = cache_dir() / "releases" / f"{name}-{version}-{PLATFORM}"
             if not release.exists():
                 # Renamed only when whole, so that an interrupted install is never used.
                 draft = release.with_name(release.name + ".partial")
                 shutil.rmtree(draft, ignore_errors=True)
-                _run(task, *pip, "--no-deps", "--target", str(draft), f"{name}=={version}")
+                alone = *pip, "--no-deps", "--target", str(draft)
+                _run(task, *alone, *["--only-binary=:all:"] * bool(recipe), f"{name}=={version}")
+                if recipe and (others := _pinned_otherwise(draft, visible)):
+                    _run(task, *alone, *others)
                 draft.rename(release)
-            if missing := _missing(release, visible):
+            if not recipe and (missing := _missing(release, visible)):
                 _run(task, *pip, *missing)
     except OSError as error:
         raise UsageError(f"cannot {task}: {error}; set CONFORMANCE_CACHE to move it") from error
     return python, release
+
+
+def _this_torch(task: str) -> str:
+    try:
+        return f"torch=={importlib.metadata.version('torch')}"
+    except importlib.metadata.PackageNotFoundError as error:
+        remedy = "install torch first, as pip would otherwise bring gigabytes of CUDA packages"
+        raise UsageError(f"cannot {task}: {remedy}") from error
+
+
+def _newest(name: str, python: Path, task: str) -> str:
+    """On the index, or else in the cache."""
+    try:
+        listing = _run(task, str(python), "-m", "pip", "index", "versions", name)
+        return listing.partition("(")[2].partition(")")[0]
+    except UsageError:
+        folders = (cache_dir() / "releases").glob(f"{name}-[0-9]*-{PLATFORM}")
+        cached = [folder.name[len(name) + 1 : -len(PLATFORM) - 1] for folder in folders]
+        if not cached:
+            raise
+        return max(cached, key=Version)
 
 
 def _prepare(shared: Path, task: str) -> list[str]:
@@ -58,28 +114,40 @@ def _prepare(shared: Path, task: str) -> list[str]:
     return [its, *ours]
 
 
+def _versions(visible: list[str]) -> dict[str, str]:
+    packages = reversed(list(importlib.metadata.distributions(path=visible)))  # the first counts
+    return {canonicalize_name(package.name or ""): package.version for package in packages}
+
+
+def _requirements(release: Path) -> Iterator[Requirement]:
+    for package in importlib.metadata.distributions(path=[str(release)]):
+        for each in map(Requirement, package.requires or []):
+            if not each.marker or each.marker.evaluate({"extra": ""}):
+                each.name, each.marker, each.extras = canonicalize_name(each.name), None, set()
+                yield each
+
+
 def _missing(release: Path, visible: list[str]) -> list[str]:
     """The release's requirements of which no version at all is installed."""
-    present = {
-        canonicalize_name(package.name or "")
-        for package in importlib.metadata.distributions(path=visible)
-    }
-    requirements = (
-        Requirement(line)
-        for package in importlib.metadata.distributions(path=[str(release)])
-        for line in package.requires or []
-    )
+    present = _versions(visible)
+    return [str(each) for each in _requirements(release) if each.name not in present]
+
+
+def _pinned_otherwise(release: Path, visible: list[str]) -> list[str]:
+    """The libraries of which this release wants another version than the recipe has."""
+    present = _versions(visible)
+    libraries = {entry.name for entry in importlib.metadata.entry_points(group=ENTRY_POINTS)}
     return [
-        f"{each.name}{each.specifier}"
-        for each in requirements
-        if canonicalize_name(each.name) not in present
-        and (not each.marker or each.marker.evaluate({"extra": ""}))
+        str(each)
+        for each in _requirements(release)
+        if each.name in libraries & present.keys() and present[each.name] not in each.specifier
     ]
 
 
-def _run(task: str, *command: str) -> None:
+def _run(task: str, *command: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         lines = (done.stdout + done.stderr).strip().splitlines() or [f"status {done.returncode}"]
         errors = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
         raise UsageError(f"cannot {task}: {(errors or lines)[-1]}")
+    return done.stdout

@@ -5,15 +5,15 @@ import importlib.util
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from ..errors import UsageError
 from ..files import folder_named
+from .install import ENTRY_POINTS, Recipe
 
-ENTRY_POINTS = "conformance.adapters"
 _SPEC = re.compile(r"(?P<name>[\w.-]+)(:(?P<variant>[\w.-]+))?(==(?P<version>.+)|@(?P<where>.+))?")
 
 
@@ -38,6 +38,19 @@ class Spec:
     version: str | None
     python: str | None
     adapter: Path
+    recipe: Recipe | None = None  # an engine's
+    library: str | None = None  # beneath that engine, if that is what this stands for
+
+    @property
+    def on_demand(self) -> bool:
+        absent = self.recipe and not self.python and not installed_version(self.name)
+        return bool(self.version or absent)
+
+    def beneath(self, library: str) -> "Spec":
+        """The bare library, in this engine's environment."""
+        adapter = _locate(adapters()[library])
+        name = f"{library} beneath {self.id}"
+        return replace(self, id=name, variant=None, adapter=adapter, library=library)
 
     @property
     def backend(self) -> str:
@@ -54,7 +67,8 @@ class Spec:
             raise UsageError(f"unknown target {parts['name']!r}; choose from {', '.join(known)}")
         version = parts["version"] and _version(parts["version"])
         python = parts["where"] and _interpreter(parts["where"])
-        return cls(text, name, parts["variant"], version, python, _locate(known[name]))
+        adapter = _locate(known[name])
+        return cls(text, name, parts["variant"], version, python, adapter, Recipe.of(adapter))
 
 
 def _version(text: str) -> str:

@@ -1,5 +1,6 @@
 """A library's matchers: plays operations, and brings back a transcript whatever happens."""
 
+import re
 from collections import OrderedDict
 from typing import Any
 
@@ -9,14 +10,17 @@ from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Tags, as_request
 from ..errors import HarnessError
-from ..transcript import Answer, Decoded, Died, Raised, Transcript, Unsupported
+from ..transcript import Answer, Decoded, Died, Raised, Reply, Transcript, Unsupported
 from ..vocabulary import Model, Vocabulary
 from .spec import Spec
-from .worker import PATIENCE, Worker, failure
+from .worker import MISFIT, PATIENCE, Worker, failure
 
 STEP_SHARE = 1 / 6  # of the deadline, for operations, which are far quicker than compiling
 STEPS_PER_DEADLINE = 500  # a long list of quick calls is no hang
 TOKENIZER_SLOTS = 128
+
+# What an engine raises when it asks the scripted parts for something that they lack.
+_MISFIT_ERRORS = re.compile("(Attribute|Import|ModuleNotFound|Name|NotImplemented)Error")
 
 
 class Target(Worker):
@@ -32,6 +36,10 @@ class Target(Worker):
     def no_sampling(self) -> str | None:
         """Why its kernel cannot be run, if it cannot."""
         return self.hello.get("no_sampling")
+
+    @property
+    def has_matchers(self) -> bool:
+        return not self.profile.engine or self.profile.engine.wrappers
 
     def play(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> Transcript:
         """Compile the case's constraint afresh, and apply `ops`.
@@ -65,6 +73,26 @@ class Target(Worker):
         if isinstance(reply, Died):
             return reply
         return [_answer(raw, op, tokens) for raw, op in zip(reply, ops, strict=True)]
+
+    def serve(self, scenario: dict[str, Any], patient: bool) -> list[Reply] | Unsupported | Died:
+        """On an engine that is made afresh, which takes part of the time."""
+        seconds = self.deadline * (PATIENCE if patient else 2)
+        answers = self._ask(seconds, (), do="serve", scenario=scenario)
+        if isinstance(answers, Died):
+            return answers
+        match failure(answers[0], "serve"):
+            case Raised(message):  # what an engine raises belongs in a reply
+                raise HarnessError(f"{MISFIT}: in serve, {message}")
+            case Unsupported() as unsupported:
+                return unsupported
+        try:
+            replies = msgspec.convert(answers[0], list[Reply])
+        except msgspec.ValidationError as error:
+            raise HarnessError(f"the adapter's answer to serve is wrong: {error}") from error
+        for reply in replies:
+            if reply.finish in ("error", "crash") and _MISFIT_ERRORS.match(reply.error or ""):
+                raise HarnessError(f"{MISFIT}: in serve, {reply.error}")
+        return replies
 
     def _seconds(self, case: Case, patient: bool) -> float:
         return self.deadline * (PATIENCE if patient or isinstance(case.vocabulary, Model) else 1)
@@ -126,7 +154,7 @@ def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, An
 
 _ANSWERS: dict[str, Any] = {
     "accept": int,
-    "accept_batch": int,
+    "accept_batch": int | bool,  # a bool if it takes all or nothing
     "accept_text": bool,
     "validate": int,
     "mask": bytes,

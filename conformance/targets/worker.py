@@ -1,6 +1,7 @@
 """A worker as the controller sees it: each request gets its answers, or the story of a death."""
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -22,6 +23,9 @@ START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machi
 GRACE_SECONDS = 5  # after a deadline, for the worker to report it itself
 MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
 
+MISFIT = "the adapter does not support this release"
+_MOVED = ("AttributeError", "ImportError", "ModuleNotFoundError", "TypeError")
+
 
 def deadline() -> float:
     """Seconds for one request on a small case, which usually takes a few milliseconds."""
@@ -41,8 +45,8 @@ class Worker:
         self.spec = spec
         self.deadline = deadline()
         python, options = spec.python or sys.executable, (*options, f"--memory={MEMORY_BYTES}")
-        if spec.version:
-            interpreter, release = install(spec.name, spec.version)
+        if spec.on_demand:
+            interpreter, release = install(spec.name, spec.version, spec.recipe)
             python, options = str(interpreter), (*options, f"--first-on-path={release}")
         options += (f"--variant={spec.variant}",) if spec.variant else ()
         launcher = Path(worker.__file__).with_name("launch.py")
@@ -59,9 +63,7 @@ class Worker:
             last_words = self._process.stderr.rpartition("\n")[2]
             raise UsageError(f"{problem}: {last_words or 'its worker did not answer'}") from error
         if "failed" in hello:
-            missing = hello["failed"].startswith("ModuleNotFoundError") and not self.spec.version
-            hint = f"; install it, or ask for {self.spec.name}==VERSION" if missing else ""
-            raise UsageError(f"{problem}: {hello['failed']}{hint}")
+            raise UsageError(f"{problem}: {self._explained(hello['failed'])}")
         if hello.get("protocol") != protocol.VERSION:
             raise UsageError(f"{problem}: it does not speak protocol {protocol.VERSION}")
         try:
@@ -72,6 +74,12 @@ class Worker:
 
     def close(self) -> None:
         self._process.close()
+
+    def _explained(self, error: str) -> str:
+        spec = self.spec
+        if re.match(f"ModuleNotFoundError: No module named '{spec.name.replace('-', '_')}'", error):
+            return f"{error}; install it, or ask for {spec.name}==VERSION"
+        return f"{MISFIT} ({error})" if error.startswith(_MOVED) else error
 
     def _forget(self) -> None:
         """The serving process is new, and holds nothing that was sent to the last."""
@@ -102,16 +110,18 @@ class Worker:
         died = Died(reply["died"], reached, _how(reply, seconds), self._process.stderr)
         self._forget()
         if "status" not in reply:
+            profile = self.profile  # to which an engine's library may have lent its dialect
             self.close()
             self._start()
             self.connect()
+            self.profile = profile
         return died
 
 
 def failure(raw: Any, during: str) -> Raised | Unsupported | None:
     match raw:
         case {"$broken": message}:
-            raise HarnessError(f"the adapter does not fit this release: in {during}, {message}")
+            raise HarnessError(f"{MISFIT}: in {during}, {message}")
         case {"$error": message}:
             return Raised(message)
         case {"$unsupported": reason}:

@@ -42,10 +42,13 @@ def main() -> None:
     requests, replies = _claim_streams()
     if options.first_on_path:
         sys.path.insert(0, options.first_on_path)
+        sys.dont_write_bytecode = False  # the cache is ours, and an engine comes uncompiled
 
     try:
         adapter = _import(options.adapter, options.variant)
         description = adapter.describe()
+        if not options.kernels and hasattr(adapter, "warm_up"):
+            adapter.warm_up()
     except Exception as error:
         _send(replies, {"protocol": protocol.VERSION, "failed": describe_error(error)})
         return

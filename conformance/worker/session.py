@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from . import portable
+from .model import replies_to
 from .portable import describe_error
 
 Message = dict[str, Any]
@@ -45,6 +46,9 @@ class Session:
         self._tokenizer, self._size = self._tokenizers[request["slot"]]
         self._stop_ids = request["stop_ids"]
         self._grammar = self._compile(*request["constraint"])
+
+    def _serve(self, request: Message) -> Any:
+        return replies_to(self._function("serve"), request["scenario"])
 
     def _compile(self, kind: str, text: str) -> Any:
         return self._function("compile_" + kind)(self._tokenizer, text)

@@ -22,7 +22,7 @@ from .causes import essence
 from .decoding import Decoding
 
 # What a backend's own bug looks like, as against its refusing the input.
-_INTERNAL = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
+INTERNAL_ERROR = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
 
 
 def rulings(setting: Setting, answers: list[Answer], play: Play | None) -> Iterator[Ruling]:
@@ -35,7 +35,7 @@ def rulings(setting: Setting, answers: list[Answer], play: Play | None) -> Itera
             if op.op == "decode_forced" and isinstance(unforced, Decoded):
                 yield from _forcing(setting, op, answer, unforced)
     error = next((each.message for each in answers if isinstance(each, Raised)), None)
-    if error and _INTERNAL.search(error):
+    if error and INTERNAL_ERROR.search(error):
         yield _internal_error(setting, error, minimal=bool(play))
         return
     if error:
@@ -58,7 +58,7 @@ def _internal_error(setting: Setting, error: str, minimal: bool) -> Violation:
         "it works, or is refused with an ordinary error",
         f"it fails with {error}",
         {"answer": Trial(setting.case.ops[:1], "{}.taken", on_error=REPORT)},
-        f"not re.search({_INTERNAL.pattern!r}, str(answer))",
+        f"not re.search({INTERNAL_ERROR.pattern!r}, str(answer))",
     )
 
 

@@ -1,0 +1,60 @@
+"""Which clause a fault falls under: the most specific that its symptom and its traits speak of."""
+
+from collections.abc import Iterator
+
+BY_SYMPTOM = {
+    "length-misreported": "finish.length-is-reported",
+    "stop-string-hidden": "finish.stop-string-is-reported",
+    "cancelled-but-finished": "finish.cancel-is-clean",
+    "text-invalid": "finish.stop-means-valid",
+    "stop-misreported": "finish.stop-means-valid",
+    "depends-on-route": "reasoning.hint-survives",
+    "depends-on-order": "admit.order-independent",
+}
+FAILURES = ("error", "internal-error", "crash", "hang", "memory", "unfinished")
+OPTIONS = frozenset({"minimum", "ignore-eos", "beams"})
+
+
+def clause_of(symptom: str, traits: frozenset[str]) -> str:
+    return BY_SYMPTOM.get(symptom) or next(_candidates(symptom, traits))
+
+
+def _candidates(symptom: str, traits: frozenset[str]) -> Iterator[str]:
+    if "cancel" in traits:
+        yield "finish.cancel-is-clean"
+    if traits & {"batch", "tight", "unconstrained"}:
+        yield "finish.requests-isolated"
+    if traits & {"hint", "closed-prompt"}:
+        yield "reasoning.hint-honoured"
+    if "reasoning" in traits:
+        early = symptom == "reasoning-blocked"
+        yield "reasoning.free-until-end" if early else "reasoning.enforced-after-end"
+    if traits & OPTIONS:
+        yield "finish.options-survive"
+    if "drafts" in traits:
+        yield {
+            "error-at-stop": "draft.ends-at-stop",
+            "runs-past-stop": "draft.ends-at-stop",
+            "escapes": "draft.rows-match-positions",
+            "stop-leaks": "draft.rows-match-positions",
+        }.get(symptom, "draft.batch-equals-steps")
+    if symptom == "stop-leaks":
+        yield "stop.default-loading" if "untold" in traits else "stop.masked-until-complete"
+    if symptom == "dead-end":
+        yield "mask.no-dead-end"
+    if symptom in FAILURES and any(trait.startswith("raw-") for trait in traits):
+        yield "admit.bad-input-refused"
+    if "format-shape" in traits and symptom in FAILURES:
+        yield "trigger.shapes-agree"
+    if "choice" in traits:
+        yield "admit.choice-is-literal"
+    if symptom in ("cannot-stop", "error-at-stop", "runs-past-stop"):
+        yield "stop.every-id-ends" if "other-stop-id" in traits else "stop.allowed-when-complete"
+    if "tags" in traits:
+        yield "trigger.free-before" if symptom == "prose-blocked" else "trigger.enforced-after"
+    yield {
+        "invalid": "admit.enforced-or-refused",
+        "escapes": "mask.sound",
+        "blocked": "mask.complete",
+        "error": "mask.matches-accept",
+    }.get(symptom, "state.answers-in-time")

@@ -1,0 +1,50 @@
+"""What an engine's test calls: draw scenarios once, serve them, and keep what comes of it."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+from typing import TypeVar
+
+import pytest
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from ..errors import TooLargeError
+from ..search import fail_on_new
+from ..search.cases import Cases
+from .case import Scenario
+from .generate import NothingToSay
+from .inquiry import EngineInquiry, layer_of
+
+T = TypeVar("T")
+
+# Runs a test through validation, and past it as a frontend in another language would go.
+validated_or_not = pytest.mark.parametrize("validated", [True, False])
+
+
+@dataclass
+class EngineSearch:
+    inquiry: EngineInquiry
+    clauses: tuple[str, ...]
+    cases: Cases
+    validated: bool
+
+    def __call__(
+        self,
+        strategy: st.SearchStrategy[T],
+        plan: Callable[[T, Random], Scenario],
+        share: float = 1,
+        part: str = "",
+    ) -> None:
+        def prepare(drawn: T, rng: Random) -> Scenario | None:
+            with suppress(NothingToSay, TooLargeError):
+                return plan(drawn, rng)
+            return None
+
+        self.each(self.cases.drawn(strategy, share, prepare, part))
+
+    def each(self, scenarios: Iterable[Scenario]) -> None:
+        inquiry = self.inquiry
+        fitted = (replace(inquiry.fit(each), validated=self.validated) for each in scenarios)
+        fail_on_new(inquiry, inquiry.investigate(fitted, self.clauses, layer_of(self.validated)))

@@ -1,0 +1,65 @@
+"""A finding in an engine's loop in words, and as a script that needs only the engine."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from ..report.script import assemble
+from ..report.story import describe, report_of
+from ..report.templates import render
+from ..results import Report
+from ..search.findings import Finding
+from ..targets import Target
+from ..targets.worker import MEMORY_BYTES, PATIENCE
+from ..worker import model, portable
+from .case import SOURCE, Request, Scenario, show
+from .judge import Fault
+from .traits import meaning
+
+
+def tell(target: Target, finding: Finding[Scenario], in_baseline: bool, stem: str) -> Report:
+    scenario, fault = finding.case, finding.violation
+    assert isinstance(fault, Fault)
+    request = scenario.requests[fault.request]
+    settings = _set_fields(scenario, but=("requests", "stop_ids"))
+    steps = [f"engine with {settings}"] if settings else []
+    steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
+    return structs.replace(
+        report_of(target.spec.id, finding, in_baseline, stem, meaning),
+        vocabularies=[],
+        layer=scenario.layer,
+        constraint=describe(request.constraint) if request.constraint else "none",
+        stop_ids=", ".join(f"{show(token)} ({token})" for token in scenario.stops(request)),
+        steps=steps,
+    )
+
+
+def _set_fields(struct: Scenario | Request, but: tuple[str, ...]) -> str:
+    values = ((each, getattr(struct, each.name)) for each in structs.fields(struct))
+    return ", ".join(f"{f.name}={v!r}" for f, v in values if v != f.default and f.name not in but)
+
+
+def _request(number: int, request: Request) -> str:
+    parts = [
+        describe(request.constraint) if request.constraint else "no constraint",
+        _set_fields(request, but=("script", "constraint", "lures")),
+        f"the model says {show(*request.script)}",
+        *(f"but would rather say {show(token)} at {place}" for place, token in request.lures[:3]),
+    ]
+    return f"request {number}: {', '.join(filter(None, parts))}"
+
+
+def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
+    fault = finding.violation
+    assert isinstance(fault, Fault)
+    body = render(
+        "scenario.py.jinja",
+        variant=target.spec.variant,
+        source=SOURCE,
+        scenarios={"SCENARIO": finding.case.as_sent(), "CONTROL": finding.case.control()},
+        request=fault.request,
+        holds=fault.holds,
+        seconds=target.deadline * PATIENCE,
+        memory=MEMORY_BYTES,
+    )
+    return assemble(target, report, body, [Path(model.__file__), Path(portable.__file__)])

@@ -1,0 +1,78 @@
+"""However a request ends, the reply says so truly, and no other request is the worse for it."""
+
+from random import Random
+
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from conformance.constraint import Constraint
+from conformance.engine.case import EOS, Request, Scenario
+from conformance.engine.generate import served, tempted, unconstrained, valid
+from conformance.engine.search import EngineSearch
+from conformance.generate.constraints import documents
+from conformance.search import clauses
+
+batches = st.lists(documents(), min_size=2, max_size=4)
+
+
+def mixed(constraints: list[Constraint], rng: Random) -> list[Request]:
+    requests = [tempted(each, rng) for each in constraints]
+    requests += [unconstrained(rng) for _ in range(rng.choice([0, 1, 2]))]
+    return rng.sample(requests, len(requests))
+
+
+@clauses("finish.stop-means-valid")
+def test_what_ends_on_a_stop_id_is_valid(engine: EngineSearch) -> None:
+    engine(documents(), lambda constraint, rng: served(rng, tempted(constraint, rng)), share=0.5)
+
+
+@clauses("finish.length-is-reported")
+def test_a_cut_at_the_limit_is_reported(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        end = (request := valid(constraint, rng)).script.index(EOS)
+        limit = rng.choice([end, end + 1, rng.randint(0, end)])
+        return served(rng, replace(request, max_tokens=max(limit, 1)))
+
+    engine(documents(), plan)
+
+
+@clauses("finish.stop-string-is-reported")
+def test_a_cut_by_a_stop_string_can_be_told(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = valid(constraint, rng)
+        text = bytes(request.script[: request.script.index(EOS)]).decode()
+        start = rng.randrange(len(text) or 1)
+        return served(rng, replace(request, stop_string=text[start : start + 2] or "?"))
+
+    engine(documents(), plan, share=0.7)
+
+
+@clauses("finish.cancel-is-clean")
+def test_a_request_is_cancelled_at_any_step(engine: EngineSearch) -> None:
+    def plan(constraints: list[Constraint], rng: Random) -> Scenario:
+        requests = mixed(constraints, rng)
+        doomed = requests[index := rng.randrange(len(requests))]
+        requests[index] = replace(doomed, cancel_at=rng.randrange(doomed.script.index(EOS) + 1))
+        return served(rng, *requests, tight=rng.random() < 0.3)
+
+    engine(batches, plan, share=0.7)
+
+
+@clauses("finish.requests-isolated")
+def test_each_mask_stays_with_its_request(engine: EngineSearch) -> None:
+    def plan(constraints: list[Constraint], rng: Random) -> Scenario:
+        return served(rng, *mixed(constraints, rng), tight=rng.random() < 0.5)
+
+    engine(batches, plan, share=1.5)
+
+
+@clauses("finish.options-survive")
+def test_options_cause_no_error(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        end = (request := valid(constraint, rng)).script.index(EOS)
+        early, late = (replace(request, min_tokens=n) for n in (rng.randint(0, end), end + 2))
+        endless = replace(request, ignore_eos=True)
+        beams = Scenario((request,), beams=2)
+        return rng.choice([*(served(rng, each) for each in (early, late, endless, endless)), beams])
+
+    engine(documents(), plan, share=2)

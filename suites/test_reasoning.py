@@ -1,0 +1,59 @@
+"""A gated constraint leaves the reasoning alone, and holds from the token after its end."""
+
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from conformance.constraint import Constraint
+from conformance.engine.case import Scenario
+from conformance.engine.generate import after_reasoning, in_blocks, served, tempted, valid
+from conformance.engine.search import EngineSearch
+from conformance.generate.constraints import any_constraint, documents, json_schemas
+from conformance.search import clauses
+
+
+@clauses("reasoning.free-until-end", "reasoning.enforced-after-end")
+def test_the_constraint_begins_after_the_end_marker(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        return served(rng, after_reasoning(tempted(constraint, rng), rng), reasoning="gated")
+
+    engine(any_constraint(), plan)
+
+
+@clauses("reasoning.enforced-after-end")
+def test_a_draft_may_cross_the_end_marker(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = after_reasoning(tempted(constraint, rng), rng)
+        return served(rng, request, reasoning="gated", drafts=rng.randint(2, 6))
+
+    engine(documents(), plan)
+
+
+@clauses("reasoning.hint-honoured")
+def test_the_hint_decides_and_else_the_prompt(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = rng.choice(
+            [
+                replace(request := tempted(constraint, rng), reasoning_ended=True),
+                replace(request, prompt="closed"),
+                replace(after_reasoning(request, rng), reasoning_ended=False),
+            ]
+        )
+        return served(rng, request, reasoning="gated")
+
+    engine(documents(), plan)
+
+
+@pytest.mark.parametrize("parser", ["gated", "framed"])
+@pytest.mark.parametrize("route", ["chat", "responses"])
+@clauses("reasoning.hint-survives")
+def test_a_rendered_request_is_gated_as_a_direct_one(
+    engine: EngineSearch, route: str, parser: str
+) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        hint = True if route == "chat" and rng.random() < 0.5 else None
+        request = replace(in_blocks(valid(constraint, rng), rng), route=route, reasoning_ended=hint)
+        return served(rng, request, reasoning=parser, drafts=0, overlapped=False)
+
+    engine(json_schemas(), plan, share=0.35)
