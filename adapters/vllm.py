@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import gc
 import hashlib
 import importlib
 import json
@@ -89,6 +90,8 @@ def warm_up() -> None:
     for name in ("xgrammar", "llguidance.hf", "llguidance.torch", "outlines_core"):
         importlib.import_module(name)
     vllm("v1.engine.llm_engine.LLMEngine")
+    vllm("renderers.hf.__name__")
+    vllm("model_executor.layers.quantization.get_quantization_config")("fp8")  # imports them all
 
 
 @cache
@@ -106,6 +109,8 @@ def platform() -> None:
     leave_alone = {"check_and_update_config": classmethod(lambda *_: None)}
     vars(platforms)["current_platform"] = type("NoWorker", (cpu,), leave_alone)()
     vars(importlib.import_module("vllm.utils.torch_utils"))["PIN_MEMORY"] = False
+    # It collects all garbage as an engine starts and ends, which takes ten times the rest.
+    vars(gc).update(collect=lambda *_: 0, unfreeze=lambda: None)
 
     class Scripted:  # a real architecture would be inspected in a subprocess, for half a minute
         def __init__(self, vllm_config: Any, prefix: str = "") -> None: ...
@@ -409,9 +414,9 @@ def start_engine(scenario: dict[str, Any], model: Any) -> Any:
     longest = max(len(each["prompt"]) + each["max_tokens"] for each in scenario["requests"])
     blocks = (longest + 2 * scenario["drafts"]) // BLOCK + 3 if scenario["tight"] else 1024
     core = vllm("v1.engine.core.EngineCore")
-    with mock.patch.object(core, "_initialize_kv_caches", lambda *_: kv_cache(config, blocks)):  # noqa: SIM117
-        with mock.patch("gc.collect"), mock.patch("gc.freeze"):  # a second, for each engine
-            engine = vllm("v1.engine.llm_engine.LLMEngine")(config, executor_class(), False)
+    memory = mock.patch.object(core, "_initialize_kv_caches", lambda *_: kv_cache(config, blocks))
+    with memory, mock.patch("gc.freeze"):  # or no engine would ever be freed
+        engine = vllm("v1.engine.llm_engine.LLMEngine")(config, executor_class(), False)
     inner = engine.engine_core.engine_core
     inner.model_executor.model, inner.model_executor.requests = model, inner.scheduler.requests
     return engine

@@ -31,7 +31,7 @@ DECODING = ("mask", "admit")
 BUDGETS = {"quick": 5, "standard": 40, "deep": 1000}
 DECODING_BUDGETS = {"quick": 4, "standard": 64, "deep": 1000}
 KERNEL_BUDGETS = {"quick": 16, "standard": 64, "deep": 800}
-ENGINE_BUDGETS = {"quick": 6, "standard": 16, "deep": 400}
+ENGINE_BUDGETS = {"quick": 6, "standard": 24, "deep": 400}
 WRAPPER_SHARE = 1 / 8  # an engine's matchers are thin, over a library that has a run of its own
 
 FIXTURES = ("search", "engine", "kernel")

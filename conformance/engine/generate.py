@@ -49,9 +49,9 @@ def valid(constraint: Constraint, rng: Random, stop: int = EOS) -> Request:
 def near_miss(pair: tuple[Constraint, Constraint], rng: Random) -> Request:
     """Its script is valid under the second constraint, but not under its own."""
     misses = near_misses(_reference(pair[0]), _reference(pair[1]), (EOS,), rng)
-    if not misses or len(misses[0]) > LONGEST_OUTPUT:
+    if not (short := [each for each in misses if len(each) <= LONGEST_OUTPUT]):
         raise NothingToSay
-    return Request(misses[0], pair[0])
+    return Request(rng.choice(short), pair[0])
 
 
 def prose(rng: Random) -> tuple[int, ...]:

@@ -150,7 +150,7 @@ class Reading:
             if token != due and token not in lures:
                 return self._blocked(due)
             if token in self.stops:
-                return self._stopped_by(token)
+                return self._stopped_by(token, scripted=token == due and token >= EOS)
             if self.position:
                 self.position = self.position.after(vocabulary.load(SOURCE).text([token]))
                 if token != due and self.position.illegal:
@@ -201,7 +201,7 @@ class Reading:
         claim = Valid(after.output + after.must.example)
         return replace(fault, claim=claim, question=(self._since_gate(index), due, False))
 
-    def _stopped_by(self, token: int) -> Fault | None:
+    def _stopped_by(self, token: int, scripted: bool) -> Fault | None:
         position, constraint = self.position, self.request.constraint
         if not position or not constraint or is_valid(constraint, position.output) is not False:
             return None
@@ -209,7 +209,10 @@ class Reading:
             self.strayed = True
             return None  # the constraint ends with its text
         output, claim = self._output(self.index), Invalid(position.output)
-        if position.incomplete and not position.illegal:
+        if start_of(constraint).illegal:
+            return None  # nothing satisfies it, which the contract leaves open
+        # A script ends on a whole document, so there it is a keyword that gave way.
+        if position.incomplete and not position.illegal and not scripted:
             expected = f"stop id {show(token)} ({token}) is masked, since {output} is incomplete"
             fault = self._said("stop-leaks", expected, traits.of_stop_id(token))
         else:
@@ -286,7 +289,7 @@ class Reading:
 
     def _held_by_refusing(self, hostile: bool) -> Iterator[str]:
         yield "admit.bad-input-refused" if hostile else "admit.enforced-or-refused"
-        yield from ["trigger.shapes-agree"] if "format-shape" in self.traits else []
+        yield from ["trigger.shapes-agree"] if "format-shape" in self.traits and not hostile else []
 
     def _text(self, tokens: tuple[int, ...]) -> bytes:
         return vocabulary.load(SOURCE).text(t for t in tokens if t not in self.stops)

@@ -110,6 +110,8 @@ def _of_request(request: Request) -> Iterator[Changes]:
         yield {"script": (*script[:thought], *shortest, *script[end:]), "lures": ()}
     for simpler in simpler_constraints(request.constraint) if request.constraint else ():
         yield {"constraint": simpler}
+    if request.route:  # whose calls are slow, and whose fate reads best on a whole output
+        return
     for width in (len(script) // 2, 4, 2, 1):
         for start in reversed(range(0, len(script), width or 1)):
             if end is None or not start <= end < start + width:  # a reply that stops says more

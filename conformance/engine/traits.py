@@ -1,6 +1,6 @@
 """What a scenario has that a fault might need. The traits that shrinking leaves are its cause."""
 
-from ..constraint import Choice, Raw, Structure, Tags
+from ..constraint import Raw, as_request
 from ..report import traits as of_matchers
 from .case import END_THINK, EOS, SPECIAL, Request, Scenario
 
@@ -62,6 +62,7 @@ def of_scenario(scenario: Scenario) -> frozenset[str]:
 
 def of_request(request: Request) -> frozenset[str]:
     constraint, script = request.constraint, request.script
+    kind = as_request(constraint)[0] if constraint else ""
     has = {
         "hint": request.reasoning_ended is not None,
         "closed-prompt": request.prompt == "closed",
@@ -73,12 +74,12 @@ def of_request(request: Request) -> frozenset[str]:
         "minimum": request.min_tokens > 0,
         "late-minimum": EOS in script[: request.min_tokens],
         "ignore-eos": request.ignore_eos,
-        "tags": isinstance(constraint, Tags | Structure),
-        "format-shape": isinstance(constraint, Tags) and constraint.shape == "format",
-        "choice": isinstance(constraint, Choice),
-        f"raw-{constraint.kind}" if isinstance(constraint, Raw) else "": True,
+        "tags": kind.endswith("_tags"),
+        "format-shape": kind == "format_tags",
+        "choice": kind == "choice",
+        f"raw-{kind}": isinstance(constraint, Raw),
     }
-    return frozenset(name for name, present in has.items() if name and present)
+    return frozenset(name for name, present in has.items() if present)
 
 
 def of_everything(scenario: Scenario) -> frozenset[str]:
