@@ -43,7 +43,7 @@ def select(variant: str) -> None:
 def describe() -> dict[str, Any]:
     library = CHOSEN["backend"]
     by_the_scheduler = [
-        *("batch", "overlapped", "limit", "stop-string", "cancel", "minimum", "ignore-eos"),
+        *("batch", "overlapped", "limit", "stop-string", "cancel", "min-tokens", "ignore-eos"),
         *("request-stop-id", "beams", "route", "framed", "closed-prompt", "unconstrained"),
     ]
     lacks = dict.fromkeys(by_the_scheduler, "its scheduler and frontend are not driven")

@@ -16,10 +16,10 @@ import os
 import tempfile
 import traceback
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -61,7 +61,7 @@ def describe() -> dict[str, Any]:
     backend, parsers = CHOSEN["backend"], vllm("reasoning.ReasoningParserManager").list_registered()
     promise = vllm("v1.structured_output.backend_types.StructuredOutputGrammar").accept_tokens
     lacks = {"untold": "it tells the library itself", "beams": "its beam search is not driven"}
-    lacks["late-minimum"] = "its sampler, which applies min_tokens, is scripted"
+    lacks["late-min-tokens"] = "its sampler, which applies min_tokens, is scripted"
     if backend == "auto":
         lacks["unvalidated"] = "validation is what picks the backend"
     if PARSERS["framed"] not in parsers:
@@ -507,6 +507,10 @@ class RefusalError(Exception):
     """An HTTP error from a route."""
 
 
+class InterceptedError(ValueError):
+    """Ends a route once it has handed over its request."""
+
+
 class Intercept:
     """Stands where the frontend expects `AsyncLLM`, and keeps what it is asked to generate."""
 
@@ -525,34 +529,32 @@ class Intercept:
 
     async def generate(self, prompt: Any, params: Any, request_id: str, **hints: Any) -> Any:
         self.asked.append((prompt, params, hints))
-        raise ValueError("intercepted")
+        raise InterceptedError
         yield
 
 
 @cache
-def frontend_parts() -> Any:
+def frontend() -> Any:
+    """The routes, which take long to build and keep all they know in the app's state."""
+
     def part(name: str, *modules: str) -> Any:
         return vllm(*(f"entrypoints.{module}.{name}" for module in modules))
 
-    older = "openai.api_server"
-    return SimpleNamespace(
-        parser=part("make_arg_parser", "common.cli_args", "openai.cli_args")(
-            vllm("utils.argparse_utils.FlexibleArgumentParser")()
-        ),
-        build=part("build_app", "launchers.app", older),
-        init=part("init_app_state", "launchers.api_server.app_state", older),
-    )
+    older, parser = "openai.api_server", vllm("utils.argparse_utils.FlexibleArgumentParser")()
+    args = part("make_arg_parser", "common.cli_args", "openai.cli_args")(parser).parse_args([])
+    args.enable_scale_out = True
+    app = part("build_app", "launchers.app", older)(args, ("generate",))
+    return app, args, part("init_app_state", "launchers.api_server.app_state", older)
 
 
 def through_frontend(engine: Any, request: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
     """What the routes hand to the engine: directly, or by way of render, JSON and generate."""
     from starlette.testclient import TestClient
 
-    parts, config, intercept = frontend_parts(), engine.vllm_config, Intercept(engine)
-    args = parts.parser.parse_args(["--model", config.model_config.model])
-    args.structured_outputs_config, args.enable_scale_out = config.structured_outputs_config, True
-    app = parts.build(args, ("generate",))
-    asyncio.run(parts.init(intercept, app.state, args, ("generate",)))
+    (app, args, init_state), config, intercept = frontend(), engine.vllm_config, Intercept(engine)
+    args.model = config.model_config.model
+    args.structured_outputs_config = config.structured_outputs_config
+    asyncio.run(init_state(intercept, app.state, args, ("generate",)))
     client = TestClient(app)
 
     path, body = "/v1/responses", {"input": request["prompt"]}
@@ -562,13 +564,14 @@ def through_frontend(engine: Any, request: dict[str, Any]) -> tuple[Any, Any, di
         body["messages"] = [{"role": "user", "content": request["prompt"]}]
         body["include_reasoning"] = not request["reasoning_ended"]
     body["structured_outputs"] = structured_outputs(*request["constraint"])
-    response = client.post(path + "/render" * request["rendered"], json=body)
-    if response.status_code in (404, 405):
-        raise NotImplementedError(f"this release has no {path}/render")
-    if request["rendered"] and response.is_success:
-        response = client.post("/inference/v1/generate", json=response.json())
-    if not intercept.asked:
-        raise RefusalError(f"HTTP {response.status_code}: {response.text}")
+    with suppress(InterceptedError):
+        response = client.post(path + "/render" * request["rendered"], json=body)
+        if response.status_code in (404, 405):
+            raise NotImplementedError(f"this release has no {path}/render")
+        if request["rendered"] and response.is_success:
+            response = client.post("/inference/v1/generate", json=response.json())
+        if not intercept.asked:
+            raise RefusalError(f"HTTP {response.status_code}: {response.text}")
     prompt, params, hints = intercept.asked[0]
     params.output_kind = type(params.output_kind).CUMULATIVE
     return prompt, params, hints

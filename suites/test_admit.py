@@ -2,8 +2,6 @@
 
 from random import Random
 
-from hypothesis import strategies as st
-
 from conformance.constraint import Constraint
 from conformance.engine.case import EOS, Request, Scenario
 from conformance.engine.generate import lured, near_miss, valid
@@ -75,10 +73,12 @@ def test_an_engine_serves_a_choice(engine: EngineSearch, validated: bool) -> Non
 def test_no_request_depends_on_the_one_before(engine: EngineSearch, validated: bool) -> None:
     """Each keyword may send its schema to another backend than a plain constraint goes to."""
 
-    def plan(drawn: tuple[Constraint, tuple[Constraint, Constraint]], rng: Random) -> Scenario:
-        requests = [lured(valid(drawn[0], rng), rng), near_miss(drawn[1], rng)]
+    plain = engine.examples(any_constraint() | patterns.choices(), share=2)
+
+    def plan(pair: tuple[Constraint, Constraint], rng: Random) -> Scenario:
+        requests = [lured(valid(rng.choice(plain), rng), rng), near_miss(pair, rng)]
         return Scenario(tuple(requests[:: rng.choice([1, 1, -1])]), in_turn=True)
 
     for name, pairs in features.keywords().items():
         if not name.startswith("format"):
-            engine(st.tuples(any_constraint() | patterns.choices(), pairs), plan, 0.1, name)
+            engine(pairs, plan, 0.1, name)

@@ -46,14 +46,13 @@ def test_the_hint_decides_and_else_the_prompt(engine: EngineSearch) -> None:
 
 
 @pytest.mark.parametrize("parser", ["gated", "framed"])
-@pytest.mark.parametrize("route", ["chat", "responses"])
+@pytest.mark.parametrize(("route", "hint"), [("chat", True), ("chat", None), ("responses", None)])
 @clauses("reasoning.hint-survives")
 def test_a_rendered_request_is_gated_as_a_direct_one(
-    engine: EngineSearch, route: str, parser: str
+    engine: EngineSearch, route: str, hint: bool | None, parser: str
 ) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        hint = True if route == "chat" and rng.random() < 0.5 else None
         request = replace(in_blocks(valid(constraint, rng), rng), route=route, reasoning_ended=hint)
         return served(rng, request, reasoning=parser, drafts=0, overlapped=False)
 
-    engine(json_schemas(), plan, share=0.35)
+    engine(json_schemas(), plan, share=0.3)

@@ -92,6 +92,10 @@ def test_list_shows_every_clause_and_target():
         "llguidance",
         "outlines-core",
         "seeded",
+        "seeded-engine",
+        "sglang",
+        "transformers",
+        "vllm",
         "xgrammar",
     ]
 

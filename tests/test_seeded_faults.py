@@ -9,20 +9,23 @@ from support import execute, findings, outcomes, quick_run
 
 from conformance import files
 from conformance.case import CaseFile
-from conformance.contract import CLAUSES, FAMILIES, family
+from conformance.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, family
 from conformance.kernel.inquiry import KernelInquiry
 from conformance.search.inquiry import Inquiry
 
+OF_LIBRARIES = [clause for clause in CLAUSES if clause not in ENGINE_CLAUSES]
+
 
 def test_every_clause_has_a_seeded_fault():
-    assert {clauses[0] for clauses in SEEDED.values()} == set(CLAUSES)
+    assert {clauses[0] for clauses in SEEDED.values()} == set(OF_LIBRARIES)
 
 
 @pytest.mark.parametrize(("target", "seed"), [("seeded", 0), ("seeded:Narrow", 2)])
 def test_a_correct_backend_passes_every_clause(tmp_path, target, seed):
     done, results = quick_run(tmp_path, f"--target={target}", f"--seed={seed}")
     assert results["findings"] == []
-    assert outcomes(results, target) == dict.fromkeys(CLAUSES, "pass")
+    expected = dict.fromkeys(CLAUSES, "pass") | dict.fromkeys(ENGINE_CLAUSES, "unsupported")
+    assert outcomes(results, target) == expected
     assert {each["support"] for each in results["keywords"]} >= {"enforced", "refused"}
     assert done.returncode == 0
 
@@ -33,7 +36,7 @@ def test_every_freedom_that_the_contract_leaves_can_be_taken(tmp_path):
     assert (done.returncode, results["findings"]) == (0, [])
 
 
-@pytest.mark.parametrize("suite", FAMILIES)
+@pytest.mark.parametrize("suite", dict.fromkeys(map(family, OF_LIBRARIES)))
 def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start, start_kernel):
     faults = {
         f"seeded:{name}": clauses for name, clauses in SEEDED.items() if family(clauses[0]) == suite

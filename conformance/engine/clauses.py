@@ -12,7 +12,7 @@ BY_SYMPTOM = {
     "depends-on-order": "admit.order-independent",
 }
 FAILURES = ("error", "internal-error", "crash", "hang", "memory", "unfinished")
-OPTIONS = frozenset({"minimum", "ignore-eos", "beams"})
+OPTIONS = frozenset({"min-tokens", "ignore-eos", "beams"})
 
 
 def clause_of(symptom: str, traits: frozenset[str]) -> str:

@@ -67,20 +67,30 @@ def _against_control(scenario: Scenario, reply: Reply, control: Reply) -> Judgem
             held={clause} if served else set(), refused=None if served else reply.error
         )
     clean = not request.route and any(map(_is_clean_refusal, pair))
+    invalid = next(filter(None, (_invalid_output(request, each) for each in pair)), None)
+    mild = {"clean-refusal": clean, "nothing-invalid": not (invalid or request.route)}
     fault = Fault(
         clause,
         "control",
-        symptom + "-cleanly" * clean,
-        has,
+        symptom,
+        has.union(filter(mild.get, mild)),
         f"what it gets when it is {'served directly' if request.route else 'the first'}: "
         + told(control),
         told(reply),
         trials={},
         holds="fate(reply) == fate(control)",
+        claim=invalid,
         excuse="the difference is a clean refusal" * clean,
         request=len(scenario.requests) - 1,
     )
     return Judgement([fault])
+
+
+def _invalid_output(request: Request, reply: Reply) -> Invalid | None:
+    if request.route or not request.constraint or reply.finish != "stop":
+        return None
+    output = vocabulary.load(SOURCE).text(reply.tokens[:-1])
+    return Invalid(output) if is_valid(request.constraint, output) is False else None
 
 
 def _is_clean_refusal(reply: Reply) -> bool:
@@ -155,13 +165,13 @@ class Reading:
                 self.position = self.position.after(vocabulary.load(SOURCE).text([token]))
                 if token != due and self.position.illegal:
                     expected = f"{show(token)} is masked after {self._output(self.index)}"
-                    return self._said("escapes", expected)
+                    return self._said("escapes", expected, self._about_mask(token))
                 self.resisted |= lures - {token}
         return None
 
     def _dead_end(self, due: int) -> Fault | None:
         left, position, self.strayed = self.index, self.position, True
-        if "late-minimum" in self.traits or not (position and position.promised):
+        if "late-min-tokens" in self.traits or not (position and position.promised):
             return None
         spelled = [t for t in self.stops if t < 256 and position.after(bytes([t])).promised]
         due = next(iter(spelled), due)
@@ -170,7 +180,7 @@ class Reading:
             f"some token is allowed after {self._output(left)}",
             "the mask is empty",
             f'{left} not in reply["stuck"]',
-            more={"spelled-by-stop"} if spelled else set(),
+            more={"spelled-by-stop"} if spelled else self._about_mask(due),
         )
         excuse = "only a stop id could spell what comes next" * bool(spelled)
         return replace(fault, excuse=excuse, question=(self._since_gate(left), due, False))
@@ -185,6 +195,7 @@ class Reading:
             symptom, more = "cannot-stop", traits.of_stop_id(due)
         elif (after := position.after(vocabulary.load(SOURCE).text([due]))).promised:
             symptom = "prose-blocked" if position.awaiting and after.awaiting else "blocked"
+            more = self._about_mask(due)
         else:
             return None  # as it should be
         said = self.tokens[:index]
@@ -210,11 +221,14 @@ class Reading:
             return None  # the constraint ends with its text
         output, claim = self._output(self.index), Invalid(position.output)
         if start_of(constraint).illegal:
+            self.strayed, self.position = True, None
             return None  # nothing satisfies it, which the contract leaves open
         # A script ends on a whole document, so there it is a keyword that gave way.
         if position.incomplete and not position.illegal and not scripted:
             expected = f"stop id {show(token)} ({token}) is masked, since {output} is incomplete"
-            fault = self._said("stop-leaks", expected, traits.of_stop_id(token))
+            completes = position.after(vocabulary.load(SOURCE).texts[token]).complete
+            more = traits.of_stop_id(token).union(["text-completes"] * completes)
+            fault = self._said("stop-leaks", expected, more)
         else:
             expected = f"the request is refused, or cannot end with {output}"
             fault = self._said("invalid", expected, _keywords(constraint, position.output))
@@ -226,12 +240,13 @@ class Reading:
             wrong = reply.finish in ("stop", "length")
             return self._finish("cancelled-but-finished", "no normal finish") if wrong else None
         if reply.finish in ("error", "crash"):
-            if self.rubbish and "late-minimum" not in self.traits:
+            if self.rubbish and "late-min-tokens" not in self.traits:
                 return None
             if self.strayed and not reply.stuck:
                 return None
-            at_stop = traits.of_stop_id(tokens[self.index]) if stopped else None
-            return self._failure("error-at-stop" if stopped else reply.finish, at_stop)
+            if stopped:
+                return self._failure("error-at-stop", traits.of_stop_id(tokens[self.index]))
+            return self._failure(reply.finish, self._about_mask())
         if self.strayed or (stopped and request.ignore_eos):
             return None
         if reply.finish is None:
@@ -290,6 +305,10 @@ class Reading:
     def _held_by_refusing(self, hostile: bool) -> Iterator[str]:
         yield "admit.bad-input-refused" if hostile else "admit.enforced-or-refused"
         yield from ["trigger.shapes-agree"] if "format-shape" in self.traits and not hostile else []
+
+    def _about_mask(self, *more: int) -> frozenset[str]:
+        output = self._text((*self._since_gate(self.index), *more))
+        return traits.of_mask(self.request.constraint, output)
 
     def _text(self, tokens: tuple[int, ...]) -> bytes:
         return vocabulary.load(SOURCE).text(t for t in tokens if t not in self.stops)

@@ -44,6 +44,10 @@ class EngineSearch:
 
         self.each(self.cases.drawn(strategy, share, prepare, part))
 
+    def examples(self, strategy: st.SearchStrategy[T], share: float) -> list[T]:
+        """For a plan to choose from."""
+        return self.cases.drawn(strategy, share, lambda example, _: example, "examples")
+
     def each(self, scenarios: Iterable[Scenario]) -> None:
         inquiry = self.inquiry
         fitted = (replace(inquiry.fit(each), validated=self.validated) for each in scenarios)

@@ -1,6 +1,8 @@
 """What a scenario has that a fault might need. The traits that shrinking leaves are its cause."""
 
-from ..constraint import Raw, as_request
+from ..constraint import Constraint, Raw, as_request
+from ..judge import features
+from ..judge.outputs.causes import of_text
 from ..report import traits as of_matchers
 from .case import END_THINK, EOS, SPECIAL, Request, Scenario
 
@@ -27,12 +29,13 @@ MEANINGS = {
     "spelled-by-stop": "an output that only a stop id can spell",
     "limit": "a token limit",
     "stop-string": "a stop string",
-    "minimum": "`min_tokens`",
-    "late-minimum": "a `min_tokens` beyond the end of the output",
+    "min-tokens": "`min_tokens`",
+    "late-min-tokens": "a `min_tokens` beyond the end of the output",
     "ignore-eos": "`ignore_eos`",
     "tags": "structural tags",
     "format-shape": "their `format` shape",
     "choice": "a choice",
+    "nothing-invalid": "no invalid output in either order",
     "clean-refusal": "no more than a clean refusal of one of the two",
 }
 
@@ -71,19 +74,27 @@ def of_request(request: Request) -> frozenset[str]:
         "request-stop-id": bool(request.stop_ids),
         "limit": request.max_tokens is not None,
         "stop-string": request.stop_string is not None,
-        "minimum": request.min_tokens > 0,
-        "late-minimum": EOS in script[: request.min_tokens],
+        "min-tokens": request.min_tokens > 0,
+        "late-min-tokens": EOS in script[: request.min_tokens],
         "ignore-eos": request.ignore_eos,
         "tags": kind.endswith("_tags"),
         "format-shape": kind == "format_tags",
         "choice": kind == "choice",
-        f"raw-{kind}": isinstance(constraint, Raw),
+        f"raw-{kind.replace('_', '-')}": isinstance(constraint, Raw),
     }
     return frozenset(name for name, present in has.items() if present)
 
 
 def of_everything(scenario: Scenario) -> frozenset[str]:
     return of_scenario(scenario).union(*map(of_request, scenario.requests))
+
+
+def of_mask(constraint: Constraint | None, output: bytes) -> frozenset[str]:
+    """For a fault that may be the library's, which must not hide one in the wiring around it."""
+    if not constraint:
+        return frozenset()
+    has = features.of_constraint(constraint) | of_text(constraint, output)
+    return frozenset(name for name in has if not name.startswith(("tag:", "structural-tag")))
 
 
 def of_stop_id(token: int) -> frozenset[str]:

@@ -1,0 +1,103 @@
+"""A correct engine passes, each engine clause catches a fault, and a misfit is never a finding."""
+
+import json
+import sys
+
+import jsonschema
+import pytest
+from engine_faults import SEEDED
+from support import ROOT, conformance, execute, findings, quick_run
+
+from conformance import files
+from conformance.case import CaseFile
+from conformance.constraint import Json, Regex
+from conformance.constraint.pattern import Dot, Repeat, Text
+from conformance.contract import ENGINE_CLAUSES, family
+from conformance.engine.case import EOS, SPECIAL, Request, Scenario
+from conformance.engine.inquiry import EngineInquiry
+from conformance.engine.judge import judge
+from conformance.transcript import Reply
+
+
+def test_every_engine_clause_has_a_seeded_fault():
+    assert {clauses[0] for clauses in SEEDED.values()} >= set(ENGINE_CLAUSES)
+
+
+def test_a_correct_engine_passes_every_clause(tmp_path):
+    done, results = quick_run(tmp_path, "--target=seeded-engine")
+    assert (done.returncode, results["findings"]) == (0, [])
+    assert {cell["outcome"] for cell in results["cells"]} == {"pass"}
+    assert {cell["clause"] for cell in results["cells"]} >= set(ENGINE_CLAUSES)
+    assert {cell["layer"] for cell in results["cells"]} == {"engine", "simulated frontend"}
+    assert results["targets"][0]["libraries"] == {"seeded": "1.0"}
+
+
+@pytest.mark.parametrize("suite", dict.fromkeys(family(each[0]) for each in SEEDED.values()))
+def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
+    faults = {f"seeded-engine:{name}": c for name, c in SEEDED.items() if family(c[0]) == suite}
+    done, results = quick_run(tmp_path, f"--suite={suite}", *(f"--target={t}" for t in faults))
+    assert done.returncode == 1
+    jsonschema.validate(results, json.loads((ROOT / "docs/results.schema.json").read_text()))
+
+    correct = EngineInquiry(start("seeded-engine"), ())
+    for target, clauses in faults.items():
+        assert {finding["clause"] for finding in findings(results, target)} == {*clauses}
+        finding = findings(results, target)[0]
+        assert finding["blame"]["side"] == "wiring"
+
+        script = execute(sys.executable, tmp_path / finding["repro"])
+        assert (script.returncode, script.stdout[-22:]) == (1, "The fault is present.\n")
+        source = (tmp_path / finding["repro"]).read_text()
+        fixed = source.replace(f"select({target.partition(':')[2]!r})", "select('Engine')")
+        (tmp_path / "fixed.py").write_text(fixed)
+        assert execute(sys.executable, tmp_path / "fixed.py").returncode == 0
+
+        stored = files.load(tmp_path / finding["case"], CaseFile, "case")
+        assert correct.replay(stored.case, stored.clause) == []
+
+
+def test_an_engines_finding_replays_and_can_be_known(tmp_path):
+    target, baseline = "--target=seeded-engine:BonusIsUnmasked", f"--baseline={tmp_path}/known.json"
+    _, results = quick_run(tmp_path, "--suite=draft", target, baseline, "--update-baseline")
+    assert conformance("replay", tmp_path / results["findings"][0]["case"], target).returncode == 1
+    done, results = quick_run(tmp_path, "--suite=draft", target, baseline)
+    assert (done.returncode, {each["in_baseline"] for each in results["findings"]}) == (0, {True})
+
+
+@pytest.mark.parametrize("variant", ["Moved", "MovedWhereConstraintsGo"])
+def test_a_release_whose_internals_moved_gives_no_verdict(tmp_path, variant):
+    target = f"--target=seeded-engine:{variant}"
+    done = conformance("run", "--depth=quick", "--suite=draft", target, "--out", tmp_path)
+    assert done.returncode == 2
+    assert "adapter does not support this release" in " ".join((done.stdout + done.stderr).split())
+    assert not (tmp_path / "findings").exists()
+
+
+def violation_in(request, *tokens, finish="stop", **settings):
+    reply = Reply(list(tokens), finish, bytes(t for t in tokens if t < 256).decode())
+    return next(iter(judge(Scenario((request,), **settings), [reply], None).violations), None)
+
+
+@pytest.mark.parametrize("schema", [{"minimum": 10}, {"not": {"enum": [1]}}])
+def test_an_ignored_keyword_is_not_taken_for_a_leaked_stop_id(schema):
+    violation = violation_in(Request((*b"1", EOS), Json(schema)), *b"1", EOS)
+    assert (violation.clause, violation.traits) == ("admit.enforced-or-refused", {*schema})
+
+
+def test_an_unsatisfiable_constraint_is_no_witness():
+    assert violation_in(Request((*b"1", EOS), Json({"not": {}})), *b"1", EOS) is None
+
+
+def test_a_librarys_fault_does_not_hide_one_in_the_wiring():
+    def blocked(pattern, **settings):
+        return violation_in(Request((*b"a", EOS), Regex(pattern)), *b"b", EOS, **settings)
+
+    assert not blocked(Dot()).explains(blocked(Text("a"), drafts=1))
+    assert blocked(Text("a")).explains(blocked(Dot(), drafts=1))
+
+    def leak(constraint, stop):
+        request = Request((*b'"abc"', EOS), constraint, lures=((0, stop),))
+        return violation_in(request, stop, stop_ids=(SPECIAL,))
+
+    as_text = leak(Regex(Repeat(Dot(), 1, None)), EOS)
+    assert not as_text.explains(leak(Json({"type": "string"}), SPECIAL))
