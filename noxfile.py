@@ -14,18 +14,22 @@ nox.options.reuse_venv = "yes"
 TORCH = "torch==2.13.0"
 BACKENDS = "xgrammar==0.2.9", "llguidance==1.9.1", "outlines-core==0.2.14"
 KERNELS = "numba==0.68.1", "mlx[cpu]==0.32.5; sys_platform == 'linux'"
-PINS = *BACKENDS, *KERNELS, "transformers==5.27.1", "hypothesis==6.177.3"
+PINS = *BACKENDS, *KERNELS, "transformers==5.27.1", "hypothesis==6.177.3", "pytest-xdist"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASELINE = "reports/baseline.json"
+ENGINES = (
+    *(f"vllm:{backend}" for backend in ("xgrammar", "guidance", "outlines", "auto")),
+    *("sglang:xgrammar", "sglang:llguidance", "transformers:xgrammar"),
+)
 
 
-def install_with_backends(session: nox.Session, *more: str) -> None:
+def install_with_backends(session: nox.Session) -> None:
     """Skipped when nothing has changed, since pip takes seconds to find that out."""
-    wanted = repr((TORCH, PINS, more, Path.cwd(), Path("pyproject.toml").read_text()))
+    wanted = repr((TORCH, PINS, Path.cwd(), Path("pyproject.toml").read_text()))
     stamp = Path(session.virtualenv.location, "installed.txt")
     if not stamp.exists() or stamp.read_text() != wanted:
         session.install(TORCH)  # first, or xgrammar pulls in the newest
-        session.install("--editable", ".", *PINS, *more)
+        session.install("--editable", ".", *PINS)
         stamp.write_text(wanted)
 
 
@@ -34,6 +38,16 @@ def conformance(session: nox.Session) -> None:
     """Test the pinned backends against the baseline. Arguments go to `conformance run`."""
     install_with_backends(session)
     session.run("conformance", "run", "--model", MODEL, "--baseline", BASELINE, *session.posargs)
+
+
+@nox.session
+def engines(session: nox.Session) -> None:
+    """Test the newest engines, or each `--target`. Arguments go to `conformance run`."""
+    install_with_backends(session)
+    chosen = any(argument.startswith("--target") for argument in session.posargs)
+    targets = [] if chosen else [f"--target={engine}" for engine in ENGINES]
+    options = "--baseline=reports/engines/baseline.json", "--out=reports/latest/engines"
+    session.run("conformance", "run", *targets, *options, *session.posargs)
 
 
 @nox.session
@@ -67,7 +81,7 @@ def on_host(pin: str) -> bool:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Test the harness itself. Arguments go to pytest."""
-    install_with_backends(session, "pytest-xdist")
+    install_with_backends(session)
     session.run("pytest", "--numprocesses=2", *session.posargs)
 
 

@@ -85,6 +85,8 @@ def _against_steps(
         count = whole if answer else min(steps, whole - 1)
         holds = f"used == (fresh == {whole})"
     traits = causes.of_batch(setting, seen.history, query, steps, count)
+    if answer is False and setting.terminated(query.tokens[:steps]) and query.tokens[steps:]:
+        traits = causes.of_op(query) | {"past-stop"}  # it may be the rest that was refused
     if count == steps:
         yield from map(Held, causes.clauses_of(seen.marks | traits))
         return

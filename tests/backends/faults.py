@@ -140,6 +140,12 @@ class BatchPastStopFails(Matcher):
         return count
 
 
+@breaks("draft.ends-at-stop")
+class BatchPastStopIsRefused(Matcher):
+    def accept_batch(self, tokens):
+        return self.validate(tokens) == len(tokens) and self.take(tokens) == len(tokens)
+
+
 @breaks("draft.validate-is-pure")
 class ValidateCommits(Matcher):
     def validate(self, tokens):
@@ -474,6 +480,13 @@ class Unusual(Matcher):
     def take(self, tokens):
         refused = (i for i, token in enumerate(tokens) if self.terminated or not self.accept(token))
         return next(refused, len(tokens))
+
+    def accept_batch(self, tokens):
+        """All or nothing."""
+        trial = self.copy()
+        if whole := trial.take(tokens) == len(tokens) or trial.terminated:
+            self.take(tokens)
+        return whole
 
     def rollback(self, count):
         super().rollback(count or len(self.states))
