@@ -60,12 +60,18 @@ class Cell(Struct):
     layer: Layer | None = None
 
 
+Side = Literal["library", "wiring", "undecided"]
+
+
 class Blame(Struct):
     """Whose fault an engine's finding is, by a replay on the bare `library`."""
 
-    side: Literal["library", "wiring"]
+    side: Side
     library: str
     reason: str
+
+    def __str__(self) -> str:
+        return f"{'Undecided' if self.side == 'undecided' else f'The {self.side}'}. {self.reason}"
 
 
 class Report(Struct):

@@ -5,15 +5,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..case import Case, Op
+from ..case import Case, Route
+from ..constraint import Choice, Regex
+from ..constraint.pattern import Either, Text
 from ..judge.fresh import MASK, fresh_ops
 from ..judge.violation import Violation
 from ..reference.masks import unpack
-from ..results import Blame
+from ..results import Blame, Side
 from ..search.examine import examine
 from ..search.findings import Finding
 from ..targets import Target
-from ..transcript import Died, Raised
+from ..transcript import Died, Raised, Transcript, Unsupported
 from .case import SOURCE, Scenario
 from .judge import Fault
 
@@ -44,47 +46,71 @@ class Libraries:
         if isinstance(case, Scenario):
             assert isinstance(violation, Fault)
             library = self.bare(violation.library)
-            same, what = _of_scenario(library, case, violation)
+            side, what = _of_scenario(library, case, violation)
         else:
             library = self.bare()
-            same, what = _of_operations(library, case, violation)
+            side, what = _of_operations(library, case, violation)
         name = f"{library.spec.library} {library.profile.version}"
-        return Blame("library" if same else "wiring", name, f"The bare {name} {what}.")
+        return Blame(side, name, f"The bare {name} {what}.")
 
 
-def _of_operations(library: Target, case: Case, violation: Violation) -> tuple[bool, str]:
-    case = case if case.told == "default" else replace(case, told="tokenizer")
+Verdict = tuple[Side, str]  # with what the library does
+
+ONE_STOP_ID: Verdict = "wiring", "takes one stop id, which leaves the others to the engine"
+
+
+def _played(library: Target, case: Case) -> tuple[Case, Transcript]:
+    """An engine writes a choice as a regex or a grammar, for a library that has none."""
+    answers = library.play(case, case.ops, patient=True)
+    if isinstance(answers, Unsupported) and isinstance(case.constraint, Choice):
+        written = Regex(Either(tuple(map(Text, case.constraint.options))))
+        return _played(library, replace(case, constraint=written))
+    return case, answers
+
+
+def _cannot_compile(answer: Raised | Unsupported) -> Verdict:
+    why = f" ({answer.reason})" if isinstance(answer, Unsupported) else ""
+    return "undecided", f"does not take the constraint as it stands{why}"
+
+
+def _of_operations(library: Target, case: Case, violation: Violation) -> Verdict:
+    told: Route = "default" if case.told == "default" else "tokenizer"
+    case, answers = _played(library, replace(case, told=told))
+    if isinstance(answers, Raised | Unsupported):
+        own = isinstance(answers, Raised) and answers.message in violation.observed
+        return ("library", "raises the same error") if own else _cannot_compile(answers)
     judgement = examine(library, case, patient=True, minimal=True)
-    fault = violation.clause, violation.symptom
-    if any((each.clause, each.symptom) == fault for each in judgement.violations):
-        return True, "does the same"
-    if reason := judgement.unsupported or next(iter(judgement.lacking), None):
-        return False, f"has no part in it ({reason})"
+    fault = violation.check, violation.symptom
+    if any((each.check, each.symptom) == fault for each in judgement.violations):
+        return "library", "does the same"
+    for reason in judgement.lacking:
+        return "wiring", f"has no part in it ({reason})"
     if library.profile.single_stop_id and case.stop_ids[1:]:
-        return False, "takes one stop id, which leaves the others to the engine"
-    return False, "refuses the constraint" if judgement.refused else "gets it right"
+        return ONE_STOP_ID
+    return "wiring", "gets it right"
 
 
-def _of_scenario(library: Target, scenario: Scenario, fault: Fault) -> tuple[bool, str]:
+def _of_scenario(library: Target, scenario: Scenario, fault: Fault) -> Verdict:
     request = scenario.requests[fault.request]
     if not request.constraint:
-        return False, "has no part in a request with no constraint"
+        return "wiring", "has no part in a request with no constraint"
     before, token, allowed = fault.question or ((), 0, None)
     stops = scenario.stops(request)
     if library.profile.single_stop_id and fault.question and token in stops[1:]:
-        return False, "takes one stop id, which leaves the others to the engine"
-    ops: tuple[Op, ...] = fresh_ops(before, MASK)
-    told = "tokenizer" if scenario.told else "default"
-    answers = library.play(Case(SOURCE, stops, told, request.constraint, ops), ops, patient=True)  # type: ignore[arg-type]
+        return ONE_STOP_ID
+    told: Route = "tokenizer" if scenario.told else "default"
+    _, answers = _played(
+        library, Case(SOURCE, stops, told, request.constraint, fresh_ops(before, MASK))
+    )
     if isinstance(answers, Died):
-        return fault.check == "alive", answers.detail
-    if isinstance(answers, Raised):
-        own = fault.symptom == "internal-error" and answers.message in fault.observed
-        return own, "raises the same error" if own else "refuses the constraint"
+        return "library" if fault.check == "alive" else "undecided", answers.detail
+    if fault.symptom == "internal-error":
+        own = isinstance(answers, Raised) and answers.message in fault.observed
+        return ("library", "raises the same error") if own else ("wiring", "raises no such error")
     if not isinstance(answers, list):
-        return False, f"has no part in it ({answers.reason})"
+        return _cannot_compile(answers)
     if allowed is None:
-        return False, "compiles the constraint, and has no part in the rest"
+        return "wiring", "compiles the constraint, and has no part in the rest"
     reached = not before or answers[1] == len(before)
     same = reached and isinstance(answers[-1], bytes) and unpack(answers[-1])[token] == allowed
-    return bool(same), "gives the same mask there" if same else "gets it right"
+    return ("library", "gives the same mask there") if same else ("wiring", "gets it right")

@@ -97,7 +97,10 @@ def _with_stop(scenario: Scenario, request: Request, stop: int) -> Request:
 def _of_request(request: Request) -> Iterator[Changes]:
     script, thought = request.script, _thought(request)
     yield from (each for each in _defaults(request) if "constraint" not in each)
-    yield {"route": request.route and "chat"}
+    if request.route:  # whose calls are slow, and whose fate reads best on a whole output
+        yield {"route": "chat"}
+        yield from ({"constraint": each} for each, _ in PLAIN)
+        return
     yield from ({"lures": (lure,)} for lure in request.lures)
     end = next((index for index, token in enumerate(script) if EOS <= token <= ORDINARY), None)
     if request.constraint and end is not None and not isinstance(request.constraint, Raw):
@@ -110,8 +113,6 @@ def _of_request(request: Request) -> Iterator[Changes]:
         yield {"script": (*script[:thought], *shortest, *script[end:]), "lures": ()}
     for simpler in simpler_constraints(request.constraint) if request.constraint else ():
         yield {"constraint": simpler}
-    if request.route:  # whose calls are slow, and whose fate reads best on a whole output
-        return
     for width in (len(script) // 2, 4, 2, 1):
         for start in reversed(range(0, len(script), width or 1)):
             if end is None or not start <= end < start + width:  # a reply that stops says more

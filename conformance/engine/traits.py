@@ -35,6 +35,7 @@ MEANINGS = {
     "tags": "structural tags",
     "format-shape": "their `format` shape",
     "choice": "a choice",
+    "no-stop": "a rendered request that does not end on a stop id",
     "nothing-invalid": "no invalid output in either order",
     "clean-refusal": "no more than a clean refusal of one of the two",
 }

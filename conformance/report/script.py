@@ -97,7 +97,7 @@ def _header(worker: Worker, report: Report) -> list[str]:
         f"Observed:   {report.observed}",
         *([f"It needs:   {'; '.join(report.needs)}"] if report.needs else []),
         f"Witness:    {report.witness}",
-        *([f"Blame:      The {report.blame.side}. {report.blame.reason}"] if report.blame else []),
+        *([f"Blame:      {report.blame}"] if report.blame else []),
         f"Remedy:     {report.remedy}",
         "",
         "This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.",

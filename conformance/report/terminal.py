@@ -160,7 +160,7 @@ def show_finding(screen: Console, finding: Report) -> None:
         "It needs": finding.needs,
         "Its stderr": finding.stderr.splitlines()[-5:],
         "Witness": [finding.witness],
-        "Blame": [f"The {finding.blame.side}. {finding.blame.reason}"] if finding.blame else [],
+        "Blame": [str(finding.blame)] if finding.blame else [],
         "Remedy": [finding.remedy],
     }
     for name, lines in rows.items():
