@@ -10,6 +10,9 @@ from conformance.generate import features, hostile, patterns
 from conformance.generate.constraints import any_constraint
 from conformance.search import Search, clauses
 
+# Ignoring a `format` is no violation.
+ASSERTIONS = {name: each for name, each in features.keywords().items() if "format" not in name}
+
 
 @clauses("admit.enforced-or-refused")
 def test_each_schema_keyword(search: Search) -> None:
@@ -47,9 +50,7 @@ def test_a_choice_allows_exactly_its_strings(search: Search) -> None:
 @validated_or_not
 @clauses("admit.enforced-or-refused")
 def test_an_engine_enforces_each_keyword(engine: EngineSearch, validated: bool) -> None:
-    for name, pairs in features.keywords().items():
-        if not name.startswith("format"):
-            engine(pairs, lambda pair, rng: Scenario((near_miss(pair, rng),)), 0.1, name)
+    engine.for_each(ASSERTIONS, lambda pair, rng: Scenario((near_miss(pair, rng),)), share=0.1)
 
 
 @validated_or_not
@@ -58,8 +59,8 @@ def test_an_engine_survives_bad_input(engine: EngineSearch, validated: bool) -> 
     def plan(constraint: Constraint, rng: Random | None = None) -> Scenario:
         return Scenario((Request((*b"a", EOS), constraint),))
 
-    engine.each(map(plan, [*hostile.empty(), *hostile.very_deep()]))
-    engine(hostile.damaged(["\0"]) | hostile.damaged(hostile.MARKS), plan)
+    damaged = engine.drawn(hostile.damaged(["\0"]) | hostile.damaged(hostile.MARKS), plan)
+    engine.serve([*map(plan, [*hostile.empty(), *hostile.very_deep()]), *damaged])
 
 
 @validated_or_not
@@ -79,6 +80,4 @@ def test_no_request_depends_on_the_one_before(engine: EngineSearch, validated: b
         requests = [lured(valid(rng.choice(plain), rng), rng), near_miss(pair, rng)]
         return Scenario(tuple(requests[:: rng.choice([1, 1, -1])]), in_turn=True)
 
-    for name, pairs in features.keywords().items():
-        if not name.startswith("format"):
-            engine(pairs, plan, 0.1, name)
+    engine.for_each(ASSERTIONS, plan, share=0.1)

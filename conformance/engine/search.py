@@ -1,6 +1,6 @@
 """What an engine's test calls: draw scenarios once, serve them, and keep what comes of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
@@ -18,6 +18,7 @@ from .generate import NothingToSay
 from .inquiry import EngineInquiry, layer_of
 
 T = TypeVar("T")
+Plan = Callable[[T, Random], Scenario]
 
 # Runs a test through validation, and past it as a frontend in another language would go.
 validated_or_not = pytest.mark.parametrize("validated", [True, False])
@@ -30,25 +31,35 @@ class EngineSearch:
     cases: Cases
     validated: bool
 
-    def __call__(
-        self,
-        strategy: st.SearchStrategy[T],
-        plan: Callable[[T, Random], Scenario],
-        share: float = 1,
-        part: str = "",
+    def __call__(self, strategy: st.SearchStrategy[T], plan: Plan[T], share: float = 1) -> None:
+        self.serve(self.drawn(strategy, plan, share))
+
+    def for_each(
+        self, parts: Mapping[str, st.SearchStrategy[T]], plan: Plan[T], share: float
     ) -> None:
+        """With a share for each of the parts."""
+        self.serve(
+            scenario
+            for name, strategy in parts.items()
+            for scenario in self.drawn(strategy, plan, share, name)
+        )
+
+    def drawn(
+        self, strategy: st.SearchStrategy[T], plan: Plan[T], share: float = 1, part: str = ""
+    ) -> list[Scenario]:
         def prepare(drawn: T, rng: Random) -> Scenario | None:
             with suppress(NothingToSay, TooLargeError):
                 return plan(drawn, rng)
             return None
 
-        self.each(self.cases.drawn(strategy, share, prepare, part))
+        return self.cases.drawn(strategy, share, prepare, part)
 
     def examples(self, strategy: st.SearchStrategy[T], share: float) -> list[T]:
         """For a plan to choose from."""
         return self.cases.drawn(strategy, share, lambda example, _: example, "examples")
 
-    def each(self, scenarios: Iterable[Scenario]) -> None:
+    def serve(self, scenarios: Iterable[Scenario]) -> None:
+        """Once in a test, since a new finding ends the test."""
         inquiry = self.inquiry
         fitted = (replace(inquiry.fit(each), validated=self.validated) for each in scenarios)
         fail_on_new(inquiry, inquiry.investigate(fitted, self.clauses, layer_of(self.validated)))
