@@ -78,10 +78,18 @@ def violation_in(request, *tokens, finish="stop", **settings):
     return next(iter(judge(Scenario((request,), **settings), [reply], None).violations), None)
 
 
-@pytest.mark.parametrize("schema", [{"minimum": 10}, {"not": {"enum": [1]}}])
-def test_an_ignored_keyword_is_not_taken_for_a_leaked_stop_id(schema):
-    violation = violation_in(Request((*b"1", EOS), Json(schema)), *b"1", EOS)
-    assert (violation.clause, violation.traits) == ("admit.enforced-or-refused", {*schema})
+@pytest.mark.parametrize(
+    ("schema", "output", "cause"),
+    [
+        ({"type": "integer", "minimum": 10}, b"1", "range"),
+        ({"minimum": 10}, b"1", "untyped"),
+        ({"not": {"enum": [1]}}, b"1", "not"),
+        ({"type": "object", "propertyNames": {"enum": ["a"]}}, b'{"b":1}', "propertyNames"),
+    ],
+)
+def test_an_ignored_keyword_is_named_and_not_taken_for_a_leak(schema, output, cause):
+    violation = violation_in(Request((*output, EOS), Json(schema)), *output, EOS)
+    assert (violation.clause, violation.traits) == ("admit.enforced-or-refused", {cause})
 
 
 def test_an_unsatisfiable_constraint_is_no_witness():

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .. import vocabulary
-from ..constraint import Constraint, Json, Raw, Tags
+from ..constraint import Constraint, Raw, Tags
 from ..dialect import NARROWEST
 from ..judge import Judgement, features
 from ..judge.outputs import INTERNAL_ERROR
-from ..judge.validity import is_valid, schemas
+from ..judge.outputs.causes import breaches
+from ..judge.validity import is_valid
 from ..judge.violation import Held, Invalid, Valid, Violation
 from ..reference import Position, Reference
 from ..report.text import shortened
@@ -235,7 +236,8 @@ class Reading:
             fault = self._said("stop-leaks", expected, more)
         else:
             expected = f"the request is refused, or cannot end with {output}"
-            fault = self._said("invalid", expected, _keywords(constraint, position.output))
+            gists = (breach.gist for breach in breaches(constraint, position.output))
+            fault = self._said("invalid", expected, frozenset().union(*gists))
         return replace(fault, claim=claim)
 
     def _ending(self) -> Fault | None:
@@ -367,14 +369,3 @@ class Reading:
             request=self.number,
             library=self.reply.library,
         )
-
-
-def _keywords(constraint: Constraint, output: bytes) -> frozenset[str]:
-    """Those that rule the output out."""
-    if not isinstance(constraint, Json):
-        return frozenset()
-    try:
-        errors = schemas.breaches(constraint.schema, output)
-    except ValueError:
-        return frozenset({"not-json"})
-    return frozenset(str(error.validator or "false") for error in errors)

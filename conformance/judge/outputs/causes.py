@@ -62,6 +62,16 @@ class Breach(NamedTuple):
     message: str = "it does not match"
     path: Path = ()  # to the keyword that it fails
 
+    @property
+    def gist(self) -> Traits:
+        """Its cause, where there are no masks to show which keyword went unread."""
+        if settings := self.traits & (SETTINGS | {"not-json"}):
+            return settings
+        keyword = next((each for each in self.path if each in _APPLICATORS), None)
+        return frozenset(
+            GROUPS.get(str(k), str(k)) for k in ([keyword] if keyword else self.path[-1:])
+        )
+
 
 def of_text(constraint: Constraint, text: bytes) -> Traits:
     marks = _IN_ANY_TEXT | (_IN_JSON if _has_json(constraint) else {})
