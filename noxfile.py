@@ -25,11 +25,13 @@ ENGINES = (
 
 def install_with_backends(session: nox.Session) -> None:
     """Skipped when nothing has changed, since pip takes seconds to find that out."""
+    # Compiling only what is imported, and only once, saves minutes.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
     wanted = repr((TORCH, PINS, Path.cwd(), Path("pyproject.toml").read_text()))
     stamp = Path(session.virtualenv.location, "installed.txt")
     if not stamp.exists() or stamp.read_text() != wanted:
-        session.install(TORCH)  # first, or xgrammar pulls in the newest
-        session.install("--editable", ".", *PINS)
+        session.install("--no-compile", TORCH)  # first, or xgrammar pulls in the newest
+        session.install("--no-compile", "--editable", ".", *PINS)
         stamp.write_text(wanted)
 
 
@@ -80,16 +82,17 @@ def on_host(pin: str) -> bool:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Test the harness itself. Arguments go to pytest."""
+    """Test the harness itself. Arguments go to pytest, and `-m slow` runs the long tests."""
     install_with_backends(session)
-    session.run("pytest", "--numprocesses=2", *session.posargs)
+    session.run("pytest", "--numprocesses=2", "--dist=worksteal", *session.posargs)
 
 
 @nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code, and mypy on the source."""
     stubs = "types-jsonschema", "types-regex"
-    session.install("--editable", ".", "nox", "ruff==0.17.8", "mypy==2.5.0", *stubs)
+    tools = "nox", "ruff==0.17.8", "mypy==2.5.0"
+    session.install("--no-compile", "--editable", ".", *tools, *stubs)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")

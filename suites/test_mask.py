@@ -1,11 +1,16 @@
 """Every bit of every mask lies between what must be allowed and what may be."""
 
+from random import Random
+
 import pytest
 from hypothesis import strategies as st
 
-from conformance.constraint import Json, Structure
+from conformance.constraint import Constraint, Json, Structure
+from conformance.engine.case import Scenario
+from conformance.engine.generate import valid
+from conformance.engine.search import EngineSearch
 from conformance.generate import narrowings, patterns, schemas, structures
-from conformance.generate.constraints import lazy_tags
+from conformance.generate.constraints import documents, lazy_tags
 from conformance.search import Search, clauses
 
 exact_masks = clauses("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept")
@@ -72,3 +77,12 @@ def test_each_bit_in_which_targets_differ_is_explained(search: Search) -> None:
     search.compare(
         st.one_of(one_keyword, one_keyword, schemas.schemas("siblings"), *kinds), share=2
     )
+
+
+@clauses("mask.no-dead-end")
+def test_an_engine_whose_stop_id_is_part_of_the_output(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = valid(constraint, rng)
+        return Scenario((request,), stop_ids=(rng.choice(request.script[:-2]),))
+
+    engine(documents(), plan)

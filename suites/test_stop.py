@@ -91,12 +91,3 @@ def test_a_library_that_its_caller_told_nothing(engine: EngineSearch) -> None:
         return Scenario((request,), stop_ids=OTHER_STOPS[:1], told=False)
 
     engine(json_strings() | documents(), plan, share=0.7)
-
-
-@clauses("stop.masked-until-complete", "mask.no-dead-end")
-def test_a_stop_id_that_is_part_of_the_output(engine: EngineSearch) -> None:
-    def plan(constraint: Constraint, rng: Random) -> Scenario:
-        request = valid(constraint, rng)
-        return Scenario((request,), stop_ids=(rng.choice(request.script[:-2]),))
-
-    engine(documents(), plan)

@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from support import accept, case_of, conformance, execute, outcomes, quick_run
@@ -12,14 +13,16 @@ from conformance.search.examine import examine
 from conformance.targets.install import install
 from conformance.vocabulary import Model, load
 
+slow = partial(pytest.param, marks=pytest.mark.slow)
+
 
 @pytest.mark.parametrize(
     ("name", "buggy", "fixed", "clause", "cause"),
     [
-        ("xgrammar", "0.2.7", "0.2.8", "stop.masked-until-complete", "told-to-matcher"),
         ("llguidance", "1.1.0", "1.1.1", "draft.ends-at-stop", "error"),
-        ("xgrammar", "0.2.5.post1", "0.2.6", "admit.bad-input-refused", "raw-regex"),
-        ("xgrammar", "0.2.3", "0.2.4", "trigger.enforced-after", "overlap"),
+        slow("xgrammar", "0.2.7", "0.2.8", "stop.masked-until-complete", "told-to-matcher"),
+        slow("xgrammar", "0.2.5.post1", "0.2.6", "admit.bad-input-refused", "raw-regex"),
+        slow("xgrammar", "0.2.3", "0.2.4", "trigger.enforced-after", "overlap"),
     ],
 )
 def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(

@@ -27,6 +27,7 @@ def finding_of(results, kernel, cause):
     return next(f for f in results["findings"] if (f["kernel"], f["cause"]) == (kernel, cause))
 
 
+@pytest.mark.slow
 def test_the_faults_of_xgrammars_kernels_are_found_and_each_cell_says_where_it_ran(tmp_path):
     done, results = kernel_run(tmp_path, "--target=xgrammar==0.2.9", **EAGER)
     assert done.returncode == 1
@@ -48,6 +49,7 @@ def test_the_faults_of_xgrammars_kernels_are_found_and_each_cell_says_where_it_r
     assert reasons == {"torch.compile fell back to eager"}
 
 
+@pytest.mark.slow
 def test_the_stride_faults_of_an_old_release_are_found_and_gone_in_its_fix(tmp_path):
     _, results = kernel_run(tmp_path, "--target=xgrammar==0.1.22", **EAGER)
     python, fixed = install("xgrammar", "0.1.23")

@@ -9,7 +9,7 @@ GPU = "Some | GPU"
 
 
 def cell(outcome, device, gpu=None):
-    counts = {"cases": 0, "timeouts": 0, "reason": None, "vocabulary": None}
+    counts = {"cases": 0, "timeouts": 0, "reason": None, "vocabulary": None, "layer": None}
     where = {"kernel": "triton", "device": device, "gpu": gpu}
     return {"target": "lib", "clause": "kernel.exact", "outcome": outcome, **counts, **where}
 

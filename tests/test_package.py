@@ -6,7 +6,7 @@ import sys
 
 from support import ROOT, execute, quick_run
 
-ARGUMENTS = "--suite=stop", "--suite=trigger", "--target=seeded:MissesSplitTrigger"
+ARGUMENTS = "--suite=trigger", "--target=seeded:MissesSplitTrigger"
 
 
 def test_installed_from_git_it_gives_the_results_that_the_checkout_does(tmp_path):

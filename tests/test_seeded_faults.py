@@ -20,11 +20,16 @@ def test_every_clause_has_a_seeded_fault():
     assert {clauses[0] for clauses in SEEDED.values()} == set(OF_LIBRARIES)
 
 
-@pytest.mark.parametrize(("target", "seed"), [("seeded", 0), ("seeded:Narrow", 2)])
-def test_a_correct_backend_passes_every_clause(tmp_path, target, seed):
-    done, results = quick_run(tmp_path, f"--target={target}", f"--seed={seed}")
+@pytest.mark.parametrize(
+    ("target", "seed", "suites"),
+    [("seeded", 0, FAMILIES), ("seeded:Narrow", 2, ("trigger", "mask", "admit"))],
+)
+def test_a_correct_backend_passes_every_clause(tmp_path, target, seed, suites):
+    chosen = (f"--suite={name}" for name in suites)
+    done, results = quick_run(tmp_path, f"--target={target}", f"--seed={seed}", *chosen)
     assert results["findings"] == []
-    expected = dict.fromkeys(CLAUSES, "pass") | dict.fromkeys(ENGINE_CLAUSES, "unsupported")
+    asked = (clause for clause in CLAUSES if family(clause) in suites)
+    expected = {clause: "unsupported" if clause in ENGINE_CLAUSES else "pass" for clause in asked}
     assert outcomes(results, target) == expected
     assert {each["support"] for each in results["keywords"]} >= {"enforced", "refused"}
     assert done.returncode == 0
@@ -52,7 +57,7 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start, start_kernel
     correct = (
         KernelInquiry(start_kernel("seeded", "main"))
         if suite == "kernel"
-        else Inquiry(start("seeded", sampling=True), FAMILIES)
+        else Inquiry(start("seeded", sampling=suite == "stop"), FAMILIES)
     )
     for target in faults:
         for finding in findings(results, target):
