@@ -60,6 +60,9 @@ def test_an_engines_finding_replays_and_can_be_known(tmp_path):
     target, baseline = "--target=seeded-engine:BonusIsUnmasked", f"--baseline={tmp_path}/known.json"
     _, results = quick_run(tmp_path, "--suite=draft", target, baseline, "--update-baseline")
     assert conformance("replay", tmp_path / results["findings"][0]["case"], target).returncode == 1
+    script = tmp_path / results["findings"][0]["repro"]
+    script.write_text(script.read_text().replace("'BonusIsUnmasked'", "'RefusesEveryConstraint'"))
+    assert execute(sys.executable, script).returncode == 2  # which is not to say that it is fixed
     done, results = quick_run(tmp_path, "--suite=draft", target, baseline)
     assert (done.returncode, {each["in_baseline"] for each in results["findings"]}) == (0, {True})
 

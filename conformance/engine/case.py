@@ -1,5 +1,6 @@
 """A scenario: an engine's settings, its requests, and what the scripted model wishes to say."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
@@ -84,7 +85,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
             for each in self.requests
         ]
         model = {"size": SOURCE.size, "eos": EOS, "stop_ids": (EOS, *self.stop_ids)}
-        return structs.asdict(self) | model | {"requests": requests}
+        sent = structs.asdict(self) | model | {"requests": requests}
+        return dict(json.loads(json.dumps(sent)))  # with lists, as a worker gets it
 
     def control(self) -> dict[str, Any] | None:
         """What the last request has to fare the same in: served directly, or served first."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from ..contract import family
 from ..report.script import assemble
 from ..report.story import describe, report_of
 from ..report.templates import render
@@ -59,6 +60,7 @@ def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
         scenarios={"SCENARIO": finding.case.as_sent(), "CONTROL": finding.case.control()},
         request=fault.request,
         holds=fault.holds,
+        may_refuse=family(fault.clause) == "admit" or fault.clause == "trigger.shapes-agree",
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )

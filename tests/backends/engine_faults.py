@@ -106,6 +106,11 @@ class DiesPastTheStop(Engine):
         super().step(request)
 
 
+class RefusesEveryConstraint(Engine):
+    def compile(self, request):
+        raise ValueError("no")
+
+
 class Moved(Engine):
     """A release that its adapter no longer fits."""
 
