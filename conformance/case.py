@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from .constraint import Constraint, Tags
+from .contract import Level
 from .dialect import NARROWINGS
 from .engine.case import Scenario
 from .kernel.case import KernelCase
@@ -109,6 +110,7 @@ class CaseFile(Struct):
     clause: str
     cause: str
     case: Case | KernelCase | Scenario
+    level: Level = "SHOULD"  # the least that counts as its violation
 
 
 def runnable(ops: Iterable[Op]) -> tuple[Op, ...]:

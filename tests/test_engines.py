@@ -67,6 +67,17 @@ def test_an_engines_finding_replays_and_can_be_known(tmp_path):
     assert (done.returncode, {each["in_baseline"] for each in results["findings"]}) == (0, {True})
 
 
+@pytest.mark.parametrize(("level", "status"), [("MUST", 0), ("SHOULD", 1)])
+def test_a_fault_that_became_a_clean_refusal_is_fixed(tmp_path, level, status):
+    requests = Request((*b"a", EOS), Regex(Text("a"))), Request((*b"1", EOS), Json({"const": 1}))
+    stored = CaseFile(1, "admit.order-independent", "", Scenario(requests, in_turn=True), level)
+    files.save(tmp_path / "case.json", stored)
+    done = conformance(
+        "replay", tmp_path / "case.json", "--target=seeded-engine:RefusesASecondKind"
+    )
+    assert (done.returncode, "SHOULD" in done.stdout) == (status, True)
+
+
 @pytest.mark.parametrize("variant", ["Moved", "MovedWhereConstraintsGo"])
 def test_a_release_whose_internals_moved_gives_no_verdict(tmp_path, variant):
     target = f"--target=seeded-engine:{variant}"

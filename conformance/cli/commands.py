@@ -88,10 +88,12 @@ def replay_case(path: Path, target: str, device: Wanted) -> int:
     else:
         subject, report = spec.id, _replay_on_target(case, clause, spec, path.stem)
     screen = terminal.console()
-    if report:
+    if report and (report.level, stored.level) != ("SHOULD", "MUST"):
         terminal.show_finding(screen, report)
         return 1
     clean = f"Clean: the case does not violate {clause} on {subject}."
+    if report:
+        clean = f"Clean: the MUST violation is gone on {subject}. A SHOULD remains: {report.cause}."
     screen.print(terminal.text(clean, "green"), soft_wrap=True)
     return 0
 

@@ -69,6 +69,8 @@ def _against_control(scenario: Scenario, reply: Reply, control: Reply) -> Judgem
         )
     clean = not request.route and any(map(_is_clean_refusal, pair))
     invalid = next(filter(None, (_invalid_output(request, each) for each in pair)), None)
+    stopped = ("stop", list(reply.tokens if _invalid_output(request, reply) else control.tokens))
+    gone = f" or {stopped} not in (fate(reply), fate(control))"
     mild = {
         "clean-refusal": clean,
         "nothing-invalid": not (invalid or request.route),
@@ -83,7 +85,7 @@ def _against_control(scenario: Scenario, reply: Reply, control: Reply) -> Judgem
         + told(control),
         told(reply),
         trials={},
-        holds="fate(reply) == fate(control)",
+        holds="fate(reply) == fate(control)" + (gone if invalid else ""),
         claim=invalid,
         excuse="the difference is a clean refusal" * clean,
         request=len(scenario.requests) - 1,

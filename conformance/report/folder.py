@@ -55,7 +55,8 @@ class Folder:
         else:
             report = tell(inquiry.target, finding, known, self._stem(inquiry.target, finding))
             text = script(inquiry.target, finding, report)
-        files.save(self._path / report.case, CaseFile(1, report.clause, report.cause, finding.case))
+        stored = CaseFile(1, report.clause, report.cause, finding.case, report.level)
+        files.save(self._path / report.case, stored)
         files.write_text(self._path / report.repro, text)
         return report
 

@@ -106,6 +106,13 @@ class DiesPastTheStop(Engine):
         super().step(request)
 
 
+class RefusesASecondKind(Engine):
+    def compile(self, request):
+        if self.scenario["in_turn"] and request.constraint[0] != self.requests[0].constraint[0]:
+            raise ValueError("one kind for each engine")
+        return super().compile(request)
+
+
 class RefusesEveryConstraint(Engine):
     def compile(self, request):
         raise ValueError("no")
