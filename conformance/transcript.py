@@ -112,5 +112,11 @@ class Reply(Struct, forbid_unknown_fields=True):
     stuck: list[int] = []  # the positions at which the model was allowed nothing
     drafted: int = 0
 
+    @property
+    def refused(self) -> bool:
+        """An engine may only find out that it cannot serve a request once it has taken it."""
+        failed = self.finish == "error" and bool(self.error) and not self.stuck
+        return not self.tokens and (self.finish == "refused" or failed)
+
     def as_sent(self) -> dict[str, Any]:
         return structs.asdict(self)

@@ -10,10 +10,10 @@ from support import ROOT, conformance, execute, findings, quick_run
 
 from conformance import files
 from conformance.case import CaseFile
-from conformance.constraint import Json, Regex
+from conformance.constraint import Json, Raw, Regex
 from conformance.constraint.pattern import Dot, Repeat, Text
 from conformance.contract import ENGINE_CLAUSES, family
-from conformance.engine.case import EOS, SPECIAL, Request, Scenario
+from conformance.engine.case import END_THINK, EOS, SPECIAL, Request, Scenario
 from conformance.engine.inquiry import EngineInquiry
 from conformance.engine.judge import judge
 from conformance.transcript import Reply
@@ -123,3 +123,54 @@ def test_a_librarys_fault_does_not_hide_one_in_the_wiring():
 
     as_text = leak(Regex(Repeat(Dot(), 1, None)), EOS)
     assert not as_text.explains(leak(Json({"type": "string"}), SPECIAL))
+
+
+A, AB, BROKEN = Regex(Text("a")), Regex(Text("ab")), Raw("regex", (("(", 1),))
+
+
+@pytest.mark.parametrize(
+    ("request_", "reply", "symptom"),
+    [
+        (Request((*b"ax", EOS), AB), Reply([*b"a", EOS], "stop", "a"), "invalid"),
+        (Request((*b"ax", EOS), AB), Reply([*b"ab"], "crash", error="Oops: x"), "crash"),
+        (Request((*b"a", EOS), BROKEN), Reply([*b"a"], "crash", error="Oops: x"), "crash"),
+        (Request((*b"a", EOS), BROKEN), Reply([], None), "unfinished"),
+        (Request((*b"ab", EOS), AB, cancel_at=1), Reply([97], "crash", cancelled=True), "crash"),
+        (Request((*b"a", EOS, 0), A), Reply([*b"a", EOS], "abort", "a"), "stop-misreported"),
+        (Request((*b"a", EOS), A, ignore_eos=True), Reply([*b"a", EOS], None), "unfinished"),
+        (
+            Request((*b"ab", EOS), AB, stop_string="b"),
+            Reply([*b"ab", EOS], "stop", "a"),
+            "stop-string-hidden",
+        ),
+    ],
+)
+def test_a_wrong_ending_counts_however_the_reply_came_to_it(request_, reply, symptom):
+    judgement = judge(Scenario((request_,)), [reply], None)
+    assert [each.symptom for each in judgement.violations] == [symptom]
+
+
+@pytest.mark.parametrize(
+    ("request_", "reply", "reasoning"),
+    [
+        (
+            Request((200, END_THINK, 97, EOS), A),
+            Reply([200, END_THINK, 97, EOS], "stop", "\ufffd</think>a"),
+            "gated",
+        ),
+        (Request((97, EOS, 98), min_tokens=3), Reply([97, 0, 98], "length", "a\0b"), None),
+        (Request((34, SPECIAL), Json({"type": "string"})), Reply([34, 32], "length", '" '), None),
+        (Request((97, EOS), A), Reply([], "refused"), None),
+    ],
+)
+def test_what_a_correct_engine_replies_is_no_finding(request_, reply, reasoning):
+    assert judge(Scenario((request_,), reasoning=reasoning), [reply], None).violations == []
+
+
+def test_an_engine_that_fails_in_either_order_passes_in_neither():
+    scenario = Scenario((Request((*b"ab", EOS), AB),) * 2, in_turn=True)
+    crash, refusal = Reply([97], "crash", error="Oops: x"), Reply([], "refused")
+    judgement = judge(scenario, [crash, crash], [crash])
+    assert (judgement.held, {each.symptom for each in judgement.violations}) == (set(), {"crash"})
+    (violation,) = judge(scenario, [refusal, Reply([], "crash")], [refusal]).violations
+    assert (violation.clause, violation.level) == ("admit.order-independent", "MUST")

@@ -17,7 +17,7 @@ from ..search.findings import Finding
 from ..targets import Target
 from ..transcript import Died, Raised, Transcript, Unsupported
 from .case import SOURCE, Scenario
-from .judge import Fault
+from .fault import Fault
 
 
 class Libraries:

@@ -51,6 +51,11 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             raise ValueError("`min_tokens` is past the limit")
         if self.route and not self.constraint:
             raise ValueError("a request on a route needs a constraint")
+        options = self.stop_ids, self.stop_string, self.min_tokens, self.ignore_eos
+        if self.route and any(options):
+            raise ValueError("a request on a route takes no options for how it ends")
+        if self.route == "responses" and self.reasoning_ended is not None:
+            raise ValueError("the Responses route takes no hint")
 
     @property
     def limit(self) -> int:
@@ -68,6 +73,13 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     overlapped: bool = False  # async scheduling
     tight: bool = False  # memory for one request, so that others are preempted
     beams: Annotated[int, Meta(ge=1, le=4)] = 1
+
+    def __post_init__(self) -> None:
+        several = len(self.requests) > 1
+        if several and any(each.route for each in self.requests):
+            raise ValueError("a request on a route has to be the only one")
+        if self.in_turn and not (several and all(r.cancel_at is None for r in self.requests)):
+            raise ValueError("`in_turn` needs several requests, of which none is cancelled")
 
     @property
     def layer(self) -> Literal["engine", "simulated frontend"]:
@@ -92,9 +104,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         """What the last request has to fare the same in: served directly, or served first."""
         if self.requests[-1].route:
             return self.as_sent(rendered=False)
-        return (
-            structs.replace(self, requests=self.requests[-1:]).as_sent() if self.in_turn else None
-        )
+        first = structs.replace(self, requests=self.requests[-1:], in_turn=False)
+        return first.as_sent() if self.in_turn else None
 
 
 def show(*tokens: int) -> str:

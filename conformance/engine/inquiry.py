@@ -19,7 +19,9 @@ from ..vocabulary import load
 from ..vocabulary.tokens import readable
 from . import shrink, traits
 from .case import EOS, SOURCE, Request, Scenario
-from .judge import STOP_MEANS_VALID, Fault, judge, judge_death, told
+from .fault import Fault, told
+from .judge import judge, judge_death
+from .reading import STOP_MEANS_VALID
 
 CALLS = 80  # to shrink one finding
 

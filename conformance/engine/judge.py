@@ -1,49 +1,35 @@
 """From a scenario and the engine's replies to violations. Nothing here touches an engine itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .. import vocabulary
-from ..constraint import Constraint, Raw, Tags
-from ..dialect import NARROWEST
 from ..judge import Judgement, features
-from ..judge.outputs import INTERNAL_ERROR
-from ..judge.outputs.causes import breaches
 from ..judge.validity import is_valid
-from ..judge.violation import Held, Invalid, Valid, Violation
-from ..reference import Position, Reference
-from ..report.text import shortened
+from ..judge.violation import Held, Invalid, Violation
 from ..transcript import Died, Reply
 from ..worker.model import fate
 from . import traits
-from .case import EOS, SOURCE, Request, Scenario, show
-from .clauses import OPTIONS, clause_of
-
-STOP_MEANS_VALID = "finish.stop-means-valid"
-
-
-@dataclass(frozen=True)
-class Fault(Violation):
-    """`holds` is about `reply`, which is that of request number `request`, and about `control`."""
-
-    request: int = 0
-    # What a bare matcher would have to say too: after these tokens, this token is allowed or not.
-    question: tuple[tuple[int, ...], int, bool] | None = None
-    library: str | None = None
+from .case import SOURCE, Request, Scenario
+from .clauses import clause_of
+from .fault import Fault, is_clean_refusal, told
+from .reading import Reading
 
 
 def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None) -> Judgement:
-    if control:
-        return _against_control(scenario, replies[-1], control[-1])
+    compared = list(_against_control(scenario, replies[-1], control[-1])) if control else []
     # A model that was left no token says rubbish, which may take the whole engine down.
     rubbish = any(reply.stuck for reply in replies)
+    # Where a request fared otherwise than its control, that is the fault. Where a route's parser
+    # writes the grammar, only the control says what it is.
+    readable = not scenario.requests[-1].route and all(isinstance(e, Held) for e in compared)
     rulings = [
         ruling
-        for number, reply in enumerate(replies)
+        for number, reply in enumerate(replies if readable else [])
         for ruling in Reading(scenario, number, reply, rubbish).rulings()
     ]
-    refused = next((each.error for each in replies if each.error and not each.tokens), None)
-    return Judgement.of(list(rulings), [], refused)
+    refused = next((each.error or told(each) for each in replies if each.refused), None)
+    return Judgement.of([*compared, *rulings], [], refused)
 
 
 def judge_death(scenario: Scenario, died: Died, costly: tuple[str, ...]) -> Judgement:
@@ -57,17 +43,18 @@ def judge_death(scenario: Scenario, died: Died, costly: tuple[str, ...]) -> Judg
     return Judgement([replace(fault, stderr=died.stderr)])
 
 
-def _against_control(scenario: Scenario, reply: Reply, control: Reply) -> Judgement:
+def _against_control(
+    scenario: Scenario, reply: Reply, control: Reply
+) -> Iterator[Held | Violation]:
     request = scenario.requests[-1]
     symptom = "depends-on-route" if request.route else "depends-on-order"
     has = traits.of_scenario(scenario) | (traits.of_request(request) if request.route else set())
     clause, pair = clause_of(symptom, has), (reply, control)
     if fate(reply.as_sent()) == fate(control.as_sent()):
-        served = any(each.tokens for each in pair)
-        return Judgement(
-            held={clause} if served else set(), refused=None if served else reply.error
-        )
-    clean = not request.route and any(map(_is_clean_refusal, pair))
+        yield from [Held(clause)] if reply.tokens and reply.finish != "crash" else []
+        return
+    crashed = any(each.finish == "crash" for each in pair)
+    clean = not request.route and not crashed and any(map(is_clean_refusal, pair))
     invalid = next(filter(None, (_invalid_output(request, each) for each in pair)), None)
     stopped = ("stop", list(reply.tokens if _invalid_output(request, reply) else control.tokens))
     gone = f" or {stopped} not in (fate(reply), fate(control))"
@@ -76,7 +63,7 @@ def _against_control(scenario: Scenario, reply: Reply, control: Reply) -> Judgem
         "nothing-invalid": not (invalid or request.route),
         "no-stop": request.route and reply.finish != "stop",
     }
-    fault = Fault(
+    yield Fault(
         clause,
         "control",
         symptom,
@@ -90,7 +77,6 @@ def _against_control(scenario: Scenario, reply: Reply, control: Reply) -> Judgem
         excuse="the difference is a clean refusal" * clean,
         request=len(scenario.requests) - 1,
     )
-    return Judgement([fault])
 
 
 def _invalid_output(request: Request, reply: Reply) -> Invalid | None:
@@ -98,276 +84,3 @@ def _invalid_output(request: Request, reply: Reply) -> Invalid | None:
         return None
     output = vocabulary.load(SOURCE).text(reply.tokens[:-1])
     return Invalid(output) if is_valid(request.constraint, output) is False else None
-
-
-def _is_clean_refusal(reply: Reply) -> bool:
-    failed = reply.finish in ("refused", "error") and not reply.tokens
-    return failed and bool(reply.error) and not INTERNAL_ERROR.search(reply.error or "")
-
-
-def told(reply: Reply) -> str:
-    error = f" ({shortened(reply.error, 200)})" if reply.error else ""
-    how = {"crash": "an exception in the engine's loop", None: "no end", "refused": "a refusal"}
-    ending = how.get(reply.finish, f"finish reason `{reply.finish}`")
-    return f"{show(*reply.tokens)}, and {ending}{error}" if reply.tokens else ending + error
-
-
-def start_of(constraint: Constraint) -> Position:
-    return Reference(constraint, vocabulary.load(SOURCE)).start(NARROWEST)
-
-
-class Reading:
-    """One reply, read up to its first departure from what the model should have got to say."""
-
-    def __init__(self, scenario: Scenario, number: int, reply: Reply, rubbish: bool) -> None:
-        self.scenario, self.number, self.reply, self.rubbish = scenario, number, reply, rubbish
-        self.request: Request = scenario.requests[number]
-        self.stops = scenario.stops(self.request)
-        self.tokens = tuple(reply.tokens)
-        self.traits = traits.of_scenario(scenario) | traits.of_request(self.request)
-        self.gate = traits.gate(scenario, self.request, self.tokens)
-        self.resisted: set[int] = set()  # lures
-        self.position: Position | None = None  # of the constrained part, so far
-        self.index = 0  # of the token that was read last
-        self.strayed = False  # whether it was kept from its script there, and is read no further
-
-    @property
-    def stopped(self) -> bool:
-        return not self.strayed and self.index < len(self.tokens)
-
-    def rulings(self) -> Iterator[Held | Violation]:
-        reply, hostile = self.reply, isinstance(self.request.constraint, Raw)
-        if reply.error and not self.tokens and not reply.stuck:
-            if reply.finish == "crash" and not self.rubbish:
-                yield self._failure("crash")
-            elif reply.finish != "crash" and not _is_clean_refusal(reply):
-                yield self._failure("internal-error")
-            elif reply.finish != "crash":
-                yield from map(Held, self._held_by_refusing(hostile))
-        elif hostile:
-            yield Held("admit.bad-input-refused")
-        elif fault := self._walk() or self._ending():
-            yield fault
-        else:
-            yield from map(Held, self._held())
-
-    def _walk(self) -> Fault | None:
-        constraint, script = self.request.constraint, self.request.script
-        for index in range(len(self.tokens) + 1):
-            self.index = index
-            if self.index == self.gate and constraint:
-                self.position = start_of(constraint)
-            due = script[min(self.index, len(script) - 1)]
-            if self.index in self.reply.stuck:
-                return self._dead_end(due)
-            if self.index == len(self.tokens):
-                break
-            token = self.tokens[self.index]
-            lures = {lure for place, lure in self.request.lures if place == self.index}
-            if token != due and token not in lures:
-                return self._blocked(due)
-            if token in self.stops:
-                return self._stopped_by(token, scripted=token == due and token >= EOS)
-            if self.position:
-                self.position = self.position.after(vocabulary.load(SOURCE).text([token]))
-                if token != due and self.position.illegal:
-                    expected = f"{show(token)} is masked after {self._output(self.index)}"
-                    return self._said("escapes", expected, self._about_mask(token))
-                self.resisted |= lures - {token}
-        return None
-
-    def _dead_end(self, due: int) -> Fault | None:
-        left, position, self.strayed = self.index, self.position, True
-        if "late-min-tokens" in self.traits or not (position and position.promised):
-            return None
-        spelled = [t for t in self.stops if t < 256 and position.after(bytes([t])).promised]
-        due = next(iter(spelled), due)
-        fault = self._fault(
-            "dead-end",
-            f"some token is allowed after {self._output(left)}",
-            "the mask is empty",
-            f'{left} not in reply["stuck"]',
-            more={"spelled-by-stop"} if spelled else self._about_mask(due),
-        )
-        excuse = "only a stop id could spell what comes next" * bool(spelled)
-        return replace(fault, excuse=excuse, question=(self._since_gate(left), due, False))
-
-    def _blocked(self, due: int) -> Fault | None:
-        index, position, more, self.strayed = self.index, self.position, frozenset[str](), True
-        if not position:
-            symptom = "reasoning-blocked" if self.request.constraint else "blocked"
-        elif due in self.stops:
-            if not position.complete or index < self.request.min_tokens:
-                return None
-            symptom, more = "cannot-stop", traits.of_stop_id(due)
-        elif (after := position.after(vocabulary.load(SOURCE).text([due]))).promised:
-            symptom = "prose-blocked" if position.awaiting and after.awaiting else "blocked"
-            more = self._about_mask(due)
-        else:
-            return None  # as it should be
-        said = self.tokens[:index]
-        fault = self._fault(
-            symptom,
-            f"the model may say {show(due)} after {show(*said)}",
-            f"it is masked, and the reply is {told(self.reply)}",
-            f'reply["tokens"][: {index + 1}] == {[*said, due]}',
-            more,
-        )
-        if not position:
-            return fault
-        after = position if due in self.stops else position.after(bytes([due]))
-        claim = Valid(after.output + after.must.example)
-        return replace(fault, claim=claim, question=(self._since_gate(index), due, False))
-
-    def _stopped_by(self, token: int, scripted: bool) -> Fault | None:
-        position, constraint = self.position, self.request.constraint
-        if not position or not constraint or is_valid(constraint, position.output) is not False:
-            return None
-        if token < 256 and is_valid(constraint, position.output + bytes([token])):
-            self.strayed = True
-            return None  # the constraint ends with its text
-        output, claim = self._output(self.index), Invalid(position.output)
-        if start_of(constraint).illegal:
-            self.strayed, self.position = True, None
-            return None  # nothing satisfies it, which the contract leaves open
-        # A script ends on a whole document, so there it is a keyword that gave way.
-        if position.incomplete and not position.illegal and not scripted:
-            expected = f"stop id {show(token)} ({token}) is masked, since {output} is incomplete"
-            completes = position.after(vocabulary.load(SOURCE).texts[token]).complete
-            more = traits.of_stop_id(token).union(["text-completes"] * completes)
-            fault = self._said("stop-leaks", expected, more)
-        else:
-            expected = f"the request is refused, or cannot end with {output}"
-            gists = (breach.gist for breach in breaches(constraint, position.output))
-            fault = self._said("invalid", expected, frozenset().union(*gists))
-        return replace(fault, claim=claim)
-
-    def _ending(self) -> Fault | None:
-        reply, request, tokens, stopped = self.reply, self.request, self.tokens, self.stopped
-        if reply.cancelled:
-            wrong = reply.finish in ("stop", "length")
-            return self._finish("cancelled-but-finished", "no normal finish") if wrong else None
-        if reply.finish in ("error", "crash"):
-            if self.rubbish and "late-min-tokens" not in self.traits:
-                return None
-            if self.strayed and not reply.stuck:
-                return None
-            if stopped:
-                return self._failure("error-at-stop", traits.of_stop_id(tokens[self.index]))
-            return self._failure(reply.finish, self._about_mask())
-        if self.strayed or (stopped and request.ignore_eos):
-            return None
-        if reply.finish is None:
-            return None if self.rubbish else self._failure("unfinished")
-        if request.stop_string and request.stop_string.encode() in self._text(tokens):
-            hidden = (
-                reply.finish == "stop" and not stopped and not isinstance(reply.stop_reason, str)
-            )
-            return self._finish("stop-string-hidden", "a sign of the cut") if hidden else None
-        if not stopped:
-            right = reply.finish == "length" and len(tokens) == request.limit
-            due = f"finish reason `length` after {request.limit} tokens"
-            symptom = "length-misreported" if len(tokens) >= request.limit else "stop-misreported"
-            return None if right else self._finish(symptom, due)
-        if tokens[self.index + 1 :]:
-            return self._finish("runs-past-stop", "nothing after the stop id")
-        if self.position and request.constraint and reply.finish == "stop":
-            answer = reply.text.encode().removeprefix(self._text(tokens[: self.gate]))
-            if is_valid(request.constraint, answer) is False:
-                fault = self._finish("text-invalid", f"the text {self._output(self.index)}")
-                return replace(fault, observed=f"it is {reply.text!r}", claim=Invalid(answer))
-        return None
-
-    def _held(self) -> Iterator[str]:
-        reply, request, has, position = self.reply, self.request, self.traits, self.position
-        ended = self.stopped and bool(position)
-        lured, by_stop = bool(self.resisted), self.resisted.intersection(self.stops)
-        enforced = lured or (self.strayed and bool(position))
-        tags = isinstance(request.constraint, Tags)
-        reached = {
-            "stop.masked-until-complete": by_stop and self.scenario.told,
-            "stop.default-loading": by_stop - {EOS} and not self.scenario.told,
-            "stop.allowed-when-complete": ended and self.tokens[self.index] == EOS,
-            "stop.every-id-ends": ended and self.tokens[self.index] != EOS,
-            "draft.batch-equals-steps": ended and reply.drafted,
-            "draft.ends-at-stop": ended and reply.drafted,
-            "draft.rows-match-positions": lured and reply.drafted,
-            "trigger.free-before": tags and ended,
-            "trigger.enforced-after": tags and lured,
-            "trigger.shapes-agree": "format-shape" in has and ended,
-            "mask.no-dead-end": position,
-            "admit.enforced-or-refused": self.strayed and position,
-            "admit.choice-is-literal": "choice" in has and (ended or enforced),
-            "reasoning.free-until-end": self.gate,
-            "reasoning.enforced-after-end": self.gate and enforced,
-            "reasoning.hint-honoured": has & {"hint", "closed-prompt"} and enforced,
-            STOP_MEANS_VALID: ended and reply.finish == "stop",
-            "finish.length-is-reported": "limit" in has and reply.finish == "length",
-            "finish.stop-string-is-reported": isinstance(reply.stop_reason, str),
-            "finish.cancel-is-clean": reply.cancelled,
-            "finish.requests-isolated": "batch" in has and self.tokens,
-            "finish.options-survive": has & OPTIONS and self.tokens,
-        }
-        return (clause for clause, situation in reached.items() if situation)
-
-    def _held_by_refusing(self, hostile: bool) -> Iterator[str]:
-        yield "admit.bad-input-refused" if hostile else "admit.enforced-or-refused"
-        yield from ["trigger.shapes-agree"] if "format-shape" in self.traits and not hostile else []
-
-    def _about_mask(self, *more: int) -> frozenset[str]:
-        output = self._text((*self._since_gate(self.index), *more))
-        return traits.of_mask(self.request.constraint, output)
-
-    def _text(self, tokens: tuple[int, ...]) -> bytes:
-        return vocabulary.load(SOURCE).text(t for t in tokens if t not in self.stops)
-
-    def _since_gate(self, index: int) -> tuple[int, ...]:
-        return self.tokens[self.gate : index]
-
-    def _output(self, index: int) -> str:
-        return show(*self._since_gate(index))
-
-    def _said(self, symptom: str, expected: str, more: frozenset[str] = frozenset()) -> Fault:
-        said = list(self.tokens[: self.index + 1])
-        holds = f'reply["tokens"][: {len(said)}] != {said}'
-        fault = self._fault(symptom, expected, f"the reply is {told(self.reply)}", holds, more)
-        return replace(fault, question=(self._since_gate(self.index), said[-1], True))
-
-    def _finish(self, symptom: str, expected: str) -> Fault:
-        seen = {name: getattr(self.reply, name) for name in ("finish", "stop_reason", "text")}
-        holds = f"[reply.get(name) for name in {list(seen)}] != {list(seen.values())}"
-        return self._fault(symptom, expected, f"the reply is {told(self.reply)}", holds)
-
-    def _failure(self, symptom: str, more: frozenset[str] | None = None) -> Fault:
-        holds = 'reply["finish"] not in ("error", "crash", None)'
-        if symptom == "internal-error":
-            kind = (self.reply.error or "").partition(":")[0]
-            holds = f'not (reply.get("error") or "").startswith({kind!r})'
-        elif symptom == "crash" and not self.tokens:
-            holds = 'reply["finish"] != "crash"'
-        expected = "a reply" if self.tokens else "a reply, or an ordinary error"
-        # An exception in the loop ends every request, so any of them may be its cause.
-        more = traits.of_everything(self.scenario) if self.reply.finish == "crash" else more
-        return self._fault(symptom, expected, told(self.reply), holds, more or frozenset())
-
-    def _fault(
-        self,
-        symptom: str,
-        expected: str,
-        observed: str,
-        holds: str,
-        more: frozenset[str] | set[str] = frozenset(),
-    ) -> Fault:
-        has = self.traits | more
-        return Fault(
-            clause_of(symptom, has),
-            "reply",
-            symptom,
-            has,
-            expected,
-            observed,
-            trials={},
-            holds=holds,
-            request=self.number,
-            library=self.reply.library,
-        )

@@ -11,7 +11,7 @@ from ..constraint.pattern import Text
 from ..search.simpler.constraints import simpler_constraints
 from . import traits
 from .case import END_THINK, EOS, ORDINARY, SPECIAL, Request, Scenario
-from .judge import start_of
+from .reading import start_of
 
 Changes = dict[str, Any]
 
@@ -46,7 +46,7 @@ def _defaults(struct: Scenario | Request) -> Iterator[Changes]:
 def _of_scenario(scenario: Scenario) -> Iterator[Changes]:
     requests = scenario.requests
     for index in range(len(requests)) if requests[1:] else ():
-        yield {"requests": requests[index : index + 1]}
+        yield {"requests": requests[index : index + 1], "in_turn": False}
         yield {"requests": requests[:index] + requests[index + 1 :]}
     yield from _defaults(scenario)
     yield {"reasoning": None, "requests": tuple(map(_thoughtless, requests))}

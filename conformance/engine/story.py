@@ -14,7 +14,7 @@ from ..targets import Target
 from ..targets.worker import MEMORY_BYTES, PATIENCE
 from ..worker import model, portable
 from .case import SOURCE, Request, Scenario, show
-from .judge import Fault
+from .fault import Fault
 from .traits import meaning
 
 

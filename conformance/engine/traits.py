@@ -4,7 +4,7 @@ from ..constraint import Constraint, Raw, as_request
 from ..judge import features
 from ..judge.outputs.causes import of_text
 from ..report import traits as of_matchers
-from .case import END_THINK, EOS, SPECIAL, Request, Scenario
+from .case import END_THINK, EOS, ORDINARY, SPECIAL, Request, Scenario
 
 MEANINGS = {
     "batch": "another request in the batch",
@@ -76,7 +76,7 @@ def of_request(request: Request) -> frozenset[str]:
         "limit": request.max_tokens is not None,
         "stop-string": request.stop_string is not None,
         "min-tokens": request.min_tokens > 0,
-        "late-min-tokens": EOS in script[: request.min_tokens],
+        "late-min-tokens": any(EOS <= each <= ORDINARY for each in script[: request.min_tokens]),
         "ignore-eos": request.ignore_eos,
         "tags": kind.endswith("_tags"),
         "format-shape": kind == "format_tags",

@@ -60,5 +60,5 @@ def replies_to(serve: Callable[..., list[dict[str, Any]]], scenario: dict[str, A
 
 def fate(reply: dict[str, Any]) -> tuple[str | None, list[int]]:
     """What a client can tell, less the wording of any error."""
-    failed = reply["finish"] in ("refused", "error", "crash")
+    failed = reply["finish"] in ("refused", "error")
     return "an error" if failed else reply["finish"], list(reply["tokens"])
