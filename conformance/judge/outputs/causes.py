@@ -65,12 +65,11 @@ class Breach(NamedTuple):
     @property
     def gist(self) -> Traits:
         """Its cause, where there are no masks to show which keyword went unread."""
-        if settings := self.traits & (SETTINGS | {"not-json"}):
+        applicators = [each for each in self.path if each in _APPLICATORS]
+        if not applicators and (settings := self.traits & (SETTINGS | {"not-json"})):
             return settings
-        keyword = next((each for each in self.path if each in _APPLICATORS), None)
-        return frozenset(
-            GROUPS.get(str(k), str(k)) for k in ([keyword] if keyword else self.path[-1:])
-        )
+        keywords = map(str, applicators[:1] or self.path[-1:])
+        return frozenset(GROUPS.get(each, each) for each in keywords)
 
 
 def of_text(constraint: Constraint, text: bytes) -> Traits:
