@@ -56,7 +56,7 @@ def test_replay_says_whether_the_violation_shows(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("]}}", "", "is not valid JSON"),
+        ('"SHOULD"}', "", "is not valid JSON"),
         ('"format":1', '"format":2', "has format 2"),
         ('"special.never-text"', '"no.such"', "unknown clause"),
         ('{"op":"new"},', "", "has not been made"),

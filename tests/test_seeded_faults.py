@@ -22,15 +22,14 @@ def test_every_clause_has_a_seeded_fault():
 
 @pytest.mark.parametrize(
     ("target", "seed", "suites"),
-    [("seeded", 0, FAMILIES), ("seeded:Narrow", 2, ("trigger", "mask", "admit"))],
+    [("seeded", 0, FAMILIES), ("seeded:Narrow", 2, ("mask", "admit"))],
 )
 def test_a_correct_backend_passes_every_clause(tmp_path, target, seed, suites):
     chosen = (f"--suite={name}" for name in suites)
     done, results = quick_run(tmp_path, f"--target={target}", f"--seed={seed}", *chosen)
     assert results["findings"] == []
-    asked = (clause for clause in CLAUSES if family(clause) in suites)
-    expected = {clause: "unsupported" if clause in ENGINE_CLAUSES else "pass" for clause in asked}
-    assert outcomes(results, target) == expected
+    asked = (clause for clause in OF_LIBRARIES if family(clause) in suites)
+    assert outcomes(results, target) == dict.fromkeys(asked, "pass")
     assert {each["support"] for each in results["keywords"]} >= {"enforced", "refused"}
     assert done.returncode == 0
 

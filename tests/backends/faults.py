@@ -367,6 +367,8 @@ class LeaksInLargeVocabularies(SpecialsAreText):
 
 
 class MaskRaises(Matcher):
+    apply_mask = staticmethod(Matcher.apply_mask)  # so that nothing else is lacking
+
     def mask(self):
         raise RuntimeError("internal error")
 

@@ -13,7 +13,7 @@ CHOSEN = [correct.Matcher]
 def select(variant):
     CHOSEN[0] = getattr(faults, variant, None) or getattr(kernel_faults, variant)
     if "apply_mask" not in vars(CHOSEN[0]):  # sampling imports torch, which takes seconds
-        del globals()["apply_mask"]
+        globals().pop("apply_mask", None)
 
 
 def describe():
