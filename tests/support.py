@@ -3,9 +3,11 @@
 import json
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from conformance.case import Case, Op
@@ -60,26 +62,34 @@ def execute(*command, cwd=None, **variables):
 
 
 def conformance(*arguments, cwd=None, **variables):
-    """In a fork of a process that has imported it, which saves each call a second or two."""
-    arguments = ["conformance", *map(str, arguments)]
+    return forked(main, ["conformance", *map(str, arguments)], cwd, environment(**variables))
+
+
+def seeded_script(path):
+    """For a test backend's script, whose backend imports the harness in any case."""
+    return forked(partial(runpy.run_path, str(path)), [str(path)], None, environment())
+
+
+def forked(program, argv, cwd, variables):
+    """From a process that has imported the harness, which saves each call a second or two."""
     with tempfile.TemporaryDirectory() as folder:
         streams = Path(folder, "stdout"), Path(folder, "stderr")
-        setting = cwd or Path.cwd(), environment(**variables), streams
-        (process := FORKS.Process(target=run_main, args=(arguments, *setting))).start()
+        setting = argv, cwd or Path.cwd(), variables, streams
+        (process := FORKS.Process(target=run_as_program, args=(program, *setting))).start()
         process.join(600)
         process.kill()
         printed = (path.read_text() for path in streams)
-        return subprocess.CompletedProcess(arguments, process.exitcode, *printed)
+        return subprocess.CompletedProcess(argv, process.exitcode, *printed)
 
 
-def run_main(arguments, cwd, variables, streams):
+def run_as_program(program, argv, cwd, variables, streams):
     for number, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(variables)
-    sys.argv = arguments
-    main()
+    sys.argv = argv
+    program()
 
 
 def quick_run(out, *arguments, **variables):

@@ -6,7 +6,7 @@ import sys
 import jsonschema
 import pytest
 from engine_faults import SEEDED
-from support import ROOT, conformance, execute, findings, quick_run
+from support import ROOT, conformance, execute, findings, quick_run, seeded_script
 
 from conformance import files
 from conformance.case import CaseFile
@@ -45,12 +45,12 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
         finding = findings(results, target)[0]
         assert finding["blame"]["side"] == "wiring"
 
-        script = execute(sys.executable, tmp_path / finding["repro"])
+        script = seeded_script(tmp_path / finding["repro"])
         assert (script.returncode, script.stdout[-22:]) == (1, "The fault is present.\n")
         source = (tmp_path / finding["repro"]).read_text()
         fixed = source.replace(f"select({target.partition(':')[2]!r})", "select('Engine')")
         (tmp_path / "fixed.py").write_text(fixed)
-        assert execute(sys.executable, tmp_path / "fixed.py").returncode == 0
+        assert seeded_script(tmp_path / "fixed.py").returncode == 0
 
         stored = files.load(tmp_path / finding["case"], CaseFile, "case")
         assert correct.replay(stored.case, stored.clause) == []

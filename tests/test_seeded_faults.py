@@ -5,7 +5,7 @@ import sys
 import kernel_faults  # noqa: F401, it adds to SEEDED
 import pytest
 from faults import SEEDED
-from support import execute, findings, outcomes, quick_run
+from support import execute, findings, outcomes, quick_run, seeded_script
 
 from conformance import files
 from conformance.case import CaseFile
@@ -22,7 +22,7 @@ def test_every_clause_has_a_seeded_fault():
 
 @pytest.mark.parametrize(
     ("target", "seed", "suites"),
-    [("seeded", 0, FAMILIES), ("seeded:Narrow", 2, ("mask", "admit"))],
+    [("seeded", 0, FAMILIES), pytest.param("seeded:Narrow", 2, FAMILIES, marks=pytest.mark.slow)],
 )
 def test_a_correct_backend_passes_every_clause(tmp_path, target, seed, suites):
     chosen = (f"--suite={name}" for name in suites)
@@ -60,13 +60,13 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start, start_kernel
     )
     for target in faults:
         for finding in findings(results, target):
-            script = execute(sys.executable, tmp_path / finding["repro"])
+            script = seeded_script(tmp_path / finding["repro"])
             assert (script.returncode, script.stdout[-22:]) == (1, "The fault is present.\n")
 
             fixed = tmp_path / "fixed.py"
             source = (tmp_path / finding["repro"]).read_text()
             fixed.write_text(source.replace(f"select({target[7:]!r})", "select('Matcher')"))
-            assert execute(sys.executable, fixed).returncode == 0
+            assert seeded_script(fixed).returncode == 0
 
             stored = files.load(tmp_path / finding["case"], CaseFile, "case")
             assert correct.replay(stored.case, stored.clause) == []
