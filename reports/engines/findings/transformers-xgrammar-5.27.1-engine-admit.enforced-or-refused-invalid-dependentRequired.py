@@ -180,7 +180,9 @@ def serve(scenario: dict[str, Any], model: Any) -> list[dict[str, Any]]:
     except (AssertionError, RuntimeError, IndexError) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         failure = f"{type(error).__name__}: {str(error) or f'in {place.name}: {place.line}'}"
-    return [reply(tokenizer, row[len(prompt) :], stop_ids, failure) for row in seen]
+    # A batch has one limit, so what a row says past its own is not its reply.
+    rows = (row[len(prompt) :][: requests[n]["max_tokens"]] for n, row in enumerate(seen))
+    return [reply(tokenizer, row, stop_ids, failure) for row in rows]
 
 
 def reply(tokenizer: Any, tokens: list[int], stop_ids: list[int], failure: str | None) -> Any:

@@ -452,7 +452,7 @@ def serve(scenario: dict[str, Any], model: Any) -> list[dict[str, Any]]:
             outputs = engine.step()
         except Exception as error:  # which ends the server
             for reply in replies:
-                if not (reply["finish"] or reply.get("cancelled")):
+                if not reply["finish"]:
                     reply.update(finish="crash", error=its_own(error))
             break
         for output in outputs:
@@ -613,7 +613,7 @@ def replies_to(serve: Callable[..., list[dict[str, Any]]], scenario: dict[str, A
 
 def fate(reply: dict[str, Any]) -> tuple[str | None, list[int]]:
     """What a client can tell, less the wording of any error."""
-    failed = reply["finish"] in ("refused", "error", "crash")
+    failed = reply["finish"] in ("refused", "error")
     return "an error" if failed else reply["finish"], list(reply["tokens"])
 
 

@@ -415,7 +415,7 @@ def serve(scenario: dict[str, Any], model: Any) -> list[dict[str, Any]]:
             outputs = engine.step()
         except Exception as error:  # which ends the server
             for reply in replies:
-                if not (reply["finish"] or reply.get("cancelled")):
+                if not reply["finish"]:
                     reply.update(finish="crash", error=its_own(error))
             break
         for output in outputs:

@@ -1,16 +1,14 @@
-# vllm:outlines 0.35.0 (engine) violates admit.enforced-or-refused (MUST).
+# vllm:outlines 0.35.0 (engine) violates mask.complete (MUST).
 #
-# Constraint: json schema {"type": "object", "additionalProperties": {"type": "null"},
-#             "propertyNames": {"pattern": "^a$"}}
+# Constraint: json schema {"type": "number"}
 # Stop ids:   '[<eos>]' (256)
-# Step:       request 0: json schema {"type": "object", "additionalProperties": {"type": "null"},
-#             "propertyNames": {"pattern": "^a$"}}, the model says '{"\ufff5":null}[<eos>]'
-# Expected:   the request is refused, or cannot end with '{"\ufff5":null}'
-# Observed:   the reply is '{"\ufff5":null}[<eos>]', and finish reason `stop`
-# It needs:   a keyword for one type, in a schema that names no `type`
-# Witness:    An independent judge (`jsonschema`) finds '{"\ufff5":null}' invalid.
+# Step:       request 0: json schema {"type": "number"}, the model says '4.[<eos>]'
+# Expected:   the model may say '.' after '4'
+# Observed:   it is masked, and the reply is '40[<eos>]', and finish reason `stop`
+# It needs:   the type `number`
+# Witness:    An independent judge (`jsonschema`) finds '4.0' valid.
 # Blame:      The library. The bare outlines-core 0.2.14 gives the same mask there.
-# Remedy:     Enforce it, or raise an error when compiling a constraint that has it.
+# Remedy:     Widen the grammar that this construct compiles to, or refuse the constraint.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
 
@@ -68,15 +66,15 @@ SCENARIO = {
     'eos': 256,
     'requests': [
         {
-            'script': [123, 34, 239, 191, 181, 34, 58, 110, 117, 108, 108, 125, 256],
-            'constraint': ['json_schema', '{"type": "object", "additionalProperties": {"type": "null"}, "propertyNames": {"pattern": "^a$"}}'],
+            'script': [52, 46, 256],
+            'constraint': ['json_schema', '{"type": "number"}'],
             'lures': [],
             'drafts_lures': False,
             'prompt': 'Hi',
             'reasoning_ended': None,
             'stop_ids': [],
             'stop_string': None,
-            'max_tokens': 13,
+            'max_tokens': 3,
             'min_tokens': 0,
             'ignore_eos': False,
             'cancel_at': None,
@@ -96,7 +94,9 @@ def main():
     select('outlines')
     reply = ask(SCENARIO)[0]
     print(f"{reply = }")
-    conforms = reply["tokens"][: 13] != [123, 34, 239, 191, 181, 34, 58, 110, 117, 108, 108, 125, 256]
+    conforms = reply["tokens"][: 2] == [52, 46]
+    if conforms and reply.get("error") and not reply["tokens"]:
+        raise RuntimeError("the engine did not serve the request, so this shows nothing")
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -415,7 +415,7 @@ def serve(scenario: dict[str, Any], model: Any) -> list[dict[str, Any]]:
             outputs = engine.step()
         except Exception as error:  # which ends the server
             for reply in replies:
-                if not (reply["finish"] or reply.get("cancelled")):
+                if not reply["finish"]:
                     reply.update(finish="crash", error=its_own(error))
             break
         for output in outputs:
