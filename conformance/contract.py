@@ -333,6 +333,13 @@ _ALL = (
         engines_only=True,
     ),
     Clause(
+        "finish.stream-agrees",
+        "Streamed, a reply has the text and the finish reason that it has when sent whole.",
+        reason="Clients choose streaming for its latency, and expect the same document.",
+        remedy="Send the text that was held back before the last chunk, and end both the same way.",
+        engines_only=True,
+    ),
+    Clause(
         "finish.cancel-is-clean",
         "A cancelled request is not reported finished, and affects no other.",
         reason="Clients disconnect all the time, in the middle of any step.",

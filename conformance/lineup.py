@@ -1,4 +1,4 @@
-"""Everything that a run tests: each target's matchers, its kernels and its own loop."""
+"""Everything that a run tests: each target's matchers, kernels and own loop, and servers."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -10,12 +10,13 @@ from .errors import UsageError
 from .kernel.inquiry import KernelInquiry
 from .results import Cell, TargetInfo
 from .search.inquiry import Inquiry
+from .server.inquiry import ServerInquiry
 from .targets import Spec, Target, adapters
 from .targets.kernel import Kernel, KernelWorker, Wanted
 from .targets.spec import installed_version
 
 Progress = Callable[[int, int, str], None]
-AnyInquiry = Inquiry | KernelInquiry | EngineInquiry
+AnyInquiry = Inquiry | KernelInquiry | EngineInquiry | ServerInquiry
 
 
 def named_targets(names: list[str]) -> list[Spec]:
@@ -51,11 +52,12 @@ class Lineup:
         self.matchers: list[Inquiry] = []  # one for each target, even if it has none to test
         self.kernels: list[KernelInquiry] = []
         self.engines: list[EngineInquiry] = []
+        self.servers: list[ServerInquiry] = []
         self._beneath: dict[str, Libraries] = {}
 
     @property
     def everything(self) -> list[AnyInquiry]:
-        return [*self.matchers, *self.engines, *self.kernels]
+        return [*self.matchers, *self.engines, *self.servers, *self.kernels]
 
     def add(self, target: Target, libraries: Libraries | None) -> list[Inquiry | EngineInquiry]:
         """Returns those of its inquiries that have tests to run."""
@@ -90,7 +92,7 @@ class Lineup:
         others: list[KernelInquiry | EngineInquiry] = [*self.engines, *self.kernels]
         for inquiry in others:
             described[inquiry.spec.id].notes += inquiry.notes()
-        return list(described.values())
+        return [*described.values(), *(server.describe() for server in self.servers)]
 
     def cells(self, labels: list[str]) -> list[Cell]:
         cells = [
@@ -100,7 +102,7 @@ class Lineup:
             for clause in self._of_matchers()
             if inquiry.families
         ]
-        cells += [cell for engine in self.engines for cell in engine.cells()]
+        cells += [cell for each in (*self.engines, *self.servers) for cell in each.cells()]
         for target in (inquiry.spec.id for inquiry in self.matchers):
             cells += [
                 c for kernel in self.kernels if kernel.spec.id == target for c in kernel.cells()

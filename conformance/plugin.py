@@ -12,7 +12,7 @@ import pytest
 
 from .baseline import Baseline
 from .contract import FAMILIES, family
-from .engine.inquiry import EngineInquiry, layer_of
+from .engine.ledger import ScenarioInquiry, layer_of
 from .engine.search import EngineSearch
 from .errors import HarnessError, UnavailableError, UsageError
 from .generate.vocabularies import Entry
@@ -24,6 +24,7 @@ from .search import Search
 from .search.cases import MODEL_SHARE, Cases
 from .search.ledger import Label, Ledger
 from .search.tally import Tally
+from .server.inquiry import ServerInquiry
 
 # What a test with a share of 1 draws. Budgets count cases, not seconds, so a slow machine finds
 # the same. The families that decode have their faults in the constraint, not in the operations.
@@ -34,7 +35,7 @@ KERNEL_BUDGETS = {"quick": 16, "standard": 64, "deep": 800}
 ENGINE_BUDGETS = {"quick": 6, "standard": 24, "deep": 400}
 WRAPPER_SHARE = 1 / 8  # an engine's matchers are thin, over a library that has a run of its own
 
-FIXTURES = ("search", "engine", "kernel")
+FIXTURES = ("search", "engine", "server", "kernel")
 
 Subject = tuple[Label, Ledger[Any]]
 
@@ -84,7 +85,8 @@ class Suites:
         lineup = self.lineup
         subjects: dict[str, list[Subject]] = {
             "search": [(label, each) for label in self.vocabularies for each in lineup.matchers],
-            "engine": [(None, each) for each in lineup.engines],
+            "engine": [(None, each) for each in (*lineup.engines, *lineup.servers)],
+            "server": [(None, each) for each in lineup.servers],
             "kernel": [(None, each) for each in lineup.kernels],
         }
         ids = [f"{label or each.kernel_name}-{each.spec.id}" for label, each in subjects[fixture]]
@@ -128,8 +130,16 @@ class Suites:
 
     @pytest.fixture
     def engine(self, request: pytest.FixtureRequest) -> EngineSearch:
+        """In process, or behind a server."""
+        return self._scenarios(request)
+
+    @pytest.fixture
+    def server(self, request: pytest.FixtureRequest) -> EngineSearch:
+        return self._scenarios(request)
+
+    def _scenarios(self, request: pytest.FixtureRequest) -> EngineSearch:
         (layer, inquiry), name = _subject(request.node), self._begin(request)
-        assert isinstance(inquiry, EngineInquiry)
+        assert isinstance(inquiry, ScenarioInquiry)
         cases = Cases([], ENGINE_BUDGETS[self.depth], name, self._made(name))
         return EngineSearch(inquiry, _clauses(request.node), cases, layer == "engine")
 
@@ -185,13 +195,19 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
 def _subject(item: pytest.Item) -> Subject:
     parameters = _parameters(item)
     label, inquiry = next(parameters[name] for name in FIXTURES if name in parameters)
-    return layer_of(parameters.get("validated", True)) if "engine" in parameters else label, inquiry
+    if isinstance(inquiry, ScenarioInquiry):
+        label = layer_of(parameters.get("validated", True))
+    return label, inquiry
 
 
 def _is_wanted(item: pytest.Item) -> bool:
     """pytest makes one item, with no subject, of a test that has none."""
-    has_subject = any(isinstance(_parameters(item).get(name), tuple) for name in FIXTURES)
-    return has_subject and family(_clauses(item)[0]) in _subject(item)[1].families
+    if not any(isinstance(_parameters(item).get(name), tuple) for name in FIXTURES):
+        return False
+    label, inquiry = _subject(item)
+    if isinstance(inquiry, ServerInquiry) and label != "engine":
+        return False  # nothing gets past a server's validation
+    return family(_clauses(item)[0]) in inquiry.families
 
 
 def _name(item: pytest.Item) -> str:

@@ -28,8 +28,28 @@ class Narrowing(Struct):
     documented: str | None
 
 
+class Trouble(Struct, frozen=True):
+    """Something that can go wrong for an operator. What is not `serious` is worth knowing."""
+
+    what: str
+    serious: bool
+    evidence: list[str]
+    fix: str
+
+
+class Answer(Struct, frozen=True):
+    """Whether a server is affected. `unchecked` says why some checks gave no result."""
+
+    affected: Literal["yes", "no", "unknown"]
+    troubles: list[Trouble]
+    unchecked: list[str]
+
+
 class TargetInfo(Struct):
-    """A target that was tested. An engine has `libraries` beneath it, by name and version."""
+    """A target that was tested. An engine has `libraries` beneath it, by name and version.
+
+    A server has an `answer`. Its `version` is its build, or else the model that it serves.
+    """
 
     id: str
     version: str
@@ -39,6 +59,7 @@ class TargetInfo(Struct):
     libraries: dict[str, str] = {}
     real: str | None = None
     scripted: str | None = None
+    answer: Answer | None = None
 
 
 class Cell(Struct):
@@ -212,7 +233,7 @@ class Results(Struct):
             return "the run was interrupted"
         for cell in self.cells:
             if cell.outcome == "error":
-                return f"harness error on {cell.target}: {cell.reason}"
+                return f"error on {cell.target}: {cell.reason}"
         if self.depth == "corpus":
             unusable = self.problems and not self.new_violations()
             return "some of the input could not be used" if unusable else None

@@ -1,7 +1,7 @@
 """`conformance run`: start the targets, run the suites, and write down what came of it."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .baseline import Baseline
@@ -12,20 +12,25 @@ from .lineup import Lineup, Progress, named_targets, start
 from .plugin import Suites
 from .report.folder import Folder
 from .results import GENERATED, Results
+from .server.answer import add_answers
+from .server.inquiry import MOST_REQUESTS, ServerInquiry
+from .server.target import Server
 from .targets.kernel import Wanted
+from .vocabulary import load
 
 
 @dataclass
 class Options:
     targets: list[str]
-    families: list[str]
-    models: list[str]
-    depth: str
-    seed: int
-    baseline: Path | None
-    update_baseline: bool
     out: Path
-    device: Wanted
+    families: list[str] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
+    depth: str = "standard"
+    seed: int = 0
+    baseline: Path | None = None
+    update_baseline: bool = False
+    device: Wanted = "auto"
+    allow_crash: bool = False
 
 
 def run(options: Options, progress: Progress) -> Results:
@@ -46,7 +51,15 @@ def run(options: Options, progress: Progress) -> Results:
                     vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
                 except UnavailableError as error:
                     unavailable[name] = str(error)
-            for target, libraries in start(specs, sampling, workers, progress):
+            for spec in (spec for spec in specs if spec.is_server):
+                progress(0, 0, f"surveying {spec.id}")
+                models = [load(each[0].source) for each in list(vocabularies.values())[1:]]
+                server = Server(spec, models, MOST_REQUESTS[options.depth])
+                workers.enter_context(closing(server))
+                lineup.servers.append(ServerInquiry(server, families, options.allow_crash))
+                baseline.replay_on(lineup.servers[-1])
+            in_workers = [spec for spec in specs if not spec.is_server]
+            for target, libraries in start(in_workers, sampling, workers, progress):
                 for inquiry in lineup.add(target, libraries):
                     baseline.replay_on(inquiry)
             lineup.start_kernels(options.device, workers)
@@ -77,6 +90,7 @@ def run(options: Options, progress: Progress) -> Results:
         keywords=[keyword for each in lineup.matchers for keyword in each.keywords()],
         agreement=[pair for each in lineup.matchers for pair in each.agreement()],
     )
+    add_answers(results, [each.spec.id for each in lineup.servers])
     folder.finish(results)
     if options.baseline and options.update_baseline and not results.no_verdict():
         baseline.update(options.baseline, lineup.everything)

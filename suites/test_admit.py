@@ -53,6 +53,12 @@ def test_an_engine_enforces_each_keyword(engine: EngineSearch, validated: bool) 
     engine.for_each(ASSERTIONS, lambda pair, rng: Scenario((near_miss(pair, rng),)), share=0.1)
 
 
+@clauses("admit.enforced-or-refused")
+def test_a_server_enforces_a_grammar(server: EngineSearch) -> None:
+    grammars = patterns.grammars(tokens=False) | patterns.word_grammars()
+    server(grammars, lambda each, rng: Scenario((lured(valid(each, rng), rng),)), share=2)
+
+
 @validated_or_not
 @clauses("admit.bad-input-refused")
 def test_an_engine_survives_bad_input(engine: EngineSearch, validated: bool) -> None:

@@ -1,7 +1,9 @@
 """However a request ends, the reply says so truly, and no other request is the worse for it."""
 
+from collections.abc import Callable
 from random import Random
 
+import pytest
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -9,7 +11,7 @@ from conformance.constraint import Constraint
 from conformance.engine.case import EOS, Request, Scenario
 from conformance.engine.generate import served, tempted, unconstrained, valid
 from conformance.engine.search import EngineSearch
-from conformance.generate.constraints import documents
+from conformance.generate.constraints import closed_strings, documents
 from conformance.search import clauses
 
 batches = st.lists(documents(), min_size=2, max_size=4)
@@ -21,6 +23,25 @@ def mixed(constraints: list[Constraint], rng: Random) -> list[Request]:
     return rng.sample(requests, len(requests))
 
 
+def limited(constraint: Constraint, rng: Random) -> Request:
+    end = (request := valid(constraint, rng)).script.index(EOS)
+    return replace(request, max_tokens=max(rng.choice([end, end + 1, rng.randint(0, end)]), 1))
+
+
+def cut_short(constraint: Constraint, rng: Random) -> Request:
+    request = valid(constraint, rng)
+    text = bytes(request.script[: request.script.index(EOS)]).decode()
+    start = rng.randrange(len(text) or 1)
+    return replace(request, stop_string=text[start : start + 2] or "?")
+
+
+ENDINGS: dict[str, Callable[[Constraint, Random], Request]] = {
+    "stop id": valid,
+    "limit": limited,
+    "stop string": cut_short,
+}
+
+
 @clauses("finish.stop-means-valid")
 def test_what_ends_on_a_stop_id_is_valid(engine: EngineSearch) -> None:
     engine(documents(), lambda constraint, rng: served(rng, tempted(constraint, rng)), share=0.5)
@@ -28,23 +49,21 @@ def test_what_ends_on_a_stop_id_is_valid(engine: EngineSearch) -> None:
 
 @clauses("finish.length-is-reported")
 def test_a_cut_at_the_limit_is_reported(engine: EngineSearch) -> None:
-    def plan(constraint: Constraint, rng: Random) -> Scenario:
-        end = (request := valid(constraint, rng)).script.index(EOS)
-        limit = rng.choice([end, end + 1, rng.randint(0, end)])
-        return served(rng, replace(request, max_tokens=max(limit, 1)))
-
-    engine(documents(), plan)
+    engine(documents(), lambda constraint, rng: served(rng, limited(constraint, rng)))
 
 
 @clauses("finish.stop-string-is-reported")
 def test_a_cut_by_a_stop_string_can_be_told(engine: EngineSearch) -> None:
-    def plan(constraint: Constraint, rng: Random) -> Scenario:
-        request = valid(constraint, rng)
-        text = bytes(request.script[: request.script.index(EOS)]).decode()
-        start = rng.randrange(len(text) or 1)
-        return served(rng, replace(request, stop_string=text[start : start + 2] or "?"))
+    engine(documents(), lambda constraint, rng: served(rng, cut_short(constraint, rng)), share=0.7)
 
-    engine(documents(), plan, share=0.7)
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@clauses("finish.stream-agrees")
+def test_a_server_ends_a_stream_as_it_ends_a_whole_reply(server: EngineSearch, ending: str) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        return Scenario((replace(ENDINGS[ending](constraint, rng), stream=True),))
+
+    server(closed_strings() | documents(), plan, share=0.5)
 
 
 @clauses("finish.cancel-is-clean")

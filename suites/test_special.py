@@ -1,9 +1,22 @@
 """Tokens that are not text are never taken for text, and tokens that are text always are."""
 
 from collections.abc import Callable
+from random import Random
+
+from hypothesis import strategies as st
 
 from conformance.case import Route
-from conformance.generate.constraints import any_constraint, documents, json_strings, regexes
+from conformance.constraint import Constraint
+from conformance.engine.case import SPECIAL, Scenario
+from conformance.engine.generate import in_its_string, valid
+from conformance.engine.search import EngineSearch
+from conformance.generate.constraints import (
+    any_constraint,
+    closed_strings,
+    documents,
+    json_strings,
+    regexes,
+)
 from conformance.generate.trace import Plan, Trace
 from conformance.search import Search, clauses, however_told
 
@@ -68,3 +81,11 @@ def test_ids_outside_the_vocabulary_are_refused(search: Search) -> None:
             matcher.ask(trace.rng.choice(["accept", "accept", "accept_batch", "validate"]), [token])
 
     search(any_constraint(), offer_a_bad_id, share=0.5)
+
+
+@clauses("special.never-text")
+def test_a_server_lets_no_control_token_fill_a_string(server: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        return Scenario((in_its_string(valid(constraint, rng), SPECIAL),))
+
+    server(closed_strings(st.integers(1, 8)), plan, share=0.5)

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from conformance.case import Route
 from conformance.constraint import Constraint
-from conformance.engine.case import EOS, Scenario
-from conformance.engine.generate import OTHER_STOPS, lured, served, valid
+from conformance.engine.case import EOS, ORDINARY, SPECIAL, Scenario
+from conformance.engine.generate import OTHER_STOPS, in_its_string, lured, served, valid
 from conformance.engine.search import EngineSearch
-from conformance.generate.constraints import any_constraint, documents, json_strings
+from conformance.generate.constraints import any_constraint, closed_strings, documents, json_strings
 from conformance.generate.trace import Trace
 from conformance.search import Search, clauses, however_told
 
@@ -82,6 +82,17 @@ def test_an_engine_stops_only_on_a_complete_output(engine: EngineSearch, stop: i
         return served(rng, request, stop_ids=(stop,) * (stop != EOS))
 
     engine(json_strings() | documents(), plan, share=0.7)
+
+
+@pytest.mark.parametrize("stop", [EOS, SPECIAL, ORDINARY])
+@clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
+def test_a_server_masks_each_stop_id_inside_a_string(server: EngineSearch, stop: int) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = in_its_string(valid(constraint, rng, stop), stop)
+        request = replace(request, stop_ids=(stop,) * (stop == ORDINARY))
+        return Scenario((request,), stop_ids=(stop,) * (stop == SPECIAL))
+
+    server(closed_strings(), plan, share=0.2)
 
 
 @clauses("stop.default-loading")

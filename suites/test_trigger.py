@@ -10,7 +10,7 @@ from conformance.engine.case import Scenario
 from conformance.engine.generate import lured, served, valid
 from conformance.engine.search import EngineSearch, validated_or_not
 from conformance.generate import moves
-from conformance.generate.constraints import lazy_tags
+from conformance.generate.constraints import lazy_tags, single_tags
 from conformance.generate.trace import Trace
 from conformance.search import Search, clauses
 
@@ -75,3 +75,8 @@ def test_an_engine_serves_tags_in_either_shape(engine: EngineSearch, validated: 
         return served(rng, lured(valid(tags, rng), rng))
 
     engine(lazy_tags(options=False), plan, share=1.5)
+
+
+@clauses("trigger.free-before", "trigger.enforced-after")
+def test_a_servers_lazy_grammar_holds_from_its_trigger(server: EngineSearch) -> None:
+    server(single_tags(), lambda tag, rng: Scenario((lured(valid(tag, rng), rng),)), share=2)

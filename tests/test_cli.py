@@ -97,6 +97,8 @@ def test_list_shows_every_clause_and_target():
         "transformers",
         "vllm",
         "xgrammar",
+        "llamacpp",
+        "openai",
     ]
 
 

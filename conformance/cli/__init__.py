@@ -23,7 +23,14 @@ app = typer.Typer(
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 
-TARGET_HELP = "NAME (installed here), NAME==VERSION (installed on demand) or NAME@PYTHON."
+TARGET_HELP = (
+    "NAME (installed here), NAME==VERSION (installed on demand), NAME@PYTHON, "
+    "or a server: openai@URL, llamacpp@URL."
+)
+AllowCrash = Annotated[
+    bool, typer.Option("--allow-crash", help="Also send probes that can take a server down.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 Targets = Annotated[
     list[str] | None,
     typer.Option(metavar="T", help=f"{TARGET_HELP} Repeatable. Default: all that are installed."),
@@ -81,23 +88,26 @@ def run(
         "reports/latest"
     ),
     device: DeviceOption = Device.auto,
+    allow_crash: AllowCrash = False,
+    as_json: AsJson = False,
 ) -> None:
     """Test targets, and write the matrix and the findings."""
     from ..run import Options
     from .commands import run_suites
 
     options = Options(
-        target or [],
-        suite or [],
-        model or [],
-        depth.value,
-        seed,
-        baseline,
-        update_baseline,
-        out,
-        device.value,
+        targets=target or [],
+        out=out,
+        families=suite or [],
+        models=model or [],
+        depth=depth.value,
+        seed=seed,
+        baseline=baseline,
+        update_baseline=update_baseline,
+        device=device.value,
+        allow_crash=allow_crash,
     )
-    raise _Verdict(run_suites(options))
+    raise _Verdict(run_suites(options, as_json))
 
 
 @app.command()
@@ -105,11 +115,12 @@ def replay(
     case: Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's case.")],
     target: Annotated[str, typer.Option(metavar="T", help=TARGET_HELP)],
     device: DeviceOption = Device.auto,
+    allow_crash: AllowCrash = False,
 ) -> None:
     """Replay one case. Exits 1 if its violation shows on the target, and 0 if not."""
     from .commands import replay_case
 
-    raise _Verdict(replay_case(case, target, device.value))
+    raise _Verdict(replay_case(case, target, device.value, allow_crash))
 
 
 @app.command()

@@ -1,36 +1,19 @@
 """What the commands that test or report print, and their exit status."""
 
-from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
-from .. import files
-from ..case import Case, CaseFile
 from ..corpus import check_corpus
-from ..engine import story as engine_story
-from ..engine.case import Scenario
-from ..engine.inquiry import EngineInquiry
-from ..errors import UsageError
-from ..kernel import story as kernel_story
-from ..kernel.case import KernelCase
-from ..kernel.inquiry import KernelInquiry
-from ..lineup import start
+from ..replay import load_case, replay
 from ..report import terminal
 from ..report.merge import merge
-from ..report.story import tell
-from ..results import Report
 from ..run import Options, run
-from ..search.findings import Finding
-from ..search.inquiry import Inquiry
-from ..search.replay import check
 from ..targets import Spec
-from ..targets.kernel import KernelWorker, Wanted
+from ..targets.kernel import Wanted
 
 
-def run_suites(options: Options) -> int:
+def run_suites(options: Options, as_json: bool) -> int:
     with terminal.progress() as progress:
         results = run(options, progress)
-    terminal.show_results(results, options.out)
 
     known, new = sum(f.in_baseline for f in results.findings), len(results.new_violations())
     counts = (
@@ -43,6 +26,10 @@ def run_suites(options: Options) -> int:
         status, verdict = 0, f"Updated {options.baseline}."
     else:
         status, verdict = (1, "Failed.") if new else (0, "Passed.")
+    if as_json:
+        terminal.show_json(results)
+        return status
+    terminal.show_results(results, options.out)
     screen = terminal.console()
     screen.print(terminal.text(f"{counts} See {options.out / 'matrix.md'}"), soft_wrap=True)
     if results.fixed and not options.update_baseline:
@@ -76,51 +63,15 @@ def merge_results(paths: list[Path], out: Path) -> int:
     return 0
 
 
-def replay_case(path: Path, target: str, device: Wanted) -> int:
-    stored = files.load(path, CaseFile, "case")
-    case, clause, spec = stored.case, stored.clause, Spec.parse(target)
-    try:
-        check(case, clause)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
-    if isinstance(case, KernelCase):
-        subject, report = _replay_call(case, clause, spec, device, path.stem)
-    else:
-        subject, report = spec.id, _replay_on_target(case, clause, spec, path.stem)
+def replay_case(path: Path, target: str, device: Wanted, allow_crash: bool) -> int:
+    stored = load_case(path)
+    subject, report = replay(stored, Spec.parse(target), device, allow_crash, path.stem)
     screen = terminal.console()
     if report and (report.level, stored.level) != ("SHOULD", "MUST"):
         terminal.show_finding(screen, report)
         return 1
-    clean = f"Clean: the case does not violate {clause} on {subject}."
+    clean = f"Clean: the case does not violate {stored.clause} on {subject}."
     if report:
         clean = f"Clean: the MUST violation is gone on {subject}. A SHOULD remains: {report.cause}."
     screen.print(terminal.text(clean, "green"), soft_wrap=True)
     return 0
-
-
-def _replay_on_target(case: Case | Scenario, clause: str, spec: Spec, stem: str) -> Report | None:
-    sampling = isinstance(case, Case) and any(op.op == "sample" for op in case.ops)
-    with ExitStack() as workers:
-        ((target, libraries),) = start([spec], sampling, workers, lambda *_: None)
-        if not (target.has_matchers if isinstance(case, Case) else libraries):
-            part = "matcher" if isinstance(case, Case) else "decode loop"
-            raise UsageError(f"{spec.id} has no {part} of its own, which this case needs")
-        inquiry: Any = Inquiry(target, ()) if isinstance(case, Case) else EngineInquiry(target, ())
-        for violation in inquiry.replay(case, clause):
-            finding = inquiry.causes.add(case, violation)
-            finding.blame = libraries.blame(finding) if libraries else None
-            story = tell if isinstance(case, Case) else engine_story.tell
-            return story(target, finding, False, stem)
-    return None
-
-
-def _replay_call(
-    case: KernelCase, clause: str, spec: Spec, device: Wanted, stem: str
-) -> tuple[str, Report | None]:
-    with closing(KernelWorker(spec, device, only=case.kernel)) as worker:
-        inquiry = KernelInquiry(kernel := worker.kernel(case.kernel))
-        subject = f"{spec.id}, kernel {kernel.name} ({kernel.device})"
-        for violation in inquiry.replay(case, clause):
-            finding = Finding(case, violation, inquiry.confirm(case, violation))
-            return subject, kernel_story.tell(kernel, finding, in_baseline=False, stem=stem)
-    return subject, None

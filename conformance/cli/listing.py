@@ -1,16 +1,19 @@
 """`conformance list`."""
 
+import shutil
 from collections.abc import Iterable
 
 from rich.table import Column, Table
 
 from ..contract import CLAUSES
 from ..report.terminal import console, text
-from ..targets.spec import adapters, installed_version
+from ..targets.spec import SERVERS, adapters, installed_version
 
 
 def list_targets() -> None:
     rows = [(name, installed_version(name) or "no", module) for name, module in adapters().items()]
+    local = {"llamacpp": "yes" if shutil.which("llama-server") else "no"}
+    rows += [(name, local.get(name, ""), f"a server, by {api}") for name, api in SERVERS.items()]
     _show(("Target", "Installed", "Adapter"), rows)
 
 

@@ -45,6 +45,7 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     ignore_eos: bool = False
     cancel_at: Place | None = None  # the step, counted from its arrival
     route: Literal["chat", "responses"] | None = None  # it is then rendered, and generated
+    stream: bool = False  # it is then judged against being sent whole
 
     def __post_init__(self) -> None:
         if self.min_tokens > self.limit:
@@ -78,6 +79,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         several = len(self.requests) > 1
         if several and any(each.route for each in self.requests):
             raise ValueError("a request on a route has to be the only one")
+        if several and any(each.stream for each in self.requests):
+            raise ValueError("a streamed request has to be the only one")
         if self.in_turn and not (several and all(r.cancel_at is None for r in self.requests)):
             raise ValueError("`in_turn` needs several requests, of which none is cancelled")
 
@@ -104,8 +107,11 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         """What the last request has to fare the same in: served directly, or served first."""
         if self.requests[-1].route:
             return self.as_sent(rendered=False)
-        first = structs.replace(self, requests=self.requests[-1:], in_turn=False)
-        return first.as_sent() if self.in_turn else None
+        return self.last_alone().as_sent() if self.in_turn else None
+
+    def last_alone(self, **changes: Any) -> "Scenario":
+        last = structs.replace(self.requests[-1], **changes)
+        return structs.replace(self, requests=(last,), in_turn=False)
 
 
 def show(*tokens: int) -> str:

@@ -10,9 +10,16 @@ BY_SYMPTOM = {
     "stop-misreported": "finish.stop-means-valid",
     "depends-on-route": "reasoning.hint-survives",
     "depends-on-order": "admit.order-independent",
+    "depends-on-streaming": "finish.stream-agrees",
+    "control-as-text": "special.never-text",
 }
 FAILURES = ("error", "internal-error", "crash", "hang", "memory", "unfinished")
 OPTIONS = frozenset({"min-tokens", "ignore-eos", "beams"})
+
+
+def may_refuse(clause: str) -> bool:
+    """Whether refusing a case that violated this clause is a way to fix it."""
+    return clause.startswith("admit.") or clause == "trigger.shapes-agree"
 
 
 def clause_of(symptom: str, traits: frozenset[str]) -> str:
@@ -42,7 +49,7 @@ def _candidates(symptom: str, traits: frozenset[str]) -> Iterator[str]:
         yield "stop.default-loading" if "untold" in traits else "stop.masked-until-complete"
     if symptom == "dead-end":
         yield "mask.no-dead-end"
-    if symptom in FAILURES and any(trait.startswith("raw-") for trait in traits):
+    if symptom in (*FAILURES, "unenforced") and any(trait.startswith("raw-") for trait in traits):
         yield "admit.bad-input-refused"
     if "format-shape" in traits and symptom in FAILURES:
         yield "trigger.shapes-agree"
@@ -54,6 +61,7 @@ def _candidates(symptom: str, traits: frozenset[str]) -> Iterator[str]:
         yield "trigger.free-before" if symptom == "prose-blocked" else "trigger.enforced-after"
     yield {
         "invalid": "admit.enforced-or-refused",
+        "unenforced": "admit.enforced-or-refused",
         "escapes": "mask.sound",
         "blocked": "mask.complete",
         "error": "mask.matches-accept",

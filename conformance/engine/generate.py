@@ -76,6 +76,12 @@ def lured(request: Request, rng: Random, stops: tuple[int, ...] = ()) -> Request
     return replace(request, lures=tuple(lures), drafts_lures=rng.random() < 0.4)
 
 
+def in_its_string(request: Request, lure: int) -> Request:
+    """Tempted where the script's last string is about to close."""
+    end = next(place for place, token in enumerate(request.script) if token >= EOS)
+    return replace(request, lures=((bytes(request.script[:end]).rindex(b'"'), lure),))
+
+
 def tempted(constraint: Constraint, rng: Random) -> Request:
     return lured(valid(constraint, rng), rng, rng.choice([(), (), (EOS,)]))
 

@@ -1,52 +1,32 @@
 """All that a run learns about one engine's own loop."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
-from ..contract import CLAUSES
-from ..errors import HarnessError, TooLargeError, UnavailableError, UsageError
+from ..errors import HarnessError, TooLargeError, UsageError
 from ..judge import Judgement, features
-from ..judge.validity import is_valid, judge_name
-from ..judge.violation import Invalid, Valid, Violation
-from ..report.text import shortened
-from ..results import Cell, Layer
-from ..search.whole import WholeInquiry
+from ..judge.violation import Violation
 from ..targets import Target
 from ..targets.worker import MISFIT
 from ..transcript import Died, Unsupported
 from ..vocabulary import load
-from ..vocabulary.tokens import readable
-from . import shrink, traits
+from . import traits
 from .case import EOS, SOURCE, Request, Scenario
-from .fault import Fault, told
+from .fault import told
 from .judge import judge, judge_death
-from .reading import STOP_MEANS_VALID
+from .ledger import ScenarioInquiry
 
 CALLS = 80  # to shrink one finding
 
 
-def layer_of(validated: bool) -> Layer:
-    return "engine" if validated else "simulated frontend"
-
-
-class EngineInquiry(WholeInquiry[Scenario]):
+class EngineInquiry(ScenarioInquiry):
     shrinking_budget = CALLS
 
     def __init__(self, target: Target, families: tuple[str, ...]) -> None:
         super().__init__(target.spec, families)
         assert target.profile.engine
-        self.target, self.lacks = target, target.profile.engine.lacks
+        self.target = target
+        self.lacks = {"stream": "only a server streams", **target.profile.engine.lacks}
         self._check_fit()
-
-    def takes(self, case: object) -> bool:
-        return isinstance(case, Scenario)
-
-    def smaller(self, case: Scenario) -> Iterable[Scenario]:
-        return shrink.smaller(case)
-
-    def size(self, case: Scenario) -> tuple[int, ...]:
-        return shrink.size(case)
 
     def _check_fit(self) -> None:
         """With no constraint, nothing but the adapter stands between a script and its reply."""
@@ -66,7 +46,6 @@ class EngineInquiry(WholeInquiry[Scenario]):
                     )
 
     def fit(self, scenario: Scenario) -> Scenario:
-        """Without the ways to decode that this engine lacks, which no test is about."""
         return replace(scenario, overlapped=scenario.overlapped and "overlapped" not in self.lacks)
 
     def examine(self, case: Scenario, patient: bool = False) -> Judgement:
@@ -91,69 +70,15 @@ class EngineInquiry(WholeInquiry[Scenario]):
         except (TooLargeError, RecursionError) as error:
             return Judgement(timed_out=f"the constraint is too large for the reference: {error}")
 
-    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: str | None) -> None:
-        super().count(judgement, clauses, label)
-        for violation in judgement.violations:
-            if violation.symptom == "stop-leaks":  # whose reply is invalid too
-                self.tallies[STOP_MEANS_VALID, label].violated = violation
-        for tally in (self.tallies[clause, label] for clause in clauses):
-            if judgement.unsupported:
-                tally.obstacles.append(("unsupported", judgement.unsupported))
-            elif judgement.refused:
-                tally.obstacles.append(("not-run", f"it refused: {shortened(judgement.refused)}"))
-
-    def replay(self, case: Scenario, clause: str) -> list[Violation]:
-        judgement = self.examine(case, patient=True)
-        violations = [each for each in judgement.violations if each.clause == clause]
-        death = judgement.death and judgement.death.observed
-        refused = None if clause in judgement.held else judgement.refused
-        obstacle = judgement.unsupported or judgement.timed_out or death or refused
-        if obstacle and not violations:
-            raise UnavailableError(f"the case cannot run on {self.spec.id}: {obstacle}")
-        return violations
-
     def confirm(self, case: Scenario, violation: Violation) -> str:
-        assert isinstance(violation, Fault)
-        if violation.check == "alive":
-            return "The process did the same when the case was run again."
-        if not any(each.explains(violation) for each in self.examine(case, True).violations):
+        if violation.check != "alive" and not any(
+            each.explains(violation) for each in self.examine(case, True).violations
+        ):
             raise HarnessError(
                 f"a violation of {violation.clause} did not show again, so the engine is not "
                 f"deterministic: {violation.observed}"
             )
-        constraint, claim = case.requests[violation.request].constraint, violation.claim
-        if violation.symptom == "escapes" and constraint and violation.question:
-            before, token, _ = violation.question
-            claim = Invalid(load(SOURCE).text([*before, token]))
-        if not constraint or not isinstance(claim, Valid | Invalid):
-            return "The engine's own replies show it. No reference is involved."
-        verdict = "valid" if isinstance(claim, Valid) else "invalid"
-        if is_valid(constraint, claim.output) is not isinstance(claim, Valid):
-            raise HarnessError(
-                f"the reference calls {readable(claim.output)} {verdict}, and the independent "
-                "judge does not"
-            )
-        doomed = ", and no valid output begins so" * (violation.symptom == "escapes")
-        judged = f"({judge_name(constraint)}) finds {readable(claim.output)} {verdict}"
-        return f"An independent judge {judged}{doomed}."
-
-    def cells(self) -> list[Cell]:
-        """For what the tests aim at, and for any other clause under which there is a finding."""
-        wanted = {key for key, tally in self.tallies.items() if tally.aimed_at}
-        wanted |= {(f.violation.clause, layer) for f in self.findings for layer in f.vocabularies}
-        return [
-            replace(self.cell(clause, layer), vocabulary=None, layer=layer)
-            for layer in map(layer_of, (True, False))
-            for clause in CLAUSES
-            if (clause, layer) in wanted
-        ]
-
-    def notes(self) -> list[str]:
-        notes = list(self.unreplayed)
-        for message, _ in self.refusals.most_common(1):
-            count = f"a request in {self.refusals.total()} scenarios"
-            notes.append(f"The engine refused {count}, such as with {shortened(message, 160)}")
-        return notes
+        return super().confirm(case, violation)
 
     @staticmethod
     def _with_tokenizer(sent: dict[str, object]) -> dict[str, object]:

@@ -55,9 +55,11 @@ def _against_control(
         return
     crashed = any(each.finish == "crash" for each in pair)
     clean = not request.route and not crashed and any(map(is_clean_refusal, pair))
-    invalid = next(filter(None, (_invalid_output(request, each) for each in pair)), None)
-    stopped = ("stop", list(reply.tokens if _invalid_output(request, reply) else control.tokens))
-    gone = f" or {stopped} not in (fate(reply), fate(control))"
+    invalid, holds = None, "fate(reply) == fate(control)"
+    for each in pair:
+        if invalid := _invalid_output(request, each):
+            holds += f" or {fate(each.as_sent())} not in (fate(reply), fate(control))"
+            break
     mild = {
         "clean-refusal": clean,
         "nothing-invalid": not (invalid or request.route),
@@ -72,7 +74,7 @@ def _against_control(
         + told(control),
         told(reply),
         trials={},
-        holds="fate(reply) == fate(control)" + (gone if invalid else ""),
+        holds=holds,
         claim=invalid,
         excuse="the difference is a clean refusal" * clean,
         request=len(scenario.requests) - 1,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .. import vocabulary
-from ..constraint import Constraint, Raw, Tags
+from ..constraint import Constraint, Raw
 from ..dialect import NARROWEST
 from ..judge.outputs.causes import breaches
 from ..judge.validity import is_valid
@@ -42,6 +42,13 @@ class Reading:
     @property
     def stopped(self) -> bool:
         return not self.strayed and self.index < len(self.tokens)
+
+    @property
+    def _told(self) -> str:
+        return told(self.reply)
+
+    def _named(self, token: int) -> str:
+        return f"{show(token)} ({token})"
 
     def rulings(self) -> Iterator[Held | Violation]:
         reply, hostile = self.reply, isinstance(self.request.constraint, Raw)
@@ -111,7 +118,7 @@ class Reading:
         elif due in self.stops:
             if not position.complete:
                 return None
-            symptom, more = "cannot-stop", traits.of_stop_id(due)
+            symptom, more, after = "cannot-stop", traits.of_stop_id(due), position
         elif words.is_text(due) and (after := position.after(words.text([due]))).promised:
             symptom = "prose-blocked" if position.awaiting and after.awaiting else "blocked"
             more = self._about_mask(due)
@@ -121,13 +128,12 @@ class Reading:
         fault = self._fault(
             symptom,
             f"the model may say {show(due)} after {show(*said)}",
-            f"it is masked, and the reply is {told(self.reply)}",
+            f"it is masked, and the reply is {self._told}",
             f'reply["tokens"][: {index + 1}] == {[*said, due]}',
             more,
         )
         if not position:
             return fault
-        after = position if due in self.stops else position.after(words.text([due]))
         claim = Valid(after.output + after.must.example)
         return replace(fault, claim=claim, question=(self._since_gate(index), due, False))
 
@@ -148,12 +154,12 @@ class Reading:
             self.strayed = True
             return None  # the constraint ends with its text
         output, claim = self._output(self.index), Invalid(position.output)
-        if start_of(constraint).illegal:
+        if position.reference.start(NARROWEST).illegal:
             self.strayed, self.position = True, None
             return None  # nothing satisfies it, which the contract leaves open
         # A script ends on a whole document, so there it is a keyword that gave way.
         if position.incomplete and not position.illegal and not scripted:
-            expected = f"stop id {show(token)} ({token}) is masked, since {output} is incomplete"
+            expected = f"stop id {self._named(token)} is masked, since {output} is incomplete"
             completes = position.after(vocabulary.load(SOURCE).texts[token]).complete
             more = traits.of_stop_id(token).union(["text-completes"] * completes)
             fault = self._said("stop-leaks", expected, more)
@@ -171,10 +177,9 @@ class Reading:
         if reply.finish in ("error", "crash"):
             if self.rubbish and "late-min-tokens" not in self.traits:
                 return None
-            if stopped:
-                return self._failure("error-at-stop", traits.of_stop_id(tokens[self.index]))
-            if self.strayed and not reply.stuck and tokens[-1] in self.stops:
-                return self._failure("error-at-stop", traits.of_stop_id(tokens[-1]))
+            if stopped or (self.strayed and not reply.stuck and tokens[-1] in self.stops):
+                stop = tokens[self.index if stopped else -1]
+                return self._failure("error-at-stop", traits.of_stop_id(stop))
             return self._failure(reply.finish, self._about_mask(*tokens[self.index :]))
         if reply.finish is None:
             return None if self.rubbish else self._failure("unfinished")
@@ -202,11 +207,11 @@ class Reading:
         return None
 
     def _held(self) -> Iterator[str]:
-        reply, request, has, position = self.reply, self.request, self.traits, self.position
+        reply, has, position = self.reply, self.traits, self.position
         ended = self.stopped and bool(position)
         lured, by_stop = bool(self.resisted), self.resisted.intersection(self.stops)
         enforced = lured or (self.strayed and bool(position))
-        tags = isinstance(request.constraint, Tags)
+        tags = "tags" in has
         reached = {
             "stop.masked-until-complete": by_stop and self.scenario.told,
             "stop.default-loading": by_stop - {EOS} and not self.scenario.told,
@@ -253,13 +258,13 @@ class Reading:
     def _said(self, symptom: str, expected: str, more: frozenset[str] = frozenset()) -> Fault:
         said = list(self.tokens[: self.index + 1])
         holds = f'reply["tokens"][: {len(said)}] != {said}'
-        fault = self._fault(symptom, expected, f"the reply is {told(self.reply)}", holds, more)
+        fault = self._fault(symptom, expected, f"the reply is {self._told}", holds, more)
         return replace(fault, question=(self._since_gate(self.index), said[-1], True))
 
     def _finish(self, symptom: str, expected: str) -> Fault:
         seen = {name: getattr(self.reply, name) for name in ("finish", "stop_reason", "text")}
         holds = f"[reply.get(name) for name in {list(seen)}] != {list(seen.values())}"
-        return self._fault(symptom, expected, f"the reply is {told(self.reply)}", holds)
+        return self._fault(symptom, expected, f"the reply is {self._told}", holds)
 
     def _failure(self, symptom: str, more: frozenset[str] | None = None) -> Fault:
         holds = 'reply["finish"] not in ("error", "crash", None)'
@@ -271,7 +276,7 @@ class Reading:
         expected = "a reply" if self.tokens else "a reply, or an ordinary error"
         # An exception in the loop ends every request, so any of them may be its cause.
         more = traits.of_everything(self.scenario) if self.reply.finish == "crash" else more
-        return self._fault(symptom, expected, told(self.reply), holds, more or frozenset())
+        return self._fault(symptom, expected, self._told, holds, more or frozenset())
 
     def _fault(
         self,

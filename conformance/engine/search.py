@@ -15,7 +15,7 @@ from ..search import fail_on_new
 from ..search.cases import Cases
 from .case import Scenario
 from .generate import NothingToSay
-from .inquiry import EngineInquiry, layer_of
+from .ledger import ScenarioInquiry, layer_of
 
 T = TypeVar("T")
 Plan = Callable[[T, Random], Scenario]
@@ -26,7 +26,7 @@ validated_or_not = pytest.mark.parametrize("validated", [True, False])
 
 @dataclass
 class EngineSearch:
-    inquiry: EngineInquiry
+    inquiry: ScenarioInquiry
     clauses: tuple[str, ...]
     cases: Cases
     validated: bool

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ..contract import family
 from ..report.script import assemble
 from ..report.story import describe, report_of
 from ..report.templates import render
@@ -14,6 +13,7 @@ from ..targets import Target
 from ..targets.worker import MEMORY_BYTES, PATIENCE
 from ..worker import model, portable
 from .case import SOURCE, Request, Scenario, show
+from .clauses import may_refuse
 from .fault import Fault
 from .traits import meaning
 
@@ -60,8 +60,9 @@ def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
         scenarios={"SCENARIO": finding.case.as_sent(), "CONTROL": finding.case.control()},
         request=fault.request,
         holds=fault.holds,
-        may_refuse=family(fault.clause) == "admit" or fault.clause == "trigger.shapes-agree",
+        may_refuse=may_refuse(fault.clause),
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )
-    return assemble(target, report, body, [Path(model.__file__), Path(portable.__file__)])
+    files = [target.adapter, Path(model.__file__), Path(portable.__file__)]
+    return assemble(target.release, report, body, files)

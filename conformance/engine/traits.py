@@ -27,6 +27,7 @@ MEANINGS = {
     "other-stop-id": "a stop id other than the tokenizer's eos",
     "not-special": "a token that is not marked special",
     "spelled-by-stop": "an output that only a stop id can spell",
+    "stream": "streaming",
     "limit": "a token limit",
     "stop-string": "a stop string",
     "min-tokens": "`min_tokens`",
@@ -36,7 +37,7 @@ MEANINGS = {
     "format-shape": "their `format` shape",
     "choice": "a choice",
     "no-stop": "a rendered request that does not end on a stop id",
-    "nothing-invalid": "no invalid output in either order",
+    "nothing-invalid": "no invalid output",
     "clean-refusal": "no more than a clean refusal of one of the two",
 }
 
@@ -72,6 +73,7 @@ def of_request(request: Request) -> frozenset[str]:
         "closed-prompt": request.prompt == "closed",
         "route": request.route is not None,
         "responses": request.route == "responses",
+        "stream": request.stream,
         "request-stop-id": bool(request.stop_ids),
         "limit": request.max_tokens is not None,
         "stop-string": request.stop_string is not None,

@@ -5,7 +5,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from ..constraint import Constraint, Json, Regex, Schema, Tag, Tags
+from ..constraint import Constraint, Json, Regex, Schema, Structure, Tag, Tags, formats
 from ..constraint.pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text
 from .markup import MARKUP_ALPHABET, TAG_STYLES
 
@@ -73,6 +73,17 @@ def json_strings() -> st.SearchStrategy[Constraint]:
     return st.builds(Json, string | member | listed)
 
 
+def closed_strings(least: st.SearchStrategy[int] | None = None) -> st.SearchStrategy[Constraint]:
+    """One string in a closed object, which is all that the strictest servers take."""
+
+    def schema(key: str, length: int) -> Constraint:
+        string = {"type": "string", **({"minLength": length} if length else {})}
+        members = {"properties": {key: string}, "required": [key]}
+        return Json({"type": "object", **members, "additionalProperties": False})
+
+    return st.builds(schema, _words, st.just(0) if least is None else least)
+
+
 _ranges = st.sampled_from(["az", "AZ", "09", "ac", " ~", "<>", "||", '""', "  ", "\n\n", "αω"])
 _atoms = st.one_of(
     st.builds(Text, st.text("abc7.<é\n", min_size=1, max_size=3)),
@@ -130,6 +141,16 @@ def lazy_tags(draw: st.DrawFn, options: bool = True) -> Constraint:
         return Tags(triggers, tuple(tags), "legacy")
     at_least_one, stop_after_first = (options and draw(st.integers(0, 3)) == 3 for _ in range(2))
     return Tags(triggers, tuple(tags), "format", at_least_one, stop_after_first)
+
+
+@st.composite
+def single_tags(draw: st.DrawFn) -> Constraint:
+    """Free text until a trigger, then one tag and the end. No character comes twice in the tag."""
+    marks = "".join(draw(st.permutations("<>[]|@#tcT")))
+    cut, length = draw(st.integers(1, 4)), draw(st.integers(1, 2))
+    content = Regex(Repeat(Chars((draw(st.sampled_from(["09", "AF"])),)), length, length))
+    tag = formats.Tag(marks[: cut + draw(st.integers(0, 1))], content, marks[-2:])
+    return Structure(formats.TriggeredTags((marks[:cut],), (tag,), stop_after_first=True))
 
 
 def any_constraint() -> st.SearchStrategy[Constraint]:

@@ -77,4 +77,4 @@ def script(kernel: Kernel, finding: Finding[KernelCase], report: Report) -> str:
         memory=MEMORY_BYTES,
     )
     helpers = [Path(str(module.__file__)) for module in (arrays, reference, emulation, portable)]
-    return assemble(kernel.worker, report, body, helpers)
+    return assemble(kernel.worker.release, report, body, [kernel.worker.adapter, *helpers])

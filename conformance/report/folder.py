@@ -19,7 +19,8 @@ from ..kernel.inquiry import KernelInquiry
 from ..lineup import AnyInquiry
 from ..results import Report, Results
 from ..search.findings import Finding
-from ..targets.worker import Worker
+from ..server import story as server_story
+from ..server.inquiry import ServerInquiry
 from .matrix import as_markdown
 from .script import script
 from .story import tell
@@ -45,15 +46,20 @@ class Folder:
         known = inquiry.in_baseline(finding)
         if isinstance(inquiry, KernelInquiry):
             kernel = inquiry.kernel
-            stem = self._stem(kernel.worker, finding, kernel.name, kernel.device)
+            stem = self._stem(kernel.worker.release, finding, kernel.name, kernel.device)
             report = kernel_story.tell(kernel, finding, known, stem)
             text = kernel_story.script(kernel, finding, report)
         elif isinstance(inquiry, EngineInquiry):
-            stem = self._stem(inquiry.target, finding, "engine")
+            stem = self._stem(inquiry.target.release, finding, "engine")
             report = engine_story.tell(inquiry.target, finding, known, stem)
             text = engine_story.script(inquiry.target, finding, report)
+        elif isinstance(inquiry, ServerInquiry):
+            stem = self._stem(inquiry.server.release, finding)
+            report = server_story.tell(inquiry.server, finding, known, stem)
+            text = server_story.script(inquiry.server, finding, report)
         else:
-            report = tell(inquiry.target, finding, known, self._stem(inquiry.target, finding))
+            stem = self._stem(inquiry.target.release, finding)
+            report = tell(inquiry.target, finding, known, stem)
             text = script(inquiry.target, finding, report)
         stored = CaseFile(1, report.clause, report.cause, finding.case, report.level)
         files.save(self._path / report.case, stored)
@@ -68,9 +74,9 @@ class Folder:
         files.write_text(self._path / report.repro, repro)
         return report
 
-    def _stem(self, worker: Worker, finding: Finding[Any], *part: str) -> str:
+    def _stem(self, release: str, finding: Finding[Any], *part: str) -> str:
         clause, cause = finding.violation.clause, finding.violation.cause
-        words = " ".join([worker.spec.backend, worker.profile.version, *part, clause, cause])
+        words = " ".join([release[:60], *part, clause, cause])
         return self._unused("findings/" + _file_name(words)[:160])
 
     def _unused(self, name: str) -> str:

@@ -14,7 +14,7 @@ from ..judge.violation import Trial
 from ..results import Report
 from ..search.findings import Finding
 from ..targets import Target
-from ..targets.worker import MEMORY_BYTES, PATIENCE, Worker
+from ..targets.worker import MEMORY_BYTES, PATIENCE
 from ..vocabulary import Model
 from ..vocabulary.source import BUILDERS
 from ..worker import portable
@@ -46,19 +46,19 @@ def script(target: Target, finding: Finding[Case], report: Report) -> str:
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )
-    return assemble(target, report, body, [Path(portable.__file__)])
+    return assemble(target.release, report, body, [target.adapter, Path(portable.__file__)])
 
 
-def assemble(worker: Worker, report: Report, body: str, helpers: list[Path]) -> str:
-    """A script of `body`, and of what that needs from the adapter and from `helpers`."""
+def assemble(release: str, report: Report, body: str, files: list[Path]) -> str:
+    """A script of `body`, and of what that needs from `files`. The first calls the backend."""
     used = {"sys"}.union(*map(names_in, ast.parse(body).body))
-    excerpts = [excerpt(path, used) for path in (worker.spec.adapter, *helpers)]
+    excerpts = [excerpt(path, used) for path in files]
     standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
     theirs = [line for lines, _ in excerpts for line in lines]
     imports = sorted(_merged([*standard, *theirs]), key=_import_order)
     return render(
         "script.py.jinja",
-        header=_header(worker, report),
+        header=_header(release, report),
         imports=[list(group) for _, group in groupby(imports, lambda line: _import_order(line)[0])],
         adapter=excerpts[0][1],
         helpers=[each for _, definitions in excerpts[1:] for each in definitions],
@@ -84,9 +84,8 @@ def _import_order(line: str) -> tuple[bool, bool, str]:
     return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module
 
 
-def _header(worker: Worker, report: Report) -> list[str]:
+def _header(release: str, report: Report) -> list[str]:
     """As comment lines, out of which no text can break."""
-    release = f"{worker.spec.backend} {worker.profile.version}"
     setting = [f"Constraint: {report.constraint}", f"Stop ids:   {report.stop_ids}"]
     paragraphs = [
         f"{report.subject(release)} violates {report.clause} ({report.level}).",

@@ -1,17 +1,19 @@
 """The terminal view. Everything is passed to Rich as `Text`, so none of it is read as markup."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..results import Report, Results
+from ..results import Report, Results, Trouble
 from .matrix import Grid, grids
 from .tables import Table as PlainTable
 from .tables import problems, tables
@@ -74,6 +76,39 @@ def show_results(results: Results, folder: Path) -> None:
     for entry in results.fixed:
         fixed = f"Fixed in {entry.subject}: {entry.clause} ({entry.cause})"
         screen.print(text(fixed, "green"), soft_wrap=True)
+    for target in results.targets:
+        if answer := target.answer:
+            headline = f"Is {target.id} affected? {answer.affected.capitalize()}."
+            show_answer(screen, headline, answer.troubles, answer.unchecked)
+
+
+def show_json(value: object) -> None:
+    """In ASCII, so that nothing in it can act on a terminal."""
+    print(json.dumps(msgspec.to_builtins(value), indent=2).replace("\x7f", "\\u007f"))
+
+
+def show_answer(
+    screen: Console, headline: str, troubles: list[Trouble], unchecked: list[str]
+) -> None:
+    serious = any(each.serious for each in troubles)
+    screen.print(text(headline, "bold red" if serious else "bold"), soft_wrap=True, end="\n\n")
+    for trouble in troubles:
+        lead = "" if trouble.serious else "Worth knowing: "
+        screen.print(text(lead + trouble.what, "bold"))
+        more = [f"And {len(trouble.evidence) - 4} more."] * (len(trouble.evidence) > 4)
+        show_fields(screen, {"Evidence": trouble.evidence[:4] + more, "Fix": [trouble.fix]})
+        screen.print()
+    if unchecked:
+        show_fields(screen, {"Not checked": unchecked})
+        screen.print()
+
+
+def show_fields(screen: Console, rows: dict[str, list[str]]) -> None:
+    table = Table.grid(Column(style="dim", width=13), Column(overflow="fold"), padding=(0, 1, 0, 0))
+    for name, lines in rows.items():
+        if lines:
+            table.add_row(text(f"  {name}"), Text("\n").join(map(text, lines)))
+    screen.print(table)
 
 
 def show_corpus(results: Results, folder: Path) -> None:
@@ -150,7 +185,6 @@ def show_finding(screen: Console, finding: Report) -> None:
     screen.print(
         text(_title(finding), "bold red" if finding.level == "MUST" else "bold"), soft_wrap=True
     )
-    table = Table.grid(Column(style="dim", width=13), Column(overflow="fold"), padding=(0, 1, 0, 0))
     rows = {
         "Constraint": [finding.constraint] if finding.constraint else [],
         "Stop ids": [finding.stop_ids] if finding.stop_ids else [],
@@ -163,7 +197,4 @@ def show_finding(screen: Console, finding: Report) -> None:
         "Blame": [str(finding.blame)] if finding.blame else [],
         "Remedy": [finding.remedy],
     }
-    for name, lines in rows.items():
-        if lines:
-            table.add_row(f"  {name}", Text("\n").join(map(text, lines)))
-    screen.print(table)
+    show_fields(screen, rows)

@@ -1,4 +1,4 @@
-"""`NAME[:VARIANT][==VERSION | @PYTHON]`, and the adapter that NAME stands for."""
+"""`NAME[:VARIANT][==VERSION | @WHERE]`, and the adapter or the server that it stands for."""
 
 import importlib.metadata
 import importlib.util
@@ -7,6 +7,7 @@ import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
@@ -15,6 +16,9 @@ from ..files import folder_named
 from .install import ENTRY_POINTS, Recipe
 
 _SPEC = re.compile(r"(?P<name>[\w.-]+)(:(?P<variant>[\w.-]+))?(==(?P<version>.+)|@(?P<where>.+))?")
+_SERVER = re.compile(r"(?P<name>\w+)(:(?P<model>.+?))?(@(?P<url>\w+://.*))?", re.DOTALL)
+
+SERVERS = {"llamacpp": "llama.cpp's own API", "openai": "Chat Completions"}
 
 
 def adapters() -> dict[str, str]:
@@ -34,12 +38,17 @@ def installed_version(name: str) -> str | None:
 class Spec:
     id: str
     name: str
-    variant: str | None
-    version: str | None
-    python: str | None
-    adapter: Path
+    variant: str | None = None  # or a server's model
+    version: str | None = None
+    python: str | None = None
+    adapter: Path | None = None  # a server has none
     recipe: Recipe | None = None  # an engine's
     library: str | None = None  # beneath that engine, if that is what this stands for
+    url: str | None = None  # of a server that is not our own
+
+    @property
+    def is_server(self) -> bool:
+        return self.name in SERVERS
 
     @property
     def on_demand(self) -> bool:
@@ -59,16 +68,43 @@ class Spec:
 
     @classmethod
     def parse(cls, text: str) -> "Spec":
+        if (name := re.split("[:=@]", text)[0].lower()) in SERVERS:
+            return cls._of_server(name, text)
         parts = _SPEC.fullmatch(text)
         if not parts:
             raise UsageError(f"target {text!r} is not NAME, NAME==VERSION or NAME@PYTHON")
         name, known = parts["name"].lower().replace("_", "-"), adapters()
         if name not in known:
-            raise UsageError(f"unknown target {parts['name']!r}; choose from {', '.join(known)}")
+            names = ", ".join([*known, *SERVERS])
+            raise UsageError(f"unknown target {parts['name']!r}; choose from {names}")
         version = parts["version"] and _version(parts["version"])
         python = parts["where"] and _interpreter(parts["where"])
         adapter = _locate(known[name])
         return cls(text, name, parts["variant"], version, python, adapter, Recipe.of(adapter))
+
+    @classmethod
+    def _of_server(cls, name: str, text: str) -> "Spec":
+        """No message repeats the text, which may hold a secret."""
+        parts = _SERVER.fullmatch(text)
+        if not parts or not (parts["url"] or text.lower() == "llamacpp"):
+            raise UsageError(f"name a server by its URL, such as {name}@http://127.0.0.1:8080")
+        return cls(text, name, parts["model"], url=parts["url"] and _url(parts["url"]))
+
+
+def _url(text: str) -> str:
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch("[!-~]+", text):
+        raise UsageError("a server's URL is http:// or https://, a host, and any port and path")
+    if "@" in url.netloc or url.query or url.fragment:
+        raise UsageError(
+            "a server's URL goes into reports, so it may hold no password or query; "
+            "put the key in CONFORMANCE_API_KEY"
+        )
+    return url.geturl().rstrip("/")
 
 
 def _version(text: str) -> str:

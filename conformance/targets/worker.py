@@ -42,7 +42,9 @@ class Worker:
     hello: dict[str, Any]
 
     def __init__(self, spec: Spec, *options: str) -> None:
-        self.spec = spec
+        if not spec.adapter:
+            raise UsageError(f"{spec.id} is a server, and this needs a backend's own calls")
+        self.spec, self.adapter = spec, spec.adapter
         self.deadline = deadline()
         python, options = spec.python or sys.executable, (*options, f"--memory={MEMORY_BYTES}")
         if spec.on_demand:
@@ -50,8 +52,12 @@ class Worker:
             python, options = str(interpreter), (*options, f"--first-on-path={release}")
         options += (f"--variant={spec.variant}",) if spec.variant else ()
         launcher = Path(worker.__file__).with_name("launch.py")
-        self._command = [python, str(launcher), str(spec.adapter), *options]
+        self._command = [python, str(launcher), str(self.adapter), *options]
         self._start()
+
+    @property
+    def release(self) -> str:
+        return f"{self.spec.backend} {self.profile.version}"
 
     def connect(self) -> None:
         if self.hello:
@@ -107,7 +113,7 @@ class Worker:
         if "died" not in reply:
             return list(reply["answers"])
         reached = played[: reply.get("step", len(played)) + 1]
-        died = Died(reply["died"], reached, _how(reply, seconds), self._process.stderr)
+        died = Died(reply["died"], reached, how_it_ended(reply, seconds), self._process.stderr)
         self._forget()
         if "status" not in reply:
             profile = self.profile  # to which an engine's library may have lent its dialect
@@ -129,7 +135,7 @@ def failure(raw: Any, during: str) -> Raised | Unsupported | None:
     return None
 
 
-def _how(reply: dict[str, Any], seconds: float) -> str:
+def how_it_ended(reply: dict[str, Any], seconds: float) -> str:
     status = reply.get("status")
     if reply["died"] == "hang":
         return f"gave no answer in {seconds:g} s"

@@ -1,0 +1,99 @@
+"""What is the same for all that serves scenarios: an engine in a worker, or a server."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ..contract import CLAUSES
+from ..errors import HarnessError, UnavailableError
+from ..judge import Judgement
+from ..judge.validity import is_valid, judge_name
+from ..judge.violation import Invalid, Valid, Violation
+from ..report.text import shortened
+from ..results import Cell, Layer
+from ..search.whole import WholeInquiry
+from ..vocabulary import load
+from ..vocabulary.tokens import readable
+from . import shrink
+from .case import SOURCE, Scenario
+from .fault import Fault
+from .reading import STOP_MEANS_VALID
+
+
+def layer_of(validated: bool) -> Layer:
+    return "engine" if validated else "simulated frontend"
+
+
+class ScenarioInquiry(WholeInquiry[Scenario]):
+    @abstractmethod
+    def fit(self, scenario: Scenario) -> Scenario:
+        """Without the ways to decode that this target lacks, which no test is about."""
+
+    def takes(self, case: object) -> bool:
+        return isinstance(case, Scenario)
+
+    def smaller(self, case: Scenario) -> Iterable[Scenario]:
+        return shrink.smaller(case)
+
+    def size(self, case: Scenario) -> tuple[int, ...]:
+        return shrink.size(case)
+
+    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: str | None) -> None:
+        super().count(judgement, clauses, label)
+        for violation in judgement.violations:
+            if violation.symptom == "stop-leaks":  # whose reply is invalid too
+                self.tallies[STOP_MEANS_VALID, label].violated = violation
+        for tally in (self.tallies[clause, label] for clause in clauses):
+            if judgement.unsupported:
+                tally.obstacles.append(("unsupported", judgement.unsupported))
+            elif judgement.refused:
+                tally.obstacles.append(("not-run", f"it refused: {shortened(judgement.refused)}"))
+
+    def replay(self, case: Scenario, clause: str) -> list[Violation]:
+        judgement = self.examine(case, patient=True)
+        violations = [each for each in judgement.violations if each.clause == clause]
+        death = judgement.death and judgement.death.observed
+        refused = None if clause in judgement.held else judgement.refused
+        obstacle = judgement.unsupported or judgement.timed_out or death or refused
+        if obstacle and not violations:
+            raise UnavailableError(f"the case cannot run on {self.spec.id}: {obstacle}")
+        return violations
+
+    def confirm(self, case: Scenario, violation: Violation) -> str:
+        assert isinstance(violation, Fault)
+        if violation.check == "alive":
+            return "The process did the same when the case was run again."
+        constraint, claim = case.requests[violation.request].constraint, violation.claim
+        if violation.symptom == "escapes" and constraint and violation.question:
+            before, token, _ = violation.question
+            claim = Invalid(load(SOURCE).text([*before, token]))
+        if not constraint or not isinstance(claim, Valid | Invalid):
+            return "The engine's own replies show it. No reference is involved."
+        verdict = "valid" if isinstance(claim, Valid) else "invalid"
+        if is_valid(constraint, claim.output) is not isinstance(claim, Valid):
+            raise HarnessError(
+                f"the reference calls {readable(claim.output)} {verdict}, and the independent "
+                "judge does not"
+            )
+        doomed = ", and no valid output begins so" * (violation.symptom == "escapes")
+        judged = f"({judge_name(constraint)}) finds {readable(claim.output)} {verdict}"
+        return f"An independent judge {judged}{doomed}."
+
+    def cells(self) -> list[Cell]:
+        """For what the tests aim at, and for any other clause under which there is a finding."""
+        wanted = {key for key, tally in self.tallies.items() if tally.aimed_at}
+        wanted |= {(f.violation.clause, layer) for f in self.findings for layer in f.vocabularies}
+        return [
+            replace(self.cell(clause, layer), vocabulary=None, layer=layer)
+            for layer in map(layer_of, (True, False))
+            for clause in CLAUSES
+            if (clause, layer) in wanted
+        ]
+
+    def notes(self) -> list[str]:
+        notes = list(self.unreplayed)
+        for message, _ in self.refusals.most_common(1):
+            count = f"a request in {self.refusals.total()} scenarios"
+            notes.append(f"The engine refused {count}, such as with {shortened(message, 160)}")
+        return notes

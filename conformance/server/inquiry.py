@@ -1,0 +1,242 @@
+"""All that a run learns about one server."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from ..contract import family
+from ..dialect import STANDARD
+from ..engine import traits
+from ..engine.case import EOS, ORDINARY, Scenario
+from ..engine.judge import judge_death
+from ..engine.ledger import ScenarioInquiry
+from ..errors import TooLargeError, UsageError
+from ..judge import Judgement, features
+from ..judge.validity import is_valid
+from ..judge.violation import Violation
+from ..results import Cell, TargetInfo
+from ..search.findings import Finding
+from ..search.ledger import Label
+from ..transcript import Died
+from .api import Ask
+from .judge import Witnessed, control_of, judge
+from .link import RefusedError, SpentError
+from .steering import UNSTEERED, Cast, casts
+from .target import Server
+
+# Requests to a server that is not our own, from the first to the last.
+MOST_REQUESTS = {"quick": 1000, "standard": 2000, "deep": 20_000}
+
+_NOT_FROM_OUTSIDE = "it cannot be set in a request"
+LACKS = {
+    "reasoning": f"a reasoning parser is part of a server's set-up, and {_NOT_FROM_OUTSIDE}",
+    "drafts": f"speculation is part of a server's set-up, and {_NOT_FROM_OUTSIDE}",
+    "untold": "a server tells its library itself",
+    "beams": "the API has no beams",
+    "min-tokens": "the API has no `min_tokens`",
+    "route": "a server's render routes are not driven",
+    "unvalidated": "a server validates",
+}
+
+# All else has taken some server down: odd keywords, recursion, bad input and `ignore_eos`.
+HARMLESS = frozenset(
+    [
+        *("properties", "required", "additionalProperties", "items", "enum", "constant"),
+        *("minItems", "maxItems", "item-count", "minLength", "maxLength", "length"),
+        *("alternation", "class", "counted", "dot", "negated", "repeat"),
+        *("structural-tag", "tag:triggered_tags", "tag:tag", "tag:stop_after_first"),
+    ]
+)
+
+
+RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
+
+
+@dataclass
+class Untried(Judgement):
+    """The case was not sent, or shows nothing. Unlike what is unsupported, that could change."""
+
+
+def may_crash(scenario: Scenario) -> bool:
+    return any(
+        each.ignore_eos or (each.constraint and features.of_constraint(each.constraint) - HARMLESS)
+        for each in scenario.requests
+    )
+
+
+class ServerInquiry(ScenarioInquiry):
+    def __init__(self, server: Server, families: tuple[str, ...], allow_crash: bool) -> None:
+        super().__init__(server.spec, families)
+        self.server, self.survey = server, server.survey
+        self._allow_crash = allow_crash or server.own
+        self._withheld: set[str] = set()  # clauses of which some cases were not sent
+        self._failure: UsageError | None = None
+        self._fatal: tuple[Scenario, Judgement] | None = None  # the case that it has not survived
+
+    @property
+    def shrinking_budget(self) -> int:
+        return 80 if self.server.own else 15
+
+    def fit(self, scenario: Scenario) -> Scenario:
+        return replace(scenario, overlapped=False, tight=False, drafts=0)
+
+    def investigate(
+        self, cases: Iterable[Scenario], clauses: tuple[str, ...], label: Label = None
+    ) -> list[Finding[Scenario]]:
+        if family(clauses[0]) == "draft":  # whose cases, once fitted, are like any others
+            self.count(Judgement(unsupported=LACKS["drafts"]), clauses, label)
+            return []
+        return super().investigate(cases, clauses, label)
+
+    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
+        if not isinstance(judgement, Untried):
+            return super().count(judgement, clauses, label)
+        for clause in clauses:
+            self.tallies[clause, label].obstacles.append(("not-run", judgement.unsupported or ""))
+            self._withheld.update([clause] * (judgement.unsupported == RISKY))
+            if judgement.timed_out:
+                self.tallies[clause, label].inconclusive = judgement.timed_out
+        return None
+
+    def examine(self, case: Scenario, patient: bool = False) -> Judgement:
+        if self._fatal:
+            return self._fatal[1] if case == self._fatal[0] else Untried(timed_out=self.stalled)
+        if self._failure:
+            raise self._failure
+        if obstacle := self._obstacle(case):
+            return obstacle
+        try:
+            return self._with_each_cast(case)
+        except SpentError as error:
+            self.stalled = str(error)
+            return Untried(timed_out=self.stalled)
+        except (TooLargeError, RecursionError) as error:
+            return Judgement(timed_out=f"the constraint is too large for the reference: {error}")
+        except UsageError as error:
+            self._failure = error  # so that a server in trouble is left alone
+            raise
+
+    def _obstacle(self, case: Scenario) -> Judgement | None:
+        if lacking := sorted(traits.of_everything(case).intersection(LACKS)):
+            return Judgement(unsupported=LACKS[lacking[0]])
+        if not all(
+            self.server.api.constrained(r.constraint) for r in case.requests if r.constraint
+        ):
+            return Judgement(unsupported="its API has no way to send such a constraint")
+        if self.survey.unusable:
+            return Untried(unsupported=self.survey.unusable)
+        if may_crash(case) and not self._allow_crash:
+            return Untried(unsupported=RISKY)
+        return None
+
+    def _with_each_cast(self, case: Scenario) -> Judgement:
+        """One violation for each cause, which names every id that showed it."""
+        unsteered = self.survey.unsteered
+        found = (
+            (self._from_greedy_output(case) or unsteered) if unsteered else casts(case, self.survey)
+        )
+        if isinstance(found, str):
+            return Untried(unsupported=found)
+        whole, causes = Judgement(), dict[str, list[Violation]]()
+        for cast in found:
+            judgement = self._twice_if_it_fails(case, cast)
+            if judgement.death or judgement.timed_out:
+                return judgement
+            whole.held |= judgement.held
+            whole.refused = whole.refused or judgement.refused
+            for each in judgement.violations:
+                causes.setdefault(each.cause, []).append(each)
+        for first, *others in causes.values():
+            ids = [each.about for each in others if isinstance(each, Witnessed) and each.about]
+            more = f". The same goes for {', '.join(dict.fromkeys(ids))}" if ids else ""
+            whole.violations.append(changed(first, observed=first.observed + more))
+        return whole
+
+    def _from_greedy_output(self, case: Scenario) -> list[Cast]:
+        """With no bias, a token that the model says anyway is sent back as a stop id."""
+        (request, *others), tokens = case.requests, list[int]()
+        if not others and request.stop_ids == (ORDINARY,) and request.constraint:
+            with suppress(RefusedError):
+                said = self.server.api.ask(
+                    Ask(UNSTEERED, constraint=request.constraint, wants_ids=True)
+                )
+                if said.finish == "length" or is_valid(request.constraint, said.text.encode()):
+                    tokens = [each for each in said.tokens if each not in said.tokens[-2:]]
+        return [{ORDINARY: tokens[len(tokens) // 2]}] if tokens else []
+
+    def _twice_if_it_fails(self, case: Scenario, cast: Cast) -> Judgement:
+        judgement = self._once(case, cast)
+        if judgement.violations and not judgement.death:
+            again = self._once(case, cast)
+            if again.violations != judgement.violations:
+                doubt = f"{judgement.violations[0].observed}, but not when it was asked again"
+                return again if again.death else Untried(timed_out=doubt)
+        return judgement
+
+    def _once(self, case: Scenario, cast: Cast) -> Judgement:
+        server, played, sent = self.server, [], []
+        for scenario in filter(None, [case, control_of(case)]):
+            asks = server.asks(scenario, cast)
+            sent.append(server.sent(scenario, asks))
+            if isinstance(replies := server.serve(scenario, asks, cast), Died):
+                judgement = self._of_death(case, replies)
+                break
+            played.append(replies)
+        else:
+            control = played[1][0] if played[1:] else None
+            judgement = judge(case, played[0], control, cast, self.survey.named)
+        about = [self.survey.named(token) for part, token in cast.items() if part != EOS]
+        judgement.violations = [
+            Witnessed(
+                **{field.name: getattr(each, field.name) for field in fields(each)},
+                sent=sent,
+                about="".join(about[:1]),
+            )
+            for each in judgement.violations
+        ]
+        return judgement
+
+    def _of_death(self, case: Scenario, died: Died) -> Judgement:
+        judgement = judge_death(case, died, ())
+        if not self.server.own:
+            if not may_crash(case):  # so it may as well have been stopped for any other reason
+                raise UsageError(f"{self.server.link.url} {died.detail} in the middle of the run")
+            self._fatal, self.stalled = (case, judgement), "a probe took the server down"
+        return judgement
+
+    def confirm(self, case: Scenario, violation: Violation) -> str:
+        if violation.check == "alive" and not self.server.own:
+            return "It broke off this request, and refused the next connection."
+        return super().confirm(case, violation)
+
+    def cell(self, clause: str, label: Label) -> Cell:
+        """What was only partly tried does not pass."""
+        cell, survey = super().cell(clause, label), self.survey
+        if cell.outcome == "fail" or cell.outcome == "error":
+            return cell
+        if clause in self._withheld:
+            reason = RISKY
+        elif cell.outcome != "pass":
+            return cell
+        elif survey.unsteered:
+            reason = survey.unsteered
+        elif not survey.enforces:
+            reason = "it does not enforce even a plain schema"
+        elif family(clause) == "admit" and not self.server.api.exact:
+            reason = "nothing invalid came out, but this API cannot steer a model to a near miss"
+        else:
+            return cell
+        return replace(cell, outcome="not-run", reason=reason)
+
+    def describe(self) -> TargetInfo:
+        survey, notes = self.survey, self.notes()
+        if survey.tried:
+            stops = ", ".join(map(survey.named, survey.stop_ids[:24])) or "none"
+            notes.insert(0, f"Of {survey.tried} ids that were tried, these stop it: {stops}")
+        info = TargetInfo(self.spec.id, self.server.api.version, STANDARD, [], notes)
+        if self.server.own:
+            info.real, info.scripted = "the whole server, over HTTP", "the model, by `logit_bias`"
+        return info

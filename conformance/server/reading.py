@@ -1,0 +1,162 @@
+"""One reply from a server, whose model was steered and not scripted."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from ..constraint import AnyJson, Constraint, Json, as_request
+from ..engine import traits
+from ..engine.case import EOS, SPECIAL, Scenario, show
+from ..engine.fault import Fault
+from ..engine.reading import Reading, start_of
+from ..judge.validity import is_valid
+from ..judge.violation import Held, Invalid, Violation
+from ..report.text import shortened
+from .hearing import Heard
+
+# A reply from outside shows nothing about these, whatever else it shows.
+UNSEEN = ("mask.no-dead-end", "trigger.shapes-agree")
+
+
+def told(reply: Heard) -> str:
+    how = f"finish reason `{reply.finish}`" if reply.finish else "no end"
+    return shortened(reply.error or f"{reply.text!r}, with {how}", 300)
+
+
+def is_unconstrained(constraint: Constraint | None, text: str) -> bool:
+    """Whether no reading of the constraint, even a malformed one, lets a reply begin so."""
+    kind, written = as_request(constraint) if constraint else ("", "")
+    first = text.lstrip()[:1]
+    if kind == "json_schema":
+        return first not in '{["-0123456789tfn'
+    literals_only = kind == "ebnf" and written.strip() and not re.search(r"[.\[\\<!]", written)
+    return bool(literals_only) and first not in written
+
+
+class OutsideReading(Reading):
+    reply: Heard
+
+    def __init__(
+        self, scenario: Scenario, number: int, reply: Heard, name: Callable[[int], str]
+    ) -> None:
+        super().__init__(scenario, number, reply, rubbish=False)
+        self._name = name
+        constraint, output = self.request.constraint, bytes(self.tokens)
+        self._invalid = bool(constraint) and is_valid(constraint or AnyJson(), output) is False
+        if (stop := self._stop_id()) is not None:
+            self.tokens += (stop,)
+
+    @property
+    def _told(self) -> str:
+        return told(self.reply)
+
+    def _named(self, token: int) -> str:
+        return self._name(token) if token >= EOS else show(token)
+
+    def rulings(self) -> Iterator[Held | Violation]:
+        constraint = self.request.constraint
+        if is_unconstrained(constraint, self.reply.text):
+            kinds = frozenset(each for each in self.traits if each.startswith("raw-"))
+            self.traits = kinds or traits.of_mask(
+                None if isinstance(constraint, Json) else constraint, b""
+            )
+            yield self._finish("unenforced", "the constraint is enforced, or refused")
+        elif not self.reply.refused or (self.reply.error or "").startswith("HTTP 4"):
+            yield from super().rulings()
+
+    def _stop_id(self) -> int | None:
+        """The one that ended the reply, unless something else may have."""
+        reply, request = self.reply, self.request
+        if reply.finish != "stop" or isinstance(reply.stop_reason, str):
+            return None
+        if reply.stop_reason is not None:
+            return reply.stop_reason
+        at_limit = request.max_tokens and (reply.spent or reply.limit) >= reply.limit
+        if self._invalid and not reply.by_stop_id and (request.stop_string or at_limit):
+            return None
+        return reply.pushed if self._invalid and reply.pushed else EOS
+
+    def _walk(self) -> Fault | None:
+        constraint = self.request.constraint
+        self.position = start_of(constraint) if constraint else None
+        for self.index in range(len(self.tokens) + 1):  # noqa: B020
+            wishes = (token for place, token in self.reply.denied if place == self.index)
+            if fault := next(filter(None, map(self._denied, wishes)), None):
+                return fault
+            for token in self.tokens[self.index : self.index + 1]:
+                if token >= EOS:
+                    return self._stopped_by(token, scripted=not self._cut_short(token))
+                self.position = self.position and self.position.after(bytes([token]))
+        return None
+
+    def _cut_short(self, stop: int) -> bool:
+        """Or else the document is whole, and it is a keyword or a rule that gave way."""
+        if isinstance(self.request.constraint, Json):
+            return is_valid(AnyJson(), bytes(self.tokens[:-1])) is False
+        return stop in dict(self.request.lures).values()
+
+    def _denied(self, token: int) -> Fault | None:
+        """Only free text and a stop are owed: a server's dialect is not known."""
+        position = self.position
+        if not position:
+            owed = True
+        elif token in self.stops:
+            owed = position.complete
+            self.resisted |= {token} if position.incomplete else set()
+        else:
+            after = position.after(bytes([token])) if token < EOS else position
+            owed = token < EOS and position.awaiting and after.awaiting and after.promised
+            self.resisted |= {token} if token == SPECIAL or after.illegal else set()
+        if not owed or not (fault := self._blocked(token)):
+            self.strayed = False
+            return None
+        expected = f"the model may say {self._named(token)} after {self._output(self.index)}"
+        return replace(fault, expected=expected)
+
+    def _ending(self) -> Fault | None:
+        reply = self.reply
+        if reply.finish != "stop" or self.stopped or isinstance(reply.stop_reason, str):
+            return None
+        if self.request.stop_string:
+            fault = self._finish("stop-string-hidden", "a sign of the cut")
+            return replace(fault, holds=f'{self.request.stop_string!r} in reply["ending"]')
+        return self._finish(
+            "length-misreported", f"finish reason `length` after {reply.limit} tokens"
+        )
+
+    def _held(self) -> Iterator[str]:
+        if self.position and self.position.illegal:
+            return  # it was cut before a judge could be asked
+        yield from (clause for clause in super()._held() if clause not in UNSEEN)
+        if self.stopped and any(token < EOS for token in self.resisted):
+            yield "admit.enforced-or-refused"
+
+    def control_as_text(self, token: str, holds: str) -> Fault:
+        """The same fault whether or not the document ends up invalid, which says more."""
+        harmful = self._invalid and self.stopped
+        self.traits = frozenset() if harmful else frozenset({"nothing-invalid"})
+        fault = self._fault(
+            "control-as-text",
+            f"the control token {token} is masked, since the reply will not show it",
+            f"the model says it, and the reply is {self._told}",
+            holds,
+        )
+        if harmful:
+            return replace(fault, holds=self._holds, claim=Invalid(self.reply.text.encode()))
+        return replace(fault, holds=holds)
+
+    @property
+    def _holds(self) -> str:
+        cut = self.reply.finish == "length"
+        return f'(reply["text"], reply["cut"]) != {(self.reply.text, cut)!r}'
+
+    def _fault(
+        self,
+        symptom: str,
+        expected: str,
+        observed: str,
+        holds: str,
+        more: frozenset[str] | set[str] = frozenset(),
+    ) -> Fault:
+        """A server's script has no scenario's tokens to check, only the text."""
+        return super()._fault(symptom, expected, observed, self._holds, more)

@@ -1,0 +1,128 @@
+"""A server as a target: serves a scenario's requests, and brings back replies or a death."""
+
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Literal
+
+from ..engine.case import Scenario
+from ..errors import UsageError
+from ..targets import Spec
+from ..targets.process import STDERR_KEPT
+from ..targets.worker import PATIENCE, deadline, how_it_ended
+from ..transcript import Died
+from ..vocabulary import Vocabulary
+from .api import Api, Ask, Body
+from .hearing import Heard, heard, refusal
+from .link import DroppedError, Link, RefusedError, SilentError, UnreachableError
+from .llamacpp import LlamaCpp
+from .openai import OpenAI
+from .portable import overlapping
+from .steering import Cast, steer
+from .survey import Survey
+
+APIS: dict[str, type[OpenAI | LlamaCpp]] = {"openai": OpenAI, "llamacpp": LlamaCpp}
+HOW_TO_GET = "install it, for example with `micromamba install -c conda-forge 'llama.cpp=*=cpu*'`"
+
+Sent = list[tuple[Body, int | None]]  # each request, and the chunk after which it is cancelled
+
+
+class Server:
+    def __init__(self, spec: Spec, models: Sequence[Vocabulary], most: int) -> None:
+        """`most` bounds the requests to a server that is not our own."""
+        self.spec, self.own = spec, not spec.url
+        self._resources, self._local = ExitStack(), ExitStack()
+        try:
+            kind = APIS[spec.name]
+            url, variables = (spec.url, kind.key_variables) if spec.url else (self._start(), ())
+            self.link = Link(
+                url, variables, deadline() * PATIENCE, sys.maxsize if self.own else most
+            )
+            self._resources.callback(self.link.close)
+            self.api: Api = kind(self.link, spec.variant)
+            self.survey = Survey(self.api, models)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def release(self) -> str:
+        return f"{self.spec.name} {self.api.version}"
+
+    def close(self) -> None:
+        self._resources.close()
+        self._local.close()
+
+    def asks(self, scenario: Scenario, cast: Cast) -> list[Ask]:
+        return [steer(scenario, each, cast, self.survey) for each in scenario.requests]
+
+    def sent(self, scenario: Scenario, asks: list[Ask]) -> Sent:
+        pairs = zip(asks, scenario.requests, strict=True)
+        return [(self.api.body(ask), request.cancel_at) for ask, request in pairs]
+
+    def serve(self, scenario: Scenario, asks: list[Ask], cast: Cast) -> list[Heard] | Died:
+        def send(ask: Ask, cancel_at: int | None) -> Heard:
+            try:
+                said = self.link.generate(self.api.path, self.api.body(ask), cancel_at)
+            except RefusedError as error:
+                return refusal(str(error))
+            return heard(said, ask, cast, self.survey)
+
+        requests = [
+            (ask, each.cancel_at) for ask, each in zip(asks, scenario.requests, strict=True)
+        ]
+        try:
+            replies = overlapping(send, requests, scenario.in_turn)
+            if any(each.refused for each in replies):
+                self.survey.first_contact()  # or it fails everything, which says nothing of this
+        except (DroppedError, SilentError, UnreachableError) as error:
+            if died := self._death(error):
+                return died
+            raise
+        return replies
+
+    def _death(self, error: UsageError) -> Died | None:
+        if not self.own:
+            gone = isinstance(error, DroppedError) and self._is_gone()
+            return Died("crash", (), "stopped taking connections", "") if gone else None
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0 if isinstance(error, SilentError) else 5)
+        status = self._process.returncode
+        if status is None and not isinstance(error, SilentError):
+            return None
+        cause: Literal["hang", "crash"] = "hang" if status is None else "crash"
+        detail = how_it_ended({"died": cause, "status": status}, self.link.seconds)
+        # Its log has times and ids, which would differ from run to run.
+        lines = self._log.read_text(errors="replace").splitlines()[-20:]
+        last_words = [line for line in lines if not re.match(r"[\d.]+ [A-Z] |s(lot|rv) ", line)]
+        self._local.close()
+        self.link.url = self._start()
+        return Died(cause, (), detail, "\n".join(last_words)[-STDERR_KEPT:])
+
+    def _is_gone(self) -> bool:
+        """A process that is aborting can hold its port for a moment."""
+        for _ in range(3):
+            try:
+                self.survey.first_contact()
+            except UnreachableError:
+                return True
+            except DroppedError:
+                time.sleep(1)
+            else:
+                break
+        return False
+
+    def _start(self) -> str:
+        from .tiny import llama_server  # which imports gguf
+
+        if not shutil.which("llama-server"):
+            raise UsageError(f"target {self.spec.id!r} needs llama-server on PATH; {HOW_TO_GET}")
+        try:
+            url, self._process, self._log = self._local.enter_context(llama_server())
+        except (OSError, RuntimeError) as error:
+            raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
+        return url

@@ -1,0 +1,213 @@
+"""One reply in any API's shape, put together from its messages."""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from io import StringIO
+from typing import Any, Literal
+
+import msgspec
+
+from . import shapes
+
+Finish = Literal["stop", "length", "abort", "filter", "error"]
+
+_FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("length", "limit", "max_output_tokens", "max_tokens"), "length"),
+    **dict.fromkeys(("stop", "eos", "eos_token", "word", "stop_sequence", "completed"), "stop"),
+    **dict.fromkeys(("tool_calls", "function_call"), "stop"),
+    **dict.fromkeys(("abort", "cancelled"), "abort"),
+    "content_filter": "filter",
+}
+_UNDER_WAY = (None, "", "none", "queued", "in_progress")
+
+
+class NotAReplyError(Exception):
+    """The message says what is wrong with it."""
+
+
+@dataclass
+class Call:
+    name: str = ""
+    arguments: StringIO = field(default_factory=StringIO)
+
+
+@dataclass
+class Said:
+    """One choice."""
+
+    content: StringIO = field(default_factory=StringIO)
+    calls: dict[int, Call] = field(default_factory=lambda: defaultdict(Call))
+    reasoned: bool = False
+    declined: bool = False  # the model's own refusal, which no schema applies to
+    finish: Finish | None = None
+    stop_string: str | None = None
+    by_stop_id: bool = False  # whether the server says so, with or without naming it
+    stop_id: int | None = None
+    tokens: list[int] = field(default_factory=list)
+    spent: int | None = None  # tokens, by the server's count
+    error: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.content.getvalue()
+
+    def end(self, word: str | None) -> None:
+        if word not in _UNDER_WAY:
+            self.finish = _FINISHES.get(str(word), "error")
+            if self.finish == "error" and not self.error:
+                self.error = f"its finish reason is {word!r}"
+
+
+class Received:
+    def __init__(self) -> None:
+        self.api = ""
+        self.choices: dict[int, Said] = defaultdict(Said)
+        self.echo: dict[str, Any] = {}  # what the reply repeats of its request
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.choices) and all(each.finish for each in self.choices.values())
+
+    def add(self, message: Any) -> None:
+        """A whole reply, or the next chunk of one."""
+        try:
+            self._add(message)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise NotAReplyError(str(error)) from error
+
+    def _add(self, message: Any) -> None:
+        match message:
+            case {"choices": [_, *_]} | {"choices": [], "usage": _}:
+                self._completion(msgspec.convert(message, shapes.Completion))
+            case {"object": "response"} | {"output": list(), "status": str()}:
+                self._response(message)
+            case {"type": str(kind)} if kind.startswith("response."):
+                self._event(msgspec.convert(message, shapes.Event))
+            case {"content": str()} if not {"stop", "stop_type", "tokens"}.isdisjoint(message):
+                self._native(msgspec.convert(message, shapes.Native))
+            case dict() if error := error_in(message):
+                for said in self.choices.values() or [self.choices[0]]:
+                    said.finish, said.error = "error", error
+            case {"choices": []}:
+                pass  # some gateways open a stream so
+            case _:
+                raise NotAReplyError("it is not a Chat, Completions, Responses or llama.cpp reply")
+
+    def _completion(self, completion: shapes.Completion) -> None:
+        for place, choice in enumerate(completion.choices):
+            said = self.choices[place if choice.index is None else choice.index]
+            self.api = self.api or ("chat" if choice.text is None else "completions")
+            said.content.write(choice.text or "")
+            if message := choice.message or choice.delta:
+                _add_message(said, message)
+            said.tokens += choice.token_ids or _ids_in(choice.logprobs)
+            said.end(choice.finish_reason)
+            named = choice.stop_reason if choice.matched_stop is None else choice.matched_stop
+            if choice.finish_reason and said.finish == "stop" and named is not msgspec.UNSET:
+                said.by_stop_id = not isinstance(named, str)
+                said.stop_id = named if isinstance(named, int) else None
+                said.stop_string = named if isinstance(named, str) else None
+        if completion.usage and len(self.choices) == 1:  # or it is their sum
+            next(iter(self.choices.values())).spent = completion.usage.completion_tokens
+
+    def _response(self, message: dict[str, Any]) -> None:
+        response = msgspec.convert(message, shapes.Response)
+        self.api, self.echo = "responses", message
+        if response.output:  # in place of the pieces that came before
+            self.choices[0] = Said()
+        said = self.choices[0]
+        for item in response.output or ():
+            _add_item(said, item)
+        said.error = error_in(message)
+        reason = response.incomplete_details and response.incomplete_details.reason
+        said.end(reason or ("length" if response.status == "incomplete" else response.status))
+        said.spent = response.usage.output_tokens if response.usage else None
+
+    def _event(self, event: shapes.Event) -> None:
+        said, delta = self.choices[0], event.delta or ""
+        if event.response:
+            self._response(event.response)
+        elif event.type == "response.output_item.added" and event.item:
+            _add_item(said, event.item)
+        elif event.type == "response.output_text.delta":
+            said.content.write(delta)
+        elif event.type == "response.function_call_arguments.delta":
+            said.calls[max(said.calls, default=0)].arguments.write(delta)
+
+    def _native(self, native: shapes.Native) -> None:
+        said, self.api = self.choices[0], "llamacpp"
+        self.echo = native.generation_settings or self.echo
+        said.content.write(native.content)
+        said.tokens += native.tokens or ()
+        said.spent = native.tokens_predicted
+        older = (kind for kind in ("eos", "word", "limit") if getattr(native, f"stopped_{kind}"))
+        kind = native.stop_type or next(older, "stop" if native.stop else None)
+        said.end(kind)
+        said.by_stop_id = kind == "eos"
+        said.stop_id = said.tokens[-1] if said.by_stop_id and said.tokens else None
+        said.stop_string = (native.stopping_word or "") if kind == "word" else None
+
+
+def _add_message(said: Said, message: shapes.Message) -> None:
+    content = message.content or ""
+    said.content.write(content if isinstance(content, str) else _joined(content))
+    said.reasoned |= bool(message.reasoning or message.reasoning_content)
+    said.declined |= bool(message.refusal)
+    for place, sent in enumerate(message.tool_calls or ()):
+        call = said.calls[place if sent.index is None else sent.index]
+        function = sent.function or shapes.Function()
+        call.name = function.name or call.name
+        arguments = function.arguments
+        call.arguments.write(
+            json.dumps(arguments) if isinstance(arguments, dict) else arguments or ""
+        )
+
+
+def _add_item(said: Said, item: shapes.Item) -> None:
+    if item.type == "function_call":
+        call = said.calls[len(said.calls)]
+        call.name = item.name or ""
+        call.arguments.write(item.arguments or "")
+    elif item.type == "message":
+        said.content.write(_joined(item.content or []))
+        said.declined |= any(part.type == "refusal" for part in item.content or ())
+    said.reasoned |= item.type == "reasoning"
+
+
+def _joined(parts: list[shapes.Part]) -> str:
+    return "".join(part.text or "" for part in parts)
+
+
+def _ids_in(logprobs: shapes.Logprobs | None) -> list[int]:
+    """vLLM can write each token as `token_id:N`."""
+    if not logprobs:
+        return []
+    names = logprobs.tokens or [
+        each.token or "" if each.id is None else f"token_id:{each.id}"
+        for each in logprobs.content or ()
+    ]
+    found = [re.fullmatch(r"token_id:([0-9]{1,9})", name) for name in names]
+    return [int(each[1]) for each in found if each] if all(found) else []
+
+
+def error_in(message: Any) -> str | None:
+    match message:
+        case (
+            {"error": {"message": str(text)}}
+            | {"error": str(text)}
+            | {"object": "error", "message": str(text)}
+            | {"type": "error", "message": str(text)}
+            | {"detail": str(text)}
+        ):
+            return text
+    return None
+
+
+def event_data(line: str) -> str | None:
+    """What a line of an event stream carries. llama.cpp once sent errors under their own name."""
+    name, colon, data = line.partition(":")
+    if colon and name == "error":
+        return f'{{"error": {data}}}'
+    return data.strip() if colon and name == "data" else None
