@@ -25,6 +25,7 @@ from .search.cases import MODEL_SHARE, Cases
 from .search.ledger import Label, Ledger
 from .search.tally import Tally
 from .server.inquiry import ServerInquiry
+from .server.risk import AT_RISK
 
 # What a test with a share of 1 draws. Budgets count cases, not seconds, so a slow machine finds
 # the same. The families that decode have their faults in the constraint, not in the operations.
@@ -102,9 +103,10 @@ class Suites:
         tests = list(dict.fromkeys(map(_name, items)))
         groups: list[object] = [*self.vocabularies, *get_args(Layer), *self.lineup.kernels]
 
-        def place(item: pytest.Item) -> tuple[int, int]:
+        def place(item: pytest.Item) -> tuple[int, bool, int]:
             label, inquiry = _subject(item)
-            return groups.index(label or inquiry), tests.index(_name(item))
+            may_end_it = isinstance(inquiry, ServerInquiry) and _clauses(item)[0] in AT_RISK
+            return groups.index(label or inquiry), may_end_it, tests.index(_name(item))
 
         items.sort(key=place)
         for item in items:

@@ -69,6 +69,12 @@ def test_an_engine_survives_bad_input(engine: EngineSearch, validated: bool) -> 
     engine.serve([*map(plan, [*hostile.empty(), *hostile.very_deep()]), *damaged])
 
 
+@clauses("admit.bad-input-refused")
+def test_a_server_does_not_ignore_a_damaged_grammar(server: EngineSearch) -> None:
+    damaged = hostile.damaged(hostile.MARKS, patterns.word_grammars())
+    server(damaged, lambda each, _: Scenario((Request((*b"a", EOS), each),)))
+
+
 @validated_or_not
 @clauses("admit.choice-is-literal")
 def test_an_engine_serves_a_choice(engine: EngineSearch, validated: bool) -> None:

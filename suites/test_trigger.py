@@ -77,6 +77,15 @@ def test_an_engine_serves_tags_in_either_shape(engine: EngineSearch, validated: 
     engine(lazy_tags(options=False), plan, share=1.5)
 
 
+def tempt(tag: Constraint, rng: Random) -> Scenario:
+    return Scenario((lured(valid(tag, rng), rng),))
+
+
 @clauses("trigger.free-before", "trigger.enforced-after")
 def test_a_servers_lazy_grammar_holds_from_its_trigger(server: EngineSearch) -> None:
-    server(single_tags(), lambda tag, rng: Scenario((lured(valid(tag, rng), rng),)), share=2)
+    server(single_tags("@#%~^;=&"), tempt, share=2)
+
+
+@clauses("state.answers-in-time")
+def test_a_server_survives_triggers_that_look_like_control_tokens(server: EngineSearch) -> None:
+    server(single_tags("<>|[]/_es"), tempt, share=2)

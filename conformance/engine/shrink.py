@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from ..constraint import Json, Raw, Regex, as_request
@@ -33,8 +34,10 @@ def size(scenario: Scenario) -> tuple[int, ...]:
 def smaller(scenario: Scenario) -> Iterator[Scenario]:
     limit = size(scenario)
     for changes in _of_scenario(scenario):
-        with suppress(ValueError):
-            if size(candidate := structs.replace(scenario, **changes)) < limit:
+        with suppress(ValueError, msgspec.ValidationError):
+            # Read back, since only that checks all the bounds of a stored case.
+            written = msgspec.json.encode(structs.replace(scenario, **changes))
+            if size(candidate := msgspec.json.decode(written, type=Scenario)) < limit:
                 yield candidate
 
 

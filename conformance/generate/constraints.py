@@ -144,9 +144,9 @@ def lazy_tags(draw: st.DrawFn, options: bool = True) -> Constraint:
 
 
 @st.composite
-def single_tags(draw: st.DrawFn) -> Constraint:
+def single_tags(draw: st.DrawFn, alphabet: str) -> Constraint:
     """Free text until a trigger, then one tag and the end. No character comes twice in the tag."""
-    marks = "".join(draw(st.permutations("<>[]|@#tcT")))
+    marks = "".join(draw(st.permutations(alphabet)))
     cut, length = draw(st.integers(1, 4)), draw(st.integers(1, 2))
     content = Regex(Repeat(Chars((draw(st.sampled_from(["09", "AF"])),)), length, length))
     tag = formats.Tag(marks[: cut + draw(st.integers(0, 1))], content, marks[-2:])

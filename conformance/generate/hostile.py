@@ -59,9 +59,11 @@ def very_deep() -> list[Constraint]:
 
 
 @st.composite
-def damaged(draw: st.DrawFn, rubbish: list[str]) -> Constraint:
+def damaged(
+    draw: st.DrawFn, rubbish: list[str], good: st.SearchStrategy[Constraint] = _GOOD
+) -> Constraint:
     """A good constraint with rubbish in it, or cut short."""
-    kind, text = as_request(draw(_GOOD))
+    kind, text = as_request(draw(good))
     cut = draw(st.sampled_from([0, len(text)]) | st.integers(0, len(text)))
     rest = text[cut + draw(st.sampled_from([0, 1, len(text)])) :]
     return Raw(kind, ((text[:cut] + draw(st.sampled_from(rubbish)) + rest, 1),))

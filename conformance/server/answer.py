@@ -25,6 +25,10 @@ _TROUBLES = {
         "Give the ids named here a `logit_bias` of -100 in constrained requests; llama-server "
         "can also be started with `--logit-bias ID-inf`.",
     ),
+    "state.answers-in-time": (
+        "One request with a constraint can take the server down.",
+        "Keep the fields named here from untrusted clients, and run it under a supervisor.",
+    ),
     "admit.enforced-or-refused": (
         "It takes a constraint, or a keyword of one, and does not enforce it.",
         f"Check that structured output is switched on, avoid what is named here, and {_VALIDATE}.",

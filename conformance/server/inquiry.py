@@ -14,7 +14,7 @@ from ..engine.case import EOS, ORDINARY, Scenario
 from ..engine.judge import judge_death
 from ..engine.ledger import ScenarioInquiry
 from ..errors import TooLargeError, UsageError
-from ..judge import Judgement, features
+from ..judge import Judgement
 from ..judge.validity import is_valid
 from ..judge.violation import Violation
 from ..results import Cell, TargetInfo
@@ -24,6 +24,7 @@ from ..transcript import Died
 from .api import Ask
 from .judge import Witnessed, control_of, judge
 from .link import RefusedError, SpentError
+from .risk import AT_RISK, may_crash
 from .steering import UNSTEERED, Cast, casts
 from .target import Server
 
@@ -41,30 +42,12 @@ LACKS = {
     "unvalidated": "a server validates",
 }
 
-# All else has taken some server down: odd keywords, recursion, bad input and `ignore_eos`.
-HARMLESS = frozenset(
-    [
-        *("properties", "required", "additionalProperties", "items", "enum", "constant"),
-        *("minItems", "maxItems", "item-count", "minLength", "maxLength", "length"),
-        *("alternation", "class", "counted", "dot", "negated", "repeat"),
-        *("structural-tag", "tag:triggered_tags", "tag:tag", "tag:stop_after_first"),
-    ]
-)
-
-
 RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
 
 
 @dataclass
 class Untried(Judgement):
     """The case was not sent, or shows nothing. Unlike what is unsupported, that could change."""
-
-
-def may_crash(scenario: Scenario) -> bool:
-    return any(
-        each.ignore_eos or (each.constraint and features.of_constraint(each.constraint) - HARMLESS)
-        for each in scenario.requests
-    )
 
 
 class ServerInquiry(ScenarioInquiry):
@@ -96,7 +79,7 @@ class ServerInquiry(ScenarioInquiry):
             return super().count(judgement, clauses, label)
         for clause in clauses:
             self.tallies[clause, label].obstacles.append(("not-run", judgement.unsupported or ""))
-            self._withheld.update([clause] * (judgement.unsupported == RISKY))
+            self._withheld.update({clause} & {*AT_RISK} if judgement.unsupported == RISKY else ())
             if judgement.timed_out:
                 self.tallies[clause, label].inconclusive = judgement.timed_out
         return None
@@ -128,7 +111,7 @@ class ServerInquiry(ScenarioInquiry):
             return Judgement(unsupported="its API has no way to send such a constraint")
         if self.survey.unusable:
             return Untried(unsupported=self.survey.unusable)
-        if may_crash(case) and not self._allow_crash:
+        if may_crash(case, self.survey) and not self._allow_crash:
             return Untried(unsupported=RISKY)
         return None
 
@@ -201,8 +184,13 @@ class ServerInquiry(ScenarioInquiry):
 
     def _of_death(self, case: Scenario, died: Died) -> Judgement:
         judgement = judge_death(case, died, ())
+        if (death := judgement.death) and "format-shape" in death.traits:
+            has = death.traits - {"format-shape"}  # which is only how a lazy grammar is stored
+            judgement = Judgement([changed(death, clause="state.answers-in-time", traits=has)])
         if not self.server.own:
-            if not may_crash(case):  # so it may as well have been stopped for any other reason
+            if not may_crash(
+                case, self.survey
+            ):  # so it may as well have been stopped for any other reason
                 raise UsageError(f"{self.server.link.url} {died.detail} in the middle of the run")
             self._fatal, self.stalled = (case, judgement), "a probe took the server down"
         return judgement

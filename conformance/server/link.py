@@ -108,7 +108,7 @@ class Link:
             self.sent += 1
             try:
                 # Only a thread can bound the whole exchange: a server can drip even its headers.
-                return in_background(self._exchange, path, body, read).result(self.seconds)
+                return in_background(lambda: self._exchange(path, body, read)).result(self.seconds)
             except (TimeoutError, httpx.TimeoutException) as error:
                 raise SilentError(
                     f"{self.url} did not answer within {self.seconds:g} s; if it is just slow, "

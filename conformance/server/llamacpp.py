@@ -67,7 +67,6 @@ class LlamaCpp(Api):
         options = {
             "logit_bias": [list(pair) for pair in ask.bias.items()],
             "stop": ask.stop_string and [ask.stop_string],
-            "ignore_eos": ask.ignore_eos,
             "stream": ask.stream,
         }
         return {
@@ -76,6 +75,7 @@ class LlamaCpp(Api):
             **((ask.constraint and self.constrained(ask.constraint)) or {}),
             **{name: value for name, value in options.items() if value},
             **GREEDY,
+            "ignore_eos": ask.ignore_eos,  # even if false, in case that is not its default
             "frequency_penalty": ask.penalty,
             "repeat_last_n": ask.limit,
             "return_tokens": True,

@@ -28,7 +28,7 @@ def is_unconstrained(constraint: Constraint | None, text: str) -> bool:
     kind, written = as_request(constraint) if constraint else ("", "")
     first = text.lstrip()[:1]
     if kind == "json_schema":
-        return first not in '{["-0123456789tfn'
+        return first not in '{["-0123456789tfn`'  # a server may allow a fence, and strip it
     literals_only = kind == "ebnf" and written.strip() and not re.search(r"[.\[\\<!]", written)
     return bool(literals_only) and first not in written
 
@@ -41,6 +41,7 @@ class OutsideReading(Reading):
     ) -> None:
         super().__init__(scenario, number, reply, rubbish=False)
         self._name = name
+        self.traits -= {"format-shape"}  # which is only how a lazy grammar is stored
         constraint, output = self.request.constraint, bytes(self.tokens)
         self._invalid = bool(constraint) and is_valid(constraint or AnyJson(), output) is False
         if (stop := self._stop_id()) is not None:
@@ -115,11 +116,13 @@ class OutsideReading(Reading):
 
     def _ending(self) -> Fault | None:
         reply = self.reply
-        if reply.finish != "stop" or self.stopped or isinstance(reply.stop_reason, str):
+        by_id = self._stop_id() is not None
+        if reply.finish != "stop" or by_id or isinstance(reply.stop_reason, str):
             return None
-        if self.request.stop_string:
-            fault = self._finish("stop-string-hidden", "a sign of the cut")
-            return replace(fault, holds=f'{self.request.stop_string!r} in reply["ending"]')
+        if cut := self.request.stop_string:
+            fault = self._finish("stop-string-hidden", f"a sign of the cut at {cut!r}")
+            fault = replace(fault, observed=f"cut at {cut!r}, {fault.observed}")
+            return replace(fault, holds=f'{cut!r} in reply["ending"]')
         return self._finish(
             "length-misreported", f"finish reason `length` after {reply.limit} tokens"
         )
@@ -128,6 +131,7 @@ class OutsideReading(Reading):
         if self.position and self.position.illegal:
             return  # it was cut before a judge could be asked
         yield from (clause for clause in super()._held() if clause not in UNSEEN)
+        yield "state.answers-in-time"
         if self.stopped and any(token < EOS for token in self.resisted):
             yield "admit.enforced-or-refused"
 
@@ -138,7 +142,7 @@ class OutsideReading(Reading):
         fault = self._fault(
             "control-as-text",
             f"the control token {token} is masked, since the reply will not show it",
-            f"the model says it, and the reply is {self._told}",
+            f"the model says {token}, and the reply is {self._told}",
             holds,
         )
         if harmful:

@@ -47,7 +47,7 @@ def steer(scenario: Scenario, request: Request, cast: Cast, survey: Survey) -> A
         bias, penalty, limit = dict[int, int](), 0, UNSTEERED
     elif isinstance(request.constraint, Raw) or not survey.enforces:
         bias, penalty, limit = {survey.letter: PUSH}, 0, 4  # which shows whether anything holds
-    elif survey.api.exact:
+    elif survey.api.exact and not lures_control(scenario, request):
         bias, penalty = _in_rounds(list(dict.fromkeys(_wishes(request, cast, survey))), limit)
     elif request.constraint:
         bias, penalty = _in_tiers(scenario, request, cast, survey), 0

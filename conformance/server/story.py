@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
+from ..constraint import Constraint, Regex
 from ..engine.case import Scenario
 from ..engine.clauses import may_refuse
 from ..engine.traits import meaning
@@ -31,14 +32,23 @@ def tell(server: Server, finding: Finding[Scenario], in_baseline: bool, stem: st
         report_of(server.spec.id, finding, in_baseline, stem, meaning),
         vocabularies=[],
         layer=finding.case.layer,
-        constraint=describe(constraint) if constraint else "none",
+        constraint=_as_sent(server, constraint) if constraint else "none",
         stop_ids=", ".join(map(server.survey.named, server.survey.stop_ids[:24])) or "not known",
         steps=[_step(server.api.path, *each) for each in fault.sent[0]],
     )
 
 
+def _as_sent(server: Server, constraint: Constraint) -> str:
+    match server.api.constrained(constraint):
+        case {"grammar": grammar, "grammar_triggers": [{"value": trigger}]}:
+            return f"lazy grammar {grammar}, with the trigger {trigger!r}"
+        case {"grammar": grammar} if isinstance(constraint, Regex):
+            return f"ebnf {grammar}"
+    return describe(constraint)
+
+
 def _step(path: str, body: dict[str, Any], cancel_at: int | None) -> str:
-    own = {name: value for name, value in body.items() if name not in _ALWAYS_SENT}
+    own = {name: value for name, value in body.items() if value != 0 and name not in _ALWAYS_SENT}
     cancel = "" if cancel_at is None else f", closed after chunk {cancel_at + 1}"
     return f"POST {path} {shortened(json.dumps(own, ensure_ascii=False), 400)}{cancel}"
 

@@ -160,7 +160,7 @@ class Survey:
 
     def _prove_steering_under_a_schema(self) -> str | None:
         text = self._under_a_schema(self.letter, 24).text
-        self.enforces = text.lstrip().startswith("{") or not text.strip()
+        self.enforces = text.lstrip().startswith(("{", "`")) or not text.strip()
         steered = text.count(self.pieces[self.letter].decode()) >= 4
         return None if steered else "`logit_bias` does not steer it under a schema"
 

@@ -98,7 +98,9 @@ class Server:
         detail = how_it_ended({"died": cause, "status": status}, self.link.seconds)
         # Its log has times and ids, which would differ from run to run.
         lines = self._log.read_text(errors="replace").splitlines()[-20:]
-        last_words = [line for line in lines if not re.match(r"[\d.]+ [A-Z] |s(lot|rv) ", line)]
+        last_words = [
+            line for line in lines if not re.match(r"[\d.]+ [A-Z] |s(lot|rv) |.* time =", line)
+        ]
         self._local.close()
         self.link.url = self._start()
         return Died(cause, (), detail, "\n".join(last_words)[-STDERR_KEPT:])
