@@ -47,6 +47,10 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
     return LLTokenizer(tokenizer_json, n_vocab=size, eos_token=told if told[1:] else told[0])
 
 
+def token_bytes(tokenizer: Any, size: int) -> list[bytes]:
+    return [tokenizer.decode_bytes([token]) for token in range(size)]
+
+
 def compile_json_schema(tokenizer: Any, schema: str) -> Any:
     return tokenizer, LLMatcher.grammar_from_json_schema(schema)
 

@@ -83,6 +83,10 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
     return vocabulary
 
 
+def token_bytes(vocabulary: Any, size: int) -> list[bytes]:
+    raise NotImplementedError("it has no idea of its own, since its caller gives it the bytes")
+
+
 def compile_json_schema(vocabulary: Any, schema: str) -> Any:
     try:
         pattern = build_regex_from_schema(schema)

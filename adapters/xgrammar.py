@@ -91,6 +91,10 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
     return xgr.TokenizerInfo.from_huggingface(hf, vocab_size=size, stop_token_ids=stop_ids)
 
 
+def token_bytes(tokenizer: Any, size: int) -> list[bytes]:
+    return list(tokenizer.decoded_vocab)
+
+
 def compiler(tokenizer: Any) -> Any:
     return xgr.GrammarCompiler(tokenizer, max_threads=1)
 

@@ -32,16 +32,23 @@ def folder_named(text: str) -> Path | None:
     return None
 
 
-def read_json(path: Path) -> Any:
-    """Parse a file in any Unicode encoding, with or without a byte-order mark."""
+def read_text(path: Path) -> str:
+    """A file in any Unicode encoding, with or without a byte-order mark."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
-        return json.loads(data)
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise UsageError(f"{path} is not Unicode text: {error}") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
     except RecursionError as error:
         raise UsageError(f"{path} is nested too deeply") from error
     except ValueError as error:

@@ -1,6 +1,6 @@
 """Everything that a run tests: each target's matchers, kernels and own loop, and servers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from .contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
@@ -19,17 +19,24 @@ Progress = Callable[[int, int, str], None]
 AnyInquiry = Inquiry | KernelInquiry | EngineInquiry | ServerInquiry
 
 
-def named_targets(names: list[str]) -> list[Spec]:
+def libraries_or_none(names: Sequence[str]) -> list[Spec]:
     """By default the installed libraries. An engine takes minutes, and has to be asked for."""
     if names:
         return [Spec.parse(text) for text in dict.fromkeys(names)]
-    libraries = [spec for spec in map(Spec.parse, adapters()) if not spec.recipe]
-    if installed := [spec for spec in libraries if installed_version(spec.name)]:
-        return installed
+    return [spec for spec in _libraries() if installed_version(spec.name)]
+
+
+def named_targets(names: Sequence[str]) -> list[Spec]:
+    if specs := libraries_or_none(names):
+        return specs
     raise UsageError(
-        f"no backend is installed; install one of {', '.join(spec.name for spec in libraries)}, "
+        f"no backend is installed; install one of {', '.join(spec.name for spec in _libraries())}, "
         "or pass --target NAME==VERSION to have it installed on demand"
     )
+
+
+def _libraries() -> list[Spec]:
+    return [spec for spec in map(Spec.parse, adapters()) if not spec.recipe]
 
 
 def start(
@@ -44,6 +51,13 @@ def start(
         progress(0, 0, f"starting {target.spec.id}")
         target.connect()
         yield target, Libraries(target, workers) if target.profile.engine else None
+
+
+def start_matchers(specs: list[Spec], workers: ExitStack, progress: Progress) -> Iterator[Target]:
+    for target, _ in start(specs, False, workers, progress):
+        if not target.has_matchers:
+            raise UsageError(f"{target.spec.id} has no matcher of its own, which this needs")
+        yield target
 
 
 class Lineup:

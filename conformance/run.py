@@ -16,7 +16,7 @@ from .server.answer import add_answers
 from .server.inquiry import MOST_REQUESTS, ServerInquiry
 from .server.target import Server
 from .targets.kernel import Wanted
-from .vocabulary import load
+from .vocabulary import check_scriptable, load
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Options:
 
 def run(options: Options, progress: Progress) -> Results:
     specs = named_targets(options.targets)
+    in_workers = [spec for spec in specs if not spec.is_server]
     families = _families(options.families)
     baseline = _baseline(options)
     sampling = not {"stop", "special"}.isdisjoint(families)  # warming a kernel takes seconds
@@ -49,6 +50,8 @@ def run(options: Options, progress: Progress) -> Results:
                 progress(0, 0, f"reading {name}")
                 try:
                     vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
+                    if in_workers:
+                        check_scriptable(name)
                 except UnavailableError as error:
                     unavailable[name] = str(error)
             for spec in (spec for spec in specs if spec.is_server):
@@ -58,7 +61,6 @@ def run(options: Options, progress: Progress) -> Results:
                 workers.enter_context(closing(server))
                 lineup.servers.append(ServerInquiry(server, families, options.allow_crash))
                 baseline.replay_on(lineup.servers[-1])
-            in_workers = [spec for spec in specs if not spec.is_server]
             for target, libraries in start(in_workers, sampling, workers, progress):
                 for inquiry in lineup.add(target, libraries):
                     baseline.replay_on(inquiry)

@@ -89,6 +89,16 @@ class Died:
 Transcript = list[Answer] | Raised | Unsupported | Died
 
 
+def explain(failed: Transcript) -> str:
+    """Why there is no answer."""
+    match failed:
+        case Raised(reason) | Unsupported(reason):
+            return reason
+        case Died(detail=detail):
+            return f"it {detail}"
+    return explain(next(each for each in failed if isinstance(each, Raised | Unsupported)))
+
+
 class Applied(Struct):
     """A kernel's answer: all the memory around its arguments, as the call left it."""
 

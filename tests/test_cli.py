@@ -31,7 +31,7 @@ def assert_one_line(done, message):
         (["--target=llguidance==99.0"], "cannot install llguidance==99.0"),
         (["--target=llguidance@/no/python"], "no Python interpreter"),
         (["--target=llguidance@~no-such-user/python"], "no Python interpreter"),
-        (["--model=" + "m" * 300], "neither a folder nor a hub id"),
+        (["--model=" + "m" * 300], "not a file, a folder or a hub id"),
         (["--target=llguidance@/bin/false"], "cannot start"),
         (["--target=llguidance:other"], "it has no variants"),
         (["--suite=nonesuch"], "unknown suite 'nonesuch'"),

@@ -50,7 +50,7 @@ def test_the_stop_set_is_the_union_of_what_the_files_say(tmp_path, encoding):
             },
             generation_config={"eos_token_id": [CONTROL, EOS, WORD]},
         )
-    )
+    ).vocabulary
     assert read.stop_ids == (EOS, ADDED, CONTROL, WORD)
     assert read.ids("padding") == list(range(260, 288))
 
@@ -58,7 +58,7 @@ def test_the_stop_set_is_the_union_of_what_the_files_say(tmp_path, encoding):
 def test_the_tokenizer_settings_can_add_special_tokens(tmp_path):
     added = {"260": {"content": "<end>", "special": True}}
     settings = {"eos_token": "<end>", "added_tokens_decoder": added}
-    read = read_model(model(tmp_path, tokenizer_config=settings))
+    read = read_model(model(tmp_path, tokenizer_config=settings)).vocabulary
     assert (read.eos, read.ids("special")) == (260, [EOS, CONTROL, 260])
 
 

@@ -151,6 +151,52 @@ def corpus(
 
 
 @app.command()
+def audit(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A hub id, a folder, a GGUF file or a tokenizer file."
+        ),
+    ],
+    target: Targets = None,
+    as_json: AsJson = False,
+) -> None:
+    """Is this model safe to constrain? No weights are read, and no remote code is run."""
+    from .commands import audit_model
+
+    raise _Verdict(audit_model(model, target or [], as_json))
+
+
+@app.command()
+def diagnose(
+    capture: Annotated[
+        Path,
+        typer.Argument(
+            metavar="CAPTURE",
+            help="Saved replies, event streams or token ids. - is standard input.",
+        ),
+    ],
+    request: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The request or its schema, for replies that have none."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="Read token ids with it, and replay them."),
+    ] = None,
+    target: Targets = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where cases go.")] = Path(
+        "reports/latest/diagnosis"
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Why was this reply cut? Over a log, it counts by cause."""
+    from .commands import diagnose_capture
+
+    raise _Verdict(diagnose_capture(capture, request, model, target or [], out, as_json))
+
+
+@app.command()
 def report(
     results: Annotated[
         list[Path],

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from ..auditing import audit
 from ..corpus import check_corpus
+from ..diagnosis import diagnose
 from ..replay import load_case, replay
-from ..report import terminal
+from ..report import operators, terminal
 from ..report.merge import merge
 from ..run import Options, run
 from ..targets import Spec
@@ -55,6 +57,29 @@ def check_schemas(paths: list[Path], targets: list[str], model: str | None, out:
     if problem := results.no_verdict():
         screen.print(terminal.text(f"No verdict: {problem}", "bold red"), soft_wrap=True)
     return 2 if problem else status
+
+
+def audit_model(model: str, targets: list[str], as_json: bool) -> int:
+    with terminal.progress() as progress:
+        result = audit(model, targets, progress)
+    (terminal.show_json if as_json else operators.show_audit)(result)
+    return {"yes": 0, "no": 1, "unknown": 2}[result.safe]
+
+
+def diagnose_capture(
+    path: Path,
+    request: Path | None,
+    model: str | None,
+    targets: list[str],
+    out: Path,
+    as_json: bool,
+) -> int:
+    with terminal.progress() as progress:
+        result = diagnose(path, request, model, targets, out, progress)
+    (terminal.show_json if as_json else operators.show_diagnosis)(result)
+    if result.counts.keys() - {"sound", "undecided"}:
+        return 1
+    return 2 if "undecided" in result.counts or result.damaged else 0
 
 
 def merge_results(paths: list[Path], out: Path) -> int:

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from .. import vocabulary
 from ..errors import UsageError
 from ..judge.violation import Violation
-from ..lineup import named_targets, start
+from ..lineup import named_targets, start_matchers
 from ..report.folder import Folder
 from ..results import GENERATED, Counts, Problem, Results, Verdict
 from ..search.inquiry import Inquiry
-from ..vocabulary import BYTES, Model, Source
+from ..vocabulary import BYTES, Model, Source, check_scriptable
 from .check import Subject
 from .documents import SUFFIXES, files_under
 from .items import Item, items
@@ -42,15 +41,12 @@ def check_corpus(
 
     with ExitStack() as workers:
         try:
-            vocabulary.load(source)
+            if model:
+                check_scriptable(model)
             progress(0, 0, "reading")
             read = [each for file in files for each in items(file)]
             schemas = [each for each in read if isinstance(each, Item)]
-            for target, _ in start(specs if schemas else [], False, workers, progress):
-                if not target.has_matchers:
-                    raise UsageError(
-                        f"{target.spec.id} has no matcher of its own to put schemas to"
-                    )
+            for target in start_matchers(specs if schemas else [], workers, progress):
                 inquiries.append(Inquiry(target, ("mask", "admit")))
             for done, item in enumerate(schemas):
                 progress(done, len(schemas), item.name)

@@ -63,7 +63,7 @@ def report_of(
 def tell(target: Target, finding: Finding[Case], in_baseline: bool, stem: str) -> Report:
     case, report = finding.case, report_of(target.spec.id, finding, in_baseline, stem, meaning)
     if report.clause == "stop.default-loading":
-        report.remedy += " " + _how_to_tell(target.profile)
+        report.remedy += " " + how_to_tell(target.profile)
     report.constraint, report.stop_ids = describe(case.constraint), _stop_ids(case, target.profile)
     report.steps = [_step(case, op) for op in finding.violation.ops]
     return report
@@ -76,7 +76,7 @@ def describe(constraint: Constraint) -> str:
     return f"{kind.replace('_', ' ')} {shortened(text)}".strip()
 
 
-def _how_to_tell(profile: Profile) -> str:
+def how_to_tell(profile: Profile) -> str:
     if profile.single_stop_id or not profile.stop_routes:
         return "This one cannot be told more than one, so the engine has to mask the others itself."
     return f"Here, use {' or '.join(profile.stop_routes.values())}."

@@ -60,7 +60,7 @@ def show_results(results: Results, folder: Path) -> None:
     for grid in grids(results):
         _show_grid(screen, grid)
     for table in tables(results):
-        _show_table(screen, table)
+        show_table(screen, table)
     for target in results.targets:
         if target.real:
             screen.print(
@@ -115,7 +115,7 @@ def show_corpus(results: Results, folder: Path) -> None:
     screen = console()
     _show_new(screen, results, folder)
     for table in tables(results):
-        _show_table(screen, table)
+        show_table(screen, table)
     for problem in problems(results):
         screen.print(text(problem, "bold magenta"), soft_wrap=True)
 
@@ -136,7 +136,7 @@ def _blank_table(headings: list[str]) -> Table:
     )
 
 
-def _show_table(screen: Console, plain: PlainTable) -> None:
+def show_table(screen: Console, plain: PlainTable) -> None:
     table = _blank_table(plain.columns)
     for first, *cells in plain.rows:
         table.add_row(

@@ -25,7 +25,7 @@ from .api import Ask
 from .judge import Witnessed, control_of, judge
 from .link import RefusedError, SpentError
 from .risk import AT_RISK, may_crash
-from .steering import UNSTEERED, Cast, casts
+from .steering import UNSTEERED, Cast, casts, is_castable
 from .target import Server
 
 # Requests to a server that is not our own, from the first to the last.
@@ -109,6 +109,8 @@ class ServerInquiry(ScenarioInquiry):
             self.server.api.constrained(r.constraint) for r in case.requests if r.constraint
         ):
             return Judgement(unsupported="its API has no way to send such a constraint")
+        if not is_castable(case):
+            return Judgement(unsupported="a stop id's kind cannot be chosen from outside")
         if self.survey.unusable:
             return Untried(unsupported=self.survey.unusable)
         if may_crash(case, self.survey) and not self._allow_crash:

@@ -19,13 +19,16 @@ def lures_control(scenario: Scenario, request: Request) -> bool:
     return SPECIAL not in scenario.stops(request) and SPECIAL in dict(request.lures).values()
 
 
+def is_castable(scenario: Scenario) -> bool:
+    requested = {token for each in scenario.requests for token in each.stop_ids}
+    return {*scenario.stop_ids} <= {SPECIAL} and requested <= {SPECIAL, ORDINARY}
+
+
 def casts(scenario: Scenario, survey: Survey) -> list[Cast] | str:
     """One for each id that can play a part, or else why there is none."""
     stop_ids, invisible = survey.stop_ids, survey.invisible
     requested = {token for each in scenario.requests for token in each.stop_ids}
     used = {t for each in scenario.requests for t in (*each.script, *dict(each.lures).values())}
-    if not {SPECIAL}.issuperset(scenario.stop_ids) or not {SPECIAL, ORDINARY}.issuperset(requested):
-        return "what kind of token a stop id is cannot be chosen from outside"
     if requested and not survey.takes_stop_ids:
         return "it takes no stop ids in a request"
     parts = {EOS: stop_ids[:1]} if stop_ids else {}

@@ -10,7 +10,7 @@ from ..errors import UsageError
 from ..judge.validity import is_valid
 from ..vocabulary import Vocabulary
 from ..vocabulary.markers import LIKELY_IDS, STOPS_BY_NAME
-from ..vocabulary.model import MAX_SIZE
+from ..vocabulary.tokens import MAX_SIZE
 from ..wire import Said
 from .api import Api, Ask
 from .link import RefusedError
@@ -70,7 +70,7 @@ class Survey:
 
     def named(self, token: int) -> str:
         name = self._name(token) or self.pieces.get(token, b"").decode(errors="replace")
-        return f"{name!r} ({token})" if name else str(token)
+        return f"{name!r} ({token})" if name else f"id {token}"
 
     def first_contact(self) -> Said:
         try:

@@ -94,6 +94,18 @@ class Target(Worker):
                 raise HarnessError(f"{MISFIT}: in serve, {reply.error}")
         return replies
 
+    def token_bytes(self, tokens: Vocabulary) -> list[bytes] | Raised | Unsupported | Died:
+        """What it takes each id to stand for, once it has loaded a tokenizer its default way."""
+        if not isinstance(slot := self._load(tokens, None), int):
+            return slot
+        answers = self._ask(self.deadline * PATIENCE, (), do="token_bytes", slot=slot)
+        if isinstance(answers, Died):
+            return answers
+        try:
+            return failure(answers[0], "token_bytes") or msgspec.convert(answers[0], list[bytes])
+        except msgspec.ValidationError as error:
+            raise HarnessError(f"the adapter's answer to token_bytes is wrong: {error}") from error
+
     def _seconds(self, case: Case, patient: bool) -> float:
         return self.deadline * (PATIENCE if patient or isinstance(case.vocabulary, Model) else 1)
 

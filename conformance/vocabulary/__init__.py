@@ -2,19 +2,40 @@
 
 from functools import cache, lru_cache
 
+from ..errors import UsageError
+from .location import Location
 from .model import read_model
 from .source import Generated, Model, Source, Token
 from .tokens import Kind, Vocabulary
 
-__all__ = ["BYTES", "Generated", "Kind", "Model", "Source", "Token", "Vocabulary", "load"]
+__all__ = [
+    "BYTES",
+    "Generated",
+    "Kind",
+    "Model",
+    "Source",
+    "Token",
+    "Vocabulary",
+    "check_scriptable",
+    "described",
+    "load",
+]
 
 BYTES = Generated("byte-level", (Token("<eos>", "special"),), bytes_at=0, padding=0, eos=256)
 
-_read_model = cache(read_model)
+described = cache(read_model)
 
 
 def load(source: Source) -> Vocabulary:
-    return _read_model(source.name) if isinstance(source, Model) else _build(source)
+    return described(source.name).vocabulary if isinstance(source, Model) else _build(source)
+
+
+def check_scriptable(name: str) -> None:
+    if described(name).format != "tokenizer.json" or Location(name).file:
+        raise UsageError(
+            f"model {name!r} has to be a hub id or a folder with a tokenizer.json, "
+            "since that is what a finding's script loads"
+        )
 
 
 @lru_cache(maxsize=128)

@@ -14,6 +14,8 @@ from ..worker.portable import byte_alphabet
 Kind = Literal["ordinary", "added", "special", "padding", "invalid"]
 Mask = NDArray[np.bool_]
 
+MAX_SIZE = 1 << 22
+
 _BYTE_OF = {char: byte for byte, char in enumerate(byte_alphabet())}
 
 

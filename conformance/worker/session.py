@@ -47,6 +47,9 @@ class Session:
         self._stop_ids = request["stop_ids"]
         self._grammar = self._compile(*request["constraint"])
 
+    def _token_bytes(self, request: Message) -> Any:
+        return self._function("token_bytes")(*self._tokenizers[request["slot"]])
+
     def _serve(self, request: Message) -> Any:
         return replies_to(self._function("serve"), request["scenario"])
 

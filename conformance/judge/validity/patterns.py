@@ -15,9 +15,10 @@ class UnspecifiedError(Exception):
     """The contract does not say whether this output is valid."""
 
 
-def matches(pattern: str, text: str, whole: bool = False) -> bool:
+def matches(pattern: str, text: str, whole: bool = False, partial: bool = False) -> bool:
+    """With `partial`, the start of a match counts."""
     verdicts = {
-        _matches(pattern, text, whole, dot, width)
+        _matches(pattern, text, whole, partial, dot, width)
         for dot in (_DOTS if "." in pattern else _DOTS[:1])
         for width in ((regex.ASCII, regex.UNICODE) if "\\" in pattern else (regex.ASCII,))
     }
@@ -28,7 +29,7 @@ def matches(pattern: str, text: str, whole: bool = False) -> bool:
     return verdicts.pop()
 
 
-def _matches(pattern: str, text: str, whole: bool, dot: str, width: int) -> bool:
+def _matches(pattern: str, text: str, whole: bool, partial: bool, dot: str, width: int) -> bool:
     def as_ecma(piece: regex.Match[str]) -> str:
         if piece[0].startswith(r"\c") and piece[0][2:]:
             return f"\\x{ord(piece[0][2]) % 32:02x}"
@@ -36,6 +37,7 @@ def _matches(pattern: str, text: str, whole: bool, dot: str, width: int) -> bool
 
     try:
         compiled = regex.compile(_PIECE.sub(as_ecma, pattern), width)
-        return bool((compiled.fullmatch if whole else compiled.search)(text, timeout=SECONDS))
+        find = compiled.fullmatch if whole else compiled.search
+        return bool(find(text, partial=partial, timeout=SECONDS))
     except (regex.error, TimeoutError) as error:
         raise UnspecifiedError from error

@@ -1,0 +1,31 @@
+"""The tokens with which a chat template ends the assistant's turn."""
+
+import re
+from itertools import takewhile
+
+from ..vocabulary import Vocabulary
+from ..vocabulary.markers import STOPS_BY_NAME
+from .template import endings
+
+
+def turn_ends(template: str, words: Vocabulary) -> list[int]:
+    """That of an answer, and that of a tool call. Raises `UnavailableError` if it cannot tell."""
+    ids = {_name(words, t): t for t in (*words.ids("special"), *words.ids("added"))}
+    ids = {name: token for name, token in ids.items() if name.strip()}
+    marker = re.compile("|".join(map(re.escape, sorted(ids, key=len, reverse=True))))
+    rendered = endings(template, _name(words, words.eos))
+    last, followed, call = (
+        [ids[name] for name in marker.findall(rendered.get(chat, ""))]
+        for chat in ("last", "followed", "call")
+    )
+    # What comes only after the last turn ends the whole text, and a model does not say it.
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(last, followed, strict=False))
+    closing = [token for token, _ in pairs] or last[:1] or followed[:1]
+    ends = [token for token in closing if token in words.stop_ids][:1] or closing[:1]
+    # Markup may close a call too, so there only a name that is known to end a turn counts.
+    known = (t for t in call if t in words.stop_ids or _name(words, t) in STOPS_BY_NAME)
+    return list(dict.fromkeys([*ends, *list(known)[:1]]))
+
+
+def _name(words: Vocabulary, token: int) -> str:
+    return words.texts[token].decode(errors="replace")

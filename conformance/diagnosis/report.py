@@ -1,0 +1,68 @@
+"""What a diagnosis gives."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Cause = Literal[
+    "stop-id",
+    "stop-string",
+    "token-limit",
+    "whitespace",
+    "cancelled",
+    "not-enforced",
+    "error",
+    "undecided",
+    "sound",
+]
+Retry = Literal["yes", "maybe", "no", "not-needed"]
+
+
+class LastMask(Struct, frozen=True):
+    """A backend's mask before a reply's last token, or why the replay did not get there.
+
+    `told` is whether it was given the stop ids. `allowed` counts tokens, and `sample` shows some.
+    """
+
+    target: str
+    told: bool
+    problem: str | None = None
+    allowed: int | None = None
+    sample: list[str] = []
+    allows_last: bool | None = None
+    stop_ids_allowed: list[int] = []
+
+
+class Explanation(Struct, frozen=True):
+    """One reply. Unless it is `certain`, `capture_next` says what would decide it.
+
+    `retry` is whether the same request, sent again, can help. `path` is a place in its document.
+    """
+
+    line: int
+    cause: Cause
+    certain: bool
+    also_possible: list[Cause]
+    summary: str
+    evidence: list[str]
+    stop_id: int | None
+    path: str | None
+    retry: Retry
+    fix: str | None
+    capture_next: str | None
+    masks: list[LastMask] = []
+    case: str | None = None
+
+
+class Diagnosis(Struct, frozen=True):
+    """`counts` has every reply, `uncertain` some of those, and `examples` the first of each cause.
+
+    `damaged` counts what could not be read, other than a last line that is cut short.
+    """
+
+    replies: int
+    counts: dict[Cause, int]
+    uncertain: dict[Cause, int]
+    examples: list[Explanation]
+    damaged: int
+    problems: list[str]

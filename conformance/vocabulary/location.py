@@ -1,0 +1,50 @@
+"""Where a model's files are: in a folder, beside one file, or on the hub."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError
+from ..files import folder_named, read_json
+from .hub import Hub
+
+TOKENIZERS = ("tokenizer.json", "tekken.json", "tokenizer.model", "spiece.model")
+
+
+class Location:
+    def __init__(self, name: str) -> None:
+        self.name, self.file = name, _file_named(name)
+        self._folder = self.file.parent if self.file else folder_named(name)
+        self._hub = Hub(name)
+
+    def find(self, file: str) -> Path | None:
+        if not self._folder:
+            return self._hub.fetch(file)
+        path = self._folder / file
+        return path if path.exists() or path.is_symlink() else None
+
+    def settings(self, file: str) -> Any:
+        return read_json(path) if (path := self.find(file)) else {}
+
+    def tokenizer(self) -> Path:
+        """A folder may also have a SentencePiece model with a version, or one GGUF file."""
+        if found := self.file or next(filter(None, map(self.find, TOKENIZERS)), None):
+            return found
+        if not self._folder:
+            raise UsageError(
+                f"model {self.name!r} is not a file or a folder, and the hub has no tokenizer for "
+                f"it (HTTP {self._hub.status}); for a gated model, set HF_TOKEN, and for a GGUF "
+                "file, give its path"
+            )
+        others = sorted([*self._folder.glob("tokenizer.model.v*"), *self._folder.glob("*.gguf")])
+        if len(others) != 1:
+            choice = f"; name one of {', '.join(path.name for path in others[:5])}" * bool(others)
+            raise UsageError(f"model {self.name!r} has no {' or '.join(TOKENIZERS)}{choice}")
+        return others[0]
+
+
+def _file_named(text: str) -> Path | None:
+    with contextlib.suppress(OSError, RuntimeError):  # too long a name, an unknown ~user
+        if (path := Path(text).expanduser()).is_file():
+            return path
+    return None
