@@ -1,9 +1,12 @@
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
 from support import BACKENDS
 
+from conformance.server.target import HOW_TO_GET
+from conformance.server.tiny import llama_server
 from conformance.targets import Spec, Target
 from conformance.targets.kernel import KernelWorker
 
@@ -35,3 +38,16 @@ def start_kernel(monkeypatch):
             return worker.kernel(name)
 
         yield start_kernel
+
+
+@pytest.fixture(scope="session")
+def needs_llama():
+    if not shutil.which("llama-server"):
+        pytest.skip(f"llama-server is not on PATH; {HOW_TO_GET}")
+
+
+@pytest.fixture(scope="module")
+def llama(needs_llama):
+    """The URL of a real server, which no test may take down."""
+    with llama_server() as (url, _, _):
+        yield url

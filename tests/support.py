@@ -7,7 +7,10 @@ import runpy
 import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager, suppress
 from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from conformance.case import Case, Op
@@ -44,6 +47,50 @@ def case_of(*ops, constraint=STRING, stop_ids=(EOS,), told="tokenizer"):
 
 def accept(text, *more):
     return Op("accept", tokens=(*text.encode(), *more))
+
+
+def model(folder, encoding="utf-8", **files):
+    files = {"tokenizer": SMALL.tokenizer(), "tokenizer_config": {"eos_token": "<eos>"}, **files}
+    folder.mkdir(exist_ok=True)
+    for name, content in files.items():
+        text = json.dumps(content, indent=1, ensure_ascii=False).replace("\n", "\r\n")
+        (folder / f"{name}.json").write_bytes(text.encode(encoding))
+    return str(folder)
+
+
+@contextmanager
+def serving(answer):
+    """A server on loopback. `answer(request, body)` gives a status, a body and any headers."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body, *headers = answer(self, json.loads(sent or "null"))
+            with suppress(OSError):
+                self.send_response(status)
+                for header in headers:
+                    self.send_header(*header)
+                self.end_headers()
+                body = json.dumps(body).encode() if isinstance(body, dict) else body
+                for piece in [body] if isinstance(body, bytes) else body:
+                    self.wfile.write(piece)
+
+        do_GET = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def assert_one_line(done, message):
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
+    assert message in done.stderr
 
 
 def environment(**variables):

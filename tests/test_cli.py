@@ -7,7 +7,7 @@ import sys
 import jsonschema
 import msgspec
 import pytest
-from support import COMMAND, ROOT, accept, case_of, conformance, execute, quick_run
+from support import COMMAND, ROOT, accept, assert_one_line, case_of, conformance, execute, quick_run
 
 from conformance.case import CaseFile, Op
 from conformance.contract import CLAUSES
@@ -15,11 +15,6 @@ from conformance.contract import CLAUSES
 LEAK = msgspec.json.encode(
     CaseFile(1, "special.never-text", "allowed", case_of(accept('"'), Op("mask")))
 ).decode()
-
-
-def assert_one_line(done, message):
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
-    assert message in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -34,6 +29,11 @@ def assert_one_line(done, message):
         (["--model=" + "m" * 300], "not a file, a folder or a hub id"),
         (["--target=llguidance@/bin/false"], "cannot start"),
         (["--target=llguidance:other"], "it has no variants"),
+        (["--target=openai"], "name a server by its URL"),
+        (["--target=llamacpp==1"], "name a server by its URL"),
+        (["--target=openai@ftp://127.0.0.1"], "http:// or https://"),
+        (["--target=openai@http://127.0.0.1:99999"], "http:// or https://"),
+        (["--target=openai@http://me:secret@127.0.0.1"], "no password or query"),
         (["--suite=nonesuch"], "unknown suite 'nonesuch'"),
         (["--update-baseline"], "needs --baseline"),
         (["--baseline=missing.json"], "cannot read missing.json"),

@@ -18,16 +18,18 @@ from conformance.engine.inquiry import EngineInquiry
 from conformance.engine.judge import judge
 from conformance.transcript import Reply
 
+IN_PROCESS = set(ENGINE_CLAUSES) - {"finish.stream-agrees"}  # which the servers' tests seed
+
 
 def test_every_engine_clause_has_a_seeded_fault():
-    assert {clauses[0] for clauses in SEEDED.values()} >= set(ENGINE_CLAUSES)
+    assert {clauses[0] for clauses in SEEDED.values()} >= IN_PROCESS
 
 
 def test_a_correct_engine_passes_every_clause(tmp_path):
     done, results = quick_run(tmp_path, "--target=seeded-engine")
     assert (done.returncode, results["findings"]) == (0, [])
     assert {cell["outcome"] for cell in results["cells"]} == {"pass"}
-    assert {cell["clause"] for cell in results["cells"]} >= set(ENGINE_CLAUSES)
+    assert {cell["clause"] for cell in results["cells"]} >= IN_PROCESS
     assert {cell["layer"] for cell in results["cells"]} == {"engine", "simulated frontend"}
     assert results["targets"][0]["libraries"] == {"seeded": "1.0"}
 

@@ -1,12 +1,22 @@
 """Generated vocabularies against `tokenizers`, and models from folders and from a hub."""
 
-import json
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from support import ADDED, CONTROL, EOS, SMALL, WORD, conformance, execute, outcomes, quick_run
+from support import (
+    ADDED,
+    CONTROL,
+    EOS,
+    SMALL,
+    WORD,
+    conformance,
+    execute,
+    model,
+    outcomes,
+    quick_run,
+)
 from tokenizers import Tokenizer
 
 from conformance import vocabulary
@@ -26,15 +36,6 @@ def test_a_generated_vocabulary_is_a_real_tokenizer(entry):
     text = 'a b\n{"é":"日本"}'
     assert ours.text(real.encode(text).ids) == text.encode()
     assert ours.text(ours.spell(bytes(range(256)), entry.stop_ids)) == bytes(range(256))
-
-
-def model(folder, encoding="utf-8", **files):
-    files = {"tokenizer": SMALL.tokenizer(), "tokenizer_config": {"eos_token": "<eos>"}, **files}
-    folder.mkdir(exist_ok=True)
-    for name, content in files.items():
-        text = json.dumps(content, indent=1, ensure_ascii=False).replace("\n", "\r\n")
-        (folder / f"{name}.json").write_bytes(text.encode(encoding))
-    return str(folder)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

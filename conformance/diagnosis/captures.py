@@ -95,11 +95,11 @@ def _whole(record: Record, request: Any) -> Iterable[Capture | Damage] | None:
 
 def _stream_of(record: Record, latest: object) -> object:
     match record.value:
-        case {"error": dict() | str()} if record.streamed and "id" not in record.value:
-            return latest
         case {"id": str(name)}:
             return name
-    return record.streamed
+        case {"error": dict() | str()} if record.streamed:
+            return latest
+    return latest if record.partial and record.streamed else record.streamed
 
 
 def _begins_anew(message: Any, received: Received) -> bool:

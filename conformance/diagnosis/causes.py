@@ -174,14 +174,15 @@ class Reply:
             return Finding("stop-string", evidence, ["stop-id"] * doubt, [advice.IDS] * doubt)
         # llama.cpp's Responses route calls a reply at the limit completed.
         limited = self.capture.received.api == "responses" and not (asked.limit and said.spent)
-        others: list[Cause] = ["token-limit"] * (limited and not named)
-        if not (named or asked.known):
+        if not named and (limited or not asked.known):
             evidence = "Its finish reason is a normal stop, and nothing says on what."
-            wanted = [advice.REQUEST, advice.IDS]
-            return Finding("undecided", evidence, ["stop-id", "stop-string", *others], wanted)
+            possible: list[Cause] = ["stop-id", "stop-string", "token-limit"]
+            return Finding(
+                "undecided", evidence, possible[: 2 + limited], [advice.REQUEST, advice.IDS]
+            )
         if asked.known and not doc.rule:
             return Finding("not-enforced", "The request has no constraint that is known here.")
-        others += ["not-enforced"] * (doc.assumed and not doc.in_string)
+        others: list[Cause] = ["not-enforced"] * (doc.assumed and not doc.in_string)
         wanted = [advice.REQUEST] * bool(others) + [advice.IDS] * (self.stop_id is None)
         return Finding("stop-id", self._which_stop_id(), others, wanted)
 

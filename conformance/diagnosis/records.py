@@ -19,6 +19,7 @@ _VALUE = re.compile(r"\{|\[\s*(\d+\s*[,\]]|\d*\Z)")
 _NEXT_RECORD = re.compile(r"\n(?=[{\[]|data:)")
 _IDS = re.compile(r"[0-9]{1,9}([\s,]+[0-9]{1,9})*+,?")
 _FRAMING = re.compile(r"HTTP/|:|(event|id|retry):|[A-Za-z-]+: [^{]*$")  # as `curl -i` shows it
+_WRAPPERS = "response", "reply", "body"
 _MEMBER = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*')
 
 
@@ -141,7 +142,7 @@ def _whole_members(text: str, at: int = 0, depth: int = 3) -> dict[str, Any]:
     members: dict[str, Any] = {}
     with suppress(ValueError, RecursionError):
         while name := _MEMBER.match(text, at):
-            if name[1] in ("response", "reply", "body") and depth:
+            if name[1] in (*_WRAPPERS, "usage") and depth:
                 members[name[1]] = _whole_members(text, name.end(), depth - 1)
             value, at = _DECODER.raw_decode(text, name.end())
             members |= {name[1]: value} if text[at:].strip() or type(value) is not int else {}
@@ -152,4 +153,4 @@ def _says_how_it_ended(members: Any) -> bool:
     if not isinstance(members, dict):
         return False
     whole = "choices" in members or "stop_type" in members or {"output", "status"} <= {*members}
-    return whole or any(_says_how_it_ended(members.get(n)) for n in ("response", "reply", "body"))
+    return whole or any(_says_how_it_ended(members.get(n)) for n in _WRAPPERS)

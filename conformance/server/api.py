@@ -85,10 +85,13 @@ def _described(models: list[Any]) -> Iterable[tuple[str, int | None]]:
 
 
 def schema_of(constraint: Constraint) -> dict[str, Any] | None:
-    """A schema travels as an object, so text that is not one cannot be sent."""
+    """A schema travels as an object, so text that is not one cannot be sent.
+
+    Nor can an empty one, which servers take for none.
+    """
     kind, text = as_request(constraint)
     if isinstance(constraint, Json | Raw) and kind == "json_schema":
         with suppress(ValueError, RecursionError):
             schema = json.loads(text)
-            return schema if isinstance(schema, dict) else None
+            return schema if schema and isinstance(schema, dict) else None
     return None

@@ -53,7 +53,7 @@ def heard(said: Said, ask: Ask, cast: Cast, survey: Survey) -> Heard:
     )
     if survey.api.exact:
         _follow(reply, said.tokens, ask, parts, survey)
-    else:
+    elif not survey.unsteered:
         reply.denied = list(_denied_by_tiers(reply, ask, survey))
     return reply
 

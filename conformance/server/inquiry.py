@@ -150,7 +150,8 @@ class ServerInquiry(ScenarioInquiry):
                 )
                 if said.finish == "length" or is_valid(request.constraint, said.text.encode()):
                     tokens = [each for each in said.tokens if each not in said.tokens[-2:]]
-        return [{ORDINARY: tokens[len(tokens) // 2]}] if tokens else []
+        # The last to come for the first time is the likeliest to be inside a string.
+        return [{ORDINARY: token} for token in list(dict.fromkeys(tokens))[-1:]]
 
     def _twice_if_it_fails(self, case: Scenario, cast: Cast) -> Judgement:
         judgement = self._once(case, cast)
