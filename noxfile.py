@@ -20,7 +20,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASELINE = "reports/baseline.json"
 ENGINES = (
     *(f"vllm:{backend}" for backend in ("xgrammar", "guidance", "outlines", "auto")),
-    *("sglang:xgrammar", "sglang:llguidance", "transformers:xgrammar"),
+    *("sglang:xgrammar", "sglang:llguidance", "transformers:xgrammar", "llamacpp"),
 )
 
 
@@ -51,6 +51,13 @@ def engines(session: nox.Session) -> None:
     targets = [] if chosen else [f"--target={engine}" for engine in ENGINES]
     options = "--baseline=reports/engines/baseline.json", "--out=reports/latest/engines"
     session.run("conformance", "run", *targets, *options, *session.posargs)
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """Make the published matrix, or go on with it. `-- --help` lists the options."""
+    install_with_backends(session)
+    session.run("python", "publish/matrix.py", *session.posargs)
 
 
 @nox.session

@@ -9,9 +9,10 @@ from . import auditing, diagnosis
 from .auditing.report import Audit
 from .diagnosis.report import Diagnosis
 from .errors import UsageError
-from .plugin import BUDGETS
+from .options import Options
 from .results import Answer
-from .run import Options, run
+from .run import run
+from .starting import quietly
 from .targets import Spec
 
 __all__ = ["Answer", "Audit", "Diagnosis", "audit", "diagnose", "probe"]
@@ -24,7 +25,7 @@ def audit(model: StrPath, *, targets: Sequence[str] = ()) -> Audit:
 
     `targets` default to the installed libraries.
     """
-    return auditing.audit(os.fspath(model), targets, _quietly)
+    return auditing.audit(os.fspath(model), targets, quietly)
 
 
 def probe(
@@ -41,12 +42,10 @@ def probe(
     """
     if not Spec.parse(server).is_server:
         raise UsageError(f"{server} is not a server")
-    if depth not in BUDGETS:
-        raise UsageError(f"unknown depth {depth!r}; choose from {', '.join(BUDGETS)}")
     with tempfile.TemporaryDirectory() as scratch:
         models, folder = [os.fspath(model)] if model else [], Path(out or scratch)
         options = Options([server], folder, models=models, depth=depth, allow_crash=allow_crash)
-        results = run(options, _quietly)
+        results = run(options, quietly)
     if not results.complete:
         raise KeyboardInterrupt
     assert results.targets[0].answer
@@ -67,8 +66,4 @@ def diagnose(
     `targets`, which default to the installed libraries, and a case is written into `out`.
     """
     given, name = Path(request) if request else None, os.fspath(model) if model else None
-    return diagnosis.diagnose(Path(capture), given, name, targets, Path(out), _quietly)
-
-
-def _quietly(done: int, total: int, doing: str) -> None:
-    pass
+    return diagnosis.diagnose(Path(capture), given, name, targets, Path(out), quietly)

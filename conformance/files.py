@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,8 +79,13 @@ def _depth(data: Any) -> int:
     return depth
 
 
-def save(path: Path, value: object) -> None:
-    write_text(path, _layout(msgspec.to_builtins(value)) + "\n")
+def as_json(value: object, one_line: tuple[str, ...] = ()) -> str:
+    """The objects under the keys `one_line` are not broken, however long they are."""
+    return _layout(msgspec.to_builtins(value), one_line) + "\n"
+
+
+def save(path: Path, value: object, one_line: tuple[str, ...] = ()) -> None:
+    write_text(path, as_json(value, one_line))
 
 
 def write_text(path: Path, text: str) -> None:
@@ -90,6 +96,8 @@ def write_text(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -97,14 +105,15 @@ def write_text(path: Path, text: str) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _layout(value: Any, indent: str = "") -> str:
+def _layout(value: Any, one_line: tuple[str, ...], key: str = "", indent: str = "") -> str:
     """JSON that breaks only what overflows a line, so that a case can be read in a diff."""
-    flat = json.dumps(value, ensure_ascii=False)
-    inner = indent + "  "
+    flat, inner = json.dumps(value, ensure_ascii=False), indent + "  "
     if len(inner + flat) <= LINE_WIDTH or not isinstance(value, dict | list | tuple):
         return flat
-    if isinstance(value, dict):
-        items = [f"{json.dumps(key)}: {_layout(item, inner)}" for key, item in value.items()]
+    if not isinstance(value, dict):
+        items = [_layout(item, one_line, key, inner) for item in value]
+    elif key in one_line:
+        return flat
     else:
-        items = [_layout(item, inner) for item in value]
+        items = [f"{json.dumps(k)}: {_layout(v, one_line, k, inner)}" for k, v in value.items()]
     return f"{flat[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{flat[-1]}"

@@ -10,13 +10,11 @@ from unittest import mock
 
 import pytest
 
-from .baseline import Baseline
+from .bench import Bench
 from .contract import FAMILIES, family
 from .engine.ledger import ScenarioInquiry, layer_of
 from .engine.search import EngineSearch
 from .errors import HarnessError, UnavailableError, UsageError
-from .generate.vocabularies import Entry
-from .kernel.inquiry import KernelInquiry
 from .kernel.search import KernelSearch
 from .lineup import Lineup
 from .results import GENERATED, Layer
@@ -26,6 +24,7 @@ from .search.ledger import Label, Ledger
 from .search.tally import Tally
 from .server.inquiry import ServerInquiry
 from .server.risk import AT_RISK
+from .starting import Progress
 
 # What a test with a share of 1 draws. Budgets count cases, not seconds, so a slow machine finds
 # the same. The families that decode have their faults in the constraint, not in the operations.
@@ -43,17 +42,13 @@ Subject = tuple[Label, Ledger[Any]]
 
 @dataclass(eq=False)
 class Suites:
-    lineup: Lineup
-    vocabularies: dict[str, list[Entry]]
-    baseline: Baseline
-    depth: str
-    seed: int
-    progress: Callable[[int, int, str], None]
+    bench: Bench
+    progress: Progress
 
     def __post_init__(self) -> None:
+        self._depth, self._vocabularies = self.bench.options.depth, self.bench.vocabularies
         self._shared: tuple[object, dict[str, list[Any]]] = None, {}
         self._calls: dict[str, dict[str, list[Any]]] = defaultdict(dict)  # by test
-        self._begun: set[KernelInquiry] = set()
         self._done = 0
         self._broken: list[str] = []
 
@@ -82,13 +77,17 @@ class Suites:
         self._broken += [report.longreprtext] if report.failed else []
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if not metafunc.definition.get_closest_marker("clauses"):
+            return
         (fixture,) = set(FIXTURES).intersection(metafunc.fixturenames)
-        lineup = self.lineup
+        tested = family(_clauses(metafunc.definition)[0])
+        lineups = [each for each in self.bench.lineups if tested in each.tested]
+        matchers = [each for lineup in lineups for each in lineup.matchers if each.families]
         subjects: dict[str, list[Subject]] = {
-            "search": [(label, each) for label in self.vocabularies for each in lineup.matchers],
-            "engine": [(None, each) for each in (*lineup.engines, *lineup.servers)],
-            "server": [(None, each) for each in lineup.servers],
-            "kernel": [(None, each) for each in lineup.kernels],
+            "search": [(label, each) for label in self._vocabularies for each in matchers],
+            "engine": [(None, e) for lineup in lineups for e in (*lineup.engines, *lineup.servers)],
+            "server": [(None, each) for lineup in lineups for each in lineup.servers],
+            "kernel": [(None, each) for lineup in lineups for each in lineup.kernels],
         }
         ids = [f"{label or each.kernel_name}-{each.spec.id}" for label, each in subjects[fixture]]
         metafunc.parametrize(fixture, subjects[fixture], ids=ids, indirect=True)
@@ -98,20 +97,23 @@ class Suites:
         together, since they share its cases. Kernels come last, once their workers are warm, and
         one at a time, so that a crash in one does not cost another its compiled graphs.
         """
-        items[:] = [item for item in items if _is_wanted(item)]
+        others = [item for item in items if not is_ours(item)]
+        items[:] = [item for item in items if is_ours(item) and _is_wanted(item)]
         items.sort(key=lambda item: FAMILIES.index(family(_clauses(item)[0])))
         tests = list(dict.fromkeys(map(_name, items)))
-        groups: list[object] = [*self.vocabularies, *get_args(Layer), *self.lineup.kernels]
+        kernels = [each for lineup in self.bench.lineups for each in lineup.kernels]
+        groups: list[object] = [*self._vocabularies, *get_args(Layer), *kernels]
 
         def place(item: pytest.Item) -> tuple[int, bool, int]:
-            label, inquiry = _subject(item)
+            label, inquiry = subject_of(item)
             may_end_it = isinstance(inquiry, ServerInquiry) and _clauses(item)[0] in AT_RISK
             return groups.index(label or inquiry), may_end_it, tests.index(_name(item))
 
         items.sort(key=place)
         for item in items:
-            for tally in _tallies(item):
+            for tally in tallies_of(item):
                 tally.aimed_at, tally.pending = True, tally.pending + 1
+        items += others
 
     @pytest.fixture
     def search(self, request: pytest.FixtureRequest) -> Search:
@@ -119,14 +121,14 @@ class Suites:
         name = self._begin(request)
         decodes = family(_clauses(request.node)[0]) in DECODING
         budgets = DECODING_BUDGETS if decodes else BUDGETS
-        budget = budgets[self.depth]
+        budget = budgets[self._depth]
         if inquiry.target.profile.engine:
             budget = max(round(budget * WRAPPER_SHARE), budgets["quick"])
         budget = budget if label == GENERATED else round(budget * MODEL_SHARE)
         if decodes and not budget:
             pytest.skip("at this depth it is checked on the generated vocabularies")
-        cases = Cases(self.vocabularies[label], budget, name, self._made(name, label, budget))
-        matchers = self.lineup.matchers
+        cases = Cases(self._vocabularies[label], budget, name, self._made(name, label, budget))
+        matchers = self.lineup_of(inquiry).matchers
         earlier = [each for each in matchers[: matchers.index(inquiry)] if each.families]
         return Search(inquiry, _clauses(request.node), label, cases, earlier)
 
@@ -140,25 +142,24 @@ class Suites:
         return self._scenarios(request)
 
     def _scenarios(self, request: pytest.FixtureRequest) -> EngineSearch:
-        (layer, inquiry), name = _subject(request.node), self._begin(request)
+        (layer, inquiry), name = subject_of(request.node), self._begin(request)
         assert isinstance(inquiry, ScenarioInquiry)
-        cases = Cases([], ENGINE_BUDGETS[self.depth], name, self._made(name))
+        cases = Cases([], ENGINE_BUDGETS[self._depth], name, self._made(name))
         return EngineSearch(inquiry, _clauses(request.node), cases, layer == "engine")
 
     @pytest.fixture
     def kernel(self, request: pytest.FixtureRequest) -> KernelSearch:
         _, inquiry = request.param
-        name = self._begin(request)
         try:
-            inquiry.kernel.prepare()
+            name = self._begin(request, inquiry.kernel.prepare)
         except UnavailableError as error:
             pytest.skip(str(error))
-        if inquiry not in self._begun:
-            self._begun.add(inquiry)
-            self.baseline.replay_on(inquiry)
-        cases = Cases([], KERNEL_BUDGETS[self.depth], name, self._calls[name])
-        libraries = [each for each in self.lineup.matchers if each.target.has_matchers]
-        return KernelSearch(inquiry, _clauses(request.node), cases, libraries, self.vocabularies)
+        cases = Cases([], KERNEL_BUDGETS[self._depth], name, self._calls[name])
+        libraries = [each for each in self.lineup_of(inquiry).matchers if each.target.has_matchers]
+        return KernelSearch(inquiry, _clauses(request.node), cases, libraries, self._vocabularies)
+
+    def lineup_of(self, inquiry: Ledger[Any]) -> Lineup:
+        return next(each for each in self.bench.lineups if inquiry in each.everything)
 
     def _made(self, *test: object) -> dict[str, list[Any]]:
         """The cases that a test's targets share. The last test's go."""
@@ -166,18 +167,22 @@ class Suites:
             self._shared = test, {}
         return self._shared[1]
 
-    def _begin(self, request: pytest.FixtureRequest) -> str:
+    def _begin(
+        self, request: pytest.FixtureRequest, prepare: Callable[[], None] = lambda: None
+    ) -> str:
         """Reports progress, and returns the test's seed."""
         _, inquiry = request.param
         subject = " ".join(filter(None, [inquiry.spec.id, inquiry.kernel_name]))
         doing = f"{_clauses(request.node)[0]} on {subject}"
         self.progress(self._done, len(request.session.items), doing)
         self._done += 1
-        return f"{self.seed} {_name(request.node)}"
+        prepare()
+        self.bench.known.tell(inquiry)
+        return f"{self.bench.options.seed} {_name(request.node)}"
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         error = call.excinfo.value if call.excinfo else None
-        for tally in _tallies(item):
+        for tally in tallies_of(item) if is_ours(item) else ():
             tally.pending -= call.when == "call" or (call.when == "setup" and bool(error))
             if isinstance(error, pytest.skip.Exception):
                 tally.obstacles.append(("not-run", str(error)))
@@ -189,12 +194,16 @@ class Suites:
                 tally.error = f"{error!r} in {where.name}, line {where.lineno + 1}"
 
 
+def is_ours(item: pytest.Item) -> bool:
+    return item.get_closest_marker("clauses") is not None
+
+
 def _parameters(item: pytest.Item) -> dict[str, Any]:
     assert isinstance(item, pytest.Function)
     return item.callspec.params
 
 
-def _subject(item: pytest.Item) -> Subject:
+def subject_of(item: pytest.Item) -> Subject:
     parameters = _parameters(item)
     label, inquiry = next(parameters[name] for name in FIXTURES if name in parameters)
     if isinstance(inquiry, ScenarioInquiry):
@@ -206,10 +215,8 @@ def _is_wanted(item: pytest.Item) -> bool:
     """pytest makes one item, with no subject, of a test that has none."""
     if not any(isinstance(_parameters(item).get(name), tuple) for name in FIXTURES):
         return False
-    label, inquiry = _subject(item)
-    if isinstance(inquiry, ServerInquiry) and label != "engine":
-        return False  # nothing gets past a server's validation
-    return family(_clauses(item)[0]) in inquiry.families
+    label, inquiry = subject_of(item)
+    return label == "engine" or not isinstance(inquiry, ServerInquiry)  # which always validates
 
 
 def _name(item: pytest.Item) -> str:
@@ -222,6 +229,6 @@ def _clauses(item: pytest.Item) -> tuple[str, ...]:
     return next(item.iter_markers("clauses")).args
 
 
-def _tallies(item: pytest.Item) -> list[Tally]:
-    label, inquiry = _subject(item)
+def tallies_of(item: pytest.Item) -> list[Tally]:
+    label, inquiry = subject_of(item)
     return [inquiry.tallies[clause, label] for clause in _clauses(item)]

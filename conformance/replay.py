@@ -13,7 +13,6 @@ from .errors import UsageError
 from .kernel import story as kernel_story
 from .kernel.case import KernelCase
 from .kernel.inquiry import KernelInquiry
-from .lineup import start
 from .report.story import tell
 from .results import Report
 from .search.findings import Finding
@@ -22,6 +21,7 @@ from .search.replay import check
 from .server import story as server_story
 from .server.inquiry import MOST_REQUESTS, ServerInquiry
 from .server.target import Server
+from .starting import quietly, start
 from .targets import Spec
 from .targets.kernel import KernelWorker, Wanted
 
@@ -36,21 +36,26 @@ def load_case(path: Path) -> CaseFile:
 
 
 def replay(
-    stored: CaseFile, spec: Spec, device: Wanted, allow_crash: bool, stem: str
+    stored: CaseFile, spec: Spec, device: Wanted, allow_crash: bool = False
 ) -> tuple[str, Report | None]:
-    """What it ran on, and the violation of its clause, if that shows."""
+    """What it ran on, and the violation of its clause, if that shows at any level."""
     case, clause = stored.case, stored.clause
     if isinstance(case, KernelCase):
-        return _on_kernel(case, clause, spec, device, stem)
+        return _on_kernel(case, clause, spec, device)
     if isinstance(case, Scenario) and spec.is_server:
-        return spec.id, _on_server(case, clause, spec, allow_crash, stem)
-    return spec.id, _in_worker(case, clause, spec, stem)
+        return spec.id, _on_server(case, clause, spec, allow_crash)
+    return spec.id, _in_worker(case, clause, spec)
 
 
-def _in_worker(case: Case | Scenario, clause: str, spec: Spec, stem: str) -> Report | None:
+def shows(stored: CaseFile, report: Report | None) -> bool:
+    """A MUST violation that has become a SHOULD is gone."""
+    return report is not None and (report.level, stored.level) != ("SHOULD", "MUST")
+
+
+def _in_worker(case: Case | Scenario, clause: str, spec: Spec) -> Report | None:
     sampling = isinstance(case, Case) and any(op.op == "sample" for op in case.ops)
     with ExitStack() as workers:
-        ((target, libraries),) = start([spec], sampling, workers, lambda *_: None)
+        ((target, libraries),) = start([spec], sampling, workers, quietly)
         if not (target.has_matchers if isinstance(case, Case) else libraries):
             part = "matcher" if isinstance(case, Case) else "decode loop"
             raise UsageError(f"{spec.id} has no {part} of its own, which this case needs")
@@ -59,27 +64,25 @@ def _in_worker(case: Case | Scenario, clause: str, spec: Spec, stem: str) -> Rep
             finding = inquiry.causes.add(case, violation)
             finding.blame = libraries.blame(finding) if libraries else None
             story = tell if isinstance(case, Case) else engine_story.tell
-            return story(target, finding, False, stem)
+            return story(target, finding)
     return None
 
 
-def _on_server(
-    case: Scenario, clause: str, spec: Spec, allow_crash: bool, stem: str
-) -> Report | None:
+def _on_server(case: Scenario, clause: str, spec: Spec, allow_crash: bool) -> Report | None:
     with closing(Server(spec, [], MOST_REQUESTS["quick"])) as server:
         inquiry = ServerInquiry(server, (), allow_crash)
         for violation in inquiry.replay(case, clause):
-            return server_story.tell(server, inquiry.causes.add(case, violation), False, stem)
+            return server_story.tell(server, inquiry.causes.add(case, violation))
     return None
 
 
 def _on_kernel(
-    case: KernelCase, clause: str, spec: Spec, device: Wanted, stem: str
+    case: KernelCase, clause: str, spec: Spec, device: Wanted
 ) -> tuple[str, Report | None]:
     with closing(KernelWorker(spec, device, only=case.kernel)) as worker:
         inquiry = KernelInquiry(kernel := worker.kernel(case.kernel))
         subject = f"{spec.id}, kernel {kernel.name} ({kernel.device})"
         for violation in inquiry.replay(case, clause):
             finding = Finding(case, violation, inquiry.confirm(case, violation))
-            return subject, kernel_story.tell(kernel, finding, in_baseline=False, stem=stem)
+            return subject, kernel_story.tell(kernel, finding)
     return subject, None

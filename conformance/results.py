@@ -1,8 +1,9 @@
 """The contents of `results.json`. `docs/results.schema.json` is generated from these types."""
 
+import re
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .contract import Level
 from .dialect import Dialect
@@ -17,7 +18,30 @@ Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
 # How an engine's own loop was reached. Without one, a cell is about a matcher or a kernel.
 Layer = Literal["engine", "simulated frontend"]
 
+NO_RESULT = ("unsupported", "timeout", "not-run")
 GENERATED = "generated"  # the vocabulary label of the generated pool
+
+
+def backend_of(target: str) -> str:
+    """What stays the same from one release or build to the next."""
+    name, colon, variant = re.split("==|@", target)[0].partition(":")
+    return name.lower().replace("_", "-") + colon + variant
+
+
+class Shard(Struct, frozen=True):
+    """Part `number` of `count`. The shards of one run have the same `run`."""
+
+    number: int
+    count: int
+    run: str = ""
+
+
+class Provenance(Struct):
+    """The command that tests a target again, the day on which it ran, and the harness's version."""
+
+    command: str
+    date: str
+    harness: str
 
 
 class Narrowing(Struct):
@@ -60,6 +84,11 @@ class TargetInfo(Struct):
     real: str | None = None
     scripted: str | None = None
     answer: Answer | None = None
+    run: Provenance | None = None
+
+    @property
+    def backend(self) -> str:
+        return backend_of(self.id)
 
 
 class Cell(Struct):
@@ -80,6 +109,17 @@ class Cell(Struct):
     gpu: str | None = None
     layer: Layer | None = None
 
+    @property
+    def place(self) -> str:
+        """What tells it from its clause's other cells on that target."""
+        if self.kernel:
+            return f"kernel {self.kernel} ({self.device})"
+        return self.vocabulary or self.layer or "kernels"
+
+    @property
+    def awaits_gpu(self) -> bool:
+        return self.device == "gpu" and not self.gpu
+
 
 Side = Literal["library", "wiring", "undecided"]
 
@@ -95,10 +135,23 @@ class Blame(Struct):
         return f"{'Undecided' if self.side == 'undecided' else f'The {self.side}'}. {self.reason}"
 
 
+class Piece(Struct):
+    """A token of a finding. `kind` is `ordinary`, `added`, `special`, `padding` or `invalid`.
+
+    A server's reply is known only by its bytes, which have no `id`.
+    """
+
+    id: int | None
+    text: str
+    kind: str
+    offending: bool
+
+
 class Report(Struct):
     """A finding. `case` and `repro` are paths relative to the results.
 
     A kernel's has no constraint or stop ids, and its `steps` are the arguments of one call.
+    Findings of one target are the same fault if they have the same `check` and `cause`.
     """
 
     target: str
@@ -124,6 +177,24 @@ class Report(Struct):
     gpu: str | None = None
     layer: Layer | None = None
     blame: Blame | None = None
+    check: str = ""
+    tokens: list[Piece] = []
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return frozenset(filter(None, self.cause.partition(": ")[2].split(", ")))
+
+    def is_in(self, cell: Cell) -> bool:
+        places = ((e.clause, e.kernel, e.device, e.gpu, e.layer) for e in (self, cell))
+        return len(set(places)) == 1 and cell.vocabulary in (None, *self.vocabularies)
+
+    def explains(self, other: "Report") -> bool:
+        """Whether `other` is this same fault, met in a situation with more going on."""
+        one, two = (
+            (each.subject(""), each.clause, each.check, each.cause.partition(": ")[0])
+            for each in (self, other)
+        )
+        return one == two and self.traits <= other.traits
 
     def subject(self, target: str) -> str:
         if self.layer:
@@ -136,13 +207,14 @@ def placed(each: Cell | Report) -> str:
     return f"{each.kernel} ({each.device}{f': {each.gpu}' if each.gpu else ''})"
 
 
-class Fixed(Struct):
-    """A baseline entry whose case no longer violates its clause."""
+class Stale(Struct):
+    """A baseline entry that excuses nothing: it is fixed, or has an `obstacle` to its replay."""
 
     target: str
     clause: str
     cause: str
     kernel: str | None = None
+    obstacle: str | None = None
 
     @property
     def subject(self) -> str:
@@ -209,7 +281,10 @@ class Problem(Struct):
 
 
 class Results(Struct):
-    """What one run of the conformance suite found."""
+    """What one run of the conformance suite found.
+
+    The cells that are `lost` passed when the baseline was made, and now give no result.
+    """
 
     format: Literal[1]
     complete: bool
@@ -218,11 +293,24 @@ class Results(Struct):
     targets: list[TargetInfo]
     cells: list[Cell]
     findings: list[Report]
-    fixed: list[Fixed] = []
+    stale: list[Stale] = []
+    lost: list[Cell] = []
+    shard: Shard | None = None
     keywords: list[Keyword] = []
     agreement: list[Agreement] = []
     schemas: list[Verdict] = []
     problems: list[Problem] = []
+
+    def of_targets(self, targets: list[TargetInfo]) -> "Results":
+        ids = {target.id for target in targets}
+        return structs.replace(
+            self,
+            targets=targets,
+            cells=[each for each in self.cells if each.target in ids],
+            findings=[each for each in self.findings if each.target in ids],
+            keywords=[each for each in self.keywords if each.target in ids],
+            agreement=[each for each in self.agreement if ids.issuperset(each.targets)],
+        )
 
     def new_violations(self) -> list[Report]:
         return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]
@@ -237,8 +325,9 @@ class Results(Struct):
         if self.depth == "corpus":
             unusable = self.problems and not self.new_violations()
             return "some of the input could not be used" if unusable else None
-        for target in self.targets:
+        for target in [] if self.shard else self.targets:  # a shard may have no work for it
             cells = [cell for cell in self.cells if cell.target == target.id]
             if not any(cell.outcome in ("pass", "fail") for cell in cells):
-                return f"nothing ran on {target.id}: {cells[0].reason}"
+                why = cells[0].reason if cells else "it has no such part"
+                return f"nothing ran on {target.id}: {why}"
         return None

@@ -1,114 +1,78 @@
-"""`conformance run`: start the targets, run the suites, and write down what came of it."""
+"""`conformance run`: share out the work, run the suites, and write down what came of it."""
 
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from .baseline import Baseline
-from .contract import FAMILIES
-from .errors import UnavailableError, UsageError
-from .generate.vocabularies import Entry, for_model, pool
-from .lineup import Lineup, Progress, named_targets, start
+import msgspec
+from msgspec.structs import replace
+
+from .baseline import BaselineFile
+from .bench import Bench
+from .case import CaseFile
+from .errors import UsageError
+from .jobs import in_parallel
+from .options import SERVERS, Options, split
 from .plugin import Suites
+from .report.combine import Part, combine
 from .report.folder import Folder
-from .results import GENERATED, Results
+from .results import Results
 from .server.answer import add_answers
-from .server.inquiry import MOST_REQUESTS, ServerInquiry
-from .server.target import Server
-from .targets.kernel import Wanted
-from .vocabulary import check_scriptable, load
-
-
-@dataclass
-class Options:
-    targets: list[str]
-    out: Path
-    families: list[str] = field(default_factory=list)
-    models: list[str] = field(default_factory=list)
-    depth: str = "standard"
-    seed: int = 0
-    baseline: Path | None = None
-    update_baseline: bool = False
-    device: Wanted = "auto"
-    allow_crash: bool = False
+from .starting import Progress, named_targets
 
 
 def run(options: Options, progress: Progress) -> Results:
-    specs = named_targets(options.targets)
-    in_workers = [spec for spec in specs if not spec.is_server]
-    families = _families(options.families)
-    baseline = _baseline(options)
-    sampling = not {"stop", "special"}.isdisjoint(families)  # warming a kernel takes seconds
+    specs, baseline = named_targets(options.targets), baseline_of(options)
     folder = Folder(options.out)
-    vocabularies: dict[str, list[Entry]] = {GENERATED: pool(options.seed)}
-    unavailable: dict[str, str] = {}
-    lineup = Lineup(families)
+    servers = [spec.id for spec in specs if spec.is_server]
+    units = [*options.wanted] * (len(servers) < len(specs)) + [SERVERS] * bool(servers)
+    if options.shard:
+        units = split(units, options.shard.count)[options.shard.number - 1]
+    shares = [share for share in split(units, min(options.jobs, len(units))) if share]
+    # As text, since a struct that has been pickled no longer knows which fields are defaults.
+    work = [partial(run_units, options, msgspec.json.encode(baseline), share) for share in shares]
+    done = in_parallel(work, progress) if work[1:] else [each(progress) for each in work]
 
-    with ExitStack() as workers:
-        try:
-            for name in options.models:
-                progress(0, 0, f"reading {name}")
-                try:
-                    vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
-                    if in_workers:
-                        check_scriptable(name)
-                except UnavailableError as error:
-                    unavailable[name] = str(error)
-            for spec in (spec for spec in specs if spec.is_server):
-                progress(0, 0, f"surveying {spec.id}")
-                models = [load(each[0].source) for each in list(vocabularies.values())[1:]]
-                server = Server(spec, models, MOST_REQUESTS[options.depth])
-                workers.enter_context(closing(server))
-                lineup.servers.append(ServerInquiry(server, families, options.allow_crash))
-                baseline.replay_on(lineup.servers[-1])
-            for target, libraries in start(in_workers, sampling, workers, progress):
-                for inquiry in lineup.add(target, libraries):
-                    baseline.replay_on(inquiry)
-            lineup.start_kernels(options.device, workers)
-            suites = Suites(lineup, vocabularies, baseline, options.depth, options.seed, progress)
-            if complete := suites.run():
-                baseline.add_missed(list(vocabularies))
-                lineup.lay_blame()
-        except KeyboardInterrupt:
-            complete = False
-
-    cells = lineup.cells([*vocabularies, *unavailable])
-    for cell in cells:
-        if cell.vocabulary in unavailable:
-            cell.reason = unavailable[cell.vocabulary]
-        elif cell.outcome == "not-run" and cell.vocabulary and not complete:
-            cell.reason = "the run was interrupted"
-    results = Results(
-        format=1,
-        complete=complete,
-        depth=options.depth,
-        seed=options.seed,
-        targets=lineup.targets(),
-        cells=cells,
-        findings=[
-            folder.add(each, finding) for each in lineup.everything for finding in each.findings
-        ],
-        fixed=baseline.fixed(),
-        keywords=[keyword for each in lineup.matchers for keyword in each.keywords()],
-        agreement=[pair for each in lineup.matchers for pair in each.agreement()],
-    )
-    add_answers(results, [each.spec.id for each in lineup.servers])
-    folder.finish(results)
+    nothing = Part(Results(1, all(done), options.depth, options.seed, [], [], []), [])
+    whole = combine([nothing, *(part for parts in done for part in parts)], [s.id for s in specs])
+    results = whole.results
+    if options.shard:
+        name = options.command(*(spec.id for spec in specs))
+        results.shard = replace(options.shard, run=name)
+    results.findings = [folder.add(each, results.targets) for each in whole.found]
+    results.stale = list(baseline.stale(whole.fates))
+    results.lost = list(baseline.lost(results, units)) if results.complete else []
+    add_answers(results, servers)
+    folder.finish(results, options.strict)
     if options.baseline and options.update_baseline and not results.no_verdict():
-        baseline.update(options.baseline, lineup.everything)
+        _update(options.baseline, baseline, whole)
     return results
 
 
-def _families(chosen: list[str]) -> tuple[str, ...]:
-    for name in chosen:
-        if name not in FAMILIES:
-            raise UsageError(f"unknown suite {name!r}; choose from {', '.join(FAMILIES)}")
-    return tuple(name for name in FAMILIES if name in chosen or not chosen)
+def run_units(
+    options: Options, baseline: bytes, units: list[str], progress: Progress
+) -> list[Part]:
+    bench = Bench(options, msgspec.json.decode(baseline, type=BaselineFile))
+    with ExitStack() as workers:
+        try:
+            bench.set_up(units, workers, progress)
+            if complete := Suites(bench, progress).run():
+                bench.conclude()
+        except KeyboardInterrupt:
+            complete = False
+    return bench.parts(complete)
 
 
-def _baseline(options: Options) -> Baseline:
-    if options.update_baseline and not options.baseline:
-        raise UsageError("--update-baseline needs --baseline FILE")
+def baseline_of(options: Options) -> BaselineFile:
     if not options.baseline or (options.update_baseline and not options.baseline.exists()):
-        return Baseline()
-    return Baseline.load(options.baseline)
+        return BaselineFile(1, [])
+    return BaselineFile.load(options.baseline)
+
+
+def _update(path: Path, baseline: BaselineFile, whole: Part) -> None:
+    if path.exists() and BaselineFile.load(path) != baseline:
+        raise UsageError(f"{path} changed during the run, so it was not updated")
+    found = [
+        (each.report, msgspec.json.decode(each.case, type=CaseFile).case) for each in whole.found
+    ]
+    baseline.updated(whole.results, whole.fates, found).save(path)

@@ -94,7 +94,7 @@ def assert_one_line(done, message):
 
 
 def environment(**variables):
-    return {**os.environ, "PYTHONPATH": str(BACKENDS), **variables}
+    return {**os.environ, "PYTHONPATH": str(BACKENDS), "GITHUB_STEP_SUMMARY": "", **variables}
 
 
 def execute(*command, cwd=None, **variables):

@@ -99,6 +99,7 @@ def test_list_shows_every_clause_and_target():
         "xgrammar",
         "llamacpp",
         "openai",
+        "exec",
     ]
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from ..errors import UnavailableError
-from ..lineup import Progress, libraries_or_none, start_matchers
 from ..results import Trouble
+from ..starting import Progress, libraries_or_none, start_matchers
 from ..vocabulary import Model, described
 from ..vocabulary.model import Description
 from .backend import Check

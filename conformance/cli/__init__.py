@@ -1,7 +1,5 @@
 """The command line. Each command imports what it needs when it runs, to keep `--help` quick."""
 
-import gc
-import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -10,7 +8,19 @@ from typing import Annotated, NoReturn
 import typer
 
 from ..errors import HarnessError, UnavailableError, UsageError
+from ..process import set_up_process
 from ..report.text import printable
+from .parameters import (
+    AllowCrash,
+    AsJson,
+    CasePath,
+    Depth,
+    Device,
+    DeviceOption,
+    OneTarget,
+    Out,
+    Targets,
+)
 
 app = typer.Typer(
     help="A conformance suite for grammar-constrained decoding.",
@@ -21,46 +31,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-_SIGNALS = signal.SIGINT, signal.SIGTERM
-
-TARGET_HELP = (
-    "NAME (installed here), NAME==VERSION (installed on demand), NAME@PYTHON, "
-    "or a server: openai@URL, llamacpp@URL."
-)
-AllowCrash = Annotated[
-    bool, typer.Option("--allow-crash", help="Also send probes that can take a server down.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
-Targets = Annotated[
-    list[str] | None,
-    typer.Option(metavar="T", help=f"{TARGET_HELP} Repeatable. Default: all that are installed."),
-]
-
 
 class _Verdict(Exception):
     """Carries a status past Typer and Rich, which themselves exit 1 on a closed pipe."""
 
 
-class Depth(StrEnum):
-    quick = "quick"
-    standard = "standard"
-    deep = "deep"
-
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-
-
-DeviceOption = Annotated[
-    Device, typer.Option(help="Where kernels run. `auto` takes a CUDA GPU if there is one.")
-]
-
-
 class Listing(StrEnum):
     targets = "targets"
     clauses = "clauses"
+
+
+@app.callback()
+def _read_settings(context: typer.Context) -> None:
+    if context.invoked_subcommand == "run" and "--help" not in sys.argv:
+        from ..settings import settings
+
+        context.default_map = {"run": settings()}
 
 
 @app.command()
@@ -84,15 +70,20 @@ def run(
     update_baseline: Annotated[
         bool, typer.Option("--update-baseline", help="Add new findings to it, and drop fixed ones.")
     ] = False,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")] = Path(
-        "reports/latest"
-    ),
+    strict: Annotated[
+        bool, typer.Option(help="Also fail on a new SHOULD, on lost coverage and on stale entries.")
+    ] = False,
+    jobs: Annotated[int, typer.Option(metavar="N", min=1, help="How many processes to use.")] = 1,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Run only this share, for `report` to merge.")
+    ] = None,
+    out: Out = Path("reports/latest"),
     device: DeviceOption = Device.auto,
     allow_crash: AllowCrash = False,
     as_json: AsJson = False,
 ) -> None:
-    """Test targets, and write the matrix and the findings."""
-    from ..run import Options
+    """Test targets, and write the matrix and the findings. Defaults are in [tool.conformance]."""
+    from ..options import Options, parse_shard
     from .commands import run_suites
 
     options = Options(
@@ -106,14 +97,17 @@ def run(
         update_baseline=update_baseline,
         device=device.value,
         allow_crash=allow_crash,
+        strict=strict,
+        jobs=jobs,
+        shard=None if shard is None else parse_shard(shard),
     )
     raise _Verdict(run_suites(options, as_json))
 
 
 @app.command()
 def replay(
-    case: Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's case.")],
-    target: Annotated[str, typer.Option(metavar="T", help=TARGET_HELP)],
+    case: CasePath,
+    target: OneTarget,
     device: DeviceOption = Device.auto,
     allow_crash: AllowCrash = False,
 ) -> None:
@@ -121,6 +115,32 @@ def replay(
     from .commands import replay_case
 
     raise _Verdict(replay_case(case, target, device.value, allow_crash))
+
+
+@app.command()
+def bisect(
+    case: CasePath,
+    target: Annotated[str, typer.Option(metavar="NAME", help="A target, without a version.")],
+    good: Annotated[str, typer.Option(metavar="V", help="A release on which the case is clean.")],
+    bad: Annotated[str, typer.Option(metavar="V", help="One on which it fails, older or newer.")],
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Find the first release on which a case fails, or passes."""
+    from .commands import bisect_case
+
+    raise _Verdict(bisect_case(case, target, good, bad, device.value))
+
+
+@app.command()
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="A results.json, or its folder.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The same, of a later run.")],
+    as_json: AsJson = False,
+) -> None:
+    """Compare two runs. Exits 1 if the new one has a MUST violation that the old one lacks."""
+    from .commands import diff_results
+
+    raise _Verdict(diff_results(old, new, as_json))
 
 
 @app.command()
@@ -140,9 +160,7 @@ def corpus(
             metavar="ID_OR_DIR", help="Use this model's tokenizer. Default: single bytes."
         ),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")] = Path(
-        "reports/latest/corpus"
-    ),
+    out: Out = Path("reports/latest/corpus"),
 ) -> None:
     """Say whether each of your own schemas is safe to serve on each target."""
     from .commands import check_schemas
@@ -185,9 +203,7 @@ def diagnose(
         typer.Option("--model", metavar="MODEL", help="Read token ids with it, and replay them."),
     ] = None,
     target: Targets = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where cases go.")] = Path(
-        "reports/latest/diagnosis"
-    ),
+    out: Out = Path("reports/latest/diagnosis"),
     as_json: AsJson = False,
 ) -> None:
     """Why was this reply cut? Over a log, it counts by cause."""
@@ -202,9 +218,9 @@ def report(
         list[Path],
         typer.Argument(metavar="RESULTS...", help="Each a results.json, or the folder of one."),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the merged results go.")],
+    out: Out,
 ) -> None:
-    """Merge runs into one matrix, such as one with a GPU and one without."""
+    """Merge runs or shards, and build a static site of them."""
     from .commands import merge_results
 
     raise _Verdict(merge_results(results, out))
@@ -221,17 +237,8 @@ def list_(what: Annotated[Listing | None, typer.Argument(help="Default: both.")]
         list_clauses()
 
 
-def _interrupt(number: int, frame: object) -> NoReturn:
-    """Only the first signal counts, so that a second cannot cut the clean-up short."""
-    for each in _SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
-    raise KeyboardInterrupt
-
-
 def main() -> None:
-    for number in _SIGNALS:
-        signal.signal(number, _interrupt)
-    gc.set_threshold(50_000)  # the reference makes terms by the million, and few are garbage
+    set_up_process()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

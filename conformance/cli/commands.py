@@ -2,13 +2,20 @@
 
 from pathlib import Path
 
+from .. import gate
 from ..auditing import audit
+from ..bisect import bisect
 from ..corpus import check_corpus
 from ..diagnosis import diagnose
-from ..replay import load_case, replay
-from ..report import operators, terminal
-from ..report.merge import merge
-from ..run import Options, run
+from ..diff import diff
+from ..errors import UsageError
+from ..options import Options
+from ..replay import load_case, replay, shows
+from ..report import changes, ci, operators, terminal
+from ..report.merge import load_results, read_runs, write_merged
+from ..report.terminal import say
+from ..run import run
+from ..site import build
 from ..targets import Spec
 from ..targets.kernel import Wanted
 
@@ -16,27 +23,19 @@ from ..targets.kernel import Wanted
 def run_suites(options: Options, as_json: bool) -> int:
     with terminal.progress() as progress:
         results = run(options, progress)
-
-    known, new = sum(f.in_baseline for f in results.findings), len(results.new_violations())
-    counts = (
-        f"Findings: {len(results.findings)}, of which {known} in the baseline and "
-        f"{new} new MUST violation{'s' * (new != 1)}."
-    )
-    if problem := results.no_verdict():
-        status, verdict = 2, f"No verdict: {problem}"
-    elif options.update_baseline:
-        status, verdict = 0, f"Updated {options.baseline}."
+    status, counts, words = gate.verdict(results, options.strict)
+    if options.update_baseline and status != 2:
+        status, words = 0, f"Updated {options.baseline}."
     else:
-        status, verdict = (1, "Failed.") if new else (0, "Passed.")
+        ci.append_step_summary(results, options.strict)
     if as_json:
         terminal.show_json(results)
         return status
     terminal.show_results(results, options.out)
-    screen = terminal.console()
-    screen.print(terminal.text(f"{counts} See {options.out / 'matrix.md'}"), soft_wrap=True)
-    if results.fixed and not options.update_baseline:
-        screen.print("Pass --update-baseline to drop the fixed entries from the baseline.")
-    screen.print(terminal.text(verdict, "bold red" if status else "bold green"), soft_wrap=True)
+    say(f"{counts} See {options.out / 'matrix.md'}")
+    if gate.callouts(results) and not options.update_baseline:
+        say("Pass --update-baseline to accept these changes from the baseline.")
+    say(words, "bold red" if status else "bold green")
     return status
 
 
@@ -52,11 +51,10 @@ def check_schemas(paths: list[Path], targets: list[str], model: str | None, out:
         f"Schemas: {len(names)}, of which {len(unsafe)} unsafe on some target and {len(doubtful)} "
         f"more refused, timed out or unchecked. See {out / 'matrix.md'}"
     )
-    screen, status = terminal.console(), 1 if unsafe else 0
-    screen.print(terminal.text(verdict, "bold red" if unsafe else "bold"), soft_wrap=True)
+    say(verdict, "bold red" if unsafe else "bold")
     if problem := results.no_verdict():
-        screen.print(terminal.text(f"No verdict: {problem}", "bold red"), soft_wrap=True)
-    return 2 if problem else status
+        say(f"No verdict: {problem}", "bold red")
+    return 2 if problem else int(bool(unsafe))
 
 
 def audit_model(model: str, targets: list[str], as_json: bool) -> int:
@@ -83,20 +81,45 @@ def diagnose_capture(
 
 
 def merge_results(paths: list[Path], out: Path) -> int:
-    merge(paths, out)
-    terminal.console().print(terminal.text(f"Wrote {out / 'matrix.md'}"), soft_wrap=True)
-    return 0
+    whole = read_runs(paths)
+    results = write_merged(whole, out)
+    build(results, [each.script for each in whole.found], out)
+    say(f"Wrote {out / 'index.html'} and {out / 'matrix.md'}")
+    if problem := results.no_verdict():
+        say(f"No verdict: {problem}", "bold red")
+    return 2 if problem else 0
+
+
+def diff_results(old: Path, new: Path, as_json: bool) -> int:
+    sides = {path: load_results(path) for path in (old, new)}
+    for path, results in sides.items():
+        if results.shard or not results.complete:
+            what = "one shard; merge them with `report`" if results.shard else "an interrupted run"
+            raise UsageError(f"{path} has only {what}")
+    result = diff(sides[old], sides[new])
+    (terminal.show_json if as_json else changes.show_diff)(result)
+    if any(each.level == "MUST" for pair in result.pairs for each in pair.added):
+        return 1
+    return 2 if sides[new].no_verdict() else 0
 
 
 def replay_case(path: Path, target: str, device: Wanted, allow_crash: bool) -> int:
     stored = load_case(path)
-    subject, report = replay(stored, Spec.parse(target), device, allow_crash, path.stem)
-    screen = terminal.console()
-    if report and (report.level, stored.level) != ("SHOULD", "MUST"):
-        terminal.show_finding(screen, report)
+    subject, report = replay(stored, Spec.parse(target), device, allow_crash)
+    if report and shows(stored, report):
+        terminal.show_finding(terminal.console(), report)
         return 1
     clean = f"Clean: the case does not violate {stored.clause} on {subject}."
     if report:
         clean = f"Clean: the MUST violation is gone on {subject}. A SHOULD remains: {report.cause}."
-    screen.print(terminal.text(clean, "green"), soft_wrap=True)
+    say(clean, "green")
     return 0
+
+
+def bisect_case(path: Path, target: str, good: str, bad: str, device: Wanted) -> int:
+    found = bisect(load_case(path), target, good, bad, device, say)
+    now, before = ("fails", "is clean") if found.fails else ("is clean", "fails")
+    first = " or ".join([*found.untested, found.first])
+    say(f"The case {before} on {target} {found.last}.")
+    say(f"The first release on which it {now} is {target} {first}.", "bold")
+    return 2 if found.untested else 0

@@ -14,6 +14,7 @@ def list_targets() -> None:
     rows = [(name, installed_version(name) or "no", module) for name, module in adapters().items()]
     local = {"llamacpp": "yes" if shutil.which("llama-server") else "no"}
     rows += [(name, local.get(name, ""), f"a server, by {api}") for name, api in SERVERS.items()]
+    rows.append(("exec", "", "any program that speaks the worker protocol"))
     _show(("Target", "Installed", "Adapter"), rows)
 
 

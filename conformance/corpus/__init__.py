@@ -6,10 +6,11 @@ from pathlib import Path
 
 from ..errors import UsageError
 from ..judge.violation import Violation
-from ..lineup import named_targets, start_matchers
 from ..report.folder import Folder
+from ..report.written import written
 from ..results import GENERATED, Counts, Problem, Results, Verdict
 from ..search.inquiry import Inquiry
+from ..starting import named_targets, start_matchers
 from ..vocabulary import BYTES, Model, Source, check_scriptable
 from .check import Subject
 from .documents import SUFFIXES, files_under
@@ -55,8 +56,11 @@ def check_corpus(
         except KeyboardInterrupt:
             complete = False
 
+    described = [inquiry.describe("all") for inquiry in inquiries]
     reports = {
-        each: folder.add(inquiry, each) for inquiry in inquiries for each in inquiry.findings
+        each: folder.add(written(inquiry, each), described)
+        for inquiry in inquiries
+        for each in inquiry.findings
     }
     for inquiry, verdict, violations in checked:
         findings = filter(None, map(inquiry.causes.explaining, violations))
@@ -66,7 +70,7 @@ def check_corpus(
         complete=complete,
         depth="corpus",
         seed=0,
-        targets=[inquiry.describe() for inquiry in inquiries],
+        targets=described,
         cells=[inquiry.cell(clause, label) for inquiry in inquiries for clause in CLAUSES],
         findings=list(reports.values()),
         schemas=[verdict for _, verdict, _ in checked],

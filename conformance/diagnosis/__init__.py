@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from .. import files, vocabulary
 from ..constraint.schema import KEYWORDS
 from ..errors import UnavailableError, UsageError
-from ..lineup import Progress, libraries_or_none, start_matchers
+from ..starting import Progress, libraries_or_none, start_matchers
 from ..targets import Target
 from ..vocabulary import Model
 from .captures import captures

@@ -76,6 +76,7 @@ def _against_control(
         trials={},
         holds=holds,
         claim=invalid,
+        drawn=(reply.tokens, None),
         excuse="the difference is a clean refusal" * clean,
         request=len(scenario.requests) - 1,
     )

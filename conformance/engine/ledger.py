@@ -91,9 +91,11 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
             if (clause, layer) in wanted
         ]
 
-    def notes(self) -> list[str]:
-        notes = list(self.unreplayed)
+    def notes(self, family: str) -> list[str]:
+        notes = []
         for message, _ in self.refusals.most_common(1):
             count = f"a request in {self.refusals.total()} scenarios"
-            notes.append(f"The engine refused {count}, such as with {shortened(message, 160)}")
+            notes.append(
+                f"In {family}, the engine refused {count}, such as with {shortened(message, 160)}"
+            )
         return notes

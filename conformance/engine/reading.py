@@ -132,6 +132,7 @@ class Reading:
             f'reply["tokens"][: {index + 1}] == {[*said, due]}',
             more,
         )
+        fault = replace(fault, drawn=((*said, due), index))
         if not position:
             return fault
         claim = Valid(after.output + after.must.example)
@@ -296,6 +297,7 @@ class Reading:
             observed,
             trials={},
             holds=holds,
+            drawn=(self.tokens, self.index),
             request=self.number,
             library=self.reply.library,
         )

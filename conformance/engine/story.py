@@ -4,13 +4,15 @@ from pathlib import Path
 
 from msgspec import structs
 
+from ..report.drawing import pieces
 from ..report.script import assemble
 from ..report.story import describe, report_of
 from ..report.templates import render
-from ..results import Report
+from ..results import Piece, Report
 from ..search.findings import Finding
 from ..targets import Target
 from ..targets.worker import MEMORY_BYTES, PATIENCE
+from ..vocabulary import load
 from ..worker import model, portable
 from .case import SOURCE, Request, Scenario, show
 from .clauses import may_refuse
@@ -18,7 +20,7 @@ from .fault import Fault
 from .traits import meaning
 
 
-def tell(target: Target, finding: Finding[Scenario], in_baseline: bool, stem: str) -> Report:
+def tell(target: Target, finding: Finding[Scenario]) -> Report:
     scenario, fault = finding.case, finding.violation
     assert isinstance(fault, Fault)
     request = scenario.requests[fault.request]
@@ -26,13 +28,18 @@ def tell(target: Target, finding: Finding[Scenario], in_baseline: bool, stem: st
     steps = [f"engine with {settings}"] if settings else []
     steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
     return structs.replace(
-        report_of(target.spec.id, finding, in_baseline, stem, meaning),
+        report_of(target.spec.id, finding, meaning),
         vocabularies=[],
         layer=scenario.layer,
         constraint=describe(request.constraint) if request.constraint else "none",
         stop_ids=", ".join(f"{show(token)} ({token})" for token in scenario.stops(request)),
         steps=steps,
+        tokens=drawn(fault),
     )
+
+
+def drawn(fault: Fault) -> list[Piece]:
+    return pieces(load(SOURCE), *fault.drawn) if fault.drawn else []
 
 
 def _set_fields(struct: Scenario | Request, but: tuple[str, ...]) -> str:

@@ -1,6 +1,7 @@
 """Judges a matcher against a fresh one: the `draft` and `state` families, and parts of others."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iter
     if seen.answer == expected or all(raised) or (masks and not differing):
         yield from map(Held, causes.clauses_of(seen.marks))
         return
-    view = "{}"
+    view, drawn = "{}", None
     wanted, got = (_describe(setting, seen, answer) for answer in (expected, seen.answer))
     if masks:
         token = min(differing, key=lambda t: not setting.vocabulary.text([t]).isalnum())
@@ -56,7 +57,7 @@ def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iter
         if unpack(seen.answer)[token]:
             wanted, got = got, wanted
         got += f", and differs in {len(differing) - 1} more" if differing[1:] else ""
-        view = f"{token} in allowed({{}})"
+        view, drawn = f"{token} in allowed({{}})", ((*seen.history, token), len(seen.history))
     on_error = "error" if any(raised) else None
     row = "" if seen.row is None else f"[{seen.row}]"
     trials = {
@@ -67,7 +68,7 @@ def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iter
     ended = " and a stop" if setting.terminated(seen.history) else ""
     wanted = f"what a fresh matcher says after {output}{ended}: {wanted}"
     got = got if seen.row is None else f"in row {seen.row}, {got}"
-    yield _differs(seen, frozenset(), wanted, got, trials, "used == fresh")
+    yield replace(_differs(seen, frozenset(), wanted, got, trials, "used == fresh"), drawn=drawn)
 
 
 def _against_steps(
@@ -97,7 +98,11 @@ def _against_steps(
     of_tokens = f"of {setting.vocabulary.show(*query.tokens)}"
     wanted = f"it takes {steps} {of_tokens}, as accepting them one at a time does"
     got = _raised(seen) if count is None else f"{query.op} returns {answer}"
-    yield _differs(seen, traits, wanted, got, trials, holds)
+    drawn = (
+        seen.history + query.tokens,
+        len(seen.history) + min(steps, steps if count is None else count),
+    )
+    yield replace(_differs(seen, traits, wanted, got, trials, holds), drawn=drawn)
 
 
 def _differs(

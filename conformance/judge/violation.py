@@ -1,5 +1,6 @@
 """What the judges give: a violation with its evidence, or a clause that was reached and held."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..case import Op
@@ -63,6 +64,8 @@ class Violation:
     holds: str = ""  # a Python expression over the trials' names, true once the fault is fixed
     claim: Valid | Invalid | Doomed | None = None
     tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
+    # An output to show, and the place in it of the token that the violation is about.
+    drawn: tuple[Sequence[int], int | None] | None = field(default=None, compare=False)
     stderr: str = field(default="", compare=False)
     excuse: str = ""  # why it is only a SHOULD, where its clause allows for that
 

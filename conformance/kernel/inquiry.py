@@ -120,7 +120,7 @@ class KernelInquiry(WholeInquiry[KernelCase]):
 
     def notes(self) -> list[str]:
         """What went unchecked, which passing cells do not show."""
-        name, notes = f"Kernel {self.kernel.name} ({self.device})", list(self.unreplayed)
+        name, notes = f"Kernel {self.kernel.name} ({self.device})", []
         for reason, count in self._unchecked.items():
             notes.append(f"{name}: {count} of {self._calls} calls do not count, as {reason}")
         for message, _ in self.refusals.most_common(1):

@@ -28,8 +28,8 @@ _INDEX_FORMS = {
 }
 
 
-def tell(kernel: Kernel, finding: Finding[KernelCase], in_baseline: bool, stem: str) -> Report:
-    report = report_of(kernel.worker.spec.id, finding, in_baseline, stem, MEANINGS.__getitem__)
+def tell(kernel: Kernel, finding: Finding[KernelCase]) -> Report:
+    report = report_of(kernel.worker.spec.id, finding, MEANINGS.__getitem__)
     report.steps = _arguments(finding.case)
     report.kernel, report.device, report.gpu = kernel.name, kernel.device, kernel.gpu
     return report

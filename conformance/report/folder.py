@@ -1,29 +1,19 @@
-"""The output folder: `results.json`, `matrix.md`, and a case and a script for each finding."""
+"""The output folder: the results in each form, and a case and a script for each finding."""
 
 import contextlib
 import re
 import tempfile
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
 from .. import files
-from ..case import CaseFile
-from ..engine import story as engine_story
-from ..engine.inquiry import EngineInquiry
 from ..errors import UsageError
-from ..kernel import story as kernel_story
-from ..kernel.inquiry import KernelInquiry
-from ..lineup import AnyInquiry
-from ..results import Report, Results
-from ..search.findings import Finding
-from ..server import story as server_story
-from ..server.inquiry import ServerInquiry
+from ..results import Report, Results, TargetInfo
+from .ci import junit
 from .matrix import as_markdown
-from .script import script
-from .story import tell
+from .written import Written
 
 
 class Folder:
@@ -42,53 +32,26 @@ class Folder:
         file, here = file.resolve(), self._path.resolve()
         return file == here / "results.json" or file.parent == here / "findings"
 
-    def add(self, inquiry: AnyInquiry, finding: Finding[Any]) -> Report:
-        known = inquiry.in_baseline(finding)
-        if isinstance(inquiry, KernelInquiry):
-            kernel = inquiry.kernel
-            stem = self._stem(kernel.worker.release, finding, kernel.name, kernel.device)
-            report = kernel_story.tell(kernel, finding, known, stem)
-            text = kernel_story.script(kernel, finding, report)
-        elif isinstance(inquiry, EngineInquiry):
-            stem = self._stem(inquiry.target.release, finding, "engine")
-            report = engine_story.tell(inquiry.target, finding, known, stem)
-            text = engine_story.script(inquiry.target, finding, report)
-        elif isinstance(inquiry, ServerInquiry):
-            stem = self._stem(inquiry.server.release, finding)
-            report = server_story.tell(inquiry.server, finding, known, stem)
-            text = server_story.script(inquiry.server, finding, report)
-        else:
-            stem = self._stem(inquiry.target.release, finding)
-            report = tell(inquiry.target, finding, known, stem)
-            text = script(inquiry.target, finding, report)
-        stored = CaseFile(1, report.clause, report.cause, finding.case, report.level)
-        files.save(self._path / report.case, stored)
-        files.write_text(self._path / report.repro, text)
-        return report
-
-    def adopt(self, report: Report, case: str, repro: str) -> Report:
-        """A finding of another run, with the text of its two files."""
-        stem = self._unused("findings/" + _file_name(Path(report.case).stem))
-        report = replace(report, case=f"{stem}.json", repro=f"{stem}.py")
-        files.write_text(self._path / report.case, case)
-        files.write_text(self._path / report.repro, repro)
-        return report
-
-    def _stem(self, release: str, finding: Finding[Any], *part: str) -> str:
-        clause, cause = finding.violation.clause, finding.violation.cause
-        words = " ".join([release[:60], *part, clause, cause])
-        return self._unused("findings/" + _file_name(words)[:160])
-
-    def _unused(self, name: str) -> str:
+    def add(self, finding: Written, targets: list[TargetInfo]) -> Report:
+        report = finding.report
+        target = next(each for each in targets if each.id == report.target)
+        part = [report.kernel, report.device] if report.kernel else ["engine"] * bool(report.layer)
+        words = [f"{target.backend} {target.version}"[:60], *part, report.clause, report.cause]
+        name = "findings/" + file_name(" ".join(words))[:160]
         stems = (f"{name}-{n}" if n > 1 else name for n in count(1))
-        stem = next(stem for stem in stems if stem not in self._stems)
-        self._stems.add(stem)
-        return stem
+        stem = next(stem for stem in stems if stem.lower() not in self._stems)
+        self._stems.add(stem.lower())  # some file systems ignore case
+        report = replace(report, case=f"{stem}.json", repro=f"{stem}.py")
+        files.write_text(self._path / report.case, finding.case)
+        files.write_text(self._path / report.repro, finding.script)
+        return report
 
-    def finish(self, results: Results) -> None:
+    def finish(self, results: Results, strict: bool = False) -> None:
         stale = self._previous_files() - _files_of(results)
-        files.save(self._path / "results.json", results)
+        files.save(self._path / "results.json", results, one_line=("cells", "keywords", "tokens"))
         files.write_text(self._path / "matrix.md", as_markdown(results))
+        if results.depth != "corpus":
+            files.write_text(self._path / "junit.xml", junit(results, strict))
         for name in stale:
             (self._path / "findings" / name).unlink(missing_ok=True)
 
@@ -99,8 +62,8 @@ class Folder:
         return set()
 
 
-def _file_name(words: str) -> str:
-    return re.sub(r"[^A-Za-z0-9.]+", "-", words)
+def file_name(words: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", words).strip("-.")
 
 
 def _files_of(results: Results) -> set[str]:

@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 
 from ..contract import CLAUSES
+from ..gate import callouts
 from ..results import GENERATED, Cell, Results, TargetInfo, placed
+from .fields import fields
+from .overview import columns, faults
 from .tables import problems, tables
 from .templates import render
+
+SIDE_BY_SIDE = 8  # targets
 
 _LAYERS = {
     "engine": "Through the engine's own loop",
@@ -39,7 +44,7 @@ def grids(results: Results) -> list[Grid]:
         elif cell.layer:
             title, column = _LAYERS[cell.layer], names[cell.target]
         groups.setdefault(title, {}).setdefault(column, []).append(cell)
-    return [_grid(title, columns) for title, columns in groups.items()]
+    return [_grid(title, each) for title, each in groups.items()]
 
 
 def _name(target: TargetInfo) -> str:
@@ -48,9 +53,9 @@ def _name(target: TargetInfo) -> str:
     return f"{name} ({beneath})" if beneath else name
 
 
-def _grid(title: str, columns: dict[str, list[Cell]]) -> Grid:
+def _grid(title: str, by_column: dict[str, list[Cell]]) -> Grid:
     """Merged runs can leave a column without some of the rows."""
-    by_clause = [{cell.clause: cell for cell in column} for column in columns.values()]
+    by_clause = [{cell.clause: cell for cell in column} for column in by_column.values()]
     absent = Cell("", "", None, "not-run", 0, 0, "no run covered it")
     rows = [
         (name + " (SHOULD)" * (clause.level == "SHOULD"), [c.get(name, absent) for c in by_clause])
@@ -58,14 +63,22 @@ def _grid(title: str, columns: dict[str, list[Cell]]) -> Grid:
         if any(name in column for column in by_clause)
     ]
     reasons = dict.fromkeys(cell.reason for _, row in rows for cell in row if cell.reason)
-    return Grid(title, list(columns), rows, list(reasons))
+    return Grid(title, list(by_column), rows, list(reasons))
 
 
 def as_markdown(results: Results) -> str:
+    """With many releases, only the newest of each backend gets its clauses and tables."""
+    shown = columns(results)
+    kept = [each.target for each in shown if each.newest or len(shown) <= SIDE_BY_SIDE]
+    newest = results.of_targets(kept)
     return render(
         "matrix.md.jinja",
         results=results,
-        grids=grids(results),
-        tables=tables(results),
+        columns=shown,
+        older=len(newest.targets) < len(shown),
+        grids=grids(newest),
+        tables=tables(newest),
+        faults=[(fault, fields(fault.report)) for fault in faults(shown)],
+        callouts=callouts(results),
         problems=problems(results),
     )

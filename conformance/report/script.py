@@ -30,7 +30,7 @@ def script(target: Target, finding: Finding[Case], report: Report) -> str:
     forcing = target.profile.dialect.token_forcing
     body = render(
         "case.py.jinja",
-        variant=target.spec.variant,
+        variant=target.spec.program or target.spec.variant,
         model=_model(case),
         source=case.vocabulary,
         builders=BUILDERS,

@@ -11,6 +11,7 @@ from ..results import Report
 from ..search.findings import Finding
 from ..targets import Target
 from ..transcript import Profile
+from . import drawing
 from .text import shortened
 from .traits import meaning
 
@@ -31,10 +32,8 @@ _PHRASES = {
 }
 
 
-def report_of(
-    target: str, finding: Finding[Any], in_baseline: bool, stem: str, meaning: Callable[[str], str]
-) -> Report:
-    """All but its set-up and its steps, which depend on the kind of case."""
+def report_of(target: str, finding: Finding[Any], meaning: Callable[[str], str]) -> Report:
+    """All but its files, and its set-up and steps, which depend on the kind of case."""
     violation = finding.violation
     excuse = f" Here it is a SHOULD, as {violation.excuse}." if violation.excuse else ""
     return Report(
@@ -42,7 +41,7 @@ def report_of(
         clause=violation.clause,
         level=violation.level,
         cause=violation.cause,
-        in_baseline=in_baseline,
+        in_baseline=False,
         found_by="search" if finding.by_search else "baseline",
         vocabularies=finding.vocabularies,
         constraint=None,
@@ -54,18 +53,20 @@ def report_of(
         witness=shortened(finding.witness),
         remedy=CLAUSES[violation.clause].remedy + excuse,
         stderr=violation.stderr,
-        case=f"{stem}.json",
-        repro=f"{stem}.py",
+        case="",
+        repro="",
         blame=finding.blame,
+        check=violation.check,
     )
 
 
-def tell(target: Target, finding: Finding[Case], in_baseline: bool, stem: str) -> Report:
-    case, report = finding.case, report_of(target.spec.id, finding, in_baseline, stem, meaning)
+def tell(target: Target, finding: Finding[Case]) -> Report:
+    case, report = finding.case, report_of(target.spec.id, finding, meaning)
     if report.clause == "stop.default-loading":
         report.remedy += " " + how_to_tell(target.profile)
     report.constraint, report.stop_ids = describe(case.constraint), _stop_ids(case, target.profile)
     report.steps = [_step(case, op) for op in finding.violation.ops]
+    report.tokens = drawing.of_matcher(case, finding.violation, target.profile)
     return report
 
 

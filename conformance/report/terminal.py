@@ -13,7 +13,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
+from ..gate import callouts
 from ..results import Report, Results, Trouble
+from .fields import fields, title
 from .matrix import Grid, grids
 from .tables import Table as PlainTable
 from .tables import problems, tables
@@ -35,6 +37,10 @@ def console() -> Console:
 
 def text(words: str, style: str = "") -> Text:
     return Text(printable(words), style)
+
+
+def say(words: str, style: str = "") -> None:
+    console().print(text(words, style), soft_wrap=True)
 
 
 @contextmanager
@@ -70,12 +76,12 @@ def show_results(results: Results, folder: Path) -> None:
             screen.print(text(f"{target.id}: {note}.", "yellow"))
     for finding in results.findings:
         if finding.in_baseline:
-            screen.print(text(_title(finding), "dim"), soft_wrap=True)
+            screen.print(text(title(finding), "dim"), soft_wrap=True)
     screen.print()
     _show_new(screen, results, folder)
-    for entry in results.fixed:
-        fixed = f"Fixed in {entry.subject}: {entry.clause} ({entry.cause})"
-        screen.print(text(fixed, "green"), soft_wrap=True)
+    for callout in callouts(results):
+        style = "green" if callout.text.startswith("Fixed") else "yellow"
+        screen.print(text(callout.text, style), soft_wrap=True)
     for target in results.targets:
         if answer := target.answer:
             headline = f"Is {target.id} affected? {answer.affected.capitalize()}."
@@ -176,25 +182,8 @@ def _side_by_side(grid: Grid, width: int) -> Iterator[slice]:
     yield slice(first, None)
 
 
-def _title(finding: Report) -> str:
-    status = finding.level + (", in the baseline" if finding.in_baseline else "")
-    return f"{finding.subject(finding.target)}: {finding.clause} ({finding.cause}) [{status}]"
-
-
 def show_finding(screen: Console, finding: Report) -> None:
     screen.print(
-        text(_title(finding), "bold red" if finding.level == "MUST" else "bold"), soft_wrap=True
+        text(title(finding), "bold red" if finding.level == "MUST" else "bold"), soft_wrap=True
     )
-    rows = {
-        "Constraint": [finding.constraint] if finding.constraint else [],
-        "Stop ids": [finding.stop_ids] if finding.stop_ids else [],
-        "Arguments" if finding.kernel else "Steps": finding.steps,
-        "Expected": [finding.expected],
-        "Observed": [finding.observed],
-        "It needs": finding.needs,
-        "Its stderr": finding.stderr.splitlines()[-5:],
-        "Witness": [finding.witness],
-        "Blame": [str(finding.blame)] if finding.blame else [],
-        "Remedy": [finding.remedy],
-    }
-    show_fields(screen, rows)
+    show_fields(screen, fields(finding))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
 import pytest
 from hypothesis import strategies as st
@@ -114,7 +114,13 @@ class Search:
         fail_on_new(self.inquiry, self.inquiry.investigate(cases, self.clauses, self.label, survey))
 
 
+class NewViolations(pytest.fail.Exception):  # type: ignore[misc,name-defined]
+    def __init__(self, findings: list[Finding[Any]]) -> None:
+        lines = (f"{each.violation.clause} ({each.violation.cause})" for each in findings)
+        super().__init__("\n".join(lines), pytrace=False)
+        self.findings = findings
+
+
 def fail_on_new(ledger: Ledger[C], findings: list[Finding[C]]) -> None:
     if failures := [finding for finding in findings if ledger.fails_gate(finding)]:
-        lines = (f"{each.violation.clause} ({each.violation.cause})" for each in failures)
-        pytest.fail("\n".join(lines), pytrace=False)
+        raise NewViolations(failures)

@@ -48,14 +48,16 @@ class Inquiry(Ledger[Case]):
     def replay(self, case: Case, clause: str) -> list[Violation]:
         return replay(self.target, case, clause)
 
-    def describe(self) -> TargetInfo:
+    def describe(self, family: str) -> TargetInfo:
         profile = self.target.profile
         narrowings = [
             Narrowing(name, self._narrowed[name], profile.documented.get(name))
             for name, _ in profile.dialect.widenings()
             if name not in LEFT_OPEN
         ]
-        info = TargetInfo(self.spec.id, profile.version, profile.dialect, narrowings, self._notes())
+        info = TargetInfo(
+            self.spec.id, profile.version, profile.dialect, narrowings, self._notes(family)
+        )
         if engine := profile.engine:
             info.libraries, info.real, info.scripted = (
                 engine.libraries,
@@ -88,20 +90,21 @@ class Inquiry(Ledger[Case]):
             self.causes.settle(case, violation, label)
         return judgement
 
-    def _notes(self) -> list[str]:
+    def _notes(self, family: str) -> list[str]:
         """What went unchecked, which passing cells do not show."""
-        notes = list(self.unreplayed)
+        notes = []
         if self.target.sampling and self.target.no_sampling:
             notes.append(f"Only masks were checked, not sampling: {self.target.no_sampling}")
         if self._skipped:
             costly = ", ".join(self.target.profile.costly)
             notes.append(
-                f"{self._skipped} cases were left out, as too slow for it to compile ({costly})"
+                f"In {family}, {self._skipped} cases were left out, "
+                f"as too slow for it to compile ({costly})"
             )
         if self._refusals:
             message, count = self._refusals.most_common(1)[0][0], self._refusals.total()
             notes.append(
-                f"It refused {count} cases with an error, such as {shortened(message, 160)}"
+                f"In {family}, it refused {count} cases, such as with {shortened(message, 160)}"
             )
         return notes
 

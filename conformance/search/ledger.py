@@ -23,7 +23,6 @@ class Ledger(ABC, Generic[C]):
         self.families = families
         self.causes = causes
         self.tallies: dict[tuple[str, Label], Tally] = defaultdict(Tally)  # by clause and label
-        self.unreplayed: list[str] = []  # why baseline entries could not be
 
     @property
     def device(self) -> Device:

@@ -223,7 +223,7 @@ class ServerInquiry(ScenarioInquiry):
         return replace(cell, outcome="not-run", reason=reason)
 
     def describe(self) -> TargetInfo:
-        survey, notes = self.survey, self.notes()
+        survey, notes = self.survey, self.notes("all")
         if survey.tried:
             stops = ", ".join(map(survey.named, survey.stop_ids[:24])) or "none"
             notes.insert(0, f"Of {survey.tried} ids that were tried, these stop it: {stops}")

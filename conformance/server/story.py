@@ -7,14 +7,15 @@ from typing import Any
 from msgspec import structs
 
 from ..constraint import Constraint, Regex
-from ..engine.case import Scenario
+from ..engine.case import EOS, Scenario
 from ..engine.clauses import may_refuse
+from ..engine.story import drawn
 from ..engine.traits import meaning
 from ..report.script import assemble
 from ..report.story import describe, report_of
 from ..report.templates import render
 from ..report.text import shortened
-from ..results import Report
+from ..results import Piece, Report
 from ..search.findings import Finding
 from . import portable
 from .judge import Witnessed
@@ -24,18 +25,25 @@ from .target import Server
 _ALWAYS_SENT = {*GREEDY, "model", "messages", "prompt", "repeat_last_n", "return_tokens"}
 
 
-def tell(server: Server, finding: Finding[Scenario], in_baseline: bool, stem: str) -> Report:
+def tell(server: Server, finding: Finding[Scenario]) -> Report:
     fault = finding.violation
     assert isinstance(fault, Witnessed)
     constraint = finding.case.requests[fault.request].constraint
     return structs.replace(
-        report_of(server.spec.id, finding, in_baseline, stem, meaning),
+        report_of(server.spec.id, finding, meaning),
         vocabularies=[],
         layer=finding.case.layer,
         constraint=_as_sent(server, constraint) if constraint else "none",
         stop_ids=", ".join(map(server.survey.named, server.survey.stop_ids[:24])) or "not known",
         steps=[_step(server.api.path, *each) for each in fault.sent[0]],
+        tokens=[_in_its_terms(each, fault.about) for each in drawn(fault)],
     )
+
+
+def _in_its_terms(piece: Piece, about: str) -> Piece:
+    """From outside only the bytes are known, and not the ids that spelled them."""
+    text = piece.text if piece.id in range(EOS) else (piece.offending and about) or "a stop id"
+    return structs.replace(piece, id=None, text=text)
 
 
 def _as_sent(server: Server, constraint: Constraint) -> str:

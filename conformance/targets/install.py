@@ -64,7 +64,7 @@ def install(name: str, version: str | None, recipe: Recipe | None = None) -> tup
                 for requirement in recipe.alone:
                     _run(task, *pip, "--no-deps", requirement)
                 stamp.write_text(repr(recipe))
-            version = version or _newest(name, python, task)
+            version = version or _newest(name)
             release = cache_dir() / "releases" / f"{name}-{version}-{PLATFORM}"
             if not release.exists():
                 # Renamed only when whole, so that an interrupted install is never used.
@@ -90,11 +90,17 @@ def _this_torch(task: str) -> str:
         raise UsageError(f"cannot {task}: {remedy}") from error
 
 
-def _newest(name: str, python: Path, task: str) -> str:
+def releases(name: str) -> list[Version]:
+    """On the index, the oldest first."""
+    task = f"list the releases of {name}"
+    listing = _run(task, sys.executable, "-m", "pip", "index", "versions", name)
+    return sorted(map(Version, listing.partition("versions: ")[2].partition("\n")[0].split(", ")))
+
+
+def _newest(name: str) -> str:
     """On the index, or else in the cache."""
     try:
-        listing = _run(task, str(python), "-m", "pip", "index", "versions", name)
-        return listing.partition("(")[2].partition(")")[0]
+        return str(releases(name)[-1])
     except UsageError:
         folders = (cache_dir() / "releases").glob(f"{name}-[0-9]*-{PLATFORM}")
         cached = [folder.name[len(name) + 1 : -len(PLATFORM) - 1] for folder in folders]

@@ -54,6 +54,13 @@ class Process:
         """The end of what it printed since the last request."""
         return self._stderr.decode(errors="replace").strip()
 
+    @property
+    def status(self) -> int | None:
+        """Its streams close a moment before it has one."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._process.wait(0.5)
+        return None
+
     def exchange(self, request: dict[str, Any] | None, seconds: float) -> dict[str, Any]:
         """Send a request, if there is one, and wait for the next frame."""
         if request:
@@ -64,7 +71,10 @@ class Process:
             del self._received[:-LONGEST_HEADER]
             self._pump()
         del self._received[: header.end()]
-        return protocol.decode(header, self._read)
+        try:
+            return dict(protocol.decode(header, self._read))
+        except (TypeError, RecursionError) as error:
+            raise ValueError("it is not an object of the protocol") from error
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

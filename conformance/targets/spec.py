@@ -4,6 +4,7 @@ import importlib.metadata
 import importlib.util
 import os
 import re
+import shlex
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,8 @@ from .install import ENTRY_POINTS, Recipe
 
 _SPEC = re.compile(r"(?P<name>[\w.-]+)(:(?P<variant>[\w.-]+))?(==(?P<version>.+)|@(?P<where>.+))?")
 _SERVER = re.compile(r"(?P<name>\w+)(:(?P<model>.+?))?(@(?P<url>\w+://.*))?", re.DOTALL)
+
+_PROGRAM = Path(__file__).with_name("program.py")  # which only scripts use
 
 SERVERS = {"llamacpp": "llama.cpp's own API", "openai": "Chat Completions"}
 
@@ -45,6 +48,7 @@ class Spec:
     recipe: Recipe | None = None  # an engine's
     library: str | None = None  # beneath that engine, if that is what this stands for
     url: str | None = None  # of a server that is not our own
+    program: tuple[str, ...] = ()  # the command of a worker that is not ours
 
     @property
     def is_server(self) -> bool:
@@ -63,7 +67,6 @@ class Spec:
 
     @property
     def backend(self) -> str:
-        """What stays the same from one release or build to the next."""
         return f"{self.name}:{self.variant}" if self.variant else self.name
 
     @classmethod
@@ -74,8 +77,12 @@ class Spec:
         if not parts:
             raise UsageError(f"target {text!r} is not NAME, NAME==VERSION or NAME@PYTHON")
         name, known = parts["name"].lower().replace("_", "-"), adapters()
+        if name == "exec":
+            return cls(
+                text, name, parts["variant"], adapter=_PROGRAM, program=_program(parts["where"])
+            )
         if name not in known:
-            names = ", ".join([*known, *SERVERS])
+            names = ", ".join([*known, *SERVERS, "exec"])
             raise UsageError(f"unknown target {parts['name']!r}; choose from {names}")
         version = parts["version"] and _version(parts["version"])
         python = parts["where"] and _interpreter(parts["where"])
@@ -120,6 +127,19 @@ def _interpreter(where: str) -> str:
     if not found:
         raise UsageError(f"there is no Python interpreter at {where!r}")
     return str(Path(found).absolute())  # resolving the link would leave the virtual environment
+
+
+def _program(where: str | None) -> tuple[str, ...]:
+    """A path, or a command with arguments."""
+    if not where:
+        raise UsageError("name the program, as in exec@./my-worker")
+    try:
+        first, *rest = [where] if shutil.which(where) else shlex.split(where)
+    except ValueError as error:
+        raise UsageError(f"{where!r} is not a command") from error
+    if not (found := shutil.which(os.path.expanduser(first))):  # noqa: PTH111
+        raise UsageError(f"there is no executable program at {first!r}")
+    return str(Path(found).absolute()), *rest
 
 
 def _locate(module: str) -> Path:

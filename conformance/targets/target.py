@@ -153,7 +153,7 @@ class Target(Worker):
 
 
 def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, Any]:
-    message: dict[str, Any] = msgspec.to_builtins(op)
+    message: dict[str, Any] = {"matcher": 0} | msgspec.to_builtins(op)
     if op.op == "decode" and forcing:
         message["unforced"] = True
     if op.op == "accept_text":

@@ -52,7 +52,7 @@ class Worker:
             python, options = str(interpreter), (*options, f"--first-on-path={release}")
         options += (f"--variant={spec.variant}",) if spec.variant else ()
         launcher = Path(worker.__file__).with_name("launch.py")
-        self._command = [python, str(launcher), str(self.adapter), *options]
+        self._command = spec.program or (python, str(launcher), str(self.adapter), *options)
         self._start()
 
     @property
@@ -64,8 +64,10 @@ class Worker:
             return
         problem = f"target {self.spec.id!r} cannot start"
         try:
-            hello = self._process.exchange(None, START_SECONDS)
-        except (EOFError, TimeoutError) as error:
+            hello = self._process.exchange(
+                None, self.deadline * PATIENCE if self.spec.program else START_SECONDS
+            )
+        except (EOFError, TimeoutError, ValueError) as error:
             last_words = self._process.stderr.rpartition("\n")[2]
             raise UsageError(f"{problem}: {last_words or 'its worker did not answer'}") from error
         if "failed" in hello:
@@ -73,10 +75,14 @@ class Worker:
         if hello.get("protocol") != protocol.VERSION:
             raise UsageError(f"{problem}: it does not speak protocol {protocol.VERSION}")
         try:
-            self.profile = msgspec.convert(hello["target"], Profile)
+            self.profile = msgspec.convert(hello.get("target"), Profile)
         except msgspec.ValidationError as error:
             raise UsageError(f"{problem}: its adapter's describe() is wrong: {error}") from error
-        self.hello = hello
+        if self.spec.program and (self.profile.engine or self.profile.kernels):
+            raise UsageError(
+                f"{problem}: a program can be only a matcher, with no engine or kernels"
+            )
+        self.hello = {"no_sampling": "it is a program"} | hello if self.spec.program else hello
 
     def close(self) -> None:
         self._process.close()
@@ -103,25 +109,41 @@ class Worker:
         return reply if isinstance(reply, Died) else failure(reply[0], request["do"])
 
     def _ask(self, seconds: float, played: tuple[Op, ...], **request: Any) -> list[Any] | Died:
+        grace = 0 if self.spec.program else GRACE_SECONDS
         try:
-            reply = self._process.exchange({**request, "seconds": seconds}, seconds + GRACE_SECONDS)
-        except (EOFError, TimeoutError, ValueError) as error:
+            reply = self._process.exchange({**request, "seconds": seconds}, seconds + grace)
+        except ValueError as error:
+            self._restart()
+            raise HarnessError(f"its worker sent a malformed frame: {error}") from error
+        except (EOFError, TimeoutError) as error:
             # The parent could not report it, so the whole worker starts again.
             reply = {"died": "hang" if isinstance(error, TimeoutError) else "crash"}
         if "failed" in reply:
             raise HarnessError(f"the adapter's answer cannot be sent: {reply['failed']}")
         if "died" not in reply:
-            return list(reply["answers"])
+            answers, count = reply.get("answers"), len(request.get("ops", [None]))
+            if not isinstance(answers, list) or len(answers) != count:
+                raise HarnessError(f"its worker's reply to {request['do']} lacks {count} answers")
+            return answers
         reached = played[: reply.get("step", len(played)) + 1]
-        died = Died(reply["died"], reached, how_it_ended(reply, seconds), self._process.stderr)
+        own = (
+            {"status": self._process.status}
+            if self.spec.program and reply["died"] == "crash"
+            else {}
+        )
+        detail = how_it_ended(own | reply, seconds)
+        died = Died(reply["died"], reached, detail, self._process.stderr)
         self._forget()
         if "status" not in reply:
-            profile = self.profile  # to which an engine's library may have lent its dialect
-            self.close()
-            self._start()
-            self.connect()
-            self.profile = profile
+            self._restart()
         return died
+
+    def _restart(self) -> None:
+        profile = self.profile  # to which an engine's library may have lent its dialect
+        self.close()
+        self._start()
+        self.connect()
+        self.profile = profile
 
 
 def failure(raw: Any, during: str) -> Raised | Unsupported | None:

@@ -199,5 +199,14 @@ class Decoding:
             clause = "admit.choice-is-literal"
         trials = {"faulty": Trial((self._op,), faulty, on_error=False)}
         return Violation(
-            clause, "output", symptom, traits, expected, observed, trials, "not faulty", claim
+            clause,
+            "output",
+            symptom,
+            traits,
+            expected,
+            observed,
+            trials,
+            "not faulty",
+            claim,
+            drawn=(self._op.tokens, self._index),
         )

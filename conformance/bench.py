@@ -1,0 +1,96 @@
+"""What one process needs to run the suites: vocabularies, targets and a lineup for each unit."""
+
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from .baseline import BaselineFile
+from .errors import UnavailableError
+from .generate.vocabularies import Entry, for_model, pool
+from .kernel.inquiry import KernelInquiry
+from .known import Known
+from .lineup import Lineup
+from .options import SERVERS, Options
+from .report.combine import Part
+from .report.written import written
+from .results import GENERATED, Provenance, Results
+from .server.inquiry import MOST_REQUESTS, ServerInquiry
+from .server.target import Server
+from .starting import Progress, named_targets, start, start_kernels
+from .targets import Spec
+from .vocabulary import check_scriptable, load
+
+
+class Bench:
+    def __init__(self, options: Options, baseline: BaselineFile) -> None:
+        self.options, self.known = options, Known(baseline.entries)
+        self.specs = named_targets(options.targets)
+        self.vocabularies: dict[str, list[Entry]] = {GENERATED: pool(options.seed)}
+        self.lineups: list[Lineup] = []
+        self._unavailable: dict[str, str] = {}  # why, by model
+
+    def set_up(self, units: list[str], workers: ExitStack, progress: Progress) -> None:
+        options, families = self.options, [unit for unit in units if unit != SERVERS]
+        in_workers = [spec for spec in self.specs if not spec.is_server]
+        for name in options.models:
+            progress(0, 0, f"reading {name}")
+            try:
+                self.vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
+                if in_workers:
+                    check_scriptable(name)
+            except UnavailableError as error:
+                self._unavailable[name] = str(error)
+
+        for spec in (spec for spec in self.specs if spec.is_server and SERVERS in units):
+            progress(0, 0, f"surveying {spec.id}")
+            self.lineups.append(Lineup(options.wanted, servers=[self._server(spec, workers)]))
+        lineups = [Lineup((name,)) for name in families]
+        self.lineups += lineups
+        sampling = not {"stop", "special"}.isdisjoint(families)  # warming a kernel takes seconds
+        for target, libraries in start(in_workers * bool(lineups), sampling, workers, progress):
+            for lineup in lineups:
+                lineup.add(target, libraries, options.wanted)
+                if lineup.tested == ("kernel",):
+                    lineup.kernels += map(
+                        KernelInquiry, start_kernels(target, options.device, workers)
+                    )
+
+    def _server(self, spec: Spec, workers: ExitStack) -> ServerInquiry:
+        options = self.options
+        models = [load(entries[0].source) for entries in list(self.vocabularies.values())[1:]]
+        server = workers.enter_context(closing(Server(spec, models, MOST_REQUESTS[options.depth])))
+        return ServerInquiry(server, options.wanted, options.allow_crash)
+
+    def conclude(self) -> None:
+        """For a run that got to its end."""
+        for lineup in self.lineups:
+            self.known.settle(lineup, list(self.vocabularies))
+            lineup.lay_blame()
+
+    def parts(self, complete: bool) -> list[Part]:
+        return [self._part(lineup, complete) for lineup in self.lineups]
+
+    def _part(self, lineup: Lineup, complete: bool) -> Part:
+        options, targets = self.options, lineup.targets()
+        cells = lineup.cells([*self.vocabularies, *self._unavailable])
+        for cell in cells:
+            if cell.vocabulary in self._unavailable:
+                cell.reason = self._unavailable[cell.vocabulary]
+            elif cell.outcome == "not-run" and cell.vocabulary and not complete:
+                cell.reason = "the run was interrupted"
+        today, harness = datetime.now(UTC).date().isoformat(), version("decoding-conformance")
+        for target in targets:
+            target.run = Provenance(options.command(target.id), today, harness)
+        results = Results(
+            format=1,
+            complete=complete,
+            depth=options.depth,
+            seed=options.seed,
+            targets=targets,
+            cells=[*cells, *lineup.lacking(options.wanted)],
+            findings=[],
+            keywords=[keyword for each in lineup.matchers for keyword in each.keywords()],
+            agreement=[pair for each in lineup.matchers for pair in each.agreement()],
+        )
+        found = [written(each, finding) for each in lineup.everything for finding in each.findings]
+        return Part(results, found, self.known.fates(lineup))

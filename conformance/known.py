@@ -1,0 +1,81 @@
+"""A baseline's entries, replayed. Each counts only while its case fails."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, get_args
+
+from msgspec import UNSET
+
+from .baseline import Entry, Fate
+from .case import Case
+from .contract import family
+from .engine.case import Scenario
+from .errors import UnavailableError
+from .judge.violation import Violation
+from .kernel.case import KernelCase
+from .lineup import Lineup
+from .results import GENERATED, Layer
+from .search.ledger import Label, Ledger
+from .vocabulary import Model
+
+
+class _Replay(NamedTuple):
+    number: int  # of the entry
+    violations: list[Violation]
+    obstacle: str | None = None
+
+
+class Known:
+    def __init__(self, entries: list[Entry]) -> None:
+        self._entries = entries
+        self._replays: dict[object, list[_Replay]] = {}
+
+    def tell(self, inquiry: Ledger[Any]) -> None:
+        """The entries for a part of a target are replayed once, for all families."""
+        if (subject := _subject(inquiry)) not in self._replays:
+            self._replays[subject] = list(self._replay_on(inquiry))
+        inquiry.causes.baseline = [
+            (self._entries[each.number].case, violation)
+            for each in self._replays[subject]
+            for violation in each.violations
+        ]
+
+    def settle(self, lineup: Lineup, labels: list[str]) -> None:
+        """An entry that still fails is a finding, even if the search did not meet it."""
+        for inquiry, replay in self._of(lineup):
+            case = self._entries[replay.number].case
+            if replay.violations and (label := _label(case)) in (None, *labels, *get_args(Layer)):
+                inquiry.add_missed(case, replay.violations[0], label)
+
+    def fates(self, lineup: Lineup) -> list[Fate]:
+        return [
+            Fate(inquiry.spec.id, number, violations[0].cause if violations else None, obstacle)
+            for inquiry, (number, violations, obstacle) in self._of(lineup)
+        ]
+
+    def _of(self, lineup: Lineup) -> Iterator[tuple[Ledger[Any], _Replay]]:
+        for inquiry in (each for each in lineup.everything if each.families):
+            for replay in self._replays.get(_subject(inquiry), ()):
+                if family(self._entries[replay.number].clause) in lineup.tested:
+                    yield inquiry, replay
+
+    def _replay_on(self, inquiry: Ledger[Any]) -> Iterator[_Replay]:
+        for number, entry in enumerate(self._entries):
+            if entry.target == inquiry.spec.backend and inquiry.takes(entry.case):
+                try:
+                    replay = _Replay(number, inquiry.replay(entry.case, entry.clause))
+                except UnavailableError as error:
+                    replay = _Replay(number, [], str(error))
+                if replay.violations or entry.device in (UNSET, inquiry.device):
+                    yield replay
+
+
+def _subject(inquiry: Ledger[Any]) -> object:
+    return inquiry.spec.id, type(inquiry), inquiry.kernel_name
+
+
+def _label(case: Case | KernelCase | Scenario) -> Label:
+    if isinstance(case, KernelCase):
+        return None
+    if isinstance(case, Scenario):
+        return case.layer
+    return case.vocabulary.name if isinstance(case.vocabulary, Model) else GENERATED

@@ -1,0 +1,73 @@
+"""What a run is asked to do, and how its work is shared out."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .contract import FAMILIES
+from .errors import UsageError
+from .results import Shard
+from .targets.kernel import Wanted
+
+DEPTHS = ("quick", "standard", "deep")
+SERVERS = "servers"  # a unit of work, as each family is
+
+# Roughly the seconds that each takes on three libraries, so that shards come out even.
+_WEIGHTS = {"mask": 90, "kernel": 60, "admit": 35, "stop": 25, "draft": 25, "state": 25}
+_LIGHT = 12
+
+
+@dataclass(frozen=True)
+class Options:
+    targets: list[str]
+    out: Path
+    families: list[str] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
+    depth: str = "standard"
+    seed: int = 0
+    baseline: Path | None = None
+    update_baseline: bool = False
+    device: Wanted = "auto"
+    allow_crash: bool = False
+    strict: bool = False
+    jobs: int = 1
+    shard: Shard | None = None
+
+    def __post_init__(self) -> None:
+        for name in (name for name in self.families if name not in FAMILIES):
+            raise UsageError(f"unknown suite {name!r}; choose from {', '.join(FAMILIES)}")
+        if self.depth not in DEPTHS:
+            raise UsageError(f"unknown depth {self.depth!r}; choose from {', '.join(DEPTHS)}")
+        if self.update_baseline and not self.baseline:
+            raise UsageError("--update-baseline needs --baseline FILE")
+        if self.update_baseline and self.shard:
+            raise UsageError("--update-baseline needs the whole run; use --jobs and not --shard")
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return tuple(name for name in FAMILIES if name in self.families or not self.families)
+
+    def command(self, *targets: str) -> str:
+        """With all that decides what is found on them."""
+        suites = self.wanted if self.wanted != FAMILIES else ()
+        words = ["conformance", "run", *(word for name in targets for word in ("--target", name))]
+        words += [word for name in suites for word in ("--suite", name)]
+        words += [word for name in self.models for word in ("--model", name)]
+        words += ["--depth", self.depth, "--seed", str(self.seed)]
+        return shlex.join(words + ["--allow-crash"] * self.allow_crash)
+
+
+def parse_shard(text: str) -> Shard:
+    parts = re.fullmatch("([0-9]{1,3})/([0-9]{1,3})", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise UsageError(f"--shard is {text!r}, and not I/N with I from 1 to N, such as 2/4")
+    return Shard(int(parts[1]), int(parts[2]))
+
+
+def split(units: list[str], count: int) -> list[list[str]]:
+    """The heaviest first, each to the share that has least so far."""
+    shares: list[list[str]] = [[] for _ in range(count)]
+    for unit in sorted(units, key=lambda each: -_WEIGHTS.get(each, _LIGHT)):
+        min(shares, key=lambda share: sum(_WEIGHTS.get(e, _LIGHT) for e in share)).append(unit)
+    return [[unit for unit in units if unit in share] for share in shares]

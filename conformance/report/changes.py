@@ -1,0 +1,42 @@
+"""A diff, in the terminal."""
+
+from ..diff import Diff
+from .fields import title
+from .tables import Table
+from .terminal import console, show_finding, show_table, text
+
+
+def show_diff(diff: Diff) -> None:
+    screen = console()
+    for pair in diff.pairs:
+        heading = f"From {pair.old} to {pair.new}"
+        rows = [
+            [c.clause, c.place, c.old or "absent", c.new or "absent", c.reason or ""]
+            for c in pair.changes
+        ]
+        if rows:
+            show_table(screen, Table(heading, ["Clause", "Where", "Was", "Is", "Why"], rows))
+        else:
+            screen.print(text(f"{heading}: no cell changed.", "bold"), end="\n\n")
+        for lead, findings in (
+            ("No longer found", pair.gone),
+            ("Not checked again", pair.unchecked),
+        ):
+            for each in findings:
+                screen.print(text(f"{lead}: {title(each)}"), soft_wrap=True)
+        for each in sorted(pair.added, key=lambda each: each.level == "MUST"):
+            screen.print("\nNew: ", end="")
+            show_finding(screen, each)
+        lost = sum(change.kind == "lost" for change in pair.changes)
+        counts = f"{len(pair.added)} new, {len(pair.gone)} no longer found. Passes lost: {lost}."
+        screen.print(text(f"{heading}. Findings: {counts}", "bold"), soft_wrap=True, end="\n\n")
+    notes = [
+        f"Only in the {side} results: {', '.join(ids)}"
+        for side, ids in (("old", diff.only_old), ("new", diff.only_new))
+        if ids
+    ]
+    notes += ["Their depth or seed differs, so a finding may differ by chance."] * (
+        not diff.same_search
+    )
+    for note in notes:
+        screen.print(text(note, "yellow"), soft_wrap=True)

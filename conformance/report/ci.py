@@ -1,0 +1,92 @@
+"""Results for a CI system: JUnit XML, and GitHub's step summary."""
+
+import os
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from .. import gate
+from ..errors import UsageError
+from ..results import Cell, Report, Results
+from .fields import fields, title
+from .overview import columns
+from .templates import render
+from .text import printable
+
+SUMMARISED = 30  # findings, since GitHub drops a summary over 1 MiB
+
+
+def junit(results: Results, strict: bool) -> str:
+    """A test for each cell. One that fails, but not the gate, is skipped as an expected failure."""
+    root = Element("testsuites", name="conformance")
+    for target in results.targets:
+        suite = SubElement(root, "testsuite", name=printable(target.id))
+        its = [each for each in results.findings if each.target == target.id]
+        cells = [each for each in results.cells if each.target == target.id]
+        for cell in cells:
+            found = [each for each in its if each.is_in(cell)]
+            _test(suite, f"{cell.clause} [{cell.place}]", *_outcome(cell, found, strict))
+        for each in (f for f in its if gate.fails(f, strict) and not any(map(f.is_in, cells))):
+            _test(suite, title(each), "failure", each.observed, [each])
+        for callout in (each for each in gate.callouts(results) if each.target == target.id):
+            _test(
+                suite,
+                f"baseline: {callout.name}",
+                "failure" if strict else "skipped",
+                callout.text,
+                [],
+            )
+    if problem := results.no_verdict():
+        _test(SubElement(root, "testsuite", name="run"), "verdict", "error", problem, [])
+    for group in (root, *root):
+        for name, tag in _COUNTED.items():
+            group.set(name, str(len(group.findall(f".//{tag}"))))
+    indent(root)
+    return tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _outcome(cell: Cell, found: list[Report], strict: bool) -> tuple[str | None, str, list[Report]]:
+    if failing := [each for each in found if gate.fails(each, strict)]:
+        return "failure", "; ".join(each.cause for each in failing), failing
+    if cell.outcome == "fail":
+        return "skipped", f"known, or a SHOULD: {'; '.join(each.cause for each in found)}", []
+    tag = {"pass": None, "error": "error"}.get(cell.outcome, "skipped")
+    return tag, f"{cell.outcome}: {cell.reason}", []
+
+
+def _test(suite: Element, name: str, tag: str | None, message: str, found: list[Report]) -> None:
+    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=printable(name))
+    if tag:
+        SubElement(case, tag, message=printable(message)).text = "\n\n".join(map(as_text, found))
+
+
+def as_text(finding: Report) -> str:
+    rows = fields(finding) | {"Script": [finding.repro], "Case": [finding.case]}
+    lines = (
+        f"  {name if not n else '':<11} {line}"
+        for name, each in rows.items()
+        for n, line in enumerate(each)
+    )
+    return "\n".join(map(printable, [title(finding), *lines]))
+
+
+def append_step_summary(results: Results, strict: bool) -> None:
+    """Where GitHub Actions asks for one."""
+    if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
+        return
+    new = sorted((f for f in results.findings if not f.in_baseline), key=lambda each: each.level)
+    text = render(
+        "summary.md.jinja",
+        verdict=gate.verdict(results, strict),
+        columns=columns(results),
+        findings=[(title(each), fields(each), each) for each in new[:SUMMARISED]],
+        more=len(new[SUMMARISED:]),
+        callouts=gate.callouts(results),
+    )
+    try:
+        with Path(path).open("a", encoding="utf-8") as summary:
+            summary.write(text)
+    except OSError as error:
+        raise UsageError(f"cannot write the step summary {path}: {error.strerror}") from error

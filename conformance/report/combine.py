@@ -1,0 +1,109 @@
+"""Parts of a run, or several runs, as one. How they were grouped makes no difference."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from ..baseline import Fate
+from ..contract import CLAUSES
+from ..errors import UsageError
+from ..results import GENERATED, Cell, Outcome, Report, Results, TargetInfo
+from .written import Written
+
+T = TypeVar("T")
+
+# Where parts have the same cell, the one that comes first here stands. No pass hides a failure.
+_PRECEDENCE: list[Outcome] = ["error", "fail", "timeout", "pass", "unsupported", "not-run"]
+_RANKS = {clause: rank for rank, clause in enumerate(CLAUSES)}
+
+
+class Part(NamedTuple):
+    results: Results  # whose findings are in `found`
+    found: list[Written]
+    fates: Sequence[Fate] = ()
+
+
+def combine(parts: Sequence[Part], order: Sequence[str] = ()) -> Part:
+    """`order` is that of the targets, and by default as they come."""
+    runs = [part.results for part in parts]
+    targets = _targets(target for run in runs for target in run.targets)
+    ranks = {name: rank for rank, name in enumerate(dict.fromkeys([*order, *targets]))}
+
+    def of_cell(cell: Cell) -> tuple[object, ...]:
+        grid = cell.vocabulary is None, not cell.layer, cell.vocabulary != GENERATED
+        clause = 0 if cell.kernel else _RANKS[cell.clause]  # a kernel's come in order
+        return *grid, cell.vocabulary or cell.layer or "", ranks[cell.target], clause
+
+    def of_report(each: Report) -> tuple[object, ...]:
+        part = bool(each.kernel), bool(each.layer), ranks[each.target], each.kernel or ""
+        return *part, _RANKS[each.clause], each.cause, each.layer or ""
+
+    results = Results(
+        format=1,
+        complete=all(run.complete for run in runs),
+        depth=runs[0].depth,
+        seed=runs[0].seed,
+        targets=sorted(targets.values(), key=lambda each: ranks[each.id]),
+        cells=sorted(_cells(cell for run in runs for cell in run.cells), key=of_cell),
+        findings=[],
+        stale=_first((each for run in runs for each in run.stale), repr),
+        lost=_first((each for run in runs for each in run.lost), repr),
+        keywords=_first((k for r in runs for k in r.keywords), lambda k: (k.target, k.keyword)),
+        agreement=_first(
+            (a for r in runs for a in r.agreement), lambda a: (*a.targets, a.vocabulary)
+        ),
+    )
+    found = _causes([each for part in parts for each in part.found])
+    found.sort(key=lambda each: of_report(each.report))
+    return Part(results, found, [fate for part in parts for fate in part.fates])
+
+
+def _first(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
+    kept: dict[Hashable, T] = {}
+    for item in items:
+        kept.setdefault(key(item), item)
+    return list(kept.values())
+
+
+def _targets(targets: Iterable[TargetInfo]) -> dict[str, TargetInfo]:
+    merged: dict[str, TargetInfo] = {}
+    for target in targets:
+        first = merged.setdefault(target.id, target)
+        if first.version != target.version:
+            versions = f"{first.version} in one run and {target.version} in another"
+            raise UsageError(f"target {target.id!r} is {versions}; name it as NAME==VERSION")
+        if first is not target:
+            first.notes = sorted({*first.notes, *target.notes})
+            first.narrowings = max(
+                first.narrowings, target.narrowings, key=lambda n: sum(e.seen for e in n)
+            )
+    return merged
+
+
+def _cells(cells: Iterable[Cell]) -> list[Cell]:
+    """A cell that awaits a GPU gives its place to one for each GPU that has run it."""
+    places: dict[Hashable, dict[str | None, Cell]] = {}
+    for cell in cells:
+        by_gpu = places.setdefault((cell.target, cell.clause, cell.place), {})
+        rivals = by_gpu.get(cell.gpu, cell), cell
+        by_gpu[cell.gpu] = min(
+            rivals, key=lambda c: (_PRECEDENCE.index(c.outcome), -c.cases, repr(c))
+        )
+    return [c for by_gpu in places.values() for c in by_gpu.values() if c.gpu or len(by_gpu) == 1]
+
+
+def _causes(found: list[Written]) -> list[Written]:
+    """One for each cause: that with the fewest traits, and then with the shortest case."""
+
+    groups: dict[Hashable, list[Written]] = {}
+    for each in sorted(found, key=lambda e: (len(e.report.traits), len(e.case), e.case)):
+        report = each.report
+        kept = groups.setdefault((report.subject(report.target), report.clause), [])
+        explaining = [other.report for other in kept if other.report.explains(report)]
+        for other in explaining:
+            labels = {*other.vocabularies, *report.vocabularies}
+            other.vocabularies = sorted(labels, key=lambda label: (label != GENERATED, label))
+            other.found_by = max(other.found_by, report.found_by)
+        kept += [] if explaining else [each._replace(report=replace(report))]
+    return [each for kept in groups.values() for each in kept]

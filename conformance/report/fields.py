@@ -1,0 +1,24 @@
+"""A finding as a title and named lines, which each form of report lays out in its own way."""
+
+from ..results import Report
+
+
+def title(finding: Report) -> str:
+    status = finding.level + (", in the baseline" if finding.in_baseline else "")
+    return f"{finding.subject(finding.target)}: {finding.clause} ({finding.cause}) [{status}]"
+
+
+def fields(finding: Report) -> dict[str, list[str]]:
+    rows = {
+        "Constraint": [finding.constraint] if finding.constraint else [],
+        "Stop ids": [finding.stop_ids] if finding.stop_ids else [],
+        "Arguments" if finding.kernel else "Steps": finding.steps,
+        "Expected": [finding.expected],
+        "Observed": [finding.observed],
+        "It needs": finding.needs,
+        "Its stderr": finding.stderr.splitlines()[-5:],
+        "Witness": [finding.witness],
+        "Blame": [str(finding.blame)] if finding.blame else [],
+        "Remedy": [finding.remedy],
+    }
+    return {name: lines for name, lines in rows.items() if lines}

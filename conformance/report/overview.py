@@ -1,0 +1,109 @@
+"""Results summed up: each target by family, and each fault across a backend's releases."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from packaging.version import InvalidVersion, Version
+
+from ..contract import CLAUSES, FAMILIES, family
+from ..results import NO_RESULT, Cell, Report, Results, TargetInfo
+
+
+@dataclass
+class Standing:
+    """Some of a target's cells, and the findings in them."""
+
+    cells: list[Cell]
+    findings: list[Report]
+
+    @cached_property
+    def must(self) -> int:
+        return sum(each.level == "MUST" for each in self.findings)
+
+    @cached_property
+    def state(self) -> str:
+        """`partial` passes what ran, but has a MUST clause that could have run and did not."""
+        outcomes = {cell.outcome for cell in self.cells}
+        if self.must or "error" in outcomes:
+            return "fail" if self.must else "error"
+        reached = {cell.clause for cell in self.cells if cell.outcome in ("pass", "fail")}
+        if not reached:
+            return next((each for each in reversed(NO_RESULT) if each in outcomes), "absent")
+        missed = {cell.clause for cell in self.cells if cell.outcome in ("not-run", "timeout")}
+        if any(CLAUSES[clause].level == "MUST" for clause in missed - reached):
+            return "partial"
+        return "should" if self.findings else "pass"
+
+    @property
+    def words(self) -> str:
+        counted = {"fail": f"{self.must} MUST", "should": f"{len(self.findings)} SHOULD"}
+        return (counted | {"absent": "n/a"}).get(self.state, self.state)
+
+
+@dataclass(eq=False)
+class Column:
+    target: TargetInfo
+    whole: Standing
+    newest: bool = True  # of its backend
+
+    @property
+    def name(self) -> str:
+        target = self.target
+        return f"{target.backend if '@' not in target.id else target.id} {target.version}"
+
+    def of(self, name: str) -> Standing:
+        """For a family or a clause."""
+        cells, findings = self.whole.cells, self.whole.findings
+        return Standing(
+            [each for each in cells if name in (each.clause, family(each.clause))],
+            [each for each in findings if name in (each.clause, family(each.clause))],
+        )
+
+    @cached_property
+    def families(self) -> dict[str, Standing]:
+        return {name: self.of(name) for name in FAMILIES}
+
+
+@dataclass(eq=False)
+class Fault:
+    """One cause in one part of a backend, with its finding on each release, the newest first."""
+
+    found: dict[Column, Report] = field(default_factory=dict)
+
+    @property
+    def column(self) -> Column:
+        return next(iter(self.found))
+
+    @property
+    def report(self) -> Report:
+        return self.found[self.column]
+
+
+def columns(results: Results) -> list[Column]:
+    """By backend, and then the newest release first."""
+    backends: dict[str, list[Column]] = {}
+    for target in sorted(
+        results.targets, key=lambda each: release_order(each.version), reverse=True
+    ):
+        cells = [each for each in results.cells if each.target == target.id]
+        findings = [each for each in results.findings if each.target == target.id]
+        releases = backends.setdefault(target.backend, [])
+        releases.append(Column(target, Standing(cells, findings), newest=not releases))
+    return [c for name in dict.fromkeys(t.backend for t in results.targets) for c in backends[name]]
+
+
+def faults(shown: Iterable[Column]) -> list[Fault]:
+    grouped: dict[object, Fault] = {}
+    for column in shown:
+        for each in column.whole.findings:
+            key = each.subject(column.target.backend), each.clause, each.check, each.cause
+            grouped.setdefault(key, Fault()).found.setdefault(column, each)
+    return list(grouped.values())
+
+
+def release_order(version: str) -> tuple[Version, str]:
+    try:
+        return Version(version), version
+    except InvalidVersion:
+        return Version("0"), version

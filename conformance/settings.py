@@ -1,0 +1,43 @@
+"""`[tool.conformance]`, in the `pyproject.toml` of the current folder."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from .errors import UsageError
+from .files import read_text
+
+FILE = Path("pyproject.toml")
+
+
+class _Settings(Struct, forbid_unknown_fields=True):
+    """Each is named as its flag is."""
+
+    target: str | list[str] | UnsetType = UNSET
+    suite: str | list[str] | UnsetType = UNSET
+    model: str | list[str] | UnsetType = UNSET
+    depth: Literal["quick", "standard", "deep"] | UnsetType = UNSET
+    seed: int | UnsetType = UNSET
+    baseline: str | UnsetType = UNSET
+    strict: bool | UnsetType = UNSET
+    jobs: Annotated[int, Meta(ge=1)] | UnsetType = UNSET
+    device: Literal["auto", "cpu", "cuda"] | UnsetType = UNSET
+    out: str | UnsetType = UNSET
+
+
+def settings() -> dict[str, Any]:
+    """Those that are set."""
+    try:
+        tools = tomllib.loads(read_text(FILE) if FILE.is_file() else "").get("tool")
+        table = tools.get("conformance", {}) if isinstance(tools, dict) else {}
+        found: dict[str, Any] = msgspec.to_builtins(msgspec.convert(table, _Settings))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{FILE} is not valid TOML: {error}") from error
+    except msgspec.ValidationError as error:
+        names = ", ".join(_Settings.__struct_fields__)
+        raise UsageError(f"{FILE}, [tool.conformance]: {error}; it takes {names}") from error
+    several = (name for name in ("target", "suite", "model") if isinstance(found.get(name), str))
+    return found | {name: [found[name]] for name in several}

@@ -1,0 +1,73 @@
+"""The suites under the user's own pytest, where each test has to tell its own outcome."""
+
+from collections.abc import Generator
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from .bench import Bench
+from .errors import UnavailableError, UsageError
+from .lineup import AnyInquiry
+from .options import SERVERS, Options
+from .plugin import Suites, is_ours, subject_of, tallies_of
+from .report.ci import as_text
+from .report.folder import Folder
+from .report.written import written
+from .run import baseline_of
+from .search import NewViolations
+from .settings import settings
+from .starting import quietly
+
+
+def register(config: pytest.Config) -> None:
+    names = ("target", "model", "depth", "seed", "baseline", "out")
+    given = {name: config.getoption(f"conformance_{name}", None) for name in names}
+    config.add_cleanup((workers := ExitStack()).close)
+    try:
+        chosen = settings() | {name: value for name, value in given.items() if value is not None}
+        options = Options(
+            targets=chosen.get("target", []),
+            out=Path(chosen.get("out", "reports/latest"), "pytest"),
+            families=chosen.get("suite", []),
+            models=chosen.get("model", []),
+            baseline=Path(chosen["baseline"]) if "baseline" in chosen else None,
+            **{name: chosen[name] for name in ("depth", "seed", "device") if name in chosen},
+        )
+        bench = Bench(options, baseline_of(options))
+        bench.set_up([*options.wanted, SERVERS], workers, quietly)
+    except (UsageError, UnavailableError) as error:
+        raise pytest.UsageError(str(error)) from error
+    config.pluginmanager.register(suites := Suites(bench, quietly))
+    config.pluginmanager.register(_Outcomes(suites))
+
+
+class _Outcomes:
+    def __init__(self, suites: Suites) -> None:
+        self._suites = suites
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
+        """A failure gives each finding in full, and what reached nothing is no pass."""
+        if not is_ours(item):
+            return (yield)
+        (_, inquiry), tallies = subject_of(item), tallies_of(item)
+        before = [(tally.cases, len(tally.obstacles)) for tally in tallies]
+        try:
+            outcome = yield
+        except NewViolations as failed:
+            out = self._suites.bench.options.out
+            lineup, folder = self._suites.lineup_of(inquiry), Folder(out)
+            lineup.lay_blame()
+            assert isinstance(inquiry, AnyInquiry)
+            reports = (
+                folder.add(written(inquiry, each), lineup.targets()) for each in failed.findings
+            )
+            placed = (replace(r, repro=str(out / r.repro), case=str(out / r.case)) for r in reports)
+            raise pytest.fail.Exception("\n\n".join(map(as_text, placed)), pytrace=False) from None
+        if all(tally.cases == cases for tally, (cases, _) in zip(tallies, before, strict=True)):
+            obstacles = (t.obstacles[n:] for t, (_, n) in zip(tallies, before, strict=True))
+            reasons = (reason for each in obstacles for _, reason in each)
+            pytest.skip(next(reasons, "no case reached the situation it is about"))
+        return outcome

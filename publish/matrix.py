@@ -1,0 +1,138 @@
+"""Makes the published matrix. `nox -s matrix` runs this from the project's root."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from conformance.errors import UsageError
+from conformance.report.folder import file_name
+from conformance.report.merge import load_results, read_runs, write_merged
+from conformance.report.overview import columns, release_order
+from conformance.targets import Spec
+from conformance.targets.install import releases
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Beside the newest release of each. These lie on either side of a known fault's fix.
+LIBRARIES = {
+    "xgrammar": ["0.2.8", "0.2.7", "0.2.3", "0.1.29", "0.1.22"],
+    "llguidance": ["1.8.0", "1.7.0", "1.1.1", "1.1.0"],
+    "outlines-core": ["0.2.13", "0.2.11", "0.2.10", "0.2.9"],
+}
+ENGINES = {
+    "vllm:xgrammar": ["0.29.0", "0.28.0", "0.27.1", "0.24.0"],
+    "vllm:guidance": [],
+    "vllm:outlines": ["0.27.1"],
+    "vllm:auto": ["0.34.0", "0.27.1"],
+    "sglang:xgrammar": [],
+    "sglang:llguidance": [],
+}
+AS_INSTALLED = ["transformers:xgrammar", "llamacpp"]
+
+Run = tuple[str, ...]  # its targets
+
+
+def newest(backend: str) -> str:
+    return f"{backend}=={releases(Spec.parse(backend).name)[-1]}"
+
+
+def everything() -> Iterator[Run]:
+    """The newest libraries run together, so that their masks are compared."""
+    yield tuple(map(newest, LIBRARIES))
+    yield from ((newest(backend),) for backend in ENGINES)
+    yield from ((target,) for target in AS_INSTALLED)
+    for backend, older in (LIBRARIES | ENGINES).items():
+        yield from ((f"{backend}=={version}",) for version in older)
+
+
+def unpublished(published: Path) -> Iterator[Run]:
+    latest = {
+        c.target.backend: c.target.version for c in columns(load_results(published)) if c.newest
+    }
+    for backend in (backend for backend in LIBRARIES | ENGINES if backend in latest):
+        for version in releases(Spec.parse(backend).name):
+            if release_order(str(version)) > release_order(latest[backend]):
+                yield (f"{backend}=={version}",)
+
+
+def problem_with(folder: Path) -> str | None:
+    try:
+        return load_results(folder).no_verdict()
+    except UsageError as error:
+        return str(error)
+
+
+def complete(targets: Run, work: Path, options: list[str]) -> list[Path | str]:
+    """The folder of its results, or else what went wrong. What is already there is kept."""
+    folder = work / file_name(" ".join([*targets, *options]))
+    if problem_with(folder):
+        print("Running", *targets, flush=True)
+        is_library = Spec.parse(targets[0]).backend in LIBRARIES
+        # Replaying a baseline checks each release for the faults that the search may miss there.
+        baseline = "reports/baseline.json" if is_library else "reports/engines/baseline.json"
+        command = [sys.executable, "-m", "conformance", "run", f"--out={folder}", *options]
+        command += [f"--baseline={baseline}", *[f"--model={MODEL}"] * is_library]
+        done = subprocess.run(
+            [*command, *(f"--target={each}" for each in targets)],
+            capture_output=True,
+            text=True,
+            env=os.environ | {"GITHUB_STEP_SUMMARY": ""},
+        )
+        if problem := problem_with(folder):
+            if targets[1:]:  # one of them must not cost the others their columns
+                return [each for target in targets for each in complete((target,), work, options)]
+            last_words = done.stderr.strip().rpartition("\n")[2]
+            return [
+                f"{targets[0]}: {problem if (folder / 'results.json').exists() else last_words}"
+            ]
+    return [folder]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Other arguments go to `conformance run`.")
+    parser.add_argument("--new", action="store_true", help="add only the releases since the last")
+    parser.add_argument("--only", action="append", metavar="TARGET", help="in place of the plan")
+    parser.add_argument("--at-once", type=int, default=os.cpu_count(), metavar="N", help="runs")
+    parser.add_argument("--work", type=Path, default=Path("reports/latest/matrix"), metavar="DIR")
+    parser.add_argument("--out", type=Path, default=Path("reports"), metavar="DIR")
+    given, options = parser.parse_known_args()
+
+    plan = unpublished(Path("reports")) if given.new else everything()
+    runs = [(each,) for each in given.only] if given.only else list(dict.fromkeys(plan))
+    with ThreadPoolExecutor(given.at_once) as pool:
+        try:
+            outcomes = [
+                e
+                for done in pool.map(lambda run: complete(run, given.work, options), runs)
+                for e in done
+            ]
+        except KeyboardInterrupt:
+            pool.shutdown(cancel_futures=True)
+            print("Interrupted. Run it again to go on from here.")
+            return 2
+    folders = [each for each in outcomes if isinstance(each, Path)]
+    kept = [Path("reports")] * given.new + [Path("reports/gpu")] * Path("reports/gpu").exists()
+    if folders or given.new:
+        whole = read_runs([*folders, *kept])
+        whole.results.stale, whole.results.lost = [], []  # which are about the gate
+        write_merged(whole, given.out)
+        (given.out / "junit.xml").unlink()
+        print(f"Wrote {given.out / 'matrix.md'}, with {len(whole.results.targets)} targets.")
+    for problem in (problems := [each for each in outcomes if isinstance(each, str)]):
+        print(f"Left out, {problem}")
+    if not problems and not given.new:  # so that the next matrix is made afresh
+        for folder in folders:
+            shutil.rmtree(folder)
+    return 2 if problems else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except UsageError as error:
+        sys.exit(f"error: {error}")
