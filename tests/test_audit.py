@@ -78,6 +78,7 @@ WORDS = load(Generated("byte-level", tuple(Token(name, "special") for name in NA
         ("<user>{{ m.content }}{{ eos_token if loop.last else '<end>' }}", "", ["<eos>"]),
         ("<user>{% generation %}{{ m.content }}{% endgeneration %}", "", ["<user>"]),
         ("{{ m.content }}\n", "", []),
+        ("{{ m.content[0].text + '<end>' }}", "", ["<end>"]),
         (
             "{% if m.tool_calls %}{{ m.tool_calls | tojson }}<end><|eom_id|>"
             "{% else %}{{ m.content }}<eos>{% endif %}",
@@ -100,10 +101,11 @@ def test_the_end_of_a_turn_is_what_the_model_itself_would_say(turn, after, ends)
             "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
             "within",
         ),
+        ("{{ messages[1].content }}<|im_end|>", "which is not a token"),
         ("{% if", "TemplateSyntaxError"),
     ],
 )
-def test_a_template_cannot_escape_or_hang(monkeypatch, text, message):
+def test_a_template_that_says_nothing_of_use_cannot_escape_or_hang(monkeypatch, text, message):
     monkeypatch.setattr(template, "SECONDS", 1 if message == "within" else 60)
     with pytest.raises(UnavailableError, match=message):
         turn_ends(text, WORDS)

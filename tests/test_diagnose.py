@@ -141,6 +141,7 @@ LEAK = [*b'{"a":"x', SPECIAL, EOS, EOS]
         (json.dumps([LEAK, [*b'{"a":""}', EOS]], indent=1), {"stop-id": 1, "sound": 1}),
         (json.dumps([*b'{"a":"x']), {"undecided": 1}),
         (json.dumps([*b'{"a":7}', EOS]), {"not-enforced": 1}),
+        (json.dumps([*b"Hi", EOS, *LEAK]), {"undecided": 1}),
         (json.dumps([10**6]), {"undecided": 1}),
     ],
 )
@@ -187,6 +188,18 @@ TOOLS = {"tools": [{"type": "function", "function": {"name": "f", "parameters": 
         (call('{"a":"x"}'), TOOLS, "sound", True),
         (call('{"a":1}'), TOOLS, "not-enforced", True),
         (call('{"a":"x'), TOOLS, "stop-id", True),
+        (call(""), {"tools": [{"function": {"name": "f"}}]}, "sound", True),
+        (call("{}"), {"tools": [{"function": {"name": "g"}}]}, "not-enforced", True),
+        (chat("<tool_call>{"), TOOLS | {"tool_choice": "required"}, "not-enforced", False),
+        (chat(None, function_call={"name": "f", "arguments": '{"a":"'}), TOOLS, "stop-id", True),
+        (chat("", reasoning_content='{"a":"x"}'), JSON, "not-enforced", False),
+        (chat('"Hello'), JSON, "not-enforced", True),
+        (chat('{"a":"x'), SCHEMA, "undecided", False),
+        (chat("```js", "length"), JSON, "token-limit", True),
+        (chat("Okay, so", "length"), JSON, "not-enforced", False),
+        (chat('{"a":"x"}', "END_TURN"), {"request": JSON}, "sound", True),
+        (chat('{"b":1}'), {"json_schema": {"required": True}}, "sound", False),
+        (chat('{"b":1}'), {"json_schema": {"$ref": "#/nowhere"}}, "sound", False),
         ({"error": {"message": "too long"}}, None, "error", True),
     ],
 )
@@ -194,6 +207,47 @@ def test_it_says_no_more_than_the_evidence_does(explain, reply, request_, cause,
     (found,) = explain(reply, request_).examples
     assert (found.cause, found.certain) == (cause, certain)
     assert certain or found.capture_next
+
+
+def chunk(name, finish=None, **delta):
+    return (
+        f"data: {json.dumps({'id': name, 'choices': [{'delta': delta, 'finish_reason': finish}]})}"
+    )
+
+
+def opening(name):
+    return chunk(name, role="assistant", content='{"a":')
+
+
+def ending(name):
+    return f"{chunk(name, 'stop', content=chr(34) * 2 + '}')}\ndata: [DONE]"
+
+
+SOUND = json.dumps(chat('{"a":""}'))
+ASK = {"prompt": "Hi", **JSON}
+
+
+@pytest.mark.parametrize(
+    ("lines", "replies"),
+    [
+        ([opening("a"), opening("b"), ending("a"), ending("b")], 2),
+        ([opening("a"), ending("a"), chunk("a", content=""), chunk("", content="")], 1),
+        ([opening("a"), ending("b")], 1),
+        (["HTTP/1.1 200 OK", "Allow-Origin: ", 'X-B3-Id: {"a":1}', "", SOUND], 1),
+        ([f"[12345] {SOUND}", f"2026-01-01 INFO: {SOUND}"], 2),
+        ([json.dumps(ASK), json.dumps(ASK | {"json_schema": {"type": "null"}}), SOUND, SOUND], 2),
+        ([json.dumps({"type": "call", "request": ASK, "response": json.loads(SOUND)})], 1),
+    ],
+)
+def test_what_gateways_and_loggers_do_leaves_a_reply_sound(explain, lines, replies):
+    diagnosis = explain("\n".join(lines))
+    assert (diagnosis.counts, diagnosis.problems) == ({"sound": replies}, [])
+
+
+def test_a_request_beside_its_reply_counts_and_so_does_most_of_a_cut_archive(explain):
+    lines = (json.dumps(ASK | {"n": n, "response": chat("{}")}) for n in range(3000))
+    packed = gzip.compress("\n".join(lines).encode())
+    assert explain(packed[:-20]).counts["not-enforced"] > 2500
 
 
 def test_a_stream_whose_last_chunk_is_lost_is_not_called_cancelled(explain):

@@ -156,6 +156,36 @@ def test_a_server_that_cannot_be_steered_never_passes(tmp_path, llama, fault):
     assert "`logit_bias`" in done.stdout.rpartition("No verdict")[2]
 
 
+def sends_null_reasons_and_no_usage(body, forward):
+    status, reply = hides_the_limit(
+        body | {"response_format": body.get("response_format", {})}, forward
+    )
+    if choice := chosen(reply):
+        choice["stop_reason"] = reply["usage"] = None
+    return status, reply
+
+
+def test_a_cut_that_a_gateway_hides_is_not_taken_for_a_leak(tmp_path, llama):
+    with proxy(llama, sends_null_reasons_and_no_usage) as target:
+        _, results = quick_run(tmp_path, "--target", target, "--suite=stop", "--suite=finish")
+    assert {each["clause"] for each in results["findings"]} == {
+        "finish.length-is-reported",
+        "finish.stop-string-is-reported",
+    }
+
+
+def test_a_leak_that_ends_in_an_error_does_not_pass(tmp_path, llama):
+    def validates(body, forward):
+        status, reply = leaks(body, forward)
+        cut = chosen(reply).get("message") == {"content": '{"a":"'}
+        return (500, {"error": "invalid JSON"}) if cut else (status, reply)
+
+    with proxy(llama, validates) as target:
+        _, results = quick_run(tmp_path, "--target", target, "--suite=stop")
+    answer = results["targets"][0]["answer"]
+    assert (answer["affected"], "263" in answer["unchecked"][0]) == ("unknown", True)
+
+
 def test_without_a_bias_a_token_of_its_own_output_shows_a_leak(tmp_path, llama):
     with proxy(llama, refuses_bias_and_leaks) as target:
         _, results = quick_run(tmp_path, "--target", target, "--suite=stop")

@@ -55,17 +55,28 @@ def _render(template: str, eos: str) -> dict[str, str]:
     plain = re.sub(r"(\{%-?\s*)generation\b", r"\1if true", template)
     compiled = environment.from_string(re.sub(r"(\{%-?\s*)endgeneration\b", r"\1endif", plain))
     found: dict[str, str] = {}
+    problem: Exception = ValueError("it leaves the assistant's words out")
     for name, chat in CHATS.items():
-        try:
-            text = compiled.render(chat, bos_token="", eos_token=eos, add_generation_prompt=False)
-        except Exception:
-            if name == "last":
-                raise
-        else:
-            found |= {name: text.rpartition(MARK)[2][:KEPT]} if MARK in text else {}
+        for messages in (list(map(_in_parts, chat["messages"])), chat["messages"]):
+            try:
+                text = compiled.render(
+                    chat,
+                    messages=messages,
+                    bos_token="",
+                    eos_token=eos,
+                    add_generation_prompt=False,
+                )
+                found |= {name: text.rpartition(MARK)[2][:KEPT]} if MARK in text else {}
+            except Exception as error:
+                problem = error if name == "last" else problem
     if "last" not in found:
-        raise ValueError("it leaves the assistant's words out")
+        raise problem
     return found
+
+
+def _in_parts(message: dict[str, Any]) -> dict[str, Any]:
+    """As the templates of models that take images want it. Where both work, plain text counts."""
+    return message | {"content": [{"type": "text", "text": message["content"]}]}
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 from itertools import takewhile
 
+from ..errors import UnavailableError
 from ..vocabulary import Vocabulary
 from ..vocabulary.markers import STOPS_BY_NAME
 from .template import endings
@@ -21,6 +22,8 @@ def turn_ends(template: str, words: Vocabulary) -> list[int]:
     # What comes only after the last turn ends the whole text, and a model does not say it.
     pairs = takewhile(lambda pair: pair[0] == pair[1], zip(last, followed, strict=False))
     closing = [token for token, _ in pairs] or last[:1] or followed[:1]
+    if not closing and (markup := re.search(r"<[^<>\s]{1,40}>", rendered["last"])):
+        raise UnavailableError(f"it ends a turn with {markup[0]!r}, which is not a token")
     ends = [token for token in closing if token in words.stop_ids][:1] or closing[:1]
     # Markup may close a call too, so there only a name that is known to end a turn counts.
     known = (t for t in call if t in words.stop_ids or _name(words, t) in STOPS_BY_NAME)

@@ -21,11 +21,12 @@ from ..starting import Progress, libraries_or_none, start_matchers
 from ..targets import Target
 from ..vocabulary import Model
 from .captures import captures
-from .causes import Reply
+from .causes import explain
 from .masks import Replay
 from .records import Damage, records
+from .reply import Reply
 from .report import Cause, Diagnosis, Explanation
-from .request import asked
+from .request import ASKING, ONLY_RULE, Asked, asked
 
 MOST_PROBLEMS = 5  # that are named
 MOST_BEFORE_A_REPLY = 1000  # lines that cannot be read, after which it is no capture
@@ -58,7 +59,7 @@ def diagnose(
                 continue
             wanted = asked(each.request, each.received.echo)
             for reply in (Reply(each, said, wanted, words) for said in each.choices()):
-                found = reply.explain()
+                found = explain(reply)
                 counts[found.cause] += 1
                 uncertain[found.cause] += not found.certain
                 first.setdefault(found.cause, (reply, found))
@@ -100,9 +101,12 @@ def _request(path: Path) -> Any:
     """Or only its schema, or its `response_format`."""
     match request := files.read_json(path):
         case {"type": "json_schema" | "json_object"}:
-            return {"response_format": request}
-        case dict():
-            return request if request.keys().isdisjoint(KEYWORDS) else {"json_schema": request}
+            return {"response_format": request, ONLY_RULE: True}
+        case dict() if not request.keys().isdisjoint(KEYWORDS):
+            return {"json_schema": request, ONLY_RULE: True}
+        case {"request": dict(fields)} | {"body": dict(fields)} | dict(fields):
+            if ASKING.intersection(fields) or asked(fields, {}) != Asked(known=True, whole=True):
+                return fields
     raise UsageError(f"{path} is not a request or a schema")
 
 

@@ -67,3 +67,4 @@ IDS = (
     "and pass --model"
 )
 WHOLE = "the whole reply or stream, with its finish reason and usage"
+SCHEMA = "a valid JSON schema for its constraint, with no remote references, and pass --request"

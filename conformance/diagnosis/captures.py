@@ -1,13 +1,14 @@
 """From records to replies: each with its request, and a stream's chunks put together."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
 
 from ..wire import NotAReplyError, Received, Said
 from .records import DONE, Damage, Record, records
+from .request import ASKING
 
 MOST_OPEN = 1000  # streams that a log may interleave
 
@@ -27,10 +28,25 @@ class Capture:
         return self.received.choices.values()
 
 
+class _Requests:
+    """Those that await their replies. If several differ, it is not known which a reply is to."""
+
+    def __init__(self, default: Any) -> None:
+        self._default, self._waiting, self._request = default, 0, None
+
+    def add(self, request: Any) -> None:
+        self._request = request if not self._waiting or request == self._request else None
+        self._waiting += 1
+
+    def take(self) -> Any:
+        waiting, self._waiting = self._waiting, max(self._waiting - 1, 0)
+        return (waiting and self._request) or self._default
+
+
 def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[Capture | Damage]:
     """`request` is for those that come with none."""
     open_: dict[object, Capture] = {}  # by stream, the one that was heard from last at the end
-    before = None  # a request that awaits its reply
+    requests = _Requests(request)
     for each in read:
         latest = next(reversed(open_.values()), None)
         if isinstance(each, Damage):
@@ -38,24 +54,26 @@ def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[C
                 latest.cut, latest.closed = True, bool(_ENDING.search(each.text))
             yield each
         elif each.value == DONE:
-            yield from [replace(open_.popitem()[1], closed=True)] if latest else []
+            if latest:  # if it is another stream's, this one's next chunk says so
+                latest.closed = True
         elif _is_request(each.value):
-            before = each.value
-        elif (whole := _whole(each, before or request)) is not None:
-            before = None
+            requests.add(each.value)
+        elif (whole := _whole(each, requests.take)) is not None:
             yield from whole
         else:
-            key = _stream_of(each, next(reversed(open_), None))
+            key = _stream_of(each, open_)
             capture = open_.pop(key, None)
             if capture and _begins_anew(each.value, capture.received):
                 yield capture
                 capture = None
+            if not capture and _is_empty(each.value):
+                continue
             if not capture:
                 yield from _finished(open_)
-                capture, before = Capture(each.line, before or request), None
+                capture = Capture(each.line, requests.take())
             try:
                 capture.received.add(each.value)
-                capture.cut |= each.partial
+                capture.cut, capture.closed = each.partial, False
             except NotAReplyError as error:
                 yield Damage(each.line, str(error))
             open_ |= {key: capture} if capture.received.choices else {}
@@ -64,24 +82,28 @@ def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[C
 
 def _is_request(value: Any) -> bool:
     names = set(value) if isinstance(value, dict) else set()
-    asks = names & {"messages", "prompt", "input"}
-    return bool(asks) and names.isdisjoint({"choices", "content", "output", *_WRAPPED})
+    if {"body", "method"} <= names:  # a batch's input
+        return True
+    return bool(names & ASKING) and names.isdisjoint({"choices", "content", "output", *_WRAPPED})
 
 
-def _whole(record: Record, request: Any) -> Iterable[Capture | Damage] | None:
+def _whole(record: Record, default: Callable[[], Any]) -> Iterable[Capture | Damage] | None:
     """Token ids, or a reply in a wrapper. Neither is part of a stream."""
     line, inner = record.line, None
     match record.value:
         case list(ids) if ids and all(type(each) is int for each in ids):
-            capture = Capture(line, request)
+            capture = Capture(line, default())
             capture.received.api, capture.received.choices[0].tokens = "token ids", ids
             return [capture]
-        case {"choices": _} | {"content": _} | {"type": str()}:
+        case {"choices": _} | {"content": _}:
+            return None
+        case {"type": str(kind)} if kind.startswith("response."):
             return None
         case {"status_code": _, "body": inner}:  # a batch's output
-            pass
+            request = default()
         case dict(wrapper) if name := next(filter(wrapper.get, _WRAPPED), None):
-            inner, request = wrapper[name], wrapper.get("request") or request
+            beside = wrapper if ASKING.intersection(wrapper) else None
+            inner, request = wrapper[name], wrapper.get("request") or beside or default()
         case _:
             return None
     if isinstance(inner, str):
@@ -93,24 +115,40 @@ def _whole(record: Record, request: Any) -> Iterable[Capture | Damage] | None:
     return captures(parts, request)
 
 
-def _stream_of(record: Record, latest: object) -> object:
+def _stream_of(record: Record, open_: dict[object, Capture]) -> object:
+    latest = next(reversed(open_), None)
+    under_way = latest is not None and not open_[latest].received.ended
     match record.value:
-        case {"id": str(name)}:
+        case {"id": str(name)} if name in open_:
+            return name
+        case {"choices": [{"delta": dict(delta)}]} if under_way and not delta.get("role"):
+            return latest  # some gateways give each chunk an id of its own
+        case {"id": str(name)} if name:
             return name
         case {"error": dict() | str()} if record.streamed:
             return latest
     return latest if record.partial and record.streamed else record.streamed
 
 
-def _begins_anew(message: Any, received: Received) -> bool:
+def _is_empty(message: Any) -> bool:
+    """Such as the usage or a filter's notes, which follow the finish."""
     match message:
         case {"choices": []}:
-            return False  # the usage, which follows the finish
+            return True
+        case {"choices": [dict(choice)]} if not choice.get("message"):
+            delta = choice.get("delta")
+            said = delta.values() if isinstance(delta, dict) else [delta]
+            return not any([*said, choice.get("text"), choice.get("finish_reason")])
+    return False
+
+
+def _begins_anew(message: Any, received: Received) -> bool:
+    match message:
         case {"type": "response.created"}:
             return True
         case {"tokens_predicted": int(count), "stop": False} if not received.ended:
             return any(count <= (each.spent or 0) for each in received.choices.values())
-    return received.ended
+    return received.ended and not _is_empty(message)
 
 
 def _finished(open_: dict[object, Capture]) -> Iterator[Capture]:

@@ -1,12 +1,18 @@
 """The part of a reply that its constraint is about, and what state it is in."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from json import loads
 from typing import Literal
 
 from ..constraint import Choice, Json, Raw, as_request
+from ..engine.reading import start_of
+from ..errors import UsageError
 from ..judge.validity.patterns import UnspecifiedError, matches
 from ..judge.validity.schemas import breaches
+from ..reference import Position
 from ..report.text import shortened
 from ..vocabulary.markers import STOPS_BY_NAME
 from .prefix import scan
@@ -17,7 +23,8 @@ State = Literal["valid", "open", "invalid", "free"]
 
 RUNAWAY = 10  # more white space than anywhere before, which no deeper indent explains
 
-_FENCE = re.compile(r"\s*(```(json)?\s*|`{1,3}[json]*\Z)")
+_UNJUDGED = Raw("json_schema", ())
+_FENCE = re.compile(r"\s*(`{1,3}[json]*\Z|```(json)?\s*)")
 _STOP_TEXT = re.compile(rf"({'|'.join(map(re.escape, STOPS_BY_NAME))})\Z")
 
 
@@ -43,6 +50,14 @@ class Document:
         run = len(self.text) - len(body)
         return run if run >= before + RUNAWAY else 0
 
+    @property
+    def doomed(self) -> bool:
+        """Whether its schema already rules it out. That takes the reference, which is slow."""
+        with suppress(UsageError, RecursionError):
+            if isinstance(self.rule, Json) and self.path:
+                return _start(as_request(self.rule)[1]).after(self.text.encode()).illegal
+        return False
+
     def may_go_on_with(self, more: str) -> bool:
         return _judged(self.text + more, self.rule).state != "invalid"
 
@@ -58,6 +73,11 @@ def document(text: str, rule: Rule | None, finished: bool) -> Document:
     if not finished and (fence := _FENCE.match(text)):  # llama.cpp strips it only from a whole one
         text = text[fence.end() :]
     return _judged(text, rule)
+
+
+@lru_cache(maxsize=4)
+def _start(schema: str) -> Position:
+    return start_of(Json(loads(schema)))
 
 
 def _is_judged(rule: Rule | None) -> bool:
@@ -79,7 +99,9 @@ def _as_json(text: str, rule: Rule | None, json: Json) -> Document:
         errors = breaches(json.schema, text.encode())
     except (UnspecifiedError, RecursionError):
         if (prefix := scan(text)).status == "whole":
-            return Document(text, None, "valid", "It is whole JSON, but cannot be validated.", "$")
+            return Document(
+                text, rule and _UNJUDGED, "valid", "It is whole JSON, but cannot be validated.", "$"
+            )
     except ValueError:
         prefix = scan(text)
     else:
@@ -92,9 +114,10 @@ def _as_json(text: str, rule: Rule | None, json: Json) -> Document:
         rest = text[prefix.offset :].lstrip()[:40]
         detail = f"It stops being JSON after {prefix.offset:,} characters, at {rest!r}."
         return Document(text, rule, "invalid", detail)
-    where = f"{'inside a string ' * prefix.in_string}at {prefix.path}"
+    path = shortened(prefix.path, 200)
+    where = f"{'inside a string ' * prefix.in_string}at {path}"
     detail = f"It ends {where}, after {len(text):,} characters: {_ending(text.rstrip())}."
-    return Document(text, rule, "open", detail, prefix.path, prefix.in_string)
+    return Document(text, rule, "open", detail, path, prefix.in_string)
 
 
 def _as_text(text: str, rule: Rule) -> Document:

@@ -18,7 +18,7 @@ from ..targets import Target
 from ..transcript import explain
 from ..vocabulary import Model
 from ..vocabulary.tokens import readable
-from .causes import Reply
+from .reply import Reply
 from .report import Cause, LastMask
 from .request import ANY_JSON
 

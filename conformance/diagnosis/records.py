@@ -15,10 +15,11 @@ DONE = "[DONE]"
 _DECODER = json.JSONDecoder()
 _BETWEEN = re.compile(r"[\s,\]\ufeff]*")
 _LIST_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
-_VALUE = re.compile(r"\{|\[\s*(\d+\s*[,\]]|\d*\Z)")
+_VALUE = re.compile(r"\{|(?!\[\d+\]:?[ \t]*[^\s,\]])\[\s*(\d+\s*[,\]]|\d*\Z)")
 _NEXT_RECORD = re.compile(r"\n(?=[{\[]|data:)")
 _IDS = re.compile(r"[0-9]{1,9}([\s,]+[0-9]{1,9})*+,?")
-_FRAMING = re.compile(r"HTTP/|:|(event|id|retry):|[A-Za-z-]+: [^{]*$")  # as `curl -i` shows it
+_FRAMING = re.compile(r":|(event|id|retry):")
+_HEADER = re.compile(r"[\w-]+:(\s|$)")
 _WRAPPERS = "response", "reply", "body"
 _MEMBER = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*')
 
@@ -55,12 +56,14 @@ def records(file: TextIO) -> Iterator[Record | Damage]:
 class _Scanner:
     def __init__(self, file: TextIO) -> None:
         self._file, self._text, self._at, self._line = file, "", 0, 1
+        self._in_headers = False  # which `curl -i` shows
 
     def __iter__(self) -> Iterator[Record | Damage]:
         while self._to_next():
             if _LIST_OF_RECORDS.match(self._text, self._at):
                 self._advance(self._at + 1)
             elif _VALUE.match(self._text, self._at):
+                self._in_headers = False
                 yield self._value()
             else:
                 yield from self._rest_of_line()
@@ -69,7 +72,10 @@ class _Scanner:
         pending = self._text[self._at :]
         if len(pending) > MOST:
             raise UsageError(f"line {self._line} begins more than the limit of {MOST >> 20} MiB")
-        read = self._file.read(max(CHUNK, len(pending)))
+        try:
+            read = self._file.read(max(CHUNK, len(pending)))
+        except EOFError:  # gzip's word for a file that is cut short
+            return False
         if read:
             self._text, self._at = pending + read, 0
         return bool(read)
@@ -112,7 +118,11 @@ class _Scanner:
         line, text = self._line, self._text[self._at : end if end >= 0 else None]
         self._advance(self._at + len(text))
         text, at_end = text.strip(), not self._to_next()
-        if (data := event_data(text)) is None:
+        data, is_header = event_data(text), self._in_headers and bool(_HEADER.match(text))
+        self._in_headers = data is None and (is_header or text.startswith("HTTP/"))
+        if self._in_headers:
+            return
+        if data is None:
             if _IDS.fullmatch(text):
                 ids = list(map(int, re.findall("[0-9]+", text)))
                 yield Record(line, ids if ids[1:] else ids[0])

@@ -13,6 +13,8 @@ from ..judge.validity.schemas import check_schema
 Rule = Json | Choice | Raw  # a raw regex is judged, and any other raw text is not
 
 ANY_JSON, ANY_OBJECT = Json({}), Json({"type": "object"})
+ASKING = frozenset({"messages", "prompt", "input"})  # the fields that make a request
+ONLY_RULE = "$only the constraint"  # a field of ours, where the rest is not known
 _GRAMMAR = Raw("ebnf", ())
 _LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "n_predict")
 
@@ -20,8 +22,10 @@ _LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "n_predic
 @dataclass
 class Asked:
     known: bool = False  # whether there is a request, or a reply's echo of one
+    whole: bool = False  # and not only its constraint
     rule: Rule | None = None
     tools: dict[str, Rule] = field(default_factory=dict)
+    needs_a_call: bool = False
     stop_strings: list[str] = field(default_factory=list)
     stop_ids: list[int] = field(default_factory=list)
     limit: int | None = None
@@ -43,8 +47,12 @@ def asked(request: Any, echo: dict[str, Any]) -> Asked:
         fields = fields | (fields[name] if isinstance(fields.get(name), dict) else {})
     return Asked(
         True,
+        ONLY_RULE not in fields,
         _rule(fields),
-        dict(filter(None, map(_tool, _listed(fields.get("tools"), dict)))),
+        dict(
+            filter(None, map(_tool, _listed(fields.get("tools") or fields.get("functions"), dict)))
+        ),
+        fields.get("tool_choice") == "required" or isinstance(fields.get("tool_choice"), dict),
         list(filter(None, _listed(fields.get("stop"), str))),
         _listed(fields.get("stop_token_ids"), int),
         next((n for name in _LIMITS for n in _listed(fields.get(name), int) if n > 0), None),
@@ -83,17 +91,18 @@ def _tool(tool: dict[str, Any]) -> tuple[str, Rule] | None:
     match tool.get("function", tool):
         case {"name": str(name), "parameters": dict(schema)}:
             return name, _json(schema)
+        case {"name": str(name)}:
+            return name, ANY_OBJECT
     return None
 
 
-def _json(schema: Any) -> Json:
+def _json(schema: Any) -> Rule:
     return _checked(schema if isinstance(schema, str) else json.dumps(schema))
 
 
 @lru_cache(maxsize=64)
-def _checked(text: str) -> Json:
-    """What is no valid schema still asks for JSON."""
+def _checked(text: str) -> Rule:
     with suppress(ValueError, RecursionError, UsageError):
         check_schema(schema := json.loads(text))
         return Json(schema)
-    return ANY_JSON
+    return Raw("json_schema", ())

@@ -142,4 +142,5 @@ def bad_id(setting: Setting, seen: Observation) -> Iterator[Ruling]:
         f"{query.op} takes it",
         {"accepted": Trial(seen.ops, f"{{}} > {index}", on_error=False)},
         "not accepted",
+        drawn=(seen.history + query.tokens, len(seen.history) + index),
     )

@@ -97,4 +97,5 @@ def _agreed(setting: Setting, spot: Spot, token: int) -> Iterator[Ruling]:
         f"{mask} it, but {accept} it",
         {"accepted": spot.trial(token, "accept"), "in_mask": spot.trial(token, "mask")},
         "accepted == in_mask",
+        drawn=((*spot.history, token), len(spot.history)),
     )

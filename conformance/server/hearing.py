@@ -21,6 +21,7 @@ class Heard(Reply, kw_only=True):
     limit: int = 0
     spent: int | None = None
     by_stop_id: bool = False
+    hides_limit: bool = False  # the server is known to call a cut a stop
     pushed: int | None = None  # the stop id that was by far the likeliest throughout
     # Each a place, and a token that would have won there.
     denied: list[tuple[int, int]] = field(default_factory=list)
@@ -39,7 +40,8 @@ def heard(said: Said, ask: Ask, cast: Cast, survey: Survey) -> Heard:
     text, parts = whole.encode(), {token: part for part, token in cast.items()}
     ends = survey.stop_ids + list(ask.stop_ids)
     pushed = [parts[t] for t, bias in ask.bias.items() if t in ends and t in parts and bias >= PUSH]
-    stop_id = survey.eos if said.by_stop_id and said.stop_id is None else said.stop_id
+    by_stop_id = said.by_stop_id and (survey.names_stops or said.stop_id is not None)
+    stop_id = survey.eos if by_stop_id and said.stop_id is None else said.stop_id
     reply = Heard(
         list(text),
         said.finish,
@@ -48,7 +50,8 @@ def heard(said: Said, ask: Ask, cast: Cast, survey: Survey) -> Heard:
         cancelled=said.finish is None,
         limit=ask.limit,
         spent=said.spent,
-        by_stop_id=said.by_stop_id,
+        by_stop_id=by_stop_id,
+        hides_limit=not survey.reports_limit,
         pushed=next(iter(pushed), None),
     )
     if survey.api.exact:

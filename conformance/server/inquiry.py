@@ -26,6 +26,7 @@ from .judge import Witnessed, control_of, judge
 from .link import RefusedError, SpentError
 from .risk import AT_RISK, may_crash
 from .steering import UNSTEERED, Cast, casts, is_castable
+from .survey import MOST_STOP_IDS
 from .target import Server
 
 # Requests to a server that is not our own, from the first to the last.
@@ -214,6 +215,8 @@ class ServerInquiry(ScenarioInquiry):
             return cell
         elif survey.unsteered:
             reason = survey.unsteered
+        elif survey.doubts and clause == "stop.masked-until-complete":
+            reason = survey.doubts[0]
         elif not survey.enforces:
             reason = "it does not enforce even a plain schema"
         elif family(clause) == "admit" and not self.server.api.exact:
@@ -225,7 +228,7 @@ class ServerInquiry(ScenarioInquiry):
     def describe(self) -> TargetInfo:
         survey, notes = self.survey, self.notes("all")
         if survey.tried:
-            stops = ", ".join(map(survey.named, survey.stop_ids[:24])) or "none"
+            stops = ", ".join(map(survey.named, survey.stop_ids[:MOST_STOP_IDS])) or "none"
             notes.insert(0, f"Of {survey.tried} ids that were tried, these stop it: {stops}")
         info = TargetInfo(self.spec.id, self.server.api.version, STANDARD, [], notes)
         if self.server.own:

@@ -72,7 +72,9 @@ class OutsideReading(Reading):
             return None
         if reply.stop_reason is not None:
             return reply.stop_reason
-        at_limit = request.max_tokens and (reply.spent or reply.limit) >= reply.limit
+        at_limit = (request.max_tokens or reply.hides_limit) and (
+            reply.spent or reply.limit
+        ) >= reply.limit
         if self._invalid and not reply.by_stop_id and (request.stop_string or at_limit):
             return None
         return reply.pushed if self._invalid and reply.pushed else EOS

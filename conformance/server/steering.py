@@ -6,12 +6,12 @@ from itertools import product
 from ..constraint import Raw
 from ..engine.case import EOS, ORDINARY, SPECIAL, Request, Scenario
 from .api import Ask
-from .survey import PUSH, Survey
+from .survey import MOST_STOP_IDS, PUSH, Survey
 
 Cast = dict[int, int]  # the server's id for each of a scenario's
 
 LONGEST, UNSTEERED = 128, 48  # tokens
-MOST_STOP_IDS, MOST_INVISIBLE = 24, 4
+MOST_INVISIBLE = 4
 STEP = 128  # between two ranks, and more than any model's logits span
 
 
@@ -61,7 +61,7 @@ def steer(scenario: Scenario, request: Request, cast: Cast, survey: Survey) -> A
         bias,
         penalty,
         request.constraint,
-        tuple(cast[token] for token in request.stop_ids),
+        tuple(cast[token] for token in request.stop_ids if survey.enforces),
         request.stop_string,
         request.ignore_eos,
         stream=request.stream or request.cancel_at is not None,

@@ -20,6 +20,7 @@ from ..search.findings import Finding
 from . import portable
 from .judge import Witnessed
 from .llamacpp import GREEDY
+from .survey import MOST_STOP_IDS
 from .target import Server
 
 _ALWAYS_SENT = {*GREEDY, "model", "messages", "prompt", "repeat_last_n", "return_tokens"}
@@ -34,7 +35,8 @@ def tell(server: Server, finding: Finding[Scenario]) -> Report:
         vocabularies=[],
         layer=finding.case.layer,
         constraint=_as_sent(server, constraint) if constraint else "none",
-        stop_ids=", ".join(map(server.survey.named, server.survey.stop_ids[:24])) or "not known",
+        stop_ids=", ".join(map(server.survey.named, server.survey.stop_ids[:MOST_STOP_IDS]))
+        or "not known",
         steps=[_step(server.api.path, *each) for each in fault.sent[0]],
         tokens=[_in_its_terms(each, fault.about) for each in drawn(fault)],
     )

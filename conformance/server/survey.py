@@ -21,6 +21,7 @@ PUNCTUATION = {b'"': 40, b"}": 35, b"]": 35, b"{": 30, b":": 30}
 
 TEXT_IDS = 70, 80, 1070, 1080, 40, 50, 10, 20, 10_000, 20_000  # some are plain text in any model
 FIRST_IDS, LAST_IDS, MOST_NAMED = 132, 32, 300  # to try. The first also hold the punctuation.
+MOST_STOP_IDS = 24  # to push
 
 PLAIN = Json(
     {
@@ -45,6 +46,9 @@ class Survey:
         self.eos: int | None = None  # where it names every stop id but this one
         self.invisible: list[int] = []
         self.tried = 0
+        self.doubts: list[str] = []  # why a stop id may leak unseen
+        self.reports_limit = True  # as `length`
+        self.names_stops = True  # so that a null `stop_reason` means the eos
         self._name = cache(api.name)
 
         if self.first_contact().reasoned:
@@ -52,7 +56,8 @@ class Survey:
         self.unusable = self._check_schemas()
         self.unsteered = self.unusable or self._prove_steering()
         if not self.unsteered:
-            self._try(self._candidates(models))
+            self._learn_how_it_ends()
+            self._try(self._candidates(models), {t for each in models for t in each.stop_ids})
             self.unsteered = self._prove_steering_under_a_schema()
         if not self.unsteered:
             for token in self.stop_ids:
@@ -142,17 +147,27 @@ class Survey:
             else bisect_left(range(MAX_SIZE), True, key=lambda t: not takes(t))
         )
 
-    def _try(self, ids: Iterable[int]) -> None:
+    def _learn_how_it_ends(self) -> None:
+        with suppress(RefusedError):
+            self.reports_limit = self.api.ask(Ask(2, {self.letter: PUSH})).finish == "length"
+            cut = Ask(4, {self.letter: PUSH}, stop_string=self.pieces[self.letter].decode().strip())
+            self.names_stops = self.api.ask(cut).stop_string is not None
+
+    def _try(self, ids: Iterable[int], named: set[int]) -> None:
         """Behind each is a letter, so that an id which is ignored is not taken for a stop."""
         for token in ids:
-            self.tried += 1
-            with suppress(RefusedError):  # such as half a character
+            try:
                 said = self.api.ask(Ask(2, {self.letter: PUSH // 2, token: PUSH}))
+            except RefusedError as error:  # such as half a character
+                self.doubts += [f"it fails on the stop id {token}: {error}"] * (token in named)
+            else:
+                self.tried += 1
                 piece = said.text[: len(said.text) // 2]
                 at_once = not said.text if said.spent is None else said.spent < 2
                 if said.finish == "stop" and at_once:
                     self.stop_ids.append(token)
-                    self.eos = token if said.by_stop_id and said.stop_id is None else self.eos
+                    unnamed = self.names_stops and said.by_stop_id and said.stop_id is None
+                    self.eos = token if unnamed else self.eos
                 elif not (said.text or said.reasoned or said.calls or said.error):
                     self.invisible.append(token)
                 elif piece * 2 == said.text and piece.encode() != self.pieces[self.letter]:
@@ -166,17 +181,23 @@ class Survey:
 
     def _put_a_sound_stop_id_first(self) -> None:
         """It ends the other checks' replies, which a leak would block."""
-        for token in self.stop_ids[:8]:
+        sound = []
+        for token in self.stop_ids[:MOST_STOP_IDS]:
             said = self._under_a_schema(token, 32)
-            if said.finish == "stop" and is_valid(PLAIN, said.text.encode()):
-                self.stop_ids.sort(key=lambda each: each != token)
-                return
+            sound += (
+                [token] if said.finish == "stop" and is_valid(PLAIN, said.text.encode()) else []
+            )
+            if said.error:  # as it would if it validated a reply that had been cut
+                self.doubts.append(
+                    f"it fails once stop {self.named(token)} is pushed: {said.error}"
+                )
+        self.stop_ids.sort(key=lambda each: each not in sound[:1])
 
     def _under_a_schema(self, token: int, limit: int) -> Said:
         try:
             return self.api.ask(Ask(limit, self.punctuation | {token: PUSH}, constraint=PLAIN))
-        except RefusedError:
-            return Said()
+        except RefusedError as error:
+            return Said(error=str(error))
 
     def _stops_on_request(self) -> bool:
         with suppress(RefusedError):

@@ -1,8 +1,87 @@
-"""Site."""
+"""A static site, from results alone. It needs no server, and no script but for its filters."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from .. import files
+from ..contract import CLAUSES, FAMILIES, family
+from ..report import tables
+from ..report.fields import fields
+from ..report.matrix import grids
+from ..report.text import printable
 from ..results import Results
+from . import words
+from .atlas import Atlas, anchor
+
+GENERATOR = "decoding-conformance"  # marks the pages that a later build may delete
 
 
-def build(results: Results, scripts: list[str], out: Path) -> None: ...
+def _as_text(value: object) -> object:
+    """Escaping makes markup harmless, and this does the same for control characters."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return "\n".join(map(printable, value.split("\n")))
+    return value
+
+
+_environment = Environment(
+    loader=PackageLoader(__name__, ""),
+    autoescape=True,
+    finalize=_as_text,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.globals.update(
+    CLAUSES=CLAUSES, GENERATOR=GENERATOR, anchor=anchor, family=family, fields=fields, words=words
+)
+
+
+def build(results: Results, scripts: list[str], out: Path) -> None:
+    """`scripts` are those of the findings, in order."""
+    atlas, written = Atlas(results), set[Path]()
+    for name, template, values in _pages(atlas, scripts):
+        root = "../" * name.count("/")
+        page = _environment.get_template(template).render(values, atlas=atlas, root=root, here=name)
+        files.write_text(out / name, page)
+        written.add(out / name)
+    for name in ("style.css", "site.js"):
+        files.write_text(out / name, files.read_text(Path(__file__).with_name(name)))
+    for pattern in ("findings/*.html", "targets/*.html", "badges/*.svg"):
+        for path in set(out.glob(pattern)) - written:
+            if f'content="{GENERATOR}"'.encode() in path.read_bytes():
+                path.unlink()
+
+
+def _pages(atlas: Atlas, scripts: list[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    results = atlas.results
+    for name in ("index", "findings", "history"):
+        yield f"{name}.html", f"{name}.html.jinja", {}
+    for name in FAMILIES:
+        clauses = [clause for clause in CLAUSES.values() if family(clause.id) == name]
+        yield f"families/{name}.html", "family.html.jinja", {"name": name, "clauses": clauses}
+    for column in atlas.columns:
+        yield atlas.page(column), "target.html.jinja", {"column": column}
+        for name in atlas.badges(column):
+            yield name, "badge.svg.jinja", words.badge(column)
+    for finding, script in zip(results.findings, scripts, strict=True):
+        values = {"finding": finding, "script": script, "column": atlas.column(finding.target)}
+        yield atlas.finding_page(finding), "finding.html.jinja", values
+
+    measured = {each.target for each in results.keywords}
+    of_libraries = results.of_targets([c.target for c in atlas.columns if c.target.id in measured])
+    made = {
+        "keywords": tables.keywords(of_libraries),
+        "dialects": tables.dialects(of_libraries),
+        "agreement": tables.agreement(results),
+    }
+    for name, table in made.items():
+        yield f"{name}.html", "table.html.jinja", {"table": table}
+    kernels = [
+        (c, [g for g in grids(results.of_targets([c.target])) if g.rows[0][1][0].kernel])
+        for c in atlas.columns
+    ]
+    yield "kernels.html", "kernels.html.jinja", {"kernels": [(c, g[0]) for c, g in kernels if g]}

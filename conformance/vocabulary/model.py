@@ -112,7 +112,7 @@ def _describe(
     size = max(max(_ids(tokenizer).values()) + 1, *widths)
     if size > MAX_SIZE:
         raise ValueError(f"its {size:,} ids are past the limit of {MAX_SIZE:,}")
-    named = {at: v if isinstance(v, list) else [] if v is None else [v] for at, v in claims}
+    named = {at: v if isinstance(v, list) else [] if v in (None, -1) else [v] for at, v in claims}
     for place, token in ((place, token) for place, ids in named.items() for token in ids):
         if type(token) is not int or not 0 <= token < size:
             raise ValueError(f"in {place}, {token!r} is not an id of its vocabulary")

@@ -16,7 +16,8 @@ Finish = Literal["stop", "length", "abort", "filter", "error"]
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("length", "limit", "max_output_tokens", "max_tokens"), "length"),
     **dict.fromkeys(("stop", "eos", "eos_token", "word", "stop_sequence", "completed"), "stop"),
-    **dict.fromkeys(("tool_calls", "function_call"), "stop"),
+    **dict.fromkeys(("model_length", "max_length", "context_length"), "length"),
+    **dict.fromkeys(("end_turn", "tool_calls", "tool_use", "function_call"), "stop"),
     **dict.fromkeys(("abort", "cancelled"), "abort"),
     "content_filter": "filter",
 }
@@ -55,7 +56,7 @@ class Said:
 
     def end(self, word: str | None) -> None:
         if word not in _UNDER_WAY:
-            self.finish = _FINISHES.get(str(word), "error")
+            self.finish = _FINISHES.get(str(word).lower(), "error")
             if self.finish == "error" and not self.error:
                 self.error = f"its finish reason is {word!r}"
 
@@ -155,7 +156,8 @@ def _add_message(said: Said, message: shapes.Message) -> None:
     said.content.write(content if isinstance(content, str) else _joined(content))
     said.reasoned |= bool(message.reasoning or message.reasoning_content)
     said.declined |= bool(message.refusal)
-    for place, sent in enumerate(message.tool_calls or ()):
+    older = [shapes.ToolCall(0, message.function_call)] if message.function_call else []
+    for place, sent in enumerate(message.tool_calls or older):
         call = said.calls[place if sent.index is None else sent.index]
         function = sent.function or shapes.Function()
         call.name = function.name or call.name

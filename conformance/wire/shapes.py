@@ -30,6 +30,7 @@ class Message(Struct):
     reasoning: str | None = None
     reasoning_content: str | None = None
     refusal: str | None = None
+    function_call: Function | None = None
     tool_calls: list[ToolCall] | None = None
 
 

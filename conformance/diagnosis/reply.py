@@ -1,0 +1,97 @@
+"""All that is known of one reply: its document, its tokens and what it stopped on."""
+
+from ..vocabulary import Vocabulary
+from ..wire import Said
+from .captures import Capture
+from .document import Document, document
+from .request import ANY_JSON, Asked
+
+
+class Reply:
+    def __init__(
+        self, capture: Capture, said: Said, asked: Asked, words: Vocabulary | None
+    ) -> None:
+        self.capture, self.said, self.asked, self.words = capture, said, asked, words
+        self.bare = capture.received.api == "token ids"
+        self.notes = ["The file ends in the middle of it."] * capture.cut
+        self.tokens = self._tokens_that_fit()
+        self.stop_id = self._stop_id()
+        self.document = self._document()
+
+    @property
+    def named(self) -> bool:
+        """Whether it is known to have ended on a stop id."""
+        unsure = self.asked.stop_strings and self.capture.received.api != "llamacpp"
+        # Some gateways always send the null with which vLLM means the eos.
+        return self.stop_id is not None or (self.said.by_stop_id and not unsure)
+
+    def spelled(self) -> str:
+        """What its tokens say, as a server would show it."""
+        assert self.words
+        tokens = self.tokens[: -1 if self.tokens[-1:] == [self.stop_id] else None]
+        return self.words.text(filter(self.words.is_text, tokens)).decode(errors="replace")
+
+    def _tokens_that_fit(self) -> list[int]:
+        """Bare ids go up to the first stop id, since a batch is padded after it."""
+        words, tokens = self.words, self.said.tokens
+        if not words or not tokens:
+            return []
+        text = words.text(filter(words.is_text, tokens)).decode(errors="replace")
+        shown = self.said.text.strip().rstrip("\ufffd")[:40].partition("<")[0]
+        if "invalid" in map(words.kind, tokens) or shown not in text:
+            self.notes.append(
+                "Its token ids do not spell it with this model, so they are not used."
+            )
+            return []
+        stops = {*words.stop_ids, *self.asked.stop_ids} if self.bare else ()
+        end = next((n for n, token in enumerate(tokens, 1) if token in stops), len(tokens))
+        prompted = end > 1 and words.kind(tokens[0]) == "special"
+        if self.bare and (
+            prompted or any(words.is_text(t) and t not in stops for t in tokens[end:])
+        ):
+            self.notes.append(
+                "The ids seem to include a prompt. Give only those that were generated."
+            )
+            return []
+        return tokens[:end]
+
+    def _stop_id(self) -> int | None:
+        said, words = self.said, self.words
+        if said.stop_id is not None or said.stop_string or not words:
+            return said.stop_id
+        for last in self.tokens[-1:] if said.finish == "stop" or self.bare else ():
+            if last in (*words.stop_ids, *self.asked.stop_ids) or words.kind(last) == "special":
+                return last
+        # vLLM names every stop id but this one.
+        is_vllm = said.by_stop_id and self.capture.received.api != "llamacpp"
+        return words.eos if is_vllm and not self.asked.stop_strings else None
+
+    def _document(self) -> Document:
+        """Of its text and its calls, the first that is not as it should be."""
+        said, asked = self.said, self.asked
+        finished = said.finish == "stop" and not (said.stop_string or asked.stop_strings)
+        for name in (call.name for call in said.calls.values()):
+            if asked.tools and name not in asked.tools and said.finish == "stop":
+                return Document(
+                    "", ANY_JSON, "invalid", f"It calls {name!r}, which was not offered."
+                )
+        calls = (
+            (call.arguments.getvalue() or "{}" * finished, asked.tools.get(call.name, ANY_JSON))
+            for call in said.calls.values()
+        )
+        parts = [document(text, rule, finished) for text, rule in calls]
+        text = self.spelled() if self.bare and self.words else said.text
+        parts = parts or [document(text, asked.rule, finished or self.bare)]
+        return next((each for each in parts if each.state != "valid"), parts[-1])
+
+    def stop_string_in_tokens(self) -> str | None:
+        spelled = self.spelled() if self.tokens else ""
+        tail = spelled if self.bare else spelled.rpartition(self.document.text or "\0")[2]
+        return next((each for each in self.asked.stop_strings if each in tail), None)
+
+    def control_tokens(self) -> str:
+        words = self.words
+        ids = [t for t in self.tokens[:-1] if words and words.kind(t) in ("special", "padding")]
+        if not (words and ids):
+            return ""
+        return f"Its tokens have {words.show(ids[0])}, which is invisible and may count as text."

@@ -1,0 +1,56 @@
+"""Where everything is on the site, and what links to what."""
+
+from collections import Counter
+from itertools import groupby
+
+from ..report.folder import file_name
+from ..report.overview import Column, Fault, columns, faults
+from ..results import Cell, Report, Results
+
+
+class Atlas:
+    def __init__(self, results: Results) -> None:
+        self.results, self.columns = results, columns(results)
+        self.faults = faults(self.columns)
+        self._by_id = {column.target.id: column for column in self.columns}
+        self._faults = {each.repro: fault for fault in self.faults for each in fault.found.values()}
+        self._names: dict[Column, str] = {}
+        taken = Counter[str]()
+        for column in self.columns:
+            name = file_name(f"{column.target.backend} {column.target.version}")[:80].lower()
+            taken[name] += 1
+            self._names[column] = name if taken[name] == 1 else f"{name}_{taken[name]}"
+
+    @property
+    def backends(self) -> dict[str, list[Column]]:
+        return {name: list(its) for name, its in groupby(self.columns, lambda c: c.target.backend)}
+
+    def column(self, target: str) -> Column:
+        return self._by_id[target]
+
+    def fault(self, finding: Report) -> Fault:
+        return self._faults.get(finding.repro) or Fault({self.column(finding.target): finding})
+
+    def page(self, column: Column) -> str:
+        return f"targets/{self._names[column]}.html"
+
+    def badges(self, column: Column) -> list[str]:
+        """The newest release also has one whose name stays."""
+        names = [self._names[column], *[file_name(column.target.backend)[:80]] * column.newest]
+        return [f"badges/{name}.svg" for name in names]
+
+    @staticmethod
+    def finding_page(finding: Report) -> str:
+        return finding.repro.removesuffix(".py") + ".html"
+
+    @staticmethod
+    def on(fault: Fault, column: Column) -> str:
+        """A search that got to its clause, and did not meet it, is not proof of a fix."""
+        if column in fault.found:
+            return "found"
+        tried = (cell for cell in column.whole.cells if cell.outcome in ("pass", "fail"))
+        return "not found" if any(map(fault.report.is_in, tried)) else "not checked"
+
+
+def anchor(cell: Cell) -> str:
+    return file_name(" ".join(filter(None, [cell.clause, cell.place, cell.gpu])))
