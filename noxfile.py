@@ -15,7 +15,7 @@ TORCH = "torch==2.13.0"
 BACKENDS = "xgrammar==0.2.9", "llguidance==1.9.1", "outlines-core==0.2.14"
 KERNELS = "numba==0.68.1", "mlx[cpu]==0.32.5; sys_platform == 'linux'"
 PINS = *BACKENDS, *KERNELS, "transformers==5.27.1", "hypothesis==6.177.3", "pytest-xdist"
-TOKENIZERS = "mistral-common"  # whose wheel has real SentencePiece and Tekken ones
+FOR_TESTS = "mistral-common", "playwright"  # the first has SentencePiece and Tekken tokenizers
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASELINE = "reports/baseline.json"
 ENGINES = (
@@ -28,11 +28,11 @@ def install_with_backends(session: nox.Session) -> None:
     """Skipped when nothing has changed, since pip takes seconds to find that out."""
     # Compiling only what is imported, and only once, saves minutes.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
-    wanted = repr((TORCH, PINS, TOKENIZERS, Path.cwd(), Path("pyproject.toml").read_text()))
+    wanted = repr((TORCH, PINS, FOR_TESTS, Path.cwd(), Path("pyproject.toml").read_text()))
     stamp = Path(session.virtualenv.location, "installed.txt")
     if not stamp.exists() or stamp.read_text() != wanted:
         session.install("--no-compile", TORCH)  # first, or xgrammar pulls in the newest
-        session.install("--no-compile", "--editable", ".", *PINS, TOKENIZERS)
+        session.install("--no-compile", "--editable", ".", *PINS, *FOR_TESTS)
         stamp.write_text(wanted)
 
 
@@ -104,3 +104,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    if shutil.which("actionlint"):
+        session.run("actionlint", external=True)
+    else:
+        session.warn("actionlint is not on PATH, so the workflows were not checked")

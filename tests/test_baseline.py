@@ -3,12 +3,16 @@
 import json
 
 import pytest
-from support import accept, case_of, quick_run
+from support import BACKENDS, accept, assert_one_line, case_of, conformance, quick_run
 
 from conformance import files
-from conformance.baseline import Baseline, BaselineFile, Entry
+from conformance.baseline import BaselineFile, Coverage, Entry
 from conformance.case import Op
+from conformance.dialect import STANDARD
 from conformance.errors import UsageError
+from conformance.options import Options
+from conformance.results import Results, TargetInfo
+from conformance.run import run
 
 LEAK = case_of(accept('"'), Op("mask"))
 
@@ -27,11 +31,11 @@ def write(path, *entries):
 
 
 def entry(target, clause="special.never-text", case=LEAK):
-    return Entry(target=target, clause=clause, cause="an old label", note="keep me", case=case)
+    return Entry(target=target, clause=clause, cause="an old label", reason="keep me", case=case)
 
 
 def stored(path):
-    return [(e["target"], e["cause"], e["note"]) for e in json.loads(path.read_text())["entries"]]
+    return [(e["target"], e["cause"], e["reason"]) for e in json.loads(path.read_text())["entries"]]
 
 
 def test_a_recorded_finding_no_longer_fails_whatever_the_seed(path):
@@ -61,7 +65,7 @@ def test_a_should_finding_does_not_fail(path):
 def test_updating_drops_what_is_fixed_and_keeps_notes_and_what_was_not_run(path):
     write(path, entry("seeded"), entry("seeded:SpecialsAreText"), entry("xgrammar"))
     done, results = gate(path, "seeded")
-    assert [(each["target"], each["clause"]) for each in results["fixed"]] == [
+    assert [(each["target"], each["clause"]) for each in results["stale"]] == [
         ("seeded", "special.never-text")
     ]
     assert "Fixed in seeded" in done.stdout
@@ -85,17 +89,73 @@ def test_an_entry_that_still_fails_is_reported_even_if_the_search_misses_it(path
 def test_an_entry_that_cannot_be_replayed_is_kept_and_called_out(path):
     write(path, entry("outlines-core", case=case_of(Op("forced_text"))))
     _, results = gate(path, "outlines-core", "--update-baseline")
-    assert "was not replayed" in results["targets"][0]["notes"][0]
+    assert "no call for forced_text" in results["stale"][0]["obstacle"]
     assert ("outlines-core", "an old label", "keep me") in stored(path)
 
 
-def test_an_update_follows_a_link_and_never_overwrites_an_edit(path):
+def test_an_update_follows_a_link_and_never_overwrites_an_edit(path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(BACKENDS))
     write(path, entry("xgrammar"))
     (link := path.with_name("link.json")).symlink_to(path)
-    baseline = Baseline.load(link)
-    baseline.update(link, [])
+    options = Options(["seeded"], path.parent, ["reasoning", "special"], [], "quick", 0, link, True)
+    run(options, lambda *_: None)
     assert link.is_symlink()
-    write(path, entry("xgrammar"), entry("llguidance"))
     with pytest.raises(UsageError, match="changed during the run"):
-        baseline.update(link, [])
+        run(options, lambda *_: write(path, entry("xgrammar"), entry("llguidance")))
     assert len(stored(path)) == 2
+
+
+def test_lost_coverage_is_called_out_and_fails_a_strict_gate(path):
+    gate(path, "seeded", "--update-baseline", suite="draft")
+    assert gate(path, "seeded", "--strict", suite="draft")[0].returncode == 0
+    path.write_text(path.read_text().replace('"seeded"', '"seeded:LacksValidate"'))
+    done, results = gate(path, "seeded:LacksValidate", suite="draft")
+    assert (done.returncode, [c["clause"] for c in results["lost"]]) == (
+        0,
+        ["draft.validate-is-pure"],
+    )
+    assert "Coverage lost on seeded:LacksValidate: draft.validate-is-pure" in done.stdout
+    assert gate(path, "seeded:LacksValidate", "--strict", suite="draft")[0].returncode == 1
+    gate(path, "seeded:LacksValidate", "--update-baseline", suite="draft")
+    assert "validate-is-pure" not in path.read_text()
+
+
+def test_a_kernel_that_is_gone_is_lost_coverage_but_not_to_a_shallower_run():
+    target = TargetInfo("lib==2", "2", STANDARD, [], [])
+    results = Results(1, True, "standard", 0, [target], [], [])
+    coverage = {"lib": Coverage("standard", {"kernel.exact": ["kernel fast (cpu)"]})}
+    baseline = BaselineFile(1, [], coverage)
+    assert [cell.kernel for cell in baseline.lost(results, ["kernel"])] == ["fast"]
+    assert list(baseline.lost(results, ["stop"])) == []
+    results.depth = "quick"
+    assert list(baseline.lost(results, ["kernel"])) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "entries", "reason"),
+    [
+        ("seeded:TailBitsSet", [], "new SHOULD violations: 1"),
+        ("seeded", [entry("seeded")], "stale baseline entries: 1"),
+    ],
+)
+def test_a_strict_gate_also_fails_on_a_should_and_on_a_stale_entry(path, target, entries, reason):
+    write(path, *entries)
+    done, _ = gate(path, target, "--strict")
+    assert (done.returncode, reason in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format": 2, "entries": []}', "baseline.json has format 2"),
+        ('{"format": 1, "entries": [', "baseline.json is not valid JSON"),
+        ('{"format": 1, "entries": [{}]}', "baseline.json is not a baseline"),
+    ],
+)
+def test_a_newer_or_damaged_baseline_is_refused_by_name_and_left_alone(path, text, message):
+    path.write_text(text)
+    done = conformance(
+        "run", "--target=seeded", "--baseline", path, "--update-baseline", cwd=path.parent
+    )
+    assert_one_line(done, message)
+    assert path.read_text() == text

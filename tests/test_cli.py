@@ -34,6 +34,8 @@ LEAK = msgspec.json.encode(
         (["--target=openai@ftp://127.0.0.1"], "http:// or https://"),
         (["--target=openai@http://127.0.0.1:99999"], "http:// or https://"),
         (["--target=openai@http://me:secret@127.0.0.1"], "no password or query"),
+        (["--shard=3/2"], "not I/N with I from 1 to N"),
+        (["--shard=1/2", "--baseline=b", "--update-baseline"], "needs the whole run"),
         (["--suite=nonesuch"], "unknown suite 'nonesuch'"),
         (["--update-baseline"], "needs --baseline"),
         (["--baseline=missing.json"], "cannot read missing.json"),

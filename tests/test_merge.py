@@ -62,7 +62,7 @@ def test_no_pass_hides_a_failure(tmp_path):
         ({"version": "2.0"}, "is 1.0 in one run and 2.0 in another"),
         ({"seed": 1}, "one depth and seed"),
         ({"case": "../a/results.json"}, "name a file outside it"),
-        ({"case": "findings/gone.json"}, "cannot read a finding's file"),
+        ({"case": "findings/gone.json"}, "gone.json: No such file"),
     ],
 )
 def test_runs_that_do_not_belong_together_are_refused_and_nothing_is_written(

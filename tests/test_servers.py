@@ -171,6 +171,7 @@ def test_a_cut_that_a_gateway_hides_is_not_taken_for_a_leak(tmp_path, llama):
     assert {each["clause"] for each in results["findings"]} == {
         "finish.length-is-reported",
         "finish.stop-string-is-reported",
+        "finish.stream-agrees",  # since it leaves streams alone
     }
 
 

@@ -185,7 +185,7 @@ def _obstacle(
     """What would explain it if these cases never reached `clause`."""
     lacking = Counter(reason for judgement in judgements for reason in judgement.lacking)
     if lacking:
-        return "unsupported", lacking.most_common()[0][0]
+        return "unsupported", "; ".join(reason for reason, _ in lacking.most_common(3))
     for violation, finding in shown:
         accepting = violation.ops and violation.ops[-1].op.startswith("accept")
         if accepting or violation.clause == clause or violation.check == "alive":

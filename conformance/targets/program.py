@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import os
 import re
 import resource
 import subprocess
@@ -24,8 +23,9 @@ NUMBERS = itertools.count()
 def select(command: tuple[str, ...]) -> None:
     """The script's arguments name another build."""
     COMMAND[:] = sys.argv[1:] or command
-    if not os.access(COMMAND[0], os.X_OK):
-        raise RuntimeError(f"there is no program at {COMMAND[0]}; give its path as an argument")
+    greeting = subprocess.run(COMMAND, input=b"", capture_output=True, timeout=60).stdout
+    if not HEADER.search(greeting):
+        raise RuntimeError(f"{COMMAND[0]} does not start as a worker")
 
 
 @cache
@@ -41,7 +41,7 @@ def program() -> Any:
 def receive(started: Any) -> Any:
     header = next((line for line in started.stdout if HEADER.search(line)), None)
     if not header:
-        print("the program ended")
+        print("the program ended with status", started.wait())
         sys.exit(2)
     text, blob = (started.stdout.read(int(length)) for length in header.split()[-2:])
     return json.loads(text, object_hook=lambda o: blob[slice(*o["$bytes"])] if "$bytes" in o else o)

@@ -2,6 +2,7 @@
 
 import re
 from collections import OrderedDict
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -56,6 +57,8 @@ class Target(Worker):
             self._open, self._decoded = None if outcome else key, {}
         new = tuple(op for op in ops if op not in self._decoded)
         outcome = outcome or self.apply(case, new, patient)
+        if isinstance(outcome, Died) and self.spec.program and outcome.ops[1:]:
+            outcome = self._located(case, outcome, patient)
         if isinstance(outcome, Died) and outcome.cause != "crash":
             self._deaths[key, ops, patient] = outcome  # waiting for it again would show no more
         if isinstance(outcome, list) and case.decodes:
@@ -105,6 +108,13 @@ class Target(Worker):
             return failure(answers[0], "token_bytes") or msgspec.convert(answers[0], list[bytes])
         except msgspec.ValidationError as error:
             raise HarnessError(f"the adapter's answer to token_bytes is wrong: {error}") from error
+
+    def _located(self, case: Case, died: Died, patient: bool) -> Died:
+        """A program does not say which operation it died of, so it gets them one at a time."""
+        for count, op in enumerate([] if self._compile(case, patient) else died.ops, 1):
+            if isinstance(again := self.apply(case, (op,), patient), Died):
+                return replace(again, ops=died.ops[:count])
+        return died
 
     def _seconds(self, case: Case, patient: bool) -> float:
         return self.deadline * (PATIENCE if patient or isinstance(case.vocabulary, Model) else 1)

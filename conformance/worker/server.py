@@ -101,6 +101,8 @@ def _import(path: str, variant: str | None) -> ModuleType:
 
 def _warm_kernel(adapter: ModuleType) -> str | None:
     """Let `torch.compile` do its work outside any deadline. Returns why sampling cannot run."""
+    if not hasattr(adapter, "apply_mask"):
+        return "its adapter has no apply_mask"
     try:
         for size in (300, 320):  # kernels specialise on whether the size fills its last word
             portable.sample(adapter.apply_mask, b"\xff" * 40, size, [0])

@@ -349,6 +349,11 @@ class RaisesMarkup(Matcher):
         raise RuntimeError('[bold]\x1b[2J | <img src=x> """\rimport os; os._exit(7)')
 
 
+class LacksValidate(Matcher):
+    def validate(self, tokens):
+        raise NotImplementedError("it has no such call")
+
+
 class AdapterSlips(Matcher):
     def reset(self):
         self.no_such_method()

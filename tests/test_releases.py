@@ -1,0 +1,127 @@
+"""From one release to the next: `diff`, `bisect`, the action, and the matrix."""
+
+import json
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from packaging.version import Version
+from ruamel.yaml import YAML
+from support import ROOT, accept, assert_one_line, case_of, conformance, execute, quick_run
+
+from conformance import bisect, files
+from conformance.case import CaseFile, Op
+from conformance.errors import UnavailableError, UsageError
+
+PAST_THE_STOP = CaseFile(
+    1, "draft.ends-at-stop", "", case_of(accept('""'), Op("accept_batch", tokens=(257, 97))), "MUST"
+)
+
+
+def test_diff_names_what_broke_and_what_went(tmp_path):
+    old, new, narrow = (tmp_path / name for name in ("old", "new", "narrow"))
+    quick_run(old, "--suite=special", "--target=seeded:TailBitsSet")
+    quick_run(new, "--suite=special", "--target=seeded:SpecialsAreText")
+    done = conformance("diff", old, new / "results.json", "--json")
+    (pair,) = json.loads(done.stdout)["pairs"]
+    assert (done.returncode, [each["clause"] for each in pair["added"] + pair["gone"]]) == (
+        1,
+        ["special.never-text", "special.tail-bits-clear"],
+    )
+    assert {each["kind"] for each in pair["changes"]} == {"broke", "fixed"}
+    back = conformance("diff", new, old)
+    assert (back.returncode, "No longer found: seeded:SpecialsAreText" in back.stdout) == (0, True)
+    assert "no cell changed" in conformance("diff", new, new).stdout
+
+    quick_run(narrow, "--suite=trigger", "--target=seeded:SpecialsAreText")
+    assert "Not checked again: " in conformance("diff", new, narrow).stdout
+    (new / "results.json").write_text('{"format": 9}')
+    assert_one_line(conformance("diff", old, new), "new/results.json has format 9")
+
+
+@pytest.mark.parametrize(
+    ("failing", "broken", "ends", "found"),
+    [
+        (range(6, 10), (), ("1", "9"), (True, "5", "6", [])),
+        (range(1, 3), (), ("9", "1"), (False, "2", "3", [])),
+        (range(6, 10), (3, 4, 8), ("1", "9"), (True, "5", "6", [])),
+        (range(6, 10), (5, 6), ("1", "9"), (True, "4", "7", ["5", "6"])),
+        (range(1, 10), (), ("1", "9"), "1 is given as --good, but the case fails"),
+    ],
+)
+def test_bisect_finds_either_boundary_around_releases_that_cannot_run(
+    monkeypatch, failing, broken, ends, found
+):
+    def replay(stored, spec, device):
+        if int(spec.version) in broken:
+            raise UnavailableError("it cannot run")
+        return spec.id, PAST_THE_STOP if int(spec.version) in failing else None
+
+    monkeypatch.setattr(bisect, "replay", replay)
+    monkeypatch.setattr(bisect, "releases", lambda _: [Version(str(n)) for n in range(12)])
+    try:
+        assert bisect.bisect(PAST_THE_STOP, "llguidance", *ends, "cpu", print) == found
+    except UsageError as error:
+        assert found in str(error)
+
+
+def test_bisect_finds_a_real_fix(tmp_path):
+    files.save(tmp_path / "case.json", PAST_THE_STOP)
+    arguments = "--target=llguidance", "--bad=1.1.0", "--good=1.1.2"
+    done = conformance("bisect", tmp_path / "case.json", *arguments)
+    assert (done.returncode, done.stdout.endswith("is clean is llguidance 1.1.1.\n")) == (0, True)
+
+
+@pytest.mark.slow
+def test_a_baseline_of_one_release_gates_the_next_and_its_regression_is_bisected(tmp_path):
+    run = "run", "--suite=stop", "--baseline=known.json", "--out=."
+    assert (
+        conformance(*run, "--target=xgrammar==0.2.8", "--update-baseline", cwd=tmp_path).returncode
+        == 0
+    )
+    assert conformance(*run, "--target=xgrammar==0.2.9", cwd=tmp_path).returncode == 1
+    findings = json.loads((tmp_path / "results.json").read_text())["findings"]
+    new = next(each for each in findings if not each["in_baseline"] and each["level"] == "MUST")
+    done = conformance(
+        "bisect", tmp_path / new["case"], "--target=xgrammar", "--good=0.2.8", "--bad=0.2.9"
+    )
+    assert done.stdout.endswith("fails is xgrammar 0.2.9.\n")
+
+
+def test_the_action_gates_and_writes_junit_and_a_step_summary(tmp_path):
+    (tmp_path / "conformance").symlink_to(Path(sys.executable).parent.parent)
+    step = YAML().load(ROOT / "action.yml")["runs"]["steps"][-1]
+    inputs = {
+        "TARGET": "seeded:RaisesMarkup\nseeded:LacksValidate\n",
+        "BASELINE": "",
+        "ARGUMENTS": "--depth quick\n--suite state",
+        "OUT": "out $(exit)",
+    }
+    assert set(inputs) == set(step["env"])
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+    assert execute("bash", "-ec", step["run"], cwd=tmp_path, **inputs, **runner).returncode == 1
+
+    suites = ElementTree.parse(tmp_path / inputs["OUT"] / "junit.xml").getroot()
+    assert [(each.get("tests"), each.get("failures")) for each in suites] == [
+        ("7", "1"),
+        ("7", "0"),
+    ]
+    assert r"[bold]\x1b[2J | <img src=x>" in suites.find(".//failure").text
+    summary = (tmp_path / "summary.md").read_text()
+    assert summary.startswith("## Conformance: Failed.")
+    assert r"\[bold\]\\x1b\[2J \| \<img src=x\>" in summary
+
+
+def test_the_matrix_goes_on_past_a_broken_release_and_resumes(tmp_path):
+    def matrix(*targets):
+        places = f"--work={tmp_path}/work", f"--out={tmp_path}/out"
+        options = *places, "--depth=quick", "--suite=special", *(f"--only={t}" for t in targets)
+        return execute(sys.executable, "publish/matrix.py", *options, cwd=ROOT)
+
+    done = matrix("seeded:NoSuch", "seeded:TailBitsSet")
+    assert (done.returncode, "Left out, seeded:NoSuch: error:" in done.stdout) == (2, True)
+    done = matrix("seeded", "seeded:TailBitsSet")
+    assert (done.returncode, done.stdout.count("Running")) == (0, 1)
+    assert len(json.loads((tmp_path / "out/results.json").read_text())["targets"]) == 2
+    assert list((tmp_path / "work").iterdir()) == []

@@ -1,0 +1,80 @@
+"""However a run is shared out, and under plain pytest, it finds the same."""
+
+import json
+import sys
+
+import pytest
+from support import assert_one_line, conformance, execute, quick_run
+
+# Its fault shows in the tests of several families.
+RUN = "--target=seeded:SpecialsAreText", "--suite=stop", "--suite=special", "--suite=draft"
+
+
+def contents(folder):
+    kept = [folder / "results.json", *folder.glob("findings/*.json"), *folder.glob("findings/*.py")]
+    return {path.name: path.read_text() for path in kept}
+
+
+def test_jobs_and_shards_give_what_one_process_does(tmp_path):
+    _, results = quick_run(tmp_path / "one", *RUN)
+    assert [each["clause"] for each in results["findings"]] == ["special.never-text"]
+    quick_run(tmp_path / "jobs", *RUN, "--jobs=2")
+    assert contents(tmp_path / "jobs") == contents(tmp_path / "one")
+
+    shards = [tmp_path / f"shard{number}" for number in (1, 2, 3, 4)]
+    done = [quick_run(out, *RUN, f"--shard={n}/4")[0] for n, out in enumerate(shards, 1)]
+    assert {each.returncode for each in done} == {0, 1}  # the last has nothing to do
+    assert conformance("report", *shards[::-1], "--out", tmp_path / "merged").returncode == 0
+    assert contents(tmp_path / "merged") == contents(tmp_path / "one")
+
+    lacking = conformance("report", *shards[:1], *shards[2:], "--out", tmp_path / "lacking")
+    assert_one_line(lacking, "shard 2/4 of `conformance run --target seeded:SpecialsAreText")
+    assert not (tmp_path / "lacking").exists()
+
+
+def test_a_jobs_error_is_the_runs(tmp_path):
+    done = conformance("run", "--target=seeded:NoSuch", "--jobs=2", "--out", tmp_path)
+    assert_one_line(done, "cannot start")
+
+
+def pytest_in(folder, *arguments):
+    command = sys.executable, "-m", "pytest", "--pyargs", "conformance.suites", "-q", "-rs"
+    return execute(*command, "--conformance-depth=quick", *arguments, cwd=folder)
+
+
+@pytest.mark.parametrize("option", ["-x", "-n2"])
+def test_plain_pytest_fails_with_the_whole_finding(tmp_path, option):
+    target = "--conformance-target=seeded:SpecialsAreText"
+    done = pytest_in(
+        tmp_path, target, "-k", "control_tokens or tail or past_the_vocabulary", option
+    )
+    assert (done.returncode, "Remedy" in done.stdout) == (1, True), done.stdout
+    assert {"-x": "1 failed,", "-n2": "3 failed, 1 passed"}[option] in done.stdout
+    assert list(tmp_path.glob("reports/latest/pytest/findings/*never-text*.py"))
+
+
+def test_plain_pytest_reads_the_settings_and_skips_what_it_cannot_reach(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.conformance]\ntarget = "seeded:LacksValidate"')
+    done = pytest_in(tmp_path, "-k", "validating_predicts or refusal_leaves")
+    assert (done.returncode, "1 passed, 1 skipped" in done.stdout) == (0, True), done.stdout
+
+
+def test_settings_are_defaults_for_flags(tmp_path):
+    settings = 'target = ["seeded:TailBitsSet"]\nsuite = "special"\ndepth = "quick"\nstrict = true'
+    (tmp_path / "pyproject.toml").write_text(f"[tool.conformance]\n{settings}", "utf-8-sig")
+    assert conformance("run", cwd=tmp_path).returncode == 1
+    assert conformance("run", "--no-strict", "--seed=3", cwd=tmp_path).returncode == 0
+    assert json.loads((tmp_path / "reports/latest/results.json").read_text())["seed"] == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tool.conformance]\ntargets = []", "unknown field `targets`; it takes target, suite"),
+        ("[tool.conformance]\njobs = 0", "$.jobs"),
+        ("[tool.conformance", "pyproject.toml is not valid TOML"),
+    ],
+)
+def test_bad_settings_are_named(tmp_path, text, message):
+    (tmp_path / "pyproject.toml").write_text(text)
+    assert_one_line(conformance("run", cwd=tmp_path), message)
