@@ -1,6 +1,7 @@
 """`nox -s conformance` is the main job. `nox -s tests` and `nox -s lint` check the harness."""
 
 import importlib.metadata
+import shutil
 import site
 from pathlib import Path
 
@@ -97,7 +98,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff on all code, and mypy on the source."""
+    """Run ruff on all code, mypy on the source, and actionlint."""
     stubs = "types-jsonschema", "types-regex"
     tools = "nox", "ruff==0.17.8", "mypy==2.5.0"
     session.install("--no-compile", "--editable", ".", *tools, *stubs)

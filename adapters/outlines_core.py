@@ -1,4 +1,4 @@
-"""outlines-core, from 0.2.10. Only its kernels need torch or Numba."""
+"""outlines-core, from 0.2.9. Only its kernels need torch or Numba."""
 
 from __future__ import annotations
 

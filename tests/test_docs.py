@@ -1,5 +1,7 @@
 """The generated docs are up to date."""
 
+import re
+
 from support import ROOT
 
 from conformance.report.docs import pages
@@ -8,3 +10,12 @@ from conformance.report.docs import pages
 def test_generated_pages_match_the_code():
     stale = [name for name, text in pages().items() if (ROOT / "docs" / name).read_text() != text]
     assert stale == [], "run `python -m conformance.report.docs`"
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / path if path else page).exists(), (page, path)
+            if anchor:
+                headings = re.findall("(?m)^#+ (.*)", target.read_text().lower())
+                assert anchor in (re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)

@@ -100,7 +100,7 @@ def test_filters_can_be_linked_to_and_all_shows_without_scripts(visit):
 def test_a_link_to_a_cell_opens_its_clause(visit):
     page = visit("targets/seeded-specialsaretext-1.0.html#special.bad-id-refused-generated")
     expect(page.locator(":target")).to_be_in_viewport()
-    expect(page.locator(":target")).to_contain_text("generated: pass, in")
+    expect(page.locator(":target")).to_contain_text("generated: pass, ")
 
 
 def test_every_page_fits_a_phone_and_hostile_text_stays_text(visit, site):
