@@ -1,10 +1,11 @@
 """The two ways for a third party to get a column."""
 
+import json
 import shutil
 import sys
 
 import pytest
-from support import ROOT, assert_one_line, conformance, execute, outcomes, quick_run
+from support import COMMAND, ROOT, assert_one_line, conformance, execute, outcomes, quick_run
 
 
 def test_an_adapter_in_a_package_of_its_own_is_found(tmp_path):
@@ -12,7 +13,8 @@ def test_an_adapter_in_a_package_of_its_own_is_found(tmp_path):
     pip = sys.executable, "-m", "pip", "install", "--no-deps", f"--target={tmp_path}/site"
     assert execute(*pip, source, "lm-format-enforcer==0.11.3", "interegular").returncode == 0
     path = {"PYTHONPATH": str(tmp_path / "site")}
-    _, results = quick_run(tmp_path, "--target=lm-format-enforcer", "--suite=stop", **path)
+    arguments = "--target=lm-format-enforcer", "--suite=stop", "--depth=quick", "--json"
+    results = json.loads(execute(*COMMAND, "run", *arguments, "--out", tmp_path, **path).stdout)
     cells = outcomes(results, "lm-format-enforcer")
     assert (cells["stop.allowed-when-complete"], "error" in cells.values()) == ("pass", False)
     script = execute(sys.executable, tmp_path / results["findings"][0]["repro"], **path)
@@ -66,7 +68,7 @@ HELLO = '{"protocol": 1, "target": {"version": "1", "stop_routes": {"tokenizer":
     ("frames", "message"),
     [
         ([], "its worker did not answer"),
-        (["[]"], "its worker did not answer"),
+        (["7"], "its worker did not answer"),
         (['{"protocol": 2}'], "does not speak protocol 1"),
         (['{"protocol": 1}'], "describe() is wrong"),
         ([HELLO, "{}"], "lacks 1 answers"),

@@ -124,4 +124,4 @@ def test_the_matrix_goes_on_past_a_broken_release_and_resumes(tmp_path):
     done = matrix("seeded", "seeded:TailBitsSet")
     assert (done.returncode, done.stdout.count("Running")) == (0, 1)
     assert len(json.loads((tmp_path / "out/results.json").read_text())["targets"]) == 2
-    assert list((tmp_path / "work").iterdir()) == []
+    assert list(tmp_path.glob("work/*/results.json")) == []

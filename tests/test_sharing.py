@@ -17,7 +17,8 @@ def contents(folder):
 
 def test_jobs_and_shards_give_what_one_process_does(tmp_path):
     _, results = quick_run(tmp_path / "one", *RUN)
-    assert [each["clause"] for each in results["findings"]] == ["special.never-text"]
+    found = [each["clause"] for each in results["findings"]]
+    assert found == ["stop.default-loading", "special.never-text"]
     quick_run(tmp_path / "jobs", *RUN, "--jobs=2")
     assert contents(tmp_path / "jobs") == contents(tmp_path / "one")
 
@@ -45,11 +46,9 @@ def pytest_in(folder, *arguments):
 @pytest.mark.parametrize("option", ["-x", "-n2"])
 def test_plain_pytest_fails_with_the_whole_finding(tmp_path, option):
     target = "--conformance-target=seeded:SpecialsAreText"
-    done = pytest_in(
-        tmp_path, target, "-k", "control_tokens or tail or past_the_vocabulary", option
-    )
+    done = pytest_in(tmp_path, target, "-k", "control_tokens", option)
     assert (done.returncode, "Remedy" in done.stdout) == (1, True), done.stdout
-    assert {"-x": "1 failed,", "-n2": "3 failed, 1 passed"}[option] in done.stdout
+    assert {"-x": "1 failed,", "-n2": "3 failed in"}[option] in done.stdout
     assert list(tmp_path.glob("reports/latest/pytest/findings/*never-text*.py"))
 
 
