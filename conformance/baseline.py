@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from . import files
 from .case import Case
-from .contract import CLAUSES, family
+from .contract import CLAUSES, KERNEL_CLAUSES, Level, family
 from .engine.case import Scenario
 from .errors import UsageError
 from .kernel.case import KernelCase
@@ -18,12 +18,14 @@ from .search.replay import check
 from .transcript import Device
 
 _GONE = "the kernel is gone"
+_NOT_COMPARED = "Coverage is not compared where the baseline comes from a deeper run"
 
 
 class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
     target: str  # without a version, so that one release's baseline gates the next
     clause: str
     cause: str  # for the reader; the gate works it out afresh
+    level: Level = "MUST"  # a SHOULD does not excuse a MUST
     reason: str = ""  # these two are the user's own
     link: str = ""
     device: Device | UnsetType = UNSET  # where a kernel showed it; only there can it be fixed
@@ -33,10 +35,18 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
     def kernel(self) -> str | None:
         return self.case.kernel if isinstance(self.case, KernelCase) else None
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.target, self.kernel or "", self.clause, self.cause
+
 
 class Coverage(Struct, forbid_unknown_fields=True):
-    depth: Literal["quick", "standard", "deep"]
+    depths: dict[str, Literal["quick", "standard", "deep"]]  # at which each family was run
     passes: dict[str, list[str]]  # for each clause, the places of its cells that passed
+
+    def binds(self, depth: str, name: str) -> bool:
+        """A shallower run of that family reaches less, and is not held to these."""
+        return DEPTHS.index(depth) >= DEPTHS.index(self.depths.get(name, "quick"))
 
 
 class Fate(NamedTuple):
@@ -44,7 +54,7 @@ class Fate(NamedTuple):
 
     target: str
     number: int
-    cause: str | None  # if it still fails
+    failure: tuple[str, Level] | None  # its cause and level, if it still fails
     obstacle: str | None
 
 
@@ -69,27 +79,32 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         files.save(path, self, one_line=("case",))
 
     def stale(self, fates: Sequence[Fate]) -> Iterator[Stale]:
-        for fate in sorted(fate for fate in fates if not fate.cause):
-            entry = self.entries[fate.number]
-            yield Stale(fate.target, entry.clause, entry.cause, entry.kernel, fate.obstacle)
+        for fate in sorted(fates, key=lambda each: (each.target, each.number)):
+            entry, now = self.entries[fate.number], fate.failure and fate.failure[0]
+            if now != entry.cause:
+                yield Stale(
+                    fate.target, entry.clause, entry.cause, entry.kernel, fate.obstacle, now
+                )
 
     def lost(self, results: Results, tested: Sequence[str]) -> Iterator[Cell]:
-        """Cells that passed and now give no result. A shallower run is not held to that."""
+        """Cells that passed and now give no result."""
         for target in results.targets:
-            covered = self.coverage.get(target.backend)
-            if not covered or _is_shallower(results.depth, covered.depth):
-                continue
+            covered = self.coverage.get(target.backend, Coverage({}, {}))
+            bound = [name for name in tested if covered.binds(results.depth, name)]
             cells = [cell for cell in results.cells if cell.target == target.id]
-            for cell in cells:
+            for cell in (cell for cell in cells if family(cell.clause) in bound):
                 passed = cell.place in covered.passes.get(cell.clause, ())
                 yield from [cell] * (passed and cell.outcome in NO_RESULT and not cell.awaits_gpu)
-            places = {cell.place for cell in cells}
-            for clause in (clause for clause in covered.passes if family(clause) == "kernel"):
-                for place in covered.passes[clause] if "kernel" in tested else ():
-                    if not any(_kernel_in(each) == _kernel_in(place) for each in places):
-                        yield Cell(
-                            target.id, clause, None, "not-run", 0, 0, _GONE, _kernel_in(place)
-                        )
+            kernels = {cell.kernel or "" for cell in cells}
+            for clause in KERNEL_CLAUSES if "kernel" in bound else ():
+                for name in sorted({*map(_kernel_in, covered.passes.get(clause, ()))} - kernels):
+                    yield Cell(target.id, clause, None, "not-run", 0, 0, _GONE, name)
+
+    def note_what_is_not_compared(self, results: Results) -> None:
+        for target in results.targets:
+            covered = self.coverage.get(target.backend, Coverage({}, {}))
+            if not all(covered.binds(results.depth, name) for name in covered.depths):
+                target.notes = sorted([*target.notes, _NOT_COMPARED])
 
     def updated(
         self,
@@ -101,8 +116,8 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         entries = []
         for number, entry in enumerate(self.entries):
             its = [fate for fate in fates if fate.number == number]
-            if cause := next((fate.cause for fate in its if fate.cause), None):
-                entries.append(structs.replace(entry, cause=cause))
+            if failure := next((fate.failure for fate in its if fate.failure), None):
+                entries.append(structs.replace(entry, cause=failure[0], level=failure[1]))
             elif not its or any(fate.obstacle for fate in its):
                 entries.append(entry)
         added: list[Report] = []
@@ -111,18 +126,29 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
             twins = (each for each in added if backend_of(each.target) == backend)
             if not report.in_baseline and not any(each.explains(report) for each in twins):
                 added.append(report)
-                fields = {"clause": report.clause, "cause": report.cause}
-                entries.append(Entry(target=backend, device=device, case=case, **fields))
-        entries.sort(key=lambda e: (e.target, e.kernel or "", e.clause, e.cause))
+                new = Entry(
+                    target=backend,
+                    clause=report.clause,
+                    cause=report.cause,
+                    level=report.level,
+                    device=device,
+                    case=case,
+                )
+                entries.append(self._with_its_words(new))
+        entries.sort(key=lambda each: each.key)
         backends = {target.backend for target in results.targets}
         coverage = self.coverage | {name: self._coverage(name, results) for name in backends}
         return BaselineFile(1, entries, dict(sorted(coverage.items())))
 
+    def _with_its_words(self, new: Entry) -> Entry:
+        """After a partial fix, a cause comes back with another case."""
+        old = next((each for each in self.entries if each.key == new.key), new)
+        return structs.replace(new, reason=old.reason, link=old.link)
+
     def _coverage(self, backend: str, results: Results) -> Coverage:
-        old = self.coverage.get(backend, Coverage("quick", {}))
-        if _is_shallower(results.depth, old.depth):
-            return old
+        old = self.coverage.get(backend, Coverage({}, {}))
         cells = [c for c in results.cells if backend_of(c.target) == backend and not c.awaits_gpu]
+        cells = [cell for cell in cells if old.binds(results.depth, family(cell.clause))]
         gone = {
             c.kernel for c in results.lost if backend_of(c.target) == backend and c.reason == _GONE
         }
@@ -134,12 +160,9 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         by_clause: dict[str, list[str]] = {}
         for clause, place in sorted(passes):
             by_clause.setdefault(clause, []).append(place)
-        return structs.replace(old, depth=results.depth, passes=by_clause)
+        depths: dict[str, Any] = {family(cell.clause): results.depth for cell in cells}
+        return Coverage(dict(sorted((old.depths | depths).items())), by_clause)
 
 
 def _kernel_in(place: str) -> str:
     return place.removeprefix("kernel ").partition(" (")[0]
-
-
-def _is_shallower(depth: str, other: str) -> bool:
-    return DEPTHS.index(depth) < DEPTHS.index(other)

@@ -80,7 +80,9 @@ class Bench:
                 cell.reason = "the run was interrupted"
         today, harness = datetime.now(UTC).date().isoformat(), version("decoding-conformance")
         for target in targets:
-            target.run = Provenance(options.command(target.id), today, harness)
+            target.run = Provenance(
+                options.command(target.id), today, harness, sorted({*options.families})
+            )
         results = Results(
             format=1,
             complete=complete,

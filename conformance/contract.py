@@ -409,6 +409,11 @@ def family(clause: str) -> str:
     return clause.partition(".")[0]
 
 
+def excuses(known: Level, level: Level) -> bool:
+    """Whether a violation of one level covers the same one at another."""
+    return (known, level) != ("SHOULD", "MUST")
+
+
 FAMILIES = tuple(dict.fromkeys(map(family, CLAUSES)))
 KERNEL_CLAUSES = tuple(clause for clause in CLAUSES if family(clause) == "kernel")
 ENGINE_CLAUSES = tuple(clause.id for clause in _ALL if clause.engines_only)

@@ -28,7 +28,7 @@ def callouts(results: Results) -> list[Callout]:
     return [*map(_of_entry, results.stale), *map(_of_cell, results.lost)]
 
 
-def verdict(results: Results, strict: bool) -> Verdict:
+def verdict(results: Results) -> Verdict:
     known, new = sum(f.in_baseline for f in results.findings), len(results.new_violations())
     counts = (
         f"Findings: {len(results.findings)}, of which {known} in the baseline and "
@@ -36,12 +36,14 @@ def verdict(results: Results, strict: bool) -> Verdict:
     )
     if problem := results.no_verdict():
         return Verdict(2, counts, f"No verdict: {problem}")
+    if not results.targets:
+        return Verdict(0, counts, "This shard has no work: there are more shards than families.")
     more = {
         "new SHOULD violations": sum(not each.in_baseline for each in results.findings) - new,
         "stale baseline entries": len(results.stale),
         "cells that no longer pass": len(results.lost),
     }
-    if new or not (strict and any(more.values())):
+    if new or not (results.strict and any(more.values())):
         return Verdict(int(bool(new)), counts, "Failed." if new else "Passed.")
     reasons = "; ".join(f"{what}: {count}" for what, count in more.items() if count)
     return Verdict(1, counts, f"Failed, since it is strict ({reasons}).")
@@ -53,6 +55,9 @@ def _of_entry(entry: Stale) -> Callout:
         text = (
             f"The baseline entry for {name} was not replayed on {entry.subject}: {entry.obstacle}"
         )
+        return Callout(entry.target, name, text)
+    if entry.now:
+        text = f"The baseline entry for {name} now fails otherwise on {entry.subject}: {entry.now}"
         return Callout(entry.target, name, text)
     return Callout(entry.target, name, f"Fixed in {entry.subject}: {name}")
 

@@ -1,14 +1,16 @@
 """`--jobs`: shares of a run, each in a process of its own."""
 
 import multiprocessing
+import signal
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from .errors import HarnessError, UnavailableError, UsageError
-from .process import set_up_process
+from .process import SIGNALS, set_up_process
 from .starting import Progress
 
 T = TypeVar("T")
@@ -20,12 +22,15 @@ def in_parallel(work: Sequence[Work[T]], progress: Progress) -> list[list[T]]:
     context = multiprocessing.get_context("spawn")  # a progress bar has a thread
     jobs: dict[Any, multiprocessing.process.BaseProcess] = {}
     results: dict[Any, list[T]] = {}
+    resource_tracker.ensure_running()  # which would unblock them
     try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until a job can handle them
         for each in work:
             ours, theirs = context.Pipe(duplex=False)
             jobs[ours] = context.Process(target=_job, args=(each, theirs))
             jobs[ours].start()
             theirs.close()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         _collect(list(jobs), results, progress)
     except KeyboardInterrupt:
         for job in jobs.values():
@@ -65,8 +70,8 @@ def _job(work: Work[T], parent: Connection) -> None:
         except OSError as error:  # no one is listening any more
             raise KeyboardInterrupt from error
 
-    set_up_process()
     with suppress(OSError, KeyboardInterrupt):
+        set_up_process()
         try:
             parent.send(work(report))
         except (UsageError, UnavailableError, HarnessError) as error:

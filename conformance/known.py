@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from .baseline import Entry, Fate
 from .case import Case
-from .contract import family
+from .contract import excuses, family
 from .engine.case import Scenario
 from .errors import UnavailableError
 from .judge.violation import Violation
@@ -34,9 +34,11 @@ class Known:
         if (subject := _subject(inquiry)) not in self._replays:
             self._replays[subject] = list(self._replay_on(inquiry))
         inquiry.causes.baseline = [
-            (self._entries[each.number].case, violation)
+            (entry.case, violation)
             for each in self._replays[subject]
+            for entry in [self._entries[each.number]]
             for violation in each.violations
+            if excuses(entry.level, violation.level)
         ]
 
     def settle(self, lineup: Lineup, labels: list[str]) -> None:
@@ -47,10 +49,18 @@ class Known:
                 inquiry.add_missed(case, replay.violations[0], label)
 
     def fates(self, lineup: Lineup) -> list[Fate]:
-        return [
-            Fate(inquiry.spec.id, number, violations[0].cause if violations else None, obstacle)
-            for inquiry, (number, violations, obstacle) in self._of(lineup)
+        fates = [
+            Fate(inquiry.spec.id, number, next(((v.cause, v.level) for v in found), None), obstacle)
+            for inquiry, (number, found, obstacle) in self._of(lineup)
         ]
+        for spec in (each.spec for each in lineup.matchers if "kernel" in lineup.tested):
+            there = {None, *(each.kernel_name for each in lineup.kernels if each.spec == spec)}
+            fates += [  # a kernel that is gone has taken its faults along
+                Fate(spec.id, number, None, None)
+                for number, entry in enumerate(self._entries)
+                if entry.target == spec.backend and entry.kernel not in there
+            ]
+        return fates
 
     def _of(self, lineup: Lineup) -> Iterator[tuple[Ledger[Any], _Replay]]:
         for inquiry in (each for each in lineup.everything if each.families):
@@ -62,7 +72,8 @@ class Known:
         for number, entry in enumerate(self._entries):
             if entry.target == inquiry.spec.backend and inquiry.takes(entry.case):
                 try:
-                    replay = _Replay(number, inquiry.replay(entry.case, entry.clause))
+                    found = inquiry.replay(entry.case, entry.clause)
+                    replay = _Replay(number, sorted(found, key=lambda v: v.cause != entry.cause))
                 except UnavailableError as error:
                     replay = _Replay(number, [], str(error))
                 if replay.violations or entry.device in (UNSET, inquiry.device):

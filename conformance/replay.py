@@ -6,6 +6,7 @@ from typing import Any
 
 from . import files
 from .case import Case, CaseFile
+from .contract import excuses
 from .engine import story as engine_story
 from .engine.case import Scenario
 from .engine.inquiry import EngineInquiry
@@ -49,7 +50,7 @@ def replay(
 
 def shows(stored: CaseFile, report: Report | None) -> bool:
     """A MUST violation that has become a SHOULD is gone."""
-    return report is not None and (report.level, stored.level) != ("SHOULD", "MUST")
+    return report is not None and excuses(report.level, stored.level)
 
 
 def _in_worker(case: Case | Scenario, clause: str, spec: Spec) -> Report | None:

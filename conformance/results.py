@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from .contract import Level
+from .contract import Level, excuses
 from .dialect import Dialect
 from .transcript import Device
 
@@ -29,7 +29,10 @@ def backend_of(target: str) -> str:
 
 
 class Shard(Struct, frozen=True):
-    """Part `number` of `count`. The shards of one run have the same `run`."""
+    """Part `number` of `count`. The shards of one run have the same `run`.
+
+    That is their command, and a digest of their baseline, device and harness.
+    """
 
     number: int
     count: int
@@ -42,6 +45,7 @@ class Provenance(Struct):
     command: str
     date: str
     harness: str
+    suites: list[str] = []  # if not all were asked for
 
 
 class Narrowing(Struct):
@@ -194,7 +198,7 @@ class Report(Struct):
             (each.subject(""), each.clause, each.check, each.cause.partition(": ")[0])
             for each in (self, other)
         )
-        return one == two and self.traits <= other.traits
+        return one == two and self.traits <= other.traits and excuses(self.level, other.level)
 
     def subject(self, target: str) -> str:
         if self.layer:
@@ -208,13 +212,14 @@ def placed(each: Cell | Report) -> str:
 
 
 class Stale(Struct):
-    """A baseline entry that excuses nothing: it is fixed, or has an `obstacle` to its replay."""
+    """An entry that is fixed, has an `obstacle` to its replay, or `now` has another cause."""
 
     target: str
     clause: str
     cause: str
     kernel: str | None = None
     obstacle: str | None = None
+    now: str | None = None
 
     @property
     def subject(self) -> str:
@@ -296,6 +301,7 @@ class Results(Struct):
     stale: list[Stale] = []
     lost: list[Cell] = []
     shard: Shard | None = None
+    strict: bool = False
     keywords: list[Keyword] = []
     agreement: list[Agreement] = []
     schemas: list[Verdict] = []
@@ -325,6 +331,8 @@ class Results(Struct):
         if self.depth == "corpus":
             unusable = self.problems and not self.new_violations()
             return "some of the input could not be used" if unusable else None
+        if not (self.targets or self.shard):
+            return "nothing ran"
         for target in [] if self.shard else self.targets:  # a shard may have no work for it
             cells = [cell for cell in self.cells if cell.target == target.id]
             if not any(cell.outcome in ("pass", "fail") for cell in cells):

@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack
 from functools import partial
+from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
@@ -38,12 +40,15 @@ def run(options: Options, progress: Progress) -> Results:
     results = whole.results
     if options.shard:
         name = options.command(*(spec.id for spec in specs))
-        results.shard = replace(options.shard, run=name)
+        setting = msgspec.json.encode([baseline, options.device, version("decoding-conformance")])
+        results.shard = replace(options.shard, run=f"{name} # {sha256(setting).hexdigest()[:8]}")
+    results.strict = options.strict
+    baseline.note_what_is_not_compared(results)
     results.findings = [folder.add(each, results.targets) for each in whole.found]
     results.stale = list(baseline.stale(whole.fates))
     results.lost = list(baseline.lost(results, units)) if results.complete else []
     add_answers(results, servers)
-    folder.finish(results, options.strict)
+    folder.finish(results)
     if options.baseline and options.update_baseline and not results.no_verdict():
         _update(options.baseline, baseline, whole)
     return results

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 from support import BACKENDS, accept, assert_one_line, case_of, conformance, quick_run
 
 from conformance import files
@@ -105,6 +106,27 @@ def test_an_update_follows_a_link_and_never_overwrites_an_edit(path, monkeypatch
     assert len(stored(path)) == 2
 
 
+def test_a_known_should_does_not_excuse_a_must(path):
+    write(path, replace(entry("seeded:SpecialsAreText"), level="SHOULD"))
+    assert gate(path, "seeded:SpecialsAreText")[0].returncode == 1
+
+
+def test_an_entry_that_fails_otherwise_is_called_out(path):
+    write(path, entry("seeded:SpecialsAreText"))
+    done, results = gate(path, "seeded:SpecialsAreText", "--strict")
+    assert (done.returncode, [each["now"] for each in results["stale"]]) == (
+        1,
+        ["allowed: text-fits"],
+    )
+
+
+def test_a_cause_that_comes_back_with_another_case_keeps_its_words(path):
+    clean = entry("seeded:SpecialsAreText", case=case_of(Op("mask")))
+    write(path, replace(clean, cause="allowed: text-fits"))
+    gate(path, "seeded:SpecialsAreText", "--update-baseline")
+    assert stored(path) == [("seeded:SpecialsAreText", "allowed: text-fits", "keep me")]
+
+
 def test_lost_coverage_is_called_out_and_fails_a_strict_gate(path):
     gate(path, "seeded", "--update-baseline", suite="draft")
     assert gate(path, "seeded", "--strict", suite="draft")[0].returncode == 0
@@ -123,7 +145,7 @@ def test_lost_coverage_is_called_out_and_fails_a_strict_gate(path):
 def test_a_kernel_that_is_gone_is_lost_coverage_but_not_to_a_shallower_run():
     target = TargetInfo("lib==2", "2", STANDARD, [], [])
     results = Results(1, True, "standard", 0, [target], [], [])
-    coverage = {"lib": Coverage("standard", {"kernel.exact": ["kernel fast (cpu)"]})}
+    coverage = {"lib": Coverage({"kernel": "standard"}, {"kernel.exact": ["kernel fast (cpu)"]})}
     baseline = BaselineFile(1, [], coverage)
     assert [cell.kernel for cell in baseline.lost(results, ["kernel"])] == ["fast"]
     assert list(baseline.lost(results, ["stop"])) == []

@@ -15,7 +15,8 @@ def test_generated_pages_match_the_code():
 def test_every_link_between_pages_leads_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]:
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / path if path else page).exists(), (page, path)
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
             if anchor:
                 headings = re.findall("(?m)^#+ (.*)", target.read_text().lower())
                 assert anchor in (re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)

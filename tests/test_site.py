@@ -63,10 +63,11 @@ def test_the_keyboard_leads_from_the_first_screen_to_a_finding(visit):
     page = visit()
     cell = page.get_by_role("link", name=f"{FAULTY} 1.0, special: 1 MUST")
     expect(cell).to_be_in_viewport()
+    expect(page.get_by_role("link", name=f"{FAULTY} 1.0, stop: not-run")).to_be_visible()
     expect(cell).to_have_text("✗ 1 MUST")  # so that no colour is needed
 
     def go_to(link):
-        for _ in range(40):
+        for _ in range(60):
             page.keyboard.press("Tab")
             if link.evaluate("link => link === document.activeElement"):
                 with page.expect_navigation():

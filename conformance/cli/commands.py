@@ -23,11 +23,11 @@ from ..targets.kernel import Wanted
 def run_suites(options: Options, as_json: bool) -> int:
     with terminal.progress() as progress:
         results = run(options, progress)
-    status, counts, words = gate.verdict(results, options.strict)
+    status, counts, words = gate.verdict(results)
     if options.update_baseline and status != 2:
         status, words = 0, f"Updated {options.baseline}."
     else:
-        ci.append_step_summary(results, options.strict)
+        ci.append_step_summary(results)
     if as_json:
         terminal.show_json(results)
         return status

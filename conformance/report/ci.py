@@ -15,9 +15,9 @@ from .text import printable
 SUMMARISED = 30  # findings, since GitHub drops a summary over 1 MiB
 
 
-def junit(results: Results, strict: bool) -> str:
+def junit(results: Results) -> str:
     """A test for each cell. One that fails, but not the gate, is skipped as an expected failure."""
-    root = Element("testsuites", name="conformance")
+    root, strict = Element("testsuites", name="conformance"), results.strict
     for target in results.targets:
         suite = SubElement(root, "testsuite", name=printable(target.id))
         its = [each for each in results.findings if each.target == target.id]
@@ -72,14 +72,14 @@ def as_text(finding: Report) -> str:
     return "\n".join(map(printable, [title(finding), *lines]))
 
 
-def append_step_summary(results: Results, strict: bool) -> None:
+def append_step_summary(results: Results) -> None:
     """Where GitHub Actions asks for one."""
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
         return
     new = sorted((f for f in results.findings if not f.in_baseline), key=lambda each: each.level)
     text = render(
         "summary.md.jinja",
-        verdict=gate.verdict(results, strict),
+        verdict=gate.verdict(results),
         columns=columns(results),
         findings=[(title(each), fields(each), each) for each in new[:SUMMARISED]],
         more=len(new[SUMMARISED:]),

@@ -47,6 +47,7 @@ def combine(parts: Sequence[Part], order: Sequence[str] = ()) -> Part:
         targets=sorted(targets.values(), key=lambda each: ranks[each.id]),
         cells=sorted(_cells(cell for run in runs for cell in run.cells), key=of_cell),
         findings=[],
+        strict=any(run.strict for run in runs),
         stale=_first((each for run in runs for each in run.stale), repr),
         lost=_first((each for run in runs for each in run.lost), repr),
         keywords=_first((k for r in runs for k in r.keywords), lambda k: (k.target, k.keyword)),
@@ -105,5 +106,6 @@ def _causes(found: list[Written]) -> list[Written]:
             labels = {*other.vocabularies, *report.vocabularies}
             other.vocabularies = sorted(labels, key=lambda label: (label != GENERATED, label))
             other.found_by = max(other.found_by, report.found_by)
+            other.in_baseline &= report.in_baseline
         kept += [] if explaining else [each._replace(report=replace(report))]
     return [each for kept in groups.values() for each in kept]

@@ -24,6 +24,7 @@ class Folder:
         try:
             path.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=path).close()
+            (path / "junit.xml").unlink(missing_ok=True)  # or a run that fails would look green
         except OSError as error:
             raise UsageError(f"cannot write to {path}: {error.strerror}") from error
 
@@ -46,12 +47,12 @@ class Folder:
         files.write_text(self._path / report.repro, finding.script)
         return report
 
-    def finish(self, results: Results, strict: bool = False) -> None:
+    def finish(self, results: Results) -> None:
         stale = self._previous_files() - _files_of(results)
         files.save(self._path / "results.json", results, one_line=("cells", "keywords", "tokens"))
         files.write_text(self._path / "matrix.md", as_markdown(results))
         if results.depth != "corpus":
-            files.write_text(self._path / "junit.xml", junit(results, strict))
+            files.write_text(self._path / "junit.xml", junit(results))
         for name in stale:
             (self._path / "findings" / name).unlink(missing_ok=True)
 

@@ -21,6 +21,10 @@ def load_results(path: Path) -> Results:
         if each.clause not in CLAUSES or each.target not in targets:
             what = "target" if each.clause in CLAUSES else "clause"
             raise UsageError(f"{path} has the unknown {what} {getattr(each, what)!r}")
+    found = {(each.target, each.clause) for each in results.findings}
+    for cell in results.cells:
+        if cell.outcome == "fail" and (cell.target, cell.clause) not in found:
+            raise UsageError(f"{path} lacks the finding that fails {cell.clause} on {cell.target}")
     if results.depth == "corpus":
         raise UsageError(f"{path} is of `corpus`, and this needs the results of `run`")
     return results

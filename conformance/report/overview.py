@@ -1,7 +1,7 @@
 """Results summed up: each target by family, and each fault across a backend's releases."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from packaging.version import InvalidVersion, Version
@@ -16,6 +16,7 @@ class Standing:
 
     cells: list[Cell]
     findings: list[Report]
+    if_empty: str = "absent"
 
     @cached_property
     def must(self) -> int:
@@ -29,7 +30,7 @@ class Standing:
             return "fail" if self.must else "error"
         reached = {cell.clause for cell in self.cells if cell.outcome in ("pass", "fail")}
         if not reached:
-            return next((each for each in reversed(NO_RESULT) if each in outcomes), "absent")
+            return next((each for each in reversed(NO_RESULT) if each in outcomes), self.if_empty)
         missed = {cell.clause for cell in self.cells if cell.outcome in ("not-run", "timeout")}
         if any(CLAUSES[clause].level == "MUST" for clause in missed - reached):
             return "partial"
@@ -62,7 +63,9 @@ class Column:
 
     @cached_property
     def families(self) -> dict[str, Standing]:
-        return {name: self.of(name) for name in FAMILIES}
+        asked = (self.target.run and self.target.run.suites) or FAMILIES
+        states = {name: "absent" if name in asked else "not-run" for name in FAMILIES}
+        return {name: replace(self.of(name), if_empty=state) for name, state in states.items()}
 
 
 @dataclass(eq=False)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from ..contract import excuses
 from ..judge.violation import Violation
 from ..results import Blame
 
@@ -37,7 +38,8 @@ class Findings(Generic[C]):
         self._aliases: list[tuple[Violation, Violation]] = []
 
     def known(self, violation: Violation) -> tuple[C, Violation] | None:
-        return next((entry for entry in self.baseline if entry[1].explains(violation)), None)
+        entries = (each for each in self.baseline if excuses(each[1].level, violation.level))
+        return next((each for each in entries if each[1].explains(violation)), None)
 
     def explaining(self, violation: Violation) -> Finding[C] | None:
         shrunk = (to for alias, to in self._aliases if alias.explains(violation))

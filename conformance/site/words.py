@@ -41,7 +41,8 @@ def badge(column: Column) -> dict[str, Any]:
     reached = {clause for clause in reached if CLAUSES[clause].level == "MUST"}
     held = reached - {each.clause for each in column.whole.findings if each.level == "MUST"}
     message = f"{len(held)} of {len(reached)} clauses hold" if reached else "nothing ran"
-    colour = _COLOURS.get(column.whole.state, "#595959")
+    whole = not any(each.state == "not-run" for each in column.families.values())
+    colour = _COLOURS.get(column.whole.state if whole or column.whole.must else "", "#595959")
     return {"label": printable(column.name)[:60], "message": message, "colour": colour}
 
 
