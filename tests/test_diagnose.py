@@ -233,6 +233,7 @@ ASK = {"prompt": "Hi", **JSON}
         ([opening("a"), opening("b"), ending("a"), ending("b")], 2),
         ([opening("a"), ending("a"), chunk("a", content=""), chunk("", content="")], 1),
         ([opening("a"), ending("b")], 1),
+        (["# pasted", "```json", SOUND[:-1] + ', "usage": {"completion_tokens": 5.0}}', "```"], 1),
         (["HTTP/1.1 200 OK", "Allow-Origin: ", 'X-B3-Id: {"a":1}', "", SOUND], 1),
         ([f"[12345] {SOUND}", f"2026-01-01 INFO: {SOUND}"], 2),
         ([json.dumps(ASK), json.dumps(ASK | {"json_schema": {"type": "null"}}), SOUND, SOUND], 2),

@@ -18,7 +18,7 @@ _LIST_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
 _VALUE = re.compile(r"\{|(?!\[\d+\]:?[ \t]*[^\s,\]])\[\s*(\d+\s*[,\]]|\d*\Z)")
 _NEXT_RECORD = re.compile(r"\n(?=[{\[]|data:)")
 _IDS = re.compile(r"[0-9]{1,9}([\s,]+[0-9]{1,9})*+,?")
-_FRAMING = re.compile(r":|(event|id|retry):")
+_FRAMING = re.compile(r":|(event|id|retry):|```|#|//")  # or a fence or a comment
 _HEADER = re.compile(r"[\w-]+:(\s|$)")
 _WRAPPERS = "response", "reply", "body"
 _MEMBER = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*')

@@ -71,8 +71,9 @@ def _pages(atlas: Atlas, scripts: list[str]) -> Iterator[tuple[str, str, dict[st
         values = {"finding": finding, "script": script, "column": atlas.column(finding.target)}
         yield atlas.finding_page(finding), "finding.html.jinja", values
 
+    newest_first = sorted(atlas.columns, key=lambda column: not column.newest)
     measured = {each.target for each in results.keywords}
-    of_libraries = results.of_targets([c.target for c in atlas.columns if c.target.id in measured])
+    of_libraries = results.of_targets([c.target for c in newest_first if c.target.id in measured])
     made = {
         "keywords": tables.keywords(of_libraries),
         "dialects": tables.dialects(of_libraries),

@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import groupby
 
+from ..contract import CLAUSES
 from ..report.folder import file_name
 from ..report.overview import Column, Fault, columns, faults
 from ..results import Cell, Report, Results
@@ -43,13 +44,21 @@ class Atlas:
     def finding_page(finding: Report) -> str:
         return finding.repro.removesuffix(".py") + ".html"
 
-    @staticmethod
-    def on(fault: Fault, column: Column) -> str:
-        """A search that got to its clause, and did not meet it, is not proof of a fix."""
-        if column in fault.found:
-            return "found"
+    def on(self, fault: Fault, column: Column) -> tuple[str, str]:
+        """How that release stands, and the page that shows it. It may have a wider fault."""
+        report = fault.report
+        wider = (each for each in column.whole.findings if each.explains(report))
+        if found := fault.found.get(column) or next(wider, None):
+            return "found", self.finding_page(found)
         tried = (cell for cell in column.whole.cells if cell.outcome in ("pass", "fail"))
-        return "not found" if any(map(fault.report.is_in, tried)) else "not checked"
+        state = "not found" if any(map(report.is_in, tried)) else "not checked"
+        return state, self.page(column) + f"#{report.clause}" * (state == "not found")
+
+    def changed(self, releases: list[Column]) -> list[Fault]:
+        """The faults that some of them have, and not all."""
+        its = (fault for fault in self.faults if fault.column in releases)
+        changed = (f for f in its if any(self.on(f, each)[0] != "found" for each in releases))
+        return sorted(changed, key=lambda fault: list(CLAUSES).index(fault.report.clause))
 
 
 def anchor(cell: Cell) -> str:

@@ -5,12 +5,13 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from io import StringIO
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from . import shapes
 
+T = TypeVar("T")
 Finish = Literal["stop", "length", "abort", "filter", "error"]
 
 _FINISHES: dict[str, Finish] = {
@@ -81,13 +82,13 @@ class Received:
     def _add(self, message: Any) -> None:
         match message:
             case {"choices": [_, *_]} | {"choices": [], "usage": _}:
-                self._completion(msgspec.convert(message, shapes.Completion))
+                self._completion(_as(message, shapes.Completion))
             case {"object": "response"} | {"output": list(), "status": str()}:
                 self._response(message)
             case {"type": str(kind)} if kind.startswith("response."):
-                self._event(msgspec.convert(message, shapes.Event))
+                self._event(_as(message, shapes.Event))
             case {"content": str()} if not {"stop", "stop_type", "tokens"}.isdisjoint(message):
-                self._native(msgspec.convert(message, shapes.Native))
+                self._native(_as(message, shapes.Native))
             case dict() if error := error_in(message):
                 for said in self.choices.values() or [self.choices[0]]:
                     said.finish, said.error = "error", error
@@ -114,7 +115,7 @@ class Received:
             next(iter(self.choices.values())).spent = completion.usage.completion_tokens
 
     def _response(self, message: dict[str, Any]) -> None:
-        response = msgspec.convert(message, shapes.Response)
+        response = _as(message, shapes.Response)
         self.api, self.echo = "responses", message
         if response.output:  # in place of the pieces that came before
             self.choices[0] = Said()
@@ -149,6 +150,11 @@ class Received:
         said.by_stop_id = kind == "eos"
         said.stop_id = said.tokens[-1] if said.by_stop_id and said.tokens else None
         said.stop_string = (native.stopping_word or "") if kind == "word" else None
+
+
+def _as(message: Any, shape: type[T]) -> T:
+    """A log that has been through a data frame has 12.0, or "12", for 12."""
+    return msgspec.convert(message, shape, strict=False)
 
 
 def _add_message(said: Said, message: shapes.Message) -> None:
