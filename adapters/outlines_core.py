@@ -112,7 +112,8 @@ def accept(guide: Any, token: int) -> bool:
 
 
 def validate(guide: Any, tokens: list[int]) -> int:
-    return max(n for n in range(len(tokens) + 1) if guide.accepts_tokens(tokens[:n]))
+    accepts = require(guide, "accepts_tokens")
+    return max(n for n in range(len(tokens) + 1) if accepts(tokens[:n]))
 
 
 def mask(guide: Any, size: int) -> bytes:
@@ -138,7 +139,7 @@ def kernel_torch() -> Any:
 
 
 def rollback(guide: Any, count: int) -> None:
-    guide.rollback_state(count)
+    require(guide, "rollback_state")(count)
 
 
 def reset(guide: Any) -> None:
@@ -155,3 +156,9 @@ def reload_grammar(index: Any) -> Any:
 
 def flags(guide: Any) -> dict[str, bool]:
     return {"is_finished": guide.is_finished()}
+
+
+def require(guide: Any, name: str) -> Any:
+    if not hasattr(guide, name):
+        raise NotImplementedError(f"this release has no {name}")
+    return getattr(guide, name)
