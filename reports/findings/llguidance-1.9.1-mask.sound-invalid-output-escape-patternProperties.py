@@ -99,7 +99,7 @@ def mask(matcher: Any, size: int) -> bytes:
     return bytes(checked(matcher, bitmask))
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence

@@ -96,7 +96,7 @@ def mask(matcher: Any, size: int) -> bytes:
     return bytes(checked(matcher, bitmask))
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 def byte_alphabet() -> list[str]:

@@ -102,7 +102,7 @@ def rollback(matcher: Any, count: int) -> None:
     checked(matcher, matcher.rollback(count))
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 def byte_alphabet() -> list[str]:

@@ -92,7 +92,7 @@ def validate(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.validate_tokens(tokens)))
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 def byte_alphabet() -> list[str]:

@@ -121,7 +121,7 @@ def mask(guide: Any, size: int) -> bytes:
     return bytes(bitmask)
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:

@@ -124,7 +124,7 @@ def reset(guide: Any) -> None:
     guide.reset()
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence

@@ -123,7 +123,7 @@ def reload(guide: Any) -> Any:
     return pickle.loads(pickle.dumps(guide))
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence

@@ -125,7 +125,7 @@ def mask(guide: Any, size: int) -> bytes:
     return bytes(bitmask)
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence

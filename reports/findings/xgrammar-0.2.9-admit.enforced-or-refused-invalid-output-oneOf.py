@@ -100,7 +100,7 @@ def mask(matcher: Any, size: int) -> bytes:
     return bytes(bitmask.numpy())
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence

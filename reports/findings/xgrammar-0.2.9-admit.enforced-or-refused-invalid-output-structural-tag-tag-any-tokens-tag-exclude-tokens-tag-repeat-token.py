@@ -107,7 +107,7 @@ def require(owner: Any, name: str) -> Any:
     return getattr(owner, name)
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence

@@ -59,7 +59,7 @@ def kernel_cpp() -> Any:
     return xgr.apply_token_bitmask_inplace  # its choice for tensors on the CPU
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

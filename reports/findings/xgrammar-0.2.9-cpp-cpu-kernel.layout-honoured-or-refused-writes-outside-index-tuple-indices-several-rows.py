@@ -7,8 +7,8 @@
 # Observed:   logits[0, 0], in a row that is not selected, is now -inf, and 31 more like it
 # It needs:   indices in a tuple; row indices; more than one row
 # Witness:    The arguments and the memory afterwards show it, and did so again in a new process.
-# Remedy:     Handle this form of argument, or check for it and raise an error. It is a SHOULD, as
-#             the docs rule this out (apply_token_bitmask_inplace: indices are a list).
+# Remedy:     Handle this form of argument, or check for it and raise an error. Here it is a
+#             SHOULD, as the docs rule it out (apply_token_bitmask_inplace: indices are a list).
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
 
@@ -63,7 +63,7 @@ def kernel_cpp() -> Any:
     return xgr.apply_token_bitmask_inplace  # its choice for tensors on the CPU
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

@@ -82,7 +82,7 @@ def kernel_cuda() -> Any:
     return module.apply_token_bitmask_inplace_cuda
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

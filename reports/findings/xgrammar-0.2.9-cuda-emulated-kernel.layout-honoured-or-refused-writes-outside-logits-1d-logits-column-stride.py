@@ -7,8 +7,9 @@
 #             like it
 # It needs:   logits of one dimension; logits whose last stride is not 1
 # Witness:    The arguments and the memory afterwards show it, and did so again in a new process.
-# Remedy:     Handle this form of argument, or check for it and raise an error. It is a SHOULD, as
-#             the docs rule this out (apply_token_bitmask_inplace: logits have two dimensions).
+# Remedy:     Handle this form of argument, or check for it and raise an error. Here it is a
+#             SHOULD, as the docs rule it out (apply_token_bitmask_inplace: logits have two
+#             dimensions).
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
 
@@ -79,7 +80,7 @@ def kernel_cuda() -> Any:
     return module.apply_token_bitmask_inplace_cuda
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

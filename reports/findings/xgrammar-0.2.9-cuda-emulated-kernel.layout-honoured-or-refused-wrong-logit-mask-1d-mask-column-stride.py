@@ -6,8 +6,8 @@
 # Observed:   it is -inf, and 16 more like it
 # It needs:   a mask of one dimension; a mask whose last stride is not 1
 # Witness:    The arguments and the memory afterwards show it, and did so again in a new process.
-# Remedy:     Handle this form of argument, or check for it and raise an error. It is a SHOULD, as
-#             the docs rule this out (apply_token_bitmask_inplace: the bitmask has two
+# Remedy:     Handle this form of argument, or check for it and raise an error. Here it is a
+#             SHOULD, as the docs rule it out (apply_token_bitmask_inplace: the bitmask has two
 #             dimensions).
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -79,7 +79,7 @@ def kernel_cuda() -> Any:
     return module.apply_token_bitmask_inplace_cuda
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

@@ -63,7 +63,7 @@ def kernel_mlx() -> Any:
     return apply
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class NumpyArrays:

@@ -90,7 +90,7 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence

@@ -99,7 +99,7 @@ def mask(matcher: Any, size: int) -> bytes:
     return bytes(bitmask.numpy())
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:

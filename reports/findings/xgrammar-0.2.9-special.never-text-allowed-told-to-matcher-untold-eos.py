@@ -91,7 +91,7 @@ def mask(matcher: Any, size: int) -> bytes:
     return bytes(bitmask.numpy())
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 def byte_alphabet() -> list[str]:

@@ -61,7 +61,7 @@ def kernel_torch_compile() -> Any:
     return module.apply_token_bitmask_inplace_torch_compile
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

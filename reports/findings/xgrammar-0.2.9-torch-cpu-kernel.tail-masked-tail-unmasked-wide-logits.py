@@ -61,7 +61,7 @@ def kernel_torch() -> Any:
     return module.apply_token_bitmask_inplace_torch
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

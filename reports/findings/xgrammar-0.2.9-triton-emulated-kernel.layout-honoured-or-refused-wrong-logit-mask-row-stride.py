@@ -64,7 +64,7 @@ def kernel_triton() -> Any:
     return module.apply_token_bitmask_inplace_triton
 
 
-# ---- Helpers that do not touch the backend ----
+# ---- Helpers ----
 
 
 class TorchArrays:

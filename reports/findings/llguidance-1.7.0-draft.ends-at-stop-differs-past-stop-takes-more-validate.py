@@ -1,0 +1,139 @@
+# llguidance 1.7.0 violates draft.ends-at-stop (MUST).
+#
+# Constraint: legacy tags {"structures": [{"begin": "f", "schema": {"enum": [null]}, "end": "a"}],
+#             "triggers": ["f"]}
+# Stop ids:   special '<|endoftext|>' (256), added '[TOOL]' (257); told to the tokenizer
+# Expected:   it takes 1 of '[TOOL]' (257) ']', as accepting them one at a time does
+# Observed:   validate returns 2
+# It needs:   a batch that goes on after its stop; a call that takes more tokens than single steps
+#             do; a validate call
+# Witness:    The target's own answers show it. No reference is involved.
+# Remedy:     Return the number of tokens up to and including the stop, and ignore the rest.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+from llguidance import LLMatcher, LLTokenizer, StructTag
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('<|endoftext|>', 'special'),  # 256
+    ('[TOOL]', 'added'),  # 257
+]
+SIZE, EOS = 258, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256, 257], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_used(tokenizer):
+    grammar = compile_legacy_tags(tokenizer, '{"structures": [{"begin": "f", "schema": {"enum": [null]}, "end": "a"}], "triggers": ["f"]}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    return validate(m0, [257, 93])  # '[TOOL]' (257) ']'
+
+
+def ask_fresh(tokenizer):
+    grammar = compile_legacy_tags(tokenizer, '{"structures": [{"begin": "f", "schema": {"enum": [null]}, "end": "a"}], "triggers": ["f"]}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    return in_turn(accept, m0, [257])  # '[TOOL]' (257)
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    used = ask_used(tokenizer)
+    fresh = ask_fresh(tokenizer)
+    print(f"{used = }, {fresh = }")
+    conforms = used == fresh
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """The call that llguidance.hf.from_tokenizer makes."""
+    told = stop_ids or [eos]
+    return LLTokenizer(tokenizer_json, n_vocab=size, eos_token=told if told[1:] else told[0])
+
+
+def compile_legacy_tags(tokenizer: Any, tags: str) -> Any:
+    request = json.loads(tags)
+    items = [
+        StructTag(trigger=trigger, begin=tag["begin"], grammar=tag["schema"], end=tag["end"])
+        for tag in request["structures"]
+        for trigger in request["triggers"]
+        if tag["begin"].startswith(trigger)
+    ]
+    # The triggers are text. By default, one like <f> would be read as a special token's name.
+    return tokenizer, StructTag.to_grammar(items, assume_special=False)
+
+
+def checked(matcher: Any, result: Any) -> Any:
+    """llguidance reports errors through the matcher, not by raising."""
+    if matcher.is_error():
+        raise RuntimeError(matcher.get_error())
+    return result
+
+
+def new_matcher(grammar: Any, stop_ids: None) -> Any:
+    matcher = LLMatcher(*grammar, log_level=0)
+    return checked(matcher, matcher)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.consume_token(token))
+
+
+def validate(matcher: Any, tokens: list[int]) -> int:
+    return int(checked(matcher, matcher.validate_tokens(tokens)))
+
+
+# ---- Helpers ----
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+sys.exit(main())

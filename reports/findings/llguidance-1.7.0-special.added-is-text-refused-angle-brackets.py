@@ -1,0 +1,161 @@
+# llguidance 1.7.0 violates special.added-is-text (SHOULD).
+#
+# Constraint: json schema {"type": "string"}
+# Stop ids:   special '<|im_end|>' (256); not told
+# Expected:   after '"', added token '<think>' (257) is allowed, as its text is byte by byte
+# Observed:   the mask lacks it
+# It needs:   a token whose text is in angle brackets
+# Witness:    An independent judge (`jsonschema`) finds '"<think>"' valid.
+# Remedy:     Go by the tokenizer's `special` flag, not by the look of a token's text.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import array
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+from llguidance import LLMatcher, LLTokenizer
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('<|im_end|>', 'special'),  # 256
+    ('<think>', 'added'),  # 257
+]
+SIZE, EOS = 258, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = None, None
+
+
+def tokenizer_json():
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_accepted(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [34])  # '"' (34)
+    return in_turn(accept, m0, [257]) == 1  # '<think>' (257)
+
+
+def ask_in_mask(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [34])  # '"' (34)
+    return 257 in allowed(mask(m0, SIZE))
+
+
+def ask_as_bytes(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [34])  # '"' (34)
+    return in_turn(accept, m0, [60, 116, 104, 105, 110, 107, 62]) == 7  # '<' 't' 'h' 'i' 'n' 'k' '>'
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    accepted = outcome(ask_accepted, tokenizer, on_error=False)
+    in_mask = ask_in_mask(tokenizer)
+    as_bytes = ask_as_bytes(tokenizer)
+    print(f"{accepted = }, {in_mask = }, {as_bytes = }")
+    conforms = accepted == in_mask == as_bytes
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """The call that llguidance.hf.from_tokenizer makes."""
+    told = stop_ids or [eos]
+    return LLTokenizer(tokenizer_json, n_vocab=size, eos_token=told if told[1:] else told[0])
+
+
+def compile_json_schema(tokenizer: Any, schema: str) -> Any:
+    return tokenizer, LLMatcher.grammar_from_json_schema(schema)
+
+
+def checked(matcher: Any, result: Any) -> Any:
+    """llguidance reports errors through the matcher, not by raising."""
+    if matcher.is_error():
+        raise RuntimeError(matcher.get_error())
+    return result
+
+
+def new_matcher(grammar: Any, stop_ids: None) -> Any:
+    matcher = LLMatcher(*grammar, log_level=0)
+    return checked(matcher, matcher)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.consume_token(token))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    """What fill_next_token_bitmask does, without needing NumPy."""
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
+    return bytes(checked(matcher, bitmask))
+
+
+# ---- Helpers ----
+
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
+def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
+    try:
+        return trial(tokenizer)
+    except BaseException as error:  # a Rust panic is not an Exception
+        print(f"{trial.__name__}() raised {error!r:.300}")
+        return repr(error) if on_error == REPORT else on_error
+
+
+sys.exit(main())

@@ -1,0 +1,163 @@
+# outlines-core 0.2.13 violates special.never-text (MUST).
+#
+# Constraint: json schema {"type": "string"}
+# Stop ids:   special '</s>' (0); told to the tokenizer
+# Expected:   special token '<unk>' (1) is masked after '"'
+# Observed:   the mask allows it
+# It needs:   a special token that is also in the model's own table; a token whose text would be
+#             legal here
+# Witness:    The tokenizer itself says what that id is. No reference is involved.
+# Remedy:     When loading a tokenizer, leave the added tokens marked `special` out of the text
+#             vocabulary.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import array
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+from outlines_core import Guide, Index, Vocabulary
+from outlines_core.json_schema import build_regex_from_schema
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 2 to 257.
+TOKENS = [
+    ('</s>', 'special'),  # 0
+    ('<unk>', 'special'),  # 1
+]
+SIZE, EOS = 258, 0
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [0], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=2))
+
+
+def ask_is_allowed(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [36])  # '"' (36)
+    return 1 in allowed(mask(m0, SIZE))
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    is_allowed = ask_is_allowed(tokenizer)
+    print(f"{is_allowed = }")
+    conforms = not is_allowed
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def piece_decoder(tokenizer: dict[str, Any]) -> Callable[[str], bytes]:
+    decoder = tokenizer["decoder"]
+    if decoder["type"] == "ByteLevel":
+        kept = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]
+        moved = [byte for byte in range(256) if byte not in kept]
+        table = {256 + index: byte for index, byte in enumerate(moved)}
+        return lambda piece: piece.translate(table).encode("latin-1")
+    if {"type": "ByteFallback"} in decoder.get("decoders", []):
+        return lambda piece: (
+            bytes.fromhex(piece[3:5])
+            if re.fullmatch("<0x..>", piece)
+            else piece.replace("▁", " ").encode()
+        )
+    raise NotImplementedError("its loader reads only byte-level and byte-fallback tokenizers")
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """Built as Vocabulary.from_pretrained builds it, since that takes only hub ids.
+
+    That is: the added tokens that are not special, and all of the model's own table, special or
+    not. So from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").get("<|im_start|>") is [1].
+    """
+    tokenizer, stop = json.loads(tokenizer_json), stop_ids[0] if stop_ids else eos
+    decode, table = piece_decoder(tokenizer), tokenizer["model"]["vocab"]
+    texts = [
+        (t["content"].encode(), t["id"]) for t in tokenizer["added_tokens"] if not t["special"]
+    ]
+    texts += [(decode(piece), token) for piece, token in table.items()]
+    vocabulary = Vocabulary(stop, {})
+    for text, token in texts:
+        if token != stop:
+            vocabulary.insert(text, token)
+    return vocabulary
+
+
+def compile_json_schema(vocabulary: Any, schema: str) -> Any:
+    try:
+        pattern = build_regex_from_schema(schema)
+    except TypeError as error:  # how it refuses text that it cannot parse
+        raise ValueError(error) from error
+    return Index(pattern, vocabulary)
+
+
+def new_matcher(index: Any, stop_ids: None) -> Any:
+    return Guide(index)
+
+
+def accept(guide: Any, token: int) -> bool:
+    try:
+        guide.advance(token, return_tokens=False)
+    except ValueError:  # how it refuses a token
+        return False
+    return True
+
+
+def mask(guide: Any, size: int) -> bytes:
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    guide.write_mask_into(bitmask.buffer_info()[0], len(bitmask), bitmask.itemsize)
+    return bytes(bitmask)
+
+
+# ---- Helpers ----
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
+sys.exit(main())

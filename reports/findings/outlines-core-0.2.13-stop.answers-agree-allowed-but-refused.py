@@ -1,0 +1,178 @@
+# outlines-core 0.2.13 violates stop.answers-agree (MUST).
+#
+# Constraint: json schema {"type": "string"}
+# Stop ids:   special '</s>' (256); told to the tokenizer
+# Expected:   mask and accept agree about stop id '</s>' (256) after the complete output '""'
+# Observed:   the mask allows it, but accept refuses it
+# Witness:    The target's own answers show it. No reference is involved.
+# Remedy:     Decide whether a stop id is legal in one place, and use it in all three calls.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import array
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+from outlines_core import Guide, Index, Vocabulary
+from outlines_core.json_schema import build_regex_from_schema
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('</s>', 'special'),  # 256
+]
+SIZE, EOS = 257, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_accepted(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [34, 34])  # '"' '"'
+    return in_turn(accept, m0, [256]) == 1  # '</s>' (256)
+
+
+def ask_in_mask(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [34, 34])  # '"' '"'
+    return 256 in allowed(mask(m0, SIZE))
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    accepted = outcome(ask_accepted, tokenizer, on_error=False)
+    in_mask = ask_in_mask(tokenizer)
+    print(f"{accepted = }, {in_mask = }")
+    conforms = accepted == in_mask
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def piece_decoder(tokenizer: dict[str, Any]) -> Callable[[str], bytes]:
+    decoder = tokenizer["decoder"]
+    if decoder["type"] == "ByteLevel":
+        kept = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]
+        moved = [byte for byte in range(256) if byte not in kept]
+        table = {256 + index: byte for index, byte in enumerate(moved)}
+        return lambda piece: piece.translate(table).encode("latin-1")
+    if {"type": "ByteFallback"} in decoder.get("decoders", []):
+        return lambda piece: (
+            bytes.fromhex(piece[3:5])
+            if re.fullmatch("<0x..>", piece)
+            else piece.replace("▁", " ").encode()
+        )
+    raise NotImplementedError("its loader reads only byte-level and byte-fallback tokenizers")
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """Built as Vocabulary.from_pretrained builds it, since that takes only hub ids.
+
+    That is: the added tokens that are not special, and all of the model's own table, special or
+    not. So from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").get("<|im_start|>") is [1].
+    """
+    tokenizer, stop = json.loads(tokenizer_json), stop_ids[0] if stop_ids else eos
+    decode, table = piece_decoder(tokenizer), tokenizer["model"]["vocab"]
+    texts = [
+        (t["content"].encode(), t["id"]) for t in tokenizer["added_tokens"] if not t["special"]
+    ]
+    texts += [(decode(piece), token) for piece, token in table.items()]
+    vocabulary = Vocabulary(stop, {})
+    for text, token in texts:
+        if token != stop:
+            vocabulary.insert(text, token)
+    return vocabulary
+
+
+def compile_json_schema(vocabulary: Any, schema: str) -> Any:
+    try:
+        pattern = build_regex_from_schema(schema)
+    except TypeError as error:  # how it refuses text that it cannot parse
+        raise ValueError(error) from error
+    return Index(pattern, vocabulary)
+
+
+def new_matcher(index: Any, stop_ids: None) -> Any:
+    return Guide(index)
+
+
+def accept(guide: Any, token: int) -> bool:
+    try:
+        guide.advance(token, return_tokens=False)
+    except ValueError:  # how it refuses a token
+        return False
+    return True
+
+
+def mask(guide: Any, size: int) -> bytes:
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    guide.write_mask_into(bitmask.buffer_info()[0], len(bitmask), bitmask.itemsize)
+    return bytes(bitmask)
+
+
+# ---- Helpers ----
+
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
+def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
+    try:
+        return trial(tokenizer)
+    except BaseException as error:  # a Rust panic is not an Exception
+        print(f"{trial.__name__}() raised {error!r:.300}")
+        return repr(error) if on_error == REPORT else on_error
+
+
+sys.exit(main())

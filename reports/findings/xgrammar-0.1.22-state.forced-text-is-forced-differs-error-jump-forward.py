@@ -1,0 +1,143 @@
+# xgrammar 0.1.22 violates state.forced-text-is-forced (MUST).
+#
+# Constraint: regex é
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   no error
+# Observed:   forced_text fails with UnicodeDecodeError: 'utf-8' codec can't decode byte 0xa9 in
+#             position 0: invalid start byte
+# It needs:   a call that fails outright; a request for jump-forward text
+# Witness:    The target's own answers show it. No reference is involved.
+# Remedy:     End the text at the first choice, a possible stop included, and leave the matcher as
+#             it was.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+import xgrammar as xgr
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('<|im_end|>', 'special'),  # 256
+]
+SIZE, EOS = 257, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_used(tokenizer):
+    grammar = compile_regex(tokenizer, 'é')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [195])  # b'\xc3' (195)
+    return forced_text(m0)
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    used = outcome(ask_used, tokenizer, on_error='error')
+    print(f"{used = }")
+    conforms = used != "error"
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def rollback_options() -> dict[str, int]:
+    """Early releases keep no history unless they are asked to."""
+    default = inspect.signature(xgr.GrammarMatcher.__init__).parameters["max_rollback_tokens"]
+    return {} if default.default == -1 else {"max_rollback_tokens": 200}
+
+
+OPTIONS = rollback_options()
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    backend = Tokenizer.from_str(tokenizer_json)
+    hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
+    return xgr.TokenizerInfo.from_huggingface(hf, vocab_size=size, stop_token_ids=stop_ids)
+
+
+def compiler(tokenizer: Any) -> Any:
+    return xgr.GrammarCompiler(tokenizer, max_threads=1)
+
+
+def compile_regex(tokenizer: Any, pattern: str) -> Any:
+    return compiler(tokenizer).compile_regex(pattern)
+
+
+def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
+    return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.accept_token(token))
+
+
+def forced_text(matcher: Any) -> bytes:
+    return str(matcher.find_jump_forward_string()).encode()
+
+
+# ---- Helpers ----
+
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
+    try:
+        return trial(tokenizer)
+    except BaseException as error:  # a Rust panic is not an Exception
+        print(f"{trial.__name__}() raised {error!r:.300}")
+        return repr(error) if on_error == REPORT else on_error
+
+
+sys.exit(main())

@@ -1,0 +1,154 @@
+# xgrammar 0.1.22 violates stop.answers-agree (MUST).
+#
+# Constraint: regex .?
+# Stop ids:   special '</s>' (256), special '<pad>' (257); told to the matcher
+# Expected:   mask and accept agree about stop id '<pad>' (257) after the complete output ''
+# Observed:   the mask lacks it, but accept takes it
+# It needs:   a stop id other than the first; stop ids given to the matcher, not the tokenizer
+# Witness:    The target's own answers show it. No reference is involved.
+# Remedy:     Decide whether a stop id is legal in one place, and use it in all three calls.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+import xgrammar as xgr
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('</s>', 'special'),  # 256
+    ('<pad>', 'special'),  # 257
+]
+SIZE, EOS = 258, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = None, [256, 257]
+
+
+def tokenizer_json():
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_accepted(tokenizer):
+    grammar = compile_regex(tokenizer, '.?')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    return in_turn(accept, m0, [257]) == 1  # '<pad>' (257)
+
+
+def ask_in_mask(tokenizer):
+    grammar = compile_regex(tokenizer, '.?')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    return 257 in allowed(mask(m0, SIZE))
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    accepted = outcome(ask_accepted, tokenizer, on_error=False)
+    in_mask = ask_in_mask(tokenizer)
+    print(f"{accepted = }, {in_mask = }")
+    conforms = accepted == in_mask
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def rollback_options() -> dict[str, int]:
+    """Early releases keep no history unless they are asked to."""
+    default = inspect.signature(xgr.GrammarMatcher.__init__).parameters["max_rollback_tokens"]
+    return {} if default.default == -1 else {"max_rollback_tokens": 200}
+
+
+OPTIONS = rollback_options()
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    backend = Tokenizer.from_str(tokenizer_json)
+    hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
+    return xgr.TokenizerInfo.from_huggingface(hf, vocab_size=size, stop_token_ids=stop_ids)
+
+
+def compiler(tokenizer: Any) -> Any:
+    return xgr.GrammarCompiler(tokenizer, max_threads=1)
+
+
+def compile_regex(tokenizer: Any, pattern: str) -> Any:
+    return compiler(tokenizer).compile_regex(pattern)
+
+
+def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
+    return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.accept_token(token))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask = xgr.allocate_token_bitmask(1, size)
+    matcher.fill_next_token_bitmask(bitmask)
+    return bytes(bitmask.numpy())
+
+
+# ---- Helpers ----
+
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
+def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
+    try:
+        return trial(tokenizer)
+    except BaseException as error:  # a Rust panic is not an Exception
+        print(f"{trial.__name__}() raised {error!r:.300}")
+        return repr(error) if on_error == REPORT else on_error
+
+
+sys.exit(main())

@@ -1,0 +1,142 @@
+# xgrammar 0.1.29 violates state.round-trips (MUST).
+#
+# Constraint: regex a
+# Stop ids:   special '</s>' (256); told to the tokenizer
+# Expected:   what a fresh matcher says after '': accept refuses '\x00' (0)
+# Observed:   accept takes '\x00' (0)
+# It needs:   serialising and loading
+# Witness:    The target's own answers show it. No reference is involved.
+# Remedy:     Serialise every field that matching reads.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+import xgrammar as xgr
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('</s>', 'special'),  # 256
+]
+SIZE, EOS = 257, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_used(tokenizer):
+    grammar = compile_regex(tokenizer, 'a')
+    m0 = new_matcher(reload_grammar(grammar), MATCHER_STOP_IDS)
+    return in_turn(accept, m0, [0])  # '\x00' (0)
+
+
+def ask_fresh(tokenizer):
+    grammar = compile_regex(tokenizer, 'a')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    return in_turn(accept, m0, [0])  # '\x00' (0)
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    used = ask_used(tokenizer)
+    fresh = ask_fresh(tokenizer)
+    print(f"{used = }, {fresh = }")
+    conforms = used == fresh
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def rollback_options() -> dict[str, int]:
+    """Early releases keep no history unless they are asked to."""
+    default = inspect.signature(xgr.GrammarMatcher.__init__).parameters["max_rollback_tokens"]
+    return {} if default.default == -1 else {"max_rollback_tokens": 200}
+
+
+OPTIONS = rollback_options()
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    backend = Tokenizer.from_str(tokenizer_json)
+    hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
+    return xgr.TokenizerInfo.from_huggingface(hf, vocab_size=size, stop_token_ids=stop_ids)
+
+
+def compiler(tokenizer: Any) -> Any:
+    return xgr.GrammarCompiler(tokenizer, max_threads=1)
+
+
+def compile_regex(tokenizer: Any, pattern: str) -> Any:
+    return compiler(tokenizer).compile_regex(pattern)
+
+
+def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
+    return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.accept_token(token))
+
+
+def reload_grammar(grammar: Any) -> Any:
+    tokenizer, load = grammar.tokenizer_info, xgr.TokenizerInfo.deserialize_json
+    if "encoded_vocab" not in inspect.signature(load).parameters:  # early releases leave it out
+        tokenizer = load(tokenizer.serialize_json())
+    return xgr.CompiledGrammar.deserialize_json(grammar.serialize_json(), tokenizer)
+
+
+# ---- Helpers ----
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+sys.exit(main())
