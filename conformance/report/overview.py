@@ -39,6 +39,9 @@ class Standing:
     @property
     def words(self) -> str:
         counted = {"fail": f"{self.must} MUST", "should": f"{len(self.findings)} SHOULD"}
+        clauses = {cell.clause for cell in self.cells}
+        held = {cell.clause for cell in self.cells if cell.outcome == "pass"}
+        counted |= {"pass": f"pass {len(held)}/{len(clauses)}"} if held < clauses else {}
         return (counted | {"absent": "n/a"}).get(self.state, self.state)
 
 
