@@ -73,9 +73,7 @@ class Lineup:
             *self.kernels,
         ]
         cells += [cell for each in others for cell in each.cells()]
-        return [
-            c for c in cells if family(c.clause) in self.tested or c.outcome in ("fail", "timeout")
-        ]
+        return [c for c in cells if family(c.clause) in self.tested or c.overrules_a_pass]
 
     def lacking(self, wanted: tuple[str, ...]) -> Iterator[Cell]:
         """A part that a target does not have gets cells only where it would be missed."""

@@ -18,6 +18,7 @@ Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
 # How an engine's own loop was reached. Without one, a cell is about a matcher or a kernel.
 Layer = Literal["engine", "simulated frontend"]
 
+BLOCKED = "blocked by"  # how the reason begins, where another fault is in the way
 NO_RESULT = ("unsupported", "timeout", "not-run")
 GENERATED = "generated"  # the vocabulary label of the generated pool
 
@@ -119,6 +120,12 @@ class Cell(Struct):
         if self.kernel:
             return f"kernel {self.kernel} ({self.device})"
         return self.vocabulary or self.layer or "kernels"
+
+    @property
+    def overrules_a_pass(self) -> bool:
+        """Whether it stands, even if other tests saw its clause hold."""
+        blocked = self.outcome == "not-run" and (self.reason or "").startswith(BLOCKED)
+        return blocked or self.outcome in ("error", "fail", "timeout")
 
     @property
     def awaits_gpu(self) -> bool:

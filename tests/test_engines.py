@@ -6,7 +6,7 @@ import sys
 import jsonschema
 import pytest
 from engine_faults import SEEDED
-from support import ROOT, conformance, execute, findings, quick_run, seeded_script
+from support import ROOT, conformance, execute, findings, outcomes, quick_run, seeded_script
 
 from conformance import files
 from conformance.case import CaseFile
@@ -28,7 +28,8 @@ def test_every_engine_clause_has_a_seeded_fault():
 def test_a_correct_engine_passes_every_clause(tmp_path):
     done, results = quick_run(tmp_path, "--target=seeded-engine")
     assert (done.returncode, results["findings"]) == (0, [])
-    assert {cell["outcome"] for cell in results["cells"]} == {"pass"}
+    others = [cell["reason"] for cell in results["cells"] if cell["outcome"] != "pass"]
+    assert others == ["it refused: ValueError: a byte cannot be a stop id"]  # so has no dead end
     assert {cell["clause"] for cell in results["cells"]} >= IN_PROCESS
     assert {cell["layer"] for cell in results["cells"]} == {"engine", "simulated frontend"}
     assert results["targets"][0]["libraries"] == {"seeded": "1.0"}
@@ -56,6 +57,13 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
 
         stored = files.load(tmp_path / finding["case"], CaseFile, "case")
         assert correct.replay(stored.case, stored.clause) == []
+
+
+def test_a_leak_that_one_family_finds_blocks_the_pass_of_another(tmp_path):
+    leaky = next(name for name, c in SEEDED.items() if c[0] == "stop.masked-until-complete")
+    target = f"seeded-engine:{leaky}"
+    _, results = quick_run(tmp_path, "--suite=stop", "--suite=finish", f"--target={target}")
+    assert outcomes(results, target)["finish.stop-means-valid"] == "not-run"
 
 
 def test_an_engines_finding_replays_and_can_be_known(tmp_path):

@@ -127,7 +127,7 @@ def test_a_baseline_entry_is_fixed_only_where_it_was_seen(tmp_path):
     entries = [entry | {"target": "seeded", "device": device} for device in ("cpu", "gpu")]
     path.write_text(json.dumps({"format": 1, "entries": entries}))
     _, results = kernel_run(tmp_path, gate[0], "--target=seeded", "--update-baseline")
-    assert [each["kernel"] for each in results["fixed"]] == ["main"]
+    assert [each["kernel"] for each in results["stale"]] == ["main"]
     assert [each["device"] for each in json.loads(path.read_text())["entries"]] == ["gpu"]
 
 

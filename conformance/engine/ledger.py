@@ -83,6 +83,8 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
     def cells(self) -> list[Cell]:
         """For what the tests aim at, and for any other clause under which there is a finding."""
         wanted = {key for key, tally in self.tallies.items() if tally.aimed_at}
+        if self.tallies[STOP_MEANS_VALID, "engine"].violated and "finish" in self.families:
+            wanted.add((STOP_MEANS_VALID, "engine"))  # by a leak that another family's test met
         wanted |= {(f.violation.clause, layer) for f in self.findings for layer in f.vocabularies}
         return [
             replace(self.cell(clause, layer), vocabulary=None, layer=layer)

@@ -88,10 +88,12 @@ def _cells(cells: Iterable[Cell]) -> list[Cell]:
     for cell in cells:
         by_gpu = places.setdefault((cell.target, cell.clause, cell.place), {})
         rivals = by_gpu.get(cell.gpu, cell), cell
-        by_gpu[cell.gpu] = min(
-            rivals, key=lambda c: (_PRECEDENCE.index(c.outcome), -c.cases, repr(c))
-        )
+        by_gpu[cell.gpu] = min(rivals, key=_precedence)
     return [c for by_gpu in places.values() for c in by_gpu.values() if c.gpu or len(by_gpu) == 1]
+
+
+def _precedence(cell: Cell) -> tuple[object, ...]:
+    return not cell.overrules_a_pass, _PRECEDENCE.index(cell.outcome), -cell.cases, repr(cell)
 
 
 def _causes(found: list[Written]) -> list[Written]:

@@ -6,7 +6,7 @@ from typing import Generic
 
 from ..contract import CLAUSES, family
 from ..judge.violation import Violation
-from ..results import Cell
+from ..results import BLOCKED, Cell
 from ..targets import Spec
 from ..transcript import Device
 from .findings import C, Finding, Findings
@@ -75,4 +75,4 @@ class Ledger(ABC, Generic[C]):
 
 
 def blocked_by(finding: Finding[C]) -> str:
-    return f"blocked by {finding.violation.clause} ({finding.violation.cause})"
+    return f"{BLOCKED} {finding.violation.clause} ({finding.violation.cause})"
