@@ -35,6 +35,7 @@ def run(options: Options, progress: Progress) -> Results:
     work = [partial(run_units, options, msgspec.json.encode(baseline), share) for share in shares]
     done = in_parallel(work, progress) if work[1:] else [each(progress) for each in work]
 
+    # For a shard with no work, or a job that was interrupted before it had any result.
     nothing = Part(Results(1, all(done), options.depth, options.seed, [], [], []), [])
     whole = combine([nothing, *(part for parts in done for part in parts)], [s.id for s in specs])
     results = whole.results

@@ -192,9 +192,7 @@ class ServerInquiry(ScenarioInquiry):
             has = death.traits - {"format-shape"}  # which is only how a lazy grammar is stored
             judgement = Judgement([changed(death, clause="state.answers-in-time", traits=has)])
         if not self.server.own:
-            if not may_crash(
-                case, self.survey
-            ):  # so it may as well have been stopped for any other reason
+            if not may_crash(case, self.survey):  # so anything else may have stopped it
                 raise UsageError(f"{self.server.link.url} {died.detail} in the middle of the run")
             self._fatal, self.stalled = (case, judgement), "a probe took the server down"
         return judgement
@@ -207,7 +205,7 @@ class ServerInquiry(ScenarioInquiry):
     def cell(self, clause: str, label: Label) -> Cell:
         """What was only partly tried does not pass."""
         cell, survey = super().cell(clause, label), self.survey
-        if cell.outcome == "fail" or cell.outcome == "error":
+        if cell.outcome in ("fail", "error"):
             return cell
         if clause in self._withheld:
             reason = RISKY

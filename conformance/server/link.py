@@ -44,7 +44,7 @@ class SilentError(UsageError):
     """It did not finish its answer in time."""
 
 
-class SpentError(Exception):
+class SpentError(UsageError):
     """The run has sent all the requests that it may."""
 
 
