@@ -1,6 +1,7 @@
 """`nox -s conformance` is the main job. `nox -s tests` and `nox -s lint` check the harness."""
 
 import importlib.metadata
+import os
 import shutil
 import site
 from pathlib import Path
@@ -16,7 +17,8 @@ TORCH = "torch==2.13.0"
 BACKENDS = "xgrammar==0.2.9", "llguidance==1.9.1", "outlines-core==0.2.14"
 KERNELS = "numba==0.68.1", "mlx[cpu]==0.32.5; sys_platform == 'linux'"
 PINS = *BACKENDS, *KERNELS, "transformers==5.27.1", "hypothesis==6.177.3", "pytest-xdist"
-FOR_TESTS = "mistral-common", "playwright"  # the first has SentencePiece and Tekken tokenizers
+# The first has SentencePiece and Tekken tokenizers, and the last is for the benchmarks.
+FOR_TESTS = "mistral-common", "playwright", "psutil"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASELINE = "reports/baseline.json"
 ENGINES = (
@@ -41,7 +43,8 @@ def install_with_backends(session: nox.Session) -> None:
 def conformance(session: nox.Session) -> None:
     """Test the pinned backends against the baseline. Arguments go to `conformance run`."""
     install_with_backends(session)
-    session.run("conformance", "run", "--model", MODEL, "--baseline", BASELINE, *session.posargs)
+    options = f"--model={MODEL}", f"--baseline={BASELINE}", f"--jobs={min(os.cpu_count() or 1, 4)}"
+    session.run("conformance", "run", *options, *session.posargs)
 
 
 @nox.session
@@ -59,6 +62,13 @@ def matrix(session: nox.Session) -> None:
     """Make the published matrix, or go on with it. `-- --help` lists the options."""
     install_with_backends(session)
     session.run("python", "publish/matrix.py", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure the harness's speed and power. `-- --help` lists the benchmarks."""
+    install_with_backends(session)
+    session.run("python", "-m", "benchmarks", *session.posargs)
 
 
 @nox.session
@@ -99,7 +109,7 @@ def tests(session: nox.Session) -> None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code, mypy on the source, and actionlint."""
-    stubs = "types-jsonschema", "types-regex"
+    stubs = "types-jsonschema", "types-psutil", "types-regex"
     tools = "nox", "ruff==0.17.8", "mypy==2.5.0"
     session.install("--no-compile", "--editable", ".", *tools, *stubs)
     session.run("ruff", "check")

@@ -112,6 +112,16 @@ def accept_batch(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.try_consume_tokens(tokens)))
 
 
+def accept_all(matcher: Any, tokens: list[int]) -> bool:
+    return bool(matcher.consume_tokens(tokens))
+
+
+def accept_together(matchers: list[Any], tokens: list[int]) -> list[bool]:
+    if not hasattr(LLExecutor, "consume_token_par"):
+        raise NotImplementedError("this release has no consume_token_par")
+    return list(LLExecutor(2).consume_token_par(list(zip(matchers, tokens))))
+
+
 def validate(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.validate_tokens(tokens)))
 
@@ -121,6 +131,12 @@ def mask(matcher: Any, size: int) -> bytes:
     bitmask = array.array("i", [-1] * ((size + 31) // 32))
     matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
     return bytes(checked(matcher, bitmask))
+
+
+def mask_otherwise(matcher: Any, size: int) -> list[bytes]:
+    length, bias = 4 * ((size + 31) // 32), checked(matcher, matcher.compute_logit_bias())
+    bits = sum(1 << token for token, value in enumerate(bias[:size]) if value)
+    return [checked(matcher, matcher.compute_bitmask())[:length], bits.to_bytes(length, "little")]
 
 
 def fill_rows(call: Any, work: list[Any], count: int, size: int) -> list[bytes]:
@@ -175,6 +191,10 @@ def fork(matcher: Any) -> Any:
 
 def forced_text(matcher: Any) -> bytes:
     return bytes(checked(matcher, matcher.compute_ff_bytes()))
+
+
+def forced_tokens(matcher: Any) -> list[int]:
+    return list(checked(matcher, matcher.compute_ff_tokens()))
 
 
 def flags(matcher: Any) -> dict[str, bool]:

@@ -122,6 +122,11 @@ def mask(guide: Any, size: int) -> bytes:
     return bytes(bitmask)
 
 
+def mask_otherwise(guide: Any, size: int) -> list[bytes]:
+    bits = sum(1 << token for token in set(guide.get_tokens()))
+    return [bits.to_bytes(4 * ((size + 31) // 32), "little")]
+
+
 def apply_mask(logits: Any, bitmask: Any) -> None:
     kernel_torch()(logits, bitmask)
 

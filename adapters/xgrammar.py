@@ -142,6 +142,18 @@ def accept_text(matcher: Any, text: bytes) -> bool:
     return bool(matcher.accept_string(text))
 
 
+def batch_call(name: str) -> Any:
+    return require(require(xgr, "BatchGrammarMatcher"), name)
+
+
+def accept_together(matchers: list[Any], tokens: list[int]) -> list[bool]:
+    return list(map(bool, batch_call("batch_accept_token")(matchers, tokens)))
+
+
+def accept_text_together(matchers: list[Any], texts: list[bytes]) -> list[bool]:
+    return list(map(bool, batch_call("batch_accept_string")(matchers, texts)))
+
+
 def mask(matcher: Any, size: int) -> bytes:
     bitmask = xgr.allocate_token_bitmask(1, size)
     matcher.fill_next_token_bitmask(bitmask)
@@ -216,6 +228,10 @@ def rollback(matcher: Any, count: int) -> None:
     matcher.rollback(count)
 
 
+def rollback_together(matchers: list[Any], count: int) -> None:
+    batch_call("batch_rollback")(matchers, count)
+
+
 def reset(matcher: Any) -> None:
     matcher.reset()
 
@@ -233,6 +249,10 @@ def reload_grammar(grammar: Any) -> Any:
 
 def forced_text(matcher: Any) -> bytes:
     return str(matcher.find_jump_forward_string()).encode()
+
+
+def forced_tokens(matcher: Any) -> list[int]:
+    return list(require(matcher, "find_jump_forward_tokens")())
 
 
 def flags(matcher: Any) -> dict[str, bool]:

@@ -1,7 +1,7 @@
 """A case: plain data, and enough to replay anywhere."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct
 
@@ -24,25 +24,31 @@ OpName = Literal[
     # These may change it.
     "accept",  # `tokens` one call at a time, until one is refused
     "accept_batch",  # `tokens` in one call, through the non-fatal path
+    "accept_all",  # `tokens` in one call, through a path on which a refusal may be fatal
     "accept_text",  # the bytes of `tokens` as one string
     "rollback",  # by `count`
     "reset",
     "reload",  # the matcher itself, serialised and loaded
+    # These change it and `others` in one call, with one of `tokens` for each.
+    "accept_together",
+    "accept_text_together",
+    "rollback_together",  # each by `count`
     # These only ask.
     "mask",
+    "mask_otherwise",  # by each of the backend's other calls for it
     "mask_together",  # with `others`, in one call
     "draft_masks",  # `tokens[i]` follows `tokens[parents[i]]`, or the output so far if -1
     "sample",  # once for each of `tokens`, with that one by far the likeliest
     "validate",
     "forced_text",
+    "forced_tokens",
     "flags",
 ]
 DECODERS = ("decode", "decode_forced")
 CREATORS = ("new", "new_reloaded", "new_reshaped", "fork", *DECODERS)
-_WITH_TOKENS = (
-    *("accept", "accept_batch", "accept_text", "draft_masks", "sample", "validate"),
-    *DECODERS,
-)
+AT_ONCE = ("accept_batch", "accept_all", "accept_text", "validate")
+TOGETHER = ("accept_together", "accept_text_together", "rollback_together")
+_WITH_TOKENS = ("accept", "draft_masks", "sample", *AT_ONCE, *TOGETHER[:2], *DECODERS)
 
 # How the backend learns the stop ids: with the tokenizer, with each matcher, or not at all.
 Route = Literal["tokenizer", "matcher", "default"]
@@ -62,14 +68,28 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
             raise ValueError(f"a dialect has no field {self.narrowing!r}")
         if self.op == "fork" and len(self.others) != 1:
             raise ValueError("a fork names one matcher in `others`")
-        if self.others and self.op not in ("fork", "mask_together"):
+        if self.others and self.op not in ("fork", "mask_together", *TOGETHER):
             raise ValueError(f"{self.op} takes no `others`")
         if self.tokens and self.op not in _WITH_TOKENS:
             raise ValueError(f"{self.op} takes no `tokens`")
+        if self.op in TOGETHER[:2] and len(self.tokens) != len(self.matchers):
+            raise ValueError(f"{self.op} needs a token for each matcher")
         if len(self.parents) != (len(self.tokens) if self.op == "draft_masks" else 0):
             raise ValueError("each token of a draft, and no other, needs one of `parents`")
         if any(not -1 <= parent < index for index, parent in enumerate(self.parents)):
             raise ValueError("a token's parent must come before it")
+
+    @property
+    def matchers(self) -> tuple[int, ...]:
+        return self.matcher, *self.others
+
+    def apart(self) -> list["Op"]:
+        """For one of `TOGETHER`, the same with a call for each matcher."""
+        name = cast(OpName, self.op.removesuffix("_together"))
+        return [
+            Op(name, matcher, self.tokens[row : row + 1], self.count)
+            for row, matcher in enumerate(self.matchers)
+        ]
 
     def paths(self) -> list[tuple[int, ...]]:
         """The tokens that lead to each row of a draft. The first row is for none of them."""

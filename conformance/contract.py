@@ -150,6 +150,12 @@ _ALL = (
         "state.",
     ),
     Clause(
+        "state.masks-agree",
+        "Every call that says which tokens are allowed gives the same ones.",
+        reason="Engines choose among those calls, so each would enforce another language.",
+        remedy="Derive each form of the mask from one computation.",
+    ),
+    Clause(
         "state.copies-independent",
         "Forks, and matchers that share a compiled grammar or a batch call, do not affect each "
         "other.",
@@ -165,7 +171,7 @@ _ALL = (
     Clause(
         "state.forced-text-is-forced",
         "Jump-forward text is a prefix of every continuation that the target allows, and asking "
-        "for it changes no later answer.",
+        "for it changes no later answer. Where it comes as tokens, they are accepted.",
         reason="The engine appends that text without asking the model.",
         remedy="End the text at the first choice, a possible stop included, and leave the "
         "matcher as it was.",

@@ -80,7 +80,7 @@ class Suites:
         if not metafunc.definition.get_closest_marker("clauses"):
             return
         (fixture,) = set(FIXTURES).intersection(metafunc.fixturenames)
-        tested = family(_clauses(metafunc.definition)[0])
+        tested = family(clauses_of(metafunc.definition)[0])
         lineups = [each for each in self.bench.lineups if tested in each.tested]
         matchers = [each for lineup in lineups for each in lineup.matchers if each.families]
         subjects: dict[str, list[Subject]] = {
@@ -99,14 +99,14 @@ class Suites:
         """
         others = [item for item in items if not is_ours(item)]
         items[:] = [item for item in items if is_ours(item) and _is_wanted(item)]
-        items.sort(key=lambda item: FAMILIES.index(family(_clauses(item)[0])))
+        items.sort(key=lambda item: FAMILIES.index(family(clauses_of(item)[0])))
         tests = list(dict.fromkeys(map(_name, items)))
         kernels = [each for lineup in self.bench.lineups for each in lineup.kernels]
         groups: list[object] = [*self._vocabularies, *get_args(Layer), *kernels]
 
         def place(item: pytest.Item) -> tuple[int, bool, int]:
             label, inquiry = subject_of(item)
-            may_end_it = isinstance(inquiry, ServerInquiry) and _clauses(item)[0] in AT_RISK
+            may_end_it = isinstance(inquiry, ServerInquiry) and clauses_of(item)[0] in AT_RISK
             return groups.index(label or inquiry), may_end_it, tests.index(_name(item))
 
         items.sort(key=place)
@@ -119,7 +119,7 @@ class Suites:
     def search(self, request: pytest.FixtureRequest) -> Search:
         label, inquiry = request.param
         name = self._begin(request)
-        decodes = family(_clauses(request.node)[0]) in DECODING
+        decodes = family(clauses_of(request.node)[0]) in DECODING
         budgets = DECODING_BUDGETS if decodes else BUDGETS
         budget = budgets[self._depth]
         if inquiry.target.profile.engine:
@@ -130,7 +130,7 @@ class Suites:
         cases = Cases(self._vocabularies[label], budget, name, self._made(name, label, budget))
         matchers = self.lineup_of(inquiry).matchers
         earlier = [each for each in matchers[: matchers.index(inquiry)] if each.families]
-        return Search(inquiry, _clauses(request.node), label, cases, earlier)
+        return Search(inquiry, clauses_of(request.node), label, cases, earlier)
 
     @pytest.fixture
     def engine(self, request: pytest.FixtureRequest) -> EngineSearch:
@@ -145,7 +145,7 @@ class Suites:
         (layer, inquiry), name = subject_of(request.node), self._begin(request)
         assert isinstance(inquiry, ScenarioInquiry)
         cases = Cases([], ENGINE_BUDGETS[self._depth], name, self._made(name))
-        return EngineSearch(inquiry, _clauses(request.node), cases, layer == "engine")
+        return EngineSearch(inquiry, clauses_of(request.node), cases, layer == "engine")
 
     @pytest.fixture
     def kernel(self, request: pytest.FixtureRequest) -> KernelSearch:
@@ -156,7 +156,7 @@ class Suites:
             pytest.skip(str(error))
         cases = Cases([], KERNEL_BUDGETS[self._depth], name, self._calls[name])
         libraries = [each for each in self.lineup_of(inquiry).matchers if each.target.has_matchers]
-        return KernelSearch(inquiry, _clauses(request.node), cases, libraries, self._vocabularies)
+        return KernelSearch(inquiry, clauses_of(request.node), cases, libraries, self._vocabularies)
 
     def lineup_of(self, inquiry: Ledger[Any]) -> Lineup:
         return next(each for each in self.bench.lineups if inquiry in each.everything)
@@ -173,7 +173,7 @@ class Suites:
         """Reports progress, and returns the test's seed."""
         _, inquiry = request.param
         subject = " ".join(filter(None, [inquiry.spec.id, inquiry.kernel_name]))
-        doing = f"{_clauses(request.node)[0]} on {subject}"
+        doing = f"{clauses_of(request.node)[0]} on {subject}"
         self.progress(self._done, len(request.session.items), doing)
         self._done += 1
         prepare()
@@ -225,10 +225,10 @@ def _name(item: pytest.Item) -> str:
     return f"{item.name.partition('[')[0]}{own}"
 
 
-def _clauses(item: pytest.Item) -> tuple[str, ...]:
+def clauses_of(item: pytest.Item) -> tuple[str, ...]:
     return next(item.iter_markers("clauses")).args
 
 
 def tallies_of(item: pytest.Item) -> list[Tally]:
     label, inquiry = subject_of(item)
-    return [inquiry.tallies[clause, label] for clause in _clauses(item)]
+    return [inquiry.tallies[clause, label] for clause in clauses_of(item)]

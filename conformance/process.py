@@ -2,16 +2,10 @@
 
 import gc
 import signal
+from collections.abc import Callable
 from typing import NoReturn
 
 SIGNALS = signal.SIGINT, signal.SIGTERM
-
-
-def set_up_process() -> None:
-    for number in SIGNALS:
-        signal.signal(number, _interrupt)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which a job starts with
-    gc.set_threshold(50_000)  # the reference makes terms by the million, and few are garbage
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
@@ -19,3 +13,10 @@ def _interrupt(number: int, frame: object) -> NoReturn:
     for each in SIGNALS:
         signal.signal(each, lambda *_: None)
     raise KeyboardInterrupt
+
+
+def set_up_process(on_signal: Callable[[int, object], None] = _interrupt) -> None:
+    for number in SIGNALS:
+        signal.signal(number, on_signal)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which a job starts with
+    gc.set_threshold(50_000)  # the reference makes terms by the million, and few are garbage

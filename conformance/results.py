@@ -163,6 +163,7 @@ class Report(Struct):
 
     A kernel's has no constraint or stop ids, and its `steps` are the arguments of one call.
     Findings of one target are the same fault if they have the same `check` and `cause`.
+    `first_seen` counts the cases that a family's tests had put to that target when it first showed.
     """
 
     target: str
@@ -190,6 +191,7 @@ class Report(Struct):
     blame: Blame | None = None
     check: str = ""
     tokens: list[Piece] = []
+    first_seen: int | None = None
 
     @property
     def traits(self) -> frozenset[str]:

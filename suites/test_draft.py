@@ -15,7 +15,7 @@ from conformance.generate.trace import Trace
 from conformance.search import Search, clauses
 
 
-@pytest.mark.parametrize("call", ["accept_batch", "accept_text"])
+@pytest.mark.parametrize("call", ["accept_batch", "accept_all", "accept_text"])
 @clauses("draft.batch-equals-steps")
 def test_any_split_gives_the_same_result(search: Search, call: OpName) -> None:
     def accept_in_batches(trace: Trace) -> None:

@@ -9,7 +9,7 @@ from conformance.constraint import Constraint, Json, Structure
 from conformance.engine.case import Scenario
 from conformance.engine.generate import valid
 from conformance.engine.search import EngineSearch
-from conformance.generate import narrowings, patterns, schemas, structures
+from conformance.generate import keywords, narrowings, pairs, patterns, schemas, structures
 from conformance.generate.constraints import documents, lazy_tags
 from conformance.search import Search, clauses
 
@@ -45,7 +45,13 @@ def test_any_json(search: Search) -> None:
 @pytest.mark.parametrize("shape", schemas.SHAPES)
 @exact_masks
 def test_schemas(search: Search, shape: str) -> None:
-    search.decode(schemas.schemas(shape), share=0.6)
+    search.decode(schemas.schemas(shape), share=0.5)
+
+
+@exact_masks
+def test_each_pair_of_keywords(search: Search) -> None:
+    search.once()
+    search.decode_kinds(pairs.PAIRS, share=6.1)
 
 
 @exact_masks
@@ -71,7 +77,7 @@ def test_each_narrowing_is_documented(search: Search) -> None:
 
 @clauses("mask.dialect-holds")
 def test_each_bit_in_which_targets_differ_is_explained(search: Search) -> None:
-    one_keyword = st.builds(Json, st.one_of(*schemas.ALONE.values()))
+    one_keyword = st.builds(Json, st.one_of(*keywords.ALONE.values()))
     one_format = st.builds(Structure, st.one_of(*structures.ALONE.values()))
     kinds = patterns.regexes(), patterns.grammars(), lazy_tags(), one_format
     search.compare(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conformance.generate import moves
+from conformance.generate import moves, orders
 from conformance.generate.constraints import any_constraint, branching_schemas, documents
 from conformance.generate.patterns import spelled_alike
 from conformance.generate.trace import Plan, Trace
@@ -41,6 +41,25 @@ def test_reset_is_fresh(search: Search) -> None:
 @clauses("state.mask-is-pure")
 def test_asking_changes_nothing(search: Search) -> None:
     search(any_constraint(), any_order_of(moves.mask, moves.flags, moves.decode))
+
+
+@clauses("state.masks-agree")
+def test_every_call_for_a_mask_gives_the_same(search: Search) -> None:
+    search(any_constraint(), any_order_of(moves.mask_otherwise), share=0.4, traces=3)
+
+
+@clauses("state.copies-independent")
+def test_one_call_changes_each_matcher_as_its_own_would(search: Search) -> None:
+    def serve_a_batch(trace: Trace) -> None:
+        matchers = [trace.new() for _ in range(3)]
+        for matcher in matchers:
+            moves.play(matcher, [moves.advance], most=2)
+        for _ in range(trace.rng.randint(1, 5)):
+            moves.step_together(matchers)
+        for matcher in matchers:
+            moves.conclude(matcher)
+
+    search(any_constraint(), serve_a_batch, share=0.5, traces=2)
 
 
 @pytest.mark.parametrize("forked", [True, False])
@@ -87,3 +106,8 @@ def test_jump_forward_text_can_end_inside_a_character(search: Search) -> None:
 @clauses("state.answers-in-time")
 def test_every_call_answers(search: Search) -> None:
     search(any_constraint(), any_order_of(*moves.SIDE_MOVES))
+
+
+@clauses("state.answers-in-time")
+def test_any_call_can_follow_any_other(search: Search) -> None:
+    search(documents(), orders.each_after_each, traces=6)

@@ -17,7 +17,7 @@ from conformance.constraint.formats import AnyText, ConstString, Tag
 from conformance.constraint.pattern import Chars, Either, Repeat, Rule, Sequence, Text, Token
 from conformance.corpus.items import items
 from conformance.dialect import NARROWEST, STANDARD, WIDEST
-from conformance.generate import patterns, schemas, structures
+from conformance.generate import keywords, pairs, patterns, schemas, structures
 from conformance.generate.decodings import set_up
 from conformance.generate.outputs import draw_output
 from conformance.generate.vocabularies import pool
@@ -27,7 +27,8 @@ from conformance.reference import Positions, Reference
 WORDS = vocabulary.load(SMALL)
 KINDS = {
     **{shape: schemas.schemas(shape) for shape in schemas.SHAPES},
-    "one keyword": st.builds(Json, st.one_of(*schemas.ALONE.values())),
+    "one keyword": st.builds(Json, st.one_of(*keywords.ALONE.values())),
+    "two keywords": st.one_of(*pairs.PAIRS.values()),
     "regex": patterns.regexes(),
     "choice": patterns.choices(),
     "grammar": patterns.grammars(),
@@ -181,3 +182,9 @@ def test_the_json_schema_test_suites_own_answers():
                 counts["between" if found == "may" else "exact"] += 1
     print(counts)
     assert counts["exact"] > 3 * counts["between"]
+
+
+def test_a_branch_that_has_to_fail_declares_no_key():
+    branches = [{"type": "object"}, {"type": "object", "properties": {"a": {"type": "null"}}}]
+    assert side(Json({"oneOf": branches}), b'{"a":0}') == "must"
+    assert side(Json({"oneOf": branches}), b'{"a":0}', NARROWEST) == "may"

@@ -77,3 +77,13 @@ def test_settings_are_defaults_for_flags(tmp_path):
 def test_bad_settings_are_named(tmp_path, text, message):
     (tmp_path / "pyproject.toml").write_text(text)
     assert_one_line(conformance("run", cwd=tmp_path), message)
+
+
+def test_a_corpus_on_two_jobs_gives_what_one_does(tmp_path):
+    lengths = ({"type": "array", "items": {"type": "null"}, "maxItems": n} for n in range(4))
+    bounds = ({"type": "integer", "minimum": n} for n in range(2, 30))
+    (tmp_path / "all.jsonl").write_text("\n".join(map(json.dumps, [*lengths, *bounds])))
+    for jobs in "12":
+        options = "--target=outlines-core", f"--jobs={jobs}", f"--out={jobs}"
+        assert conformance("corpus", "all.jsonl", *options, cwd=tmp_path).returncode == 1
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")

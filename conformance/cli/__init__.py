@@ -17,6 +17,7 @@ from .parameters import (
     Depth,
     Device,
     DeviceOption,
+    Jobs,
     OneTarget,
     Out,
     Targets,
@@ -73,7 +74,7 @@ def run(
     strict: Annotated[
         bool, typer.Option(help="Also fail on a new SHOULD, on lost coverage and on stale entries.")
     ] = False,
-    jobs: Annotated[int, typer.Option(metavar="N", min=1, help="How many processes to use.")] = 1,
+    jobs: Jobs = 1,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Run only this share, for `report` to merge.")
     ] = None,
@@ -160,12 +161,13 @@ def corpus(
             metavar="ID_OR_DIR", help="Use this model's tokenizer. Default: single bytes."
         ),
     ] = None,
+    jobs: Jobs = 1,
     out: Out = Path("reports/latest/corpus"),
 ) -> None:
     """Say whether each of your own schemas is safe to serve on each target."""
     from .commands import check_schemas
 
-    raise _Verdict(check_schemas(paths, target or [], model, out))
+    raise _Verdict(check_schemas(paths, target or [], model, jobs, out))
 
 
 @app.command()

@@ -39,9 +39,11 @@ def run_suites(options: Options, as_json: bool) -> int:
     return status
 
 
-def check_schemas(paths: list[Path], targets: list[str], model: str | None, out: Path) -> int:
+def check_schemas(
+    paths: list[Path], targets: list[str], model: str | None, jobs: int, out: Path
+) -> int:
     with terminal.progress() as progress:
-        results = check_corpus(paths, targets, model, out, progress)
+        results = check_corpus(paths, targets, model, jobs, out, progress)
     terminal.show_corpus(results, out)
 
     names = {each.schema for each in results.schemas}

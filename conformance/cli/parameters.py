@@ -32,6 +32,7 @@ CasePath = Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's
 DeviceOption = Annotated[
     Device, typer.Option(help="Where kernels run. `auto` takes a CUDA GPU if there is one.")
 ]
+Jobs = Annotated[int, typer.Option(metavar="N", min=1, help="How many processes to use.")]
 OneTarget = Annotated[str, typer.Option(metavar="T", help=_TARGET_HELP)]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where its files go.")]
 Targets = Annotated[

@@ -1,20 +1,21 @@
 """`conformance corpus`: users' own schemas, and whether each is safe to serve on each target."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from ..errors import UsageError
 from ..judge.violation import Violation
 from ..report.folder import Folder
 from ..report.written import written
-from ..results import GENERATED, Counts, Problem, Results, Verdict
+from ..results import GENERATED, Problem, Results, Verdict
 from ..search.inquiry import Inquiry
-from ..starting import named_targets, start_matchers
+from ..starting import Progress, named_targets, start_matchers
 from ..vocabulary import BYTES, Model, Source, check_scriptable
-from .check import Subject
+from .check import Checked, check, failed
 from .documents import SUFFIXES, files_under
-from .items import Item, items
+from .helpers import Helpers
+from .items import items
 
 CLAUSES = (
     *("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept"),
@@ -26,8 +27,9 @@ def check_corpus(
     paths: list[Path],
     targets: list[str],
     model: str | None,
+    jobs: int,
     out: Path,
-    progress: Callable[[int, int, str], None],
+    progress: Progress,
 ) -> Results:
     specs, folder = named_targets(targets), Folder(out)
     files = [file for file in files_under(paths) if not folder.has(file)]
@@ -35,7 +37,8 @@ def check_corpus(
         raise UsageError(f"there is no {', '.join(SUFFIXES)} file in {', '.join(map(str, paths))}")
     source: Source = Model(model) if model else BYTES
     label = model or GENERATED
-    read: list[Item | Problem] = []
+    names: list[str] = []
+    problems: list[Problem] = []
     inquiries: list[Inquiry] = []
     checked: list[tuple[Inquiry, Verdict, list[Violation]]] = []
     complete = True
@@ -44,15 +47,22 @@ def check_corpus(
         try:
             if model:
                 check_scriptable(model)
+            helpers = workers.enter_context(closing(Helpers(jobs - 1, specs, source)))
             progress(0, 0, "reading")
-            read = [each for file in files for each in items(file)]
-            schemas = [each for each in read if isinstance(each, Item)]
-            for target in start_matchers(specs if schemas else [], workers, progress):
-                inquiries.append(Inquiry(target, ("mask", "admit")))
-            for done, item in enumerate(schemas):
-                progress(done, len(schemas), item.name)
-                subject = Subject(item, source)
-                checked += [(each, *_check(subject, item, each, label)) for each in inquiries]
+            for each in (each for file in files for each in items(file)):
+                if isinstance(each, Problem):
+                    problems.append(each)
+                else:
+                    names.append(each.name)
+                    helpers.add(each)
+            started = list(start_matchers(specs if names else [], workers, progress))
+            inquiries = [Inquiry(target, ("mask", "admit")) for target in started]
+            # In order, since that decides which schema stands for a cause.
+            outcomes = helpers.in_order(partial(check, source=source, targets=started))
+            for done, name in enumerate(names):
+                progress(done, len(names), name)
+                for inquiry, outcome in zip(inquiries, next(outcomes), strict=True):
+                    checked.append((inquiry, *_record(inquiry, outcome, label)))
         except KeyboardInterrupt:
             complete = False
 
@@ -74,21 +84,20 @@ def check_corpus(
         cells=[inquiry.cell(clause, label) for inquiry in inquiries for clause in CLAUSES],
         findings=list(reports.values()),
         schemas=[verdict for _, verdict, _ in checked],
-        problems=[each for each in read if isinstance(each, Problem)],
+        problems=problems,
     )
     folder.finish(results)
     return results
 
 
-def _check(
-    subject: Subject, item: Item, inquiry: Inquiry, label: str
-) -> tuple[Verdict, list[Violation]]:
-    """A fault of ours on one schema costs the run its verdict, but not the other schemas theirs."""
+def _record(inquiry: Inquiry, checked: Checked, label: str) -> tuple[Verdict, list[Violation]]:
     try:
-        return subject.check(inquiry, label)
+        if checked.judged:
+            inquiry.record(*checked.judged, label)
     except UsageError:
         raise
     except Exception as error:
-        reason = f"the harness failed on {item.name}: {error!r}"
-        inquiry.tallies[CLAUSES[0], label].error = reason
-        return Verdict(item.name, inquiry.target.spec.id, "unchecked", reason, [], Counts()), []
+        checked = failed(checked.verdict.schema, inquiry.target, error)
+    if checked.error:
+        inquiry.tallies[CLAUSES[0], label].error = checked.error
+    return checked.verdict, checked.judged[1].violations if checked.judged else []

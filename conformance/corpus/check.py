@@ -1,6 +1,7 @@
 """Whether one schema is safe to serve on one target."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -8,14 +9,12 @@ from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Json
 from ..constraint.schema import subschemas
-from ..errors import TooLargeError
+from ..errors import TooLargeError, UsageError
 from ..judge import Judgement
 from ..judge.validity import is_valid
-from ..judge.violation import Violation
 from ..reference import Reference
 from ..results import Counts, Safety, Verdict
 from ..search.examine import examine
-from ..search.inquiry import Inquiry
 from ..search.survey import Survey
 from ..targets import Target
 from ..transcript import Decoded
@@ -29,6 +28,30 @@ from .references import unjudgeable, unprobed
 MOST_SUBSCHEMAS, LONGEST_OUTPUT = 100, 600
 
 
+class Checked(NamedTuple):
+    verdict: Verdict
+    judged: tuple[Case, Judgement] | None = None
+    error: str | None = None
+
+
+def check(item: Item, source: Source, targets: list[Target]) -> list[Checked]:
+    """A fault of ours on one schema costs the run its verdict, but not the other schemas theirs."""
+    subject, checked = Subject(item, source), []
+    for target in targets:
+        try:
+            checked.append(subject.check(target))
+        except UsageError:
+            raise
+        except Exception as error:
+            checked.append(failed(item.name, target, error))
+    return checked
+
+
+def failed(name: str, target: Target, error: Exception) -> Checked:
+    reason = f"the harness failed on {name}: {error!r}"
+    return Checked(Verdict(name, target.spec.id, "unchecked", reason, [], Counts()), error=reason)
+
+
 class Subject:
     """A schema, with the outputs that every target is given for it."""
 
@@ -40,31 +63,36 @@ class Subject:
         self._given = [(op, valid) for text, valid in item.instances if (op := self._decode(text))]
         self._generates = {valid for _, valid in self._given} != {True, False}
 
-    def check(self, inquiry: Inquiry, label: str) -> tuple[Verdict, list[Violation]]:
-        target, counts = inquiry.target, Counts()
+    def check(self, target: Target) -> Checked:
+        counts = Counts()
         given = tuple(dict.fromkeys(op for op, _ in self._given))
         case = replace(self._case, ops=given or (Op("decode", tokens=self._case.stop_ids),))
 
         def verdict(safety: Safety, reason: str | None = None) -> Verdict:
             return Verdict(self._item.name, target.spec.id, safety, reason, [], counts)
 
-        first = examine(target, case)
-        if obstacle := _obstacle(first):
-            return verdict(*obstacle), []
+        judgement = examine(target, case)
+        if obstacle := _obstacle(judgement):
+            return Checked(verdict(*obstacle))
         doubt = self._count(target, case, counts)
-        if self._generates and not first.death:
+        if self._generates and not judgement.death:
             try:
                 case = self._with_generated(target, case)
             except (TooLargeError, RecursionError) as error:
                 doubt = f"no instances could be generated, since {error}"
             counts.generated = len(case.ops) - max(len(given), 1)
-        judgement = inquiry.count(None, label, case)
+            judgement = examine(target, case)
+        if judgement.death:  # it counts once it repeats, with a far longer deadline
+            death, judgement = judgement.death, examine(target, case, patient=True)
+            if death.symptom == "crash" and not judgement.death:
+                doubt = f"{death.observed}, but not when it was checked again"
         if judgement.violations:
-            return verdict("unsafe"), judgement.violations
+            return Checked(verdict("unsafe"), (case, judgement))
         doubt = judgement.timed_out or self._doubt or doubt
         if not doubt and "mask.complete" not in judgement.held and not counts.valid:
             doubt = "it produced no valid instance, and there may be none"
-        return verdict("unchecked" if doubt else "safe", doubt or self._remark(counts)), []
+        reason = doubt or self._remark(counts)
+        return Checked(verdict("unchecked" if doubt else "safe", reason), (case, judgement))
 
     def _count(self, target: Target, case: Case, counts: Counts) -> str | None:
         """By the instances' own labels. Returns a doubt that the judge cannot settle."""

@@ -39,8 +39,8 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
     def size(self, case: Scenario) -> tuple[int, ...]:
         return shrink.size(case)
 
-    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: str | None) -> None:
-        super().count(judgement, clauses, label)
+    def tally(self, judgement: Judgement, clauses: tuple[str, ...], label: str | None) -> None:
+        super().tally(judgement, clauses, label)
         for violation in judgement.violations:
             if violation.symptom == "stop-leaks":  # whose reply is invalid too
                 self.tallies[STOP_MEANS_VALID, label].violated = violation

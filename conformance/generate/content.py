@@ -20,6 +20,14 @@ integers = st.integers(-3, 12) | st.sampled_from(
 fractions = st.sampled_from([0.5, -0.5, 0.1, 1.5, -1.25, 2.75, 0.001, 9.99, 100.01, 2.0])
 numbers = integers | fractions
 
+_digits = st.text("0123456789" + "099", min_size=1, max_size=4)
+long_numbers = st.one_of(
+    st.builds(lambda sign, digits: sign * int(digits), st.sampled_from([1, -1]), _digits),
+    st.builds("{}{}.{:.3}".format, st.sampled_from(["", "-"]), _digits, _digits).map(float),
+    # RFC 8259 lets a backend keep to what a double holds.
+    st.sampled_from([2**31 - 1, -(2**31), 2**32, 10**12, 1e-05]),
+)
+
 
 def many_words(count: int) -> st.SearchStrategy[list[str]]:
     """Cheap to draw: one number spreads into all of them."""

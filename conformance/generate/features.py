@@ -9,18 +9,19 @@ from ..constraint.formats import AnyText, ConstString, Format, Tag
 from ..constraint.pattern import Token
 from ..constraint.schema import KEYWORDS, without
 from ..constraint.tree import Node, defaults, nodes, rewrite
-from . import schemas, structures
+from . import structures
+from .keywords import FORMATS, PLAIN, SCALARS, Schemas
 
 Pairs = st.SearchStrategy[tuple[Constraint, Constraint]]
 
-_SCALAR: dict[str, Any] = {"anyOf": [{"type": kind} for kind in schemas.SCALARS]}
+_SCALAR: dict[str, Any] = {"anyOf": [{"type": kind} for kind in SCALARS]}
 _COMPANIONS = {"if": ("then", "else"), "$ref": ("$defs",)}
 
 
-def _keyword(name: str, strategy: schemas.Schemas) -> Pairs:
+def _keyword(name: str, strategy: Schemas) -> Pairs:
     def pair(schema: dict[str, Any]) -> tuple[Constraint, Constraint]:
         lax = without(schema, name, *_COMPANIONS.get(name, ()))
-        if set(lax).isdisjoint(KEYWORDS) or lax == {"type": schemas.SCALARS}:
+        if set(lax).isdisjoint(KEYWORDS) or lax == {"type": SCALARS}:
             lax = _SCALAR
         elif name in ("properties", "patternProperties", "additionalProperties"):
             keys = schema[name] if name == "properties" else ("a", "b", "x")
@@ -61,8 +62,8 @@ _OPTIONS: list[tuple[Node, str]] = [
 
 
 def keywords() -> dict[str, Pairs]:
-    found = {name: _keyword(name, each) for name, each in schemas.PLAIN.items() if name != "format"}
-    for name in (*schemas.FORMATS, "made-up"):
+    found = {name: _keyword(name, each) for name, each in PLAIN.items() if name != "format"}
+    for name in (*FORMATS, "made-up"):
         found[f"format: {name}"] = _keyword("format", st.just({"type": "string", "format": name}))
     return found
 

@@ -25,6 +25,10 @@ def mask(matcher: Matcher) -> None:
     matcher.mask()
 
 
+def mask_otherwise(matcher: Matcher) -> None:
+    matcher.ask("mask_otherwise")
+
+
 def flags(matcher: Matcher) -> None:
     matcher.ask("flags")
 
@@ -37,6 +41,12 @@ def batch(matcher: Matcher) -> None:
     matcher.accept(matcher.draft(), "accept_batch")
 
 
+def commit(matcher: Matcher) -> None:
+    """A draft that is known to be right, as after validating it."""
+    trace = matcher.trace
+    matcher.accept(trace.prefix([*matcher.rest(), trace.stop()]), "accept_all")
+
+
 def refuse(matcher: Matcher) -> None:
     matcher.accept(matcher.wrong([])[:1], matcher.trace.rng.choice(["accept", "accept_batch"]))
 
@@ -46,7 +56,7 @@ def draft_masks(matcher: Matcher) -> None:
 
 
 def jump_forward(matcher: Matcher) -> None:
-    matcher.ask("forced_text")
+    matcher.ask("forced_tokens" if matcher.trace.chance(0.35) else "forced_text")
     if matcher.trace.chance(0.5):
         matcher.accept(matcher.rest()[:3], matcher.trace.rng.choice(["accept", "accept_text"]))
 
@@ -94,8 +104,22 @@ def reload(matcher: Matcher) -> None:
 AFTER_A_STOP = (flags, rollback, redraft, reset)
 SIDE_MOVES = (
     *(decode, finish, mask, flags, validate, batch, refuse, draft_masks, jump_forward),
-    *(rollback, redraft, reset, reload),
+    *(rollback, redraft, reset, reload, commit, mask_otherwise),
 )
+
+
+def step_together(matchers: list[Matcher]) -> None:
+    """One call for a batch of requests, each at a point of its own."""
+    trace, rng = matchers[0].trace, matchers[0].trace.rng
+    first, *others = rng.sample(matchers, rng.randint(2, len(matchers)))
+    depth = min(each.depth for each in (first, *others))
+    if depth and trace.chance(0.3):
+        first.together("rollback_together", others, count=rng.randint(1, depth))
+    elif not any(each.terminated for each in (first, *others)):
+        drafts = (m.wrong([]) if trace.chance(0.15) else m.rest() for m in (first, *others))
+        tokens = [[*draft, trace.stop()][0] for draft in drafts]
+        as_text = trace.chance(0.3) and {*tokens}.isdisjoint(trace.stop_ids)
+        first.together("accept_text_together" if as_text else "accept_together", others, tokens)
 
 
 def repertoire(trace: Trace, *main: Move) -> list[Move]:

@@ -9,7 +9,7 @@ from ..constraint import Constraint, Tags, formats, schemas_in
 from ..constraint.tree import nodes
 from ..dialect import Dialect
 from ..reference import Position, Reference
-from ..reference.terms import ALL_BYTES, UNNAMED
+from ..reference.terms import ALL_BYTES, UNNAMED, members
 from .walk import Walker
 
 Tokens = tuple[int, ...]
@@ -121,5 +121,5 @@ def _choose(position: Position, hints: list[bytes], stubborn: bool, rng: Random)
 
 def _member(bits: int, rng: Random) -> int:
     """Often the first or the last, where a range is most likely to be wrong."""
-    members = [byte for byte in range(bits.bit_length()) if bits >> byte & 1]
-    return rng.choice([members[0], members[-1], rng.choice(members), rng.choice(members)])
+    listed = members(bits)
+    return rng.choice([listed[0], listed[-1], rng.choice(listed), rng.choice(listed)])

@@ -1,165 +1,24 @@
-"""Strategies for JSON Schemas: each keyword alone, with siblings, and without its companions."""
-
-from collections.abc import Callable
-from typing import Any
+"""Strategies for JSON Schemas in which keywords meet."""
 
 from hypothesis import strategies as st
 
 from ..constraint import AnyJson, Constraint, Json, Schema
-from ..constraint.pattern import Sequence, source
 from ..constraint.schema import TYPE_OF, TYPED, types, without
-from . import content
-from .patterns import patterns
-
-Keywords = dict[str, Any]
-Schemas = st.SearchStrategy[Keywords]
-
-FORMATS = (
-    "date",
-    "time",
-    "date-time",
-    "duration",
-    "email",
-    "hostname",
-    "ipv4",
-    "ipv6",
-    "uri",
-    "uuid",
+from . import authored, content
+from .keywords import (
+    ALONE,
+    SCALARS,
+    Keywords,
+    Schemas,
+    alone,
+    by_keyword,
+    constants,
+    integers,
+    key_patterns,
+    keys,
+    leaves,
+    sources,
 )
-SCALARS = ["null", "boolean", "integer", "string"]
-
-_keys = st.one_of(*[st.sampled_from(["a", "b", "ab"])] * 5, content.words)
-_scalars = st.one_of(content.words, content.numbers, st.sampled_from([None, True, False, ""]))
-_constants = st.one_of(
-    _scalars,
-    _scalars,
-    st.lists(_scalars, max_size=2),
-    st.dictionaries(_keys, _scalars, max_size=2),
-)
-_sizes = st.integers(0, 3)
-
-
-@st.composite
-def _patterns(draw: st.DrawFn) -> str:
-    start, end = draw(st.sampled_from([("^", "$"), ("^", "$"), ("", ""), ("^", ""), ("", "$")]))
-    return start + source(Sequence((draw(patterns(1)),))) + end
-
-
-_key_patterns = st.sampled_from(["^a", "^[ab]+$", "b$", "^.$", "^x"])
-
-
-def _own(**keywords: st.SearchStrategy[Any]) -> Schemas:
-    return st.fixed_dictionaries(keywords)
-
-
-# Small schemas that overlap, so that those which meet at one value narrow each other.
-_NARROWED: list[Keywords] = [
-    {},
-    {"minimum": 2},
-    {"maximum": 3},
-    {"minimum": -2, "maximum": 7},
-    {"enum": [1, 4]},
-]
-_integers: Schemas = st.sampled_from([{"type": "integer", **more} for more in _NARROWED])
-_plain_leaves: Schemas = st.one_of(
-    st.sampled_from(["integer", "boolean", "null", "string"]).map(lambda kind: {"type": kind}),
-    _own(
-        enum=st.lists(st.sampled_from([0, 1, "a", "b", None]), min_size=1, max_size=3, unique=True)
-    ),
-)
-leaves: Schemas = _plain_leaves | _integers
-
-
-def _values(inner: Schemas) -> dict[str, Schemas]:
-    """For each keyword of one type, itself and what it is seldom seen without."""
-    branches = st.lists(inner, min_size=1, max_size=2)
-    properties = st.dictionaries(_keys, inner, min_size=1, max_size=3)
-    patterned = st.dictionaries(_key_patterns, inner, min_size=1, max_size=2)
-    rest = st.just(False) | inner
-    bounds = {name: _own(**{name: content.numbers}) for name in TYPED["number"][:4]}
-    return bounds | {
-        "multipleOf": _own(multipleOf=st.sampled_from([2, 3, 7, 10, 0.5, 0.1, 1.5])),
-        "minLength": _own(minLength=st.integers(1, 3)),
-        "maxLength": _own(maxLength=_sizes),
-        "pattern": _own(pattern=_patterns()),
-        "format": _own(format=st.sampled_from([*FORMATS, "made-up"])),
-        "items": _own(items=inner),
-        "prefixItems": _own(prefixItems=branches) | _own(prefixItems=branches, items=rest),
-        "minItems": _own(items=inner, minItems=st.integers(1, 3)),
-        "maxItems": _own(items=inner, maxItems=_sizes),
-        "uniqueItems": _own(items=st.just({"type": "boolean"}), uniqueItems=st.just(True)),
-        "contains": _own(items=st.just({"type": "boolean"}), contains=_own(const=st.booleans())),
-        "minContains": _own(
-            items=st.just({"type": "boolean"}),
-            contains=_own(const=st.booleans()),
-            minContains=st.just(2),
-        ),
-        "maxContains": _own(
-            items=st.just({"type": "boolean"}),
-            contains=_own(const=st.booleans()),
-            maxContains=st.just(1),
-        ),
-        "properties": _own(properties=properties),
-        "required": properties.flatmap(
-            lambda named: _own(
-                properties=st.just(named),
-                required=st.lists(st.sampled_from(list(named)), min_size=1, unique=True),
-            )
-        ),
-        "additionalProperties": _own(properties=properties, additionalProperties=rest)
-        | _own(additionalProperties=inner),
-        "patternProperties": _own(patternProperties=patterned)
-        | _own(patternProperties=patterned, additionalProperties=st.just({"type": "null"})),
-        "propertyNames": _own(
-            additionalProperties=st.just({"type": "null"}),
-            propertyNames=st.sampled_from(
-                [{"pattern": "^[ab]$"}, {"maxLength": 1}, {"enum": ["a", "b"]}]
-            ),
-        ),
-        "minProperties": _own(properties=_two_keys, minProperties=st.integers(1, 2)),
-        "maxProperties": _own(properties=_two_keys, maxProperties=st.integers(0, 1)),
-        "dependentRequired": _own(properties=_two_keys, dependentRequired=st.just({"a": ["b"]})),
-        "dependentSchemas": _own(
-            properties=_two_keys, dependentSchemas=st.just({"a": {"required": ["b"]}})
-        ),
-    }
-
-
-_two_keys = st.just({"a": {"type": "null"}, "b": {"type": "boolean"}})
-
-
-def _typed(keyword: str, keywords: Schemas) -> Schemas:
-    kinds = ["integer", "number"] if TYPE_OF[keyword] == "number" else [TYPE_OF[keyword]]
-    return st.builds(lambda kind, more: {"type": kind, **more}, st.sampled_from(kinds), keywords)
-
-
-def _by_keyword(inner: Schemas) -> dict[str, Schemas]:
-    branches = st.lists(inner, min_size=2, max_size=3)
-    general = {
-        "type": _own(
-            type=st.sampled_from([*SCALARS, "number"])
-            | st.lists(st.sampled_from([*SCALARS, "number"]), min_size=1, max_size=3, unique=True)
-        ),
-        "enum": _own(enum=st.lists(_constants, min_size=1, max_size=4, unique_by=repr)),
-        "const": _own(const=_constants),
-        "anyOf": _own(anyOf=branches),
-        "oneOf": _own(oneOf=branches | st.lists(_integers, min_size=2, max_size=2)),
-        "allOf": _own(
-            allOf=st.lists(_integers, min_size=1, max_size=3)
-            | st.lists(inner, min_size=1, max_size=2)
-        ),
-        "not": _own(type=st.just(SCALARS), **{"not": inner}),
-        "if": _own(
-            type=st.just("integer"), **{"if": _integers, "then": _integers, "else": _integers}
-        ),
-        "$ref": inner.map(lambda target: {"$defs": {"x": target}, "$ref": "#/$defs/x"}),
-    }
-    return general | {name: _typed(name, each) for name, each in _values(inner).items()}
-
-
-ALONE = _by_keyword(leaves)
-PLAIN = _by_keyword(_plain_leaves)  # where nothing inside a keyword is ignored in its stead
-_alone: Schemas = st.one_of(*ALONE.values())
 
 
 def _merged(one: Keywords, other: Keywords) -> Keywords:
@@ -188,19 +47,79 @@ def _ranges(draw: st.DrawFn) -> Keywords:
 
 
 @st.composite
+def _long_ranges(draw: st.DrawFn) -> Keywords:
+    """A range is spelled digit by digit, so its ends often begin alike or differ in length."""
+    low = draw(content.long_numbers)
+    near = st.sampled_from([1, 2, 9, 11, 90, 1001]).map(lambda width: round(low + width, 6))
+    ends = sorted([low, draw(near | content.long_numbers)])
+    names = (
+        st.sampled_from(["minimum", "exclusiveMinimum"]),
+        st.sampled_from(["maximum", "exclusiveMaximum"]),
+    )
+    bounds = list(zip(map(draw, names), ends, strict=True))
+    kept = draw(st.sampled_from([bounds, bounds, bounds[:1], bounds[1:]]))
+    return {"type": draw(st.sampled_from(["integer", "number"])), **dict(kept)}
+
+
+@st.composite
+def _counts(draw: st.DrawFn, what: str) -> Keywords:
+    least = draw(st.integers(0, 3))
+    bounds = [(f"min{what}", least), (f"max{what}", least + draw(st.integers(0, 2)))]
+    return dict(draw(st.sampled_from([bounds, bounds[:1], bounds[1:]])))
+
+
+_rest = st.sampled_from([False, {"type": "boolean"}, None])
+
+
+@st.composite
+def _counted_objects(draw: st.DrawFn) -> Keywords:
+    """Required, optional and further keys, under a bound on how many there are."""
+    names = "abcd"[: draw(st.integers(0, 4))]
+    schema: Keywords = {"type": "object", "properties": {key: {"type": "null"} for key in names}}
+    schema |= {"required": [key for key in names if draw(st.integers(0, 2)) == 2]}
+    rest = draw(_rest)
+    return (
+        schema
+        | ({} if rest is None else {"additionalProperties": rest})
+        | draw(_counts("Properties"))
+    )
+
+
+@st.composite
+def _counted_arrays(draw: st.DrawFn) -> Keywords:
+    """Leading and further items, under a bound on how many there are."""
+    schema = {"type": "array", "prefixItems": draw(st.lists(leaves, min_size=1, max_size=3))}
+    rest, name = draw(_rest), draw(st.sampled_from(["items", "items", "unevaluatedItems"]))
+    return schema | ({} if rest is None else {name: rest}) | draw(_counts("Items"))
+
+
+@st.composite
+def _patterned(draw: st.DrawFn) -> Keywords:
+    """A pattern is rewritten to match JSON's spelling, for a value or a key."""
+    pattern = draw(sources(1) | sources(2))
+    string, null = {"type": "string", "pattern": pattern}, {"type": "null"}
+    holders: list[Keywords] = [
+        {"type": "object", "patternProperties": {pattern: null}, "additionalProperties": False},
+        {"type": "object", "propertyNames": string, "additionalProperties": null},
+    ]
+    return draw(st.sampled_from([string] * 6 + holders))
+
+
+@st.composite
 def _layered_objects(draw: st.DrawFn) -> Keywords:
     """Where more than one keyword speaks about the same key."""
     key = draw(st.sampled_from(["a", "b", "ab"]))
-    base = {"type": "object", "properties": {key: draw(_integers)}}
+    base = {"type": "object", "properties": {key: draw(integers)}}
     base |= draw(st.sampled_from([{}, {"required": [key]}]))
-    other = {"properties": {key: draw(_integers)}}
+    other = {"properties": {key: draw(integers)}}
     layers: list[Keywords] = [
-        {"patternProperties": {draw(_key_patterns): draw(_integers)}},
-        {"patternProperties": {f"^{key}$": draw(_integers)}, "additionalProperties": False},
+        {"patternProperties": {draw(key_patterns): draw(integers)}},
+        {"patternProperties": {f"^{key}$": draw(integers)}, "additionalProperties": False},
         {"allOf": [other]},
-        {"allOf": [{"additionalProperties": draw(_integers)}]},
-        {"anyOf": [other, {"required": [draw(_keys)]}]},
-        {"required": [draw(_keys)], "additionalProperties": draw(_integers)},
+        {"allOf": [{"additionalProperties": draw(integers)}]},
+        {"anyOf": [other, {"required": [draw(keys)]}]},
+        {"required": [draw(keys)], "additionalProperties": draw(integers)},
+        {"unevaluatedProperties": draw(st.just(False) | integers)},
     ]
     return base | draw(st.sampled_from(layers))
 
@@ -209,7 +128,7 @@ def _layered_objects(draw: st.DrawFn) -> Keywords:
 def _split(draw: st.DrawFn) -> Keywords:
     """A schema with some of its keywords moved into an applicator beside the rest."""
     schema = draw(
-        _with_siblings() | _alone.filter(lambda each: len(each) > 1 and "$ref" not in each)
+        _with_siblings() | alone.filter(lambda each: len(each) > 1 and "$ref" not in each)
     )
     moved = draw(st.sampled_from([name for name in schema if name != "type"] or ["type"]))
     part = {moved: schema[moved]} | draw(st.sampled_from([{"type": types(schema)[0]}, {}]))
@@ -226,10 +145,10 @@ def _split(draw: st.DrawFn) -> Keywords:
 
 @st.composite
 def _without_companions(draw: st.DrawFn) -> Keywords:
-    schema = draw(_alone.filter(lambda each: len(each) > 1 and "$ref" not in each))
+    schema = draw(alone.filter(lambda each: len(each) > 1 and "$ref" not in each))
     others = [
         {"type": [*types(schema)[:1], "null"]} if schema["type"] != SCALARS else {},
-        {"enum": draw(st.lists(_constants, min_size=2, max_size=4, unique_by=repr))},
+        {"enum": draw(st.lists(constants, min_size=2, max_size=4, unique_by=repr))},
     ]
     dropped = [without(schema, name) for name in schema]
     return draw(st.sampled_from([*dropped, *(schema | other for other in others)]))
@@ -248,8 +167,8 @@ def _recursive(draw: st.DrawFn) -> Keywords:
 
 
 def _nested() -> Schemas:
-    inner = _alone.filter(lambda each: "$ref" not in each)
-    outer = _by_keyword(inner)
+    inner = alone.filter(lambda each: "$ref" not in each)
+    outer = by_keyword(inner)
     return st.one_of(
         *(
             outer[name]
@@ -288,20 +207,27 @@ def _large(draw: st.DrawFn) -> Keywords:
     )
 
 
-_SHAPES: dict[str, Callable[[], Schemas]] = {
-    "siblings": _with_siblings,
-    "ranges": _ranges,
-    "layered": _layered_objects,
-    "split": _split,
-    "no companions": _without_companions,
-    "recursive": _recursive,
-    "nested": _nested,
+_SHAPES: dict[str, Schemas] = {
+    "siblings": _with_siblings(),
+    "ranges": _ranges(),
+    "long ranges": _long_ranges(),
+    "counted": _counted_objects() | _counted_arrays(),
+    "patterned": _patterned(),
+    "layered": _layered_objects(),
+    "split": _split(),
+    "no companions": _without_companions(),
+    "recursive": _recursive(),
+    "nested": _nested(),
+    "names": authored.awkward_names(),
+    "references": authored.references(),
+    "older drafts": authored.older_drafts(),
+    "empty parts": authored.empty_parts(),
 }
 SHAPES = tuple(_SHAPES)
 
 
 def schemas(shape: str) -> st.SearchStrategy[Constraint]:
-    return st.builds(Json, _SHAPES[shape]())
+    return st.builds(Json, _SHAPES[shape])
 
 
 def large_schemas() -> st.SearchStrategy[Constraint]:

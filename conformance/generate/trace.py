@@ -118,6 +118,9 @@ class Matcher:
         if not tokens or self.terminated:
             return
         self.ask(how, tokens)
+        self._take(tokens, how)
+
+    def _take(self, tokens: tuple[int, ...], how: OpName) -> None:
         before = list(self._steps)
         for token in tokens:
             stop = token in self.trace.stop_ids
@@ -151,7 +154,19 @@ class Matcher:
 
     def rollback(self, count: int) -> None:
         self.trace.ops.append(Op("rollback", self.number, count=count))
+        self._undo(count)
+
+    def _undo(self, count: int) -> None:
         del self._steps[max(len(self._steps) - count, 1) :]
+
+    def together(
+        self, how: OpName, others: list["Matcher"], tokens: Iterable[int] = (), count: int = 0
+    ) -> None:
+        op = Op(how, self.number, tuple(tokens), count, others=tuple(m.number for m in others))
+        self.trace.ops.append(op)
+        for matcher, part in zip([self, *others], op.apart(), strict=True):
+            matcher._take(part.tokens, part.op)
+            matcher._undo(count)
 
     def reset(self) -> None:
         self.ask("reset")

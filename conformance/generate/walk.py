@@ -7,6 +7,7 @@ from msgspec import structs
 from ..constraint import Tags
 from ..dialect import NARROWEST, STANDARD, Dialect
 from ..reference import Position, Reference
+from ..reference.terms import ALL_BYTES, members
 
 # Most walks keep to what every backend allows. The rest reach the points inside escapes and
 # whitespace, on the backends that have them.
@@ -112,11 +113,11 @@ class Walker:
     def _text(self, token: int) -> bytes:
         return self._vocabulary.texts[token]
 
-    def _byte_options(self, position: Position) -> list[list[int]]:
+    def _byte_options(self, position: Position) -> list[bytes]:
         """The next bytes, grouped by where they lead. Mostly printable ones, which read better."""
         top = 127 if self._rng.random() < 0.85 else 256
-        for values in (range(32, top), range(256)):
-            groups = ([b for b in values if moves >> b & 1] for moves, _ in position.must.moves)
+        for wanted in ((1 << top) - (1 << 32), ALL_BYTES):
+            groups = (members(byte_set & wanted) for byte_set, _ in position.must.moves)
             if options := sorted(filter(None, groups)):
                 return options
         return []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..transcript import Answer, Died, Raised, Unsupported
 from ..vocabulary import Model
-from . import causes, features, fresh, outputs, special, state, stop, trigger
+from . import causes, features, fresh, jump, outputs, special, state, stop, trigger
 from .follow import Follower
 from .outputs.causes import essence
 from .setting import Play, Setting, Tokens
@@ -80,7 +80,7 @@ def _rulings(
     for seen in followed.observations:
         yield from special.bad_id(setting, seen)
         yield from state.against_fresh(setting, seen, controls)
-        yield from state.forced_text(setting, seen, controls)
+        yield from jump.rulings(setting, seen, controls)
     # A matcher that has lost track of a trigger gets everything wrong from there on.
     lost: list[Tokens] = []
     for spot in fresh.spots(setting, controls):

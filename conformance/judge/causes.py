@@ -13,24 +13,31 @@ from .features import Traits
 from .setting import Setting, Tokens
 
 _OP_MARKS = {
-    "new_reloaded": "reloaded",
-    "reload": "reloaded",
-    "new_reshaped": "other-shape",
-    "fork": "fork",
-    "accept_batch": "batch",
-    "accept_text": "text",
-    "mask": "mask",
-    "sample": "mask",
-    "mask_together": "shared-call",
-    "draft_masks": "draft",
-    "validate": "validate",
-    "forced_text": "jump-forward",
-    "flags": "flags",
+    "new_reloaded": ["reloaded"],
+    "reload": ["reloaded"],
+    "new_reshaped": ["other-shape"],
+    "fork": ["fork"],
+    "accept_batch": ["batch"],
+    "accept_all": ["batch", "fatal-path"],
+    "accept_text": ["text"],
+    "accept_together": ["shared-call"],
+    "accept_text_together": ["shared-call", "text"],
+    "rollback_together": ["shared-call"],
+    "mask": ["mask"],
+    "mask_otherwise": ["mask"],
+    "sample": ["mask"],
+    "mask_together": ["shared-call"],
+    "draft_masks": ["draft"],
+    "validate": ["validate"],
+    "forced_text": ["jump-forward"],
+    "forced_tokens": ["jump-forward", "as-tokens"],
+    "flags": ["flags"],
 }
 
 # Which clause a matcher breaks by differing from a fresh one, given the traits that this needs.
 # The first that applies wins. Agreeing with a fresh one is evidence for all that apply.
 _CLAUSES = {
+    "state.masks-agree": ["other-call"],
     "trigger.shapes-agree": ["other-shape"],
     "state.round-trips": ["reloaded"],
     "state.copies-independent": ["fork", "sibling", "shared-call"],
@@ -58,7 +65,7 @@ def _present(**traits: object) -> Traits:
 
 
 def of_op(op: Op) -> Traits:
-    return frozenset([_OP_MARKS[op.op]] if op.op in _OP_MARKS else [])
+    return frozenset(_OP_MARKS.get(op.op, ()))
 
 
 def of_going_back(setting: Setting, op: Op, before: Tokens, after: Tokens) -> Traits:
@@ -74,14 +81,20 @@ def of_draft(setting: Setting, history: Tokens, op: Op) -> Traits:
 
 
 def of_row(setting: Setting, op: Op, history: Tokens, path: Tokens) -> Traits:
+    if op.op == "mask_otherwise":
+        return _present(other_call=True)
     crosses = setting.at(history).awaiting and not setting.at(history + path).awaiting
     return of_op(op) | _present(from_awaiting=crosses)
 
 
-def of_batch(setting: Setting, history: Tokens, op: Op, steps: int, count: int | None) -> Traits:
+def of_batch(
+    setting: Setting, history: Tokens, op: Op, steps: int, count: int | None, refused_all: bool
+) -> Traits:
     """For tokens of which single steps took `steps`, and the call `count`, or None if it raised."""
     stopped = setting.terminated(op.tokens[:steps])
     refusable = steps < len(op.tokens) and not stopped
+    if refused_all and stopped and op.tokens[steps:]:
+        return of_op(op) | {"past-stop"}  # it may be the rest that was refused
     if count is None:
         call = of_op(op) - {"batch"} if stopped else of_op(op)
         return call | _present(error=True, reaches_stop=stopped, refusal=refusable)

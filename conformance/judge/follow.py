@@ -4,7 +4,7 @@ it answered. A matcher is followed until it leaves what the contract specifies.
 
 from dataclasses import dataclass, field, replace
 
-from ..case import CREATORS, Op
+from ..case import CREATORS, TOGETHER, Op
 from ..reference.masks import unpack
 from ..transcript import Answer, Raised, Unsupported
 from . import causes
@@ -18,7 +18,7 @@ class Observation:
     query: Op  # the same question, as put to a fresh matcher
     answer: Answer
     marks: frozenset[str]
-    row: int | None = None  # where in the answer, if that was a list of masks
+    row: int | None = None  # where in the answer, if that was a list
 
 
 @dataclass
@@ -52,7 +52,8 @@ class Follower:
         for index, (op, answer) in enumerate(zip(setting.case.ops, answers, strict=True)):
             self._ops = setting.case.ops[: index + 1]
             if not self._step(op, answer):
-                self._tracks.pop(op.matcher, None)
+                for number in op.matchers if op.op in TOGETHER else [op.matcher]:
+                    self._tracks.pop(number, None)
 
     def _step(self, op: Op, answer: Answer) -> bool:
         """Returns whether the matcher is still in a specified state."""
@@ -73,6 +74,8 @@ class Follower:
         self._used.add(op.matcher)
         if op.op in ("rollback", "reset"):
             return self._go_back(track, op, answer)
+        if op.op in TOGETHER:
+            return self._together(op, answer)
         if op.op == "flags":
             return self._ask(track, op, answer)
         if self._setting.terminated(track.history):
@@ -82,9 +85,9 @@ class Follower:
             return False
         if op.op == "accept":
             return self._accept(track, op, answer)
-        if op.op in ("accept_batch", "accept_text"):
+        if op.op in ("accept_batch", "accept_all", "accept_text"):
             return self._accept_at_once(track, op, answer)
-        if op.op in ("mask_together", "draft_masks") and not isinstance(answer, Raised):
+        if op.op in ("mask_otherwise", "mask_together", "draft_masks") and isinstance(answer, list):
             return self._split_rows(track, op, answer)
         return self._ask(track, op, answer)
 
@@ -118,7 +121,8 @@ class Follower:
 
     def _split_rows(self, track: Track, op: Op, masks: list[bytes]) -> bool:
         setting, mask = self._setting, Op("mask")
-        rows = [(track, path) for path in op.paths()]
+        paths = [()] * len(masks) if op.op == "mask_otherwise" else op.paths()
+        rows = [(track, path) for path in paths]
         rows += [(self._tracks[number], ()) for number in op.others]
         # A row is never read if an earlier row masks a token on the way to it.
         read = [True]
@@ -163,15 +167,17 @@ class Follower:
 
     def _accept_at_once(self, track: Track, op: Op, answer: Answer) -> bool:
         setting, as_text = self._setting, op.op == "accept_text"
-        plain = all(setting.vocabulary.is_text(t) and t not in setting.stop_ids for t in op.tokens)
-        if as_text and not (op.tokens and plain):
+        if as_text and not self._is_plain(op.tokens):
+            return False
+        if op.op == "accept_all" and not setting.all_legal(track.history, op.tokens):
             return False
         self._see(track, op, answer)
         if isinstance(answer, Raised):
             return False
         whole = setting.through_stop(op.tokens)
         taken = whole * answer if isinstance(answer, bool) else op.tokens[:answer]
-        if answer is False and not as_text and setting.profile.refusal_is_fatal:
+        fatal = op.op == "accept_all" or setting.profile.refusal_is_fatal
+        if answer is False and fatal and not as_text:
             return False
         if not setting.all_legal(track.history, taken):
             return False
@@ -182,15 +188,58 @@ class Follower:
             track.mark("past-stop" if setting.terminated(taken) else "refusal")
         return True
 
+    def _is_plain(self, tokens: Tokens) -> bool:
+        words, stop_ids = self._setting.vocabulary, self._setting.stop_ids
+        return bool(tokens) and all(words.is_text(t) and t not in stop_ids for t in tokens)
+
+    def _together(self, op: Op, answer: Answer) -> bool:
+        """If any part is unspecified, the call may have ended there, and so all are."""
+        parts = [(self._tracks[part.matcher], part) for part in op.apart()]
+        if len({*op.matchers}) < len(parts) or not all(self._is_defined(*p) for p in parts):
+            return False
+        for row, (track, part) in enumerate(parts):
+            track.mark(*causes.of_op(op))
+            if part.op == "rollback":
+                going = self._go_back(track, part, answer)
+            else:
+                going = self._accept_row(track, part.tokens[0], answer, row)
+            if not going:
+                del self._tracks[part.matcher]
+        return True
+
+    def _is_defined(self, track: Track, op: Op) -> bool:
+        if op.op == "rollback":
+            return self._can_roll_back(track, op.count)
+        words = self._setting.vocabulary
+        fits = self._is_plain(op.tokens) if op.op == "accept_text" else op.tokens[0] < words.size
+        return fits and op.tokens[0] >= 0 and not self._setting.terminated(track.history)
+
+    def _accept_row(self, track: Track, token: int, answer: Answer, row: int) -> bool:
+        seen = Observation(
+            self._ops, track.history, Op("accept", tokens=(token,)), answer, track.marks
+        )
+        if isinstance(answer, Raised):
+            self.observations.append(seen)
+            return False
+        self.observations.append(replace(seen, answer=int(answer[row]), row=row))
+        if not answer[row]:
+            track.mark("refusal")
+            return not self._setting.profile.refusal_is_fatal
+        legal = self._setting.legal(track.history, token)
+        track.push((token,))
+        return legal
+
+    def _can_roll_back(self, track: Track, count: int) -> bool:
+        window, left = self._setting.profile.rollback_window, len(track.steps) - count
+        return count > 0 and left > 0 and (window is None or track.deepest - left <= window)
+
     def _go_back(self, track: Track, op: Op, answer: Answer) -> bool:
-        window = self._setting.profile.rollback_window
-        left = 1 if op.op == "reset" else len(track.steps) - op.count
         if op.op == "rollback" and op.count > len(track.history):
             self._see(track, op, answer, "history-length")
             return False
-        beyond_window = op.op == "rollback" and window is not None and track.deepest - left > window
-        if left < 1 or beyond_window or (op.op == "rollback" and not op.count):
+        if op.op == "rollback" and not self._can_roll_back(track, op.count):
             return False
+        left = 1 if op.op == "reset" else len(track.steps) - op.count
         marks = causes.of_going_back(self._setting, op, track.history, track.steps[left - 1])
         if isinstance(answer, Raised):
             self._see(track, op, answer, *marks)

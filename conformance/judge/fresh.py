@@ -6,11 +6,12 @@ allows. The reference then judges only fresh matchers, whatever their state hand
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
-from ..case import Op
+from ..case import AT_ONCE, Op
 from ..reference import Position
 from ..reference.masks import unpack
-from ..transcript import Answer, Unsupported
+from ..transcript import Answer, Raised, Unsupported
 from ..vocabulary.tokens import Mask
 from .follow import Observation
 from .setting import Setting, Tokens
@@ -19,8 +20,8 @@ from .violation import Trial
 Question = tuple[Tokens, Op]
 
 MASK = Op("mask")
-AT_ONCE = ("accept_batch", "accept_text", "validate")
-REPEATABLE = ("accept", "mask", "sample", "forced_text", "flags", "rollback")
+JUMPS = ("forced_text", "forced_tokens")
+REPEATABLE = ("accept", "mask", "sample", "flags", "rollback", *JUMPS)
 FORCED_BYTES_CHECKED = 8  # from each end of the text
 
 
@@ -36,6 +37,16 @@ def control(setting: Setting, seen: Observation) -> Op | None:
     if query.op in AT_ONCE:
         return Op("accept", tokens=setting.through_stop(query.tokens))
     return query if query.op in REPEATABLE else None
+
+
+def jump_of(setting: Setting, seen: Observation) -> tuple[bytes, Op | None]:
+    """Its jump-forward text, and how an engine would accept it, if it came as tokens."""
+    if seen.query.op not in JUMPS or isinstance(seen.answer, Raised):
+        return b"", None
+    if isinstance(seen.answer, bytes):
+        return seen.answer, None
+    tokens = tuple(takewhile(lambda token: token not in setting.stop_ids, seen.answer))
+    return setting.vocabulary.text(tokens), Op("accept", tokens=tokens) if tokens else None
 
 
 def along_forced_text(setting: Setting, history: Tokens, text: bytes) -> list[tuple[Tokens, bytes]]:
@@ -77,9 +88,9 @@ def questions(setting: Setting, observations: Iterable[Observation]) -> list[Que
         if seen.query.op == "accept":
             spelled = (as_bytes(setting, token) for token in seen.query.tokens)
             yield from ((seen.history, query) for query in spelled if query)
-        if seen.query.op == "forced_text" and isinstance(seen.answer, bytes):
-            for history, _ in along_forced_text(setting, seen.history, seen.answer):
-                yield history, MASK
+        text, accepting = jump_of(setting, seen)
+        yield from [(seen.history, accepting)] if accepting else []
+        yield from ((point, MASK) for point, _ in along_forced_text(setting, seen.history, text))
 
     return list(dict.fromkeys(question for seen in observations for question in for_one(seen)))
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..case import Op
+from ..case import AT_ONCE, Op
 from ..reference.masks import unpack
 from ..transcript import Answer, Raised
 from ..vocabulary.tokens import readable
 from . import causes
 from .follow import Observation
-from .fresh import AT_ONCE, MASK, Question, along_forced_text, control, fresh_ops
+from .fresh import JUMPS, MASK, Question, control, fresh_ops
 from .setting import Setting
 from .violation import Held, Ruling, Trial, Violation
 
@@ -22,7 +22,7 @@ def against_fresh(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator
     query, asked = seen.query, control(setting, seen)
     if "invalid" in map(setting.vocabulary.kind, query.tokens):
         return
-    must_succeed = asked is None or query.op == "forced_text"
+    must_succeed = asked is None or query.op in JUMPS
     if query.op == "rollback" and query.count <= len(seen.history):
         must_succeed = True
     if must_succeed and isinstance(seen.answer, Raised):
@@ -85,9 +85,7 @@ def _against_steps(
         whole = len(setting.through_stop(query.tokens))
         count = whole if answer else min(steps, whole - 1)
         holds = f"used == (fresh == {whole})"
-    traits = causes.of_batch(setting, seen.history, query, steps, count)
-    if answer is False and setting.terminated(query.tokens[:steps]) and query.tokens[steps:]:
-        traits = causes.of_op(query) | {"past-stop"}  # it may be the rest that was refused
+    traits = causes.of_batch(setting, seen.history, query, steps, count, answer is False)
     if count == steps:
         yield from map(Held, causes.clauses_of(seen.marks | traits))
         return
@@ -131,44 +129,3 @@ def _describe(setting: Setting, seen: Observation, answer: Answer) -> str:
     if query.op in ("rollback", "mask"):
         return f"{query.op} succeeds"
     return f"{query.op} gives {answer!r}"
-
-
-def forced_text(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
-    """Jump-forward text, against the target's own masks along it."""
-    clause, text = "state.forced-text-is-forced", seen.answer
-    if seen.query.op != "forced_text" or not isinstance(text, bytes):
-        return
-    if fresh.get((seen.history, seen.query)) != text:
-        return  # a fault of state
-    vocabulary = setting.vocabulary
-    for history, rest in along_forced_text(setting, seen.history, text):
-        if not isinstance(mask := fresh.get((history, MASK)), bytes):
-            continue
-        # Tokens that *may* forbids are wrong in the mask, and no evidence against the text.
-        ways_out = (
-            token
-            for token in np.flatnonzero(unpack(mask)).tolist()
-            if setting.legal(history, token)
-            if token in setting.stop_ids
-            or not vocabulary.texts[token].startswith(rest[: len(vocabulary.texts[token])])
-        )
-        token = next(ways_out, None)
-        if token is None:
-            yield Held(clause)
-            continue
-        done = len(text) - len(rest)
-        yield Violation(
-            clause,
-            "forced",
-            "not-forced",
-            causes.of_set_up(setting),
-            f"after {readable(setting.at(seen.history).output)}, the text ends by byte {done}, "
-            f"where the mask also allows {vocabulary.show(token)}",
-            f"it is {readable(text)}",
-            {
-                "text": Trial(fresh_ops(seen.history, seen.query)),
-                "choice": Trial(fresh_ops(history, MASK), f"{token} in allowed({{}})"),
-            },
-            f"not (choice and text.startswith({text!r}))",
-        )
-        return

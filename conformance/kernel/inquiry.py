@@ -64,8 +64,8 @@ class KernelInquiry(WholeInquiry[KernelCase]):
         memory = subject.logits.tobytes(), subject.bitmask.tobytes()
         return subject.judge(self.kernel.call(subject.call, *memory))
 
-    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
-        super().count(judgement, clauses, label)
+    def tally(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
+        super().tally(judgement, clauses, label)
         self._calls += 1
         self._unchecked.update([judgement.unsupported] if judgement.unsupported else [])
         obstacles = judgement.refused, judgement.unsupported, judgement.timed_out, judgement.death

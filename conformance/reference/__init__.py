@@ -5,6 +5,7 @@ what continues a valid output within a dialect, and errs narrow. A conforming ma
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 from ..constraint import AnyJson, Choice, Constraint, Json, Raw, Structure, Tags, named_tokens
 from ..dialect import WIDEST, Dialect
@@ -17,6 +18,8 @@ from .terms import LITERAL, TOKEN_IN_EXAMPLE, UNNAMED, Term, Terms
 
 # Backends differ on whether their own JSON grammar takes more than an object at the top.
 _ANY_OBJECT = Json({"type": "object", "additionalProperties": True})
+
+LOOKING_BACK = 8  # tokens, for a known position to go on from
 
 
 class Reference:
@@ -105,6 +108,11 @@ class Position:
         sides = (reference.step(side, token) for side in (self.may, self.must))
         return Position(reference, self.output + text, next(sides), next(sides))
 
+    def after_tokens(self, tokens: list[int]) -> "Position":
+        if self.reference.terms.reads_tokens:
+            return reduce(Position.after_token, tokens, self)
+        return self.after(self.reference.vocabulary.text(tokens))
+
     @property
     def illegal(self) -> bool:
         return self.may is self.reference.terms.dead
@@ -146,18 +154,19 @@ class Position:
 
 
 class Positions:
-    """The position after any tokens, each worked out once."""
+    """The position after any tokens. Only those that were asked for are kept, since keeping every
+    one on the way would grow with the square of a long output.
+    """
 
     def __init__(self, start: Position, stop_ids: tuple[int, ...]) -> None:
         self._stop_ids = stop_ids
         self._known: dict[tuple[int, ...], Position] = {(): start}
 
     def at(self, history: tuple[int, ...]) -> Position:
-        known = len(history)
-        while history[:known] not in self._known:
-            known -= 1
-        position = self._known[history[:known]]
-        for end, token in enumerate(history[known:], known + 1):
-            position = position if token in self._stop_ids else position.after_token(token)
-            self._known[history[:end]] = position
+        if position := self._known.get(history):
+            return position
+        recent = range(len(history) - 1, max(len(history) - LOOKING_BACK, 0), -1)
+        known = next((end for end in recent if history[:end] in self._known), 0)
+        tokens = [token for token in history[known:] if token not in self._stop_ids]
+        self._known[history] = position = self._known[history[:known]].after_tokens(tokens)
         return position

@@ -18,7 +18,7 @@ class Awaiting(NamedTuple):
 
 
 def is_awaiting(term: Term) -> bool:
-    return any(isinstance(option.key, Awaiting) for option in term.options)
+    return any(isinstance(option.key, Awaiting) for option in term.options or (term,))
 
 
 class FreeText:

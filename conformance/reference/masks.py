@@ -1,46 +1,59 @@
-"""Masks over a whole vocabulary: walk its trie and the automaton together, a level at a time."""
+"""Masks over a whole vocabulary: all tokens go through the automaton together, a byte at a time.
+
+A set of tokens is one integer with a bit for each, so a move takes a single `&`, however many
+tokens make it.
+"""
 
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..vocabulary import Vocabulary
 from ..vocabulary.tokens import Mask
 from .terms import ALL_BYTES, UNNAMED, Term, Terms
 
-Indices = NDArray[np.intp]
+BYTE_SETS_KEPT = 512  # for a vocabulary. Each takes a bit for every byte of every token.
 
 
-class Trie(NamedTuple):
-    """Nodes are numbered breadth first from the root, so each node's children are consecutive."""
+class Columns:
+    """The tokens' bytes by offset. The longest have the lowest bits, so sets shrink with depth."""
 
-    byte: Indices
-    first_child: Indices
-    children: Indices
-    node_of: Indices  # by token id
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        lengths = np.array([len(text) for text in vocabulary.texts])
+        order = np.argsort(-lengths, kind="stable")
+        self._bit_of = np.argsort(order)
+        # How many tokens have a byte at each offset, down to none.
+        self.heights: list[int] = (len(lengths) - np.cumsum(np.bincount(lengths))).tolist()
+        joined = np.frombuffer(b"".join(vocabulary.texts), np.uint8)
+        starts = (np.cumsum(lengths) - lengths)[order]
+        columns = [
+            # Filled up to whole bytes of bits, with a value that is in no set.
+            np.append(joined[starts[:height] + offset], np.full(-height % 8, 256))
+            for offset, height in enumerate(self.heights)
+        ]
+        self._bytes = np.concatenate(columns)
+        self._edges = [0, *np.cumsum([len(each) // 8 for each in columns]).tolist()]
+        self.having = lru_cache(BYTE_SETS_KEPT)(self._having)
+
+    def _having(self, byte_set: int) -> list[int]:
+        """For each offset, the tokens that have one of these bytes there."""
+        is_in = unpack(byte_set.to_bytes(33, "little"))
+        bits = np.packbits(is_in.take(self._bytes), bitorder="little").tobytes()
+        return [int.from_bytes(bits[start:end], "little") for start, end in pairwise(self._edges)]
+
+    def as_mask(self, tokens: int) -> Mask:
+        return unpack(tokens.to_bytes(len(self._bit_of) // 8 + 1, "little")).take(self._bit_of)
 
 
-@lru_cache(maxsize=64)
-def _trie(vocabulary: Vocabulary) -> Trie:
-    prefixes = {text[:end] for text in vocabulary.texts for end in range(len(text) + 1)}
-    nodes = sorted(prefixes, key=lambda prefix: (len(prefix), prefix))
-    number = {prefix: node for node, prefix in enumerate(nodes)}
-    children = np.bincount([number[prefix[:-1]] for prefix in nodes[1:]], minlength=len(nodes))
-    return Trie(
-        byte=np.array([prefix[-1] if prefix else 0 for prefix in nodes]),
-        first_child=1 + np.cumsum(children) - children,
-        children=children,
-        node_of=np.array([number[text] for text in vocabulary.texts]),
-    )
+_columns = lru_cache(maxsize=64)(Columns)
 
 
 class Masks:
     def __init__(self, terms: Terms, vocabulary: Vocabulary) -> None:
         self._terms = terms
         self._vocabulary = vocabulary
-        self._rows: dict[int, Indices] = {}
+        self._moves: dict[Term, list[tuple[list[int], Term]]] = {}
         self._masks: dict[Term, Mask] = {}
 
     def of(self, term: Term) -> Mask:
@@ -59,28 +72,28 @@ class Masks:
         as_text |= whole
         return as_text
 
-    def _walk(self, term: Term) -> Mask:
-        trie = _trie(self._vocabulary)
-        alive = np.zeros(len(trie.byte), bool)
-        nodes, states = np.array([0]), np.array([term.number])
-        while len(nodes):
-            distinct, which = np.unique(states, return_inverse=True)
-            table = np.stack([self._row(state) for state in distinct.tolist()])
-            counts = trie.children[nodes]
-            offsets = trie.first_child[nodes] - (np.cumsum(counts) - counts)
-            nodes = np.repeat(offsets, counts) + np.arange(counts.sum())
-            states = table[np.repeat(which, counts), trie.byte[nodes]]
-            living = states != self._terms.dead.number
-            nodes, states = nodes[living], states[living]
-            alive[nodes] = True
-        return alive[trie.node_of]
+    def _walk(self, start: Term) -> Mask:
+        columns, alive = _columns(self._vocabulary), 0
+        going = {start: (1 << columns.heights[0]) - 1}  # the tokens in each state
+        for offset, longer in enumerate(columns.heights[1:]):
+            reached: dict[Term, int] = {}
+            for term, tokens in going.items():
+                for having, rest in self._moves.get(term) or self._learn(term, columns):
+                    if moved := tokens & having[offset]:
+                        reached[rest] = reached[rest] | moved if rest in reached else moved
+            going, unfinished = {}, (1 << longer) - 1
+            for term, tokens in reached.items():
+                if left := tokens & unfinished:
+                    going[term] = left
+                alive |= tokens ^ left
+            if not going:
+                break
+        return columns.as_mask(alive)
 
-    def _row(self, state: int) -> Indices:
-        if state not in self._rows:
-            row = self._rows[state] = np.full(256, self._terms.dead.number, np.intp)
-            for byte_set, rest in self._terms.all[state].moves:
-                row[unpack((byte_set & ALL_BYTES).to_bytes(32, "little"))] = rest.number
-        return self._rows[state]
+    def _learn(self, term: Term, columns: Columns) -> list[tuple[list[int], Term]]:
+        moves = ((byte_set & ALL_BYTES, rest) for byte_set, rest in term.moves)
+        self._moves[term] = [(columns.having(each), rest) for each, rest in moves if each]
+        return self._moves[term]
 
 
 def unpack(bits: bytes) -> Mask:

@@ -7,7 +7,8 @@ Every term but `dead` matches something, which makes "can still become valid" an
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import lru_cache
+from typing import Any
 
 from ..errors import TooLargeError
 
@@ -28,37 +29,51 @@ TOKEN_IN_EXAMPLE = re.compile(rb"\xff(\d*)\xff")
 
 # Disjoint sets of bytes, each with the term that is left after one of them.
 Moves = list[tuple[int, "Term"]]
+Derive = Callable[["Term"], Moves]
+
+
+@lru_cache(maxsize=4096)
+def members(byte_set: int) -> bytes:
+    return bytes(byte for byte in range(256) if byte_set >> byte & 1)
 
 
 class Term:
-    def __init__(self, number: int, key: Hashable, example: bytes, derive: Callable[[], Moves]):
+    __slots__ = ("_derive", "_moves", "example", "key", "number", "options")
+
+    def __init__(self, number: int, key: Any, example: bytes, derive: Derive) -> None:
         self.number = number
         self.key = key
         self.example = example  # a short match, which is empty if the empty text matches
-        self.options: tuple[Term, ...] = (self,)  # of an alternation
+        self.options: tuple[Term, ...] = ()  # if it is an alternation
         self._derive = derive
+        self._moves: Moves | None = None
 
     @property
     def accepts(self) -> bool:
         return not self.example
 
-    @cached_property
+    @property
     def moves(self) -> Moves:
-        return self._derive()
+        if self._moves is None:
+            self._moves = self._derive(self)
+        return self._moves
 
 
 class Terms:
     """Makes and owns the terms of one constraint. Their caches go when it goes."""
 
     def __init__(self, named_tokens: Sequence[int] = ()) -> None:
-        self.all: list[Term] = []
+        self.count = 0
         self.symbols = {token: symbol for symbol, token in enumerate(named_tokens, UNNAMED + 1)}
         self.reads_tokens = False
         self._searching: set[Hashable] = set()
         self._fruitless: set[Hashable] = set()  # so far, while those are still being searched
         self._interned: dict[Hashable, Term] = {}
-        self.dead = self._intern("dead", b"matches nothing", list)
-        self.empty = self._intern("empty", b"", list)
+        # Most terms are of these two kinds. A closure for each would double the collector's work.
+        self._of_pair: Derive = self._derive_pair
+        self._of_alt: Derive = lambda term: self._merge(each.moves for each in term.options)
+        self.dead = self._intern("dead", b"matches nothing", lambda _: [])
+        self.empty = self._intern("empty", b"", lambda _: [])
 
     def step(self, term: Term, symbols: Iterable[int]) -> Term:
         for symbol in symbols:
@@ -98,13 +113,15 @@ class Terms:
         return result
 
     def alt(self, *parts: Term) -> Term:
-        options = frozenset(o for part in parts for o in part.options if o is not self.dead)
+        if len(parts) == 1:
+            return parts[0]
+        options = {each for part in parts for each in part.options or (part,)} - {self.dead}
         if len(options) < 2:
             return next(iter(options), self.dead)
+        if known := self._interned.get(key := frozenset(options)):
+            return known
         ordered = tuple(sorted(options, key=lambda o: (len(o.example), o.example, o.number)))
-        term = self._intern(
-            options, ordered[0].example, lambda: self._merge(o.moves for o in ordered)
-        )
+        term = self._add(key, ordered[0].example, self._of_alt)
         term.options = ordered
         return term
 
@@ -118,7 +135,7 @@ class Terms:
         if len(part.example) * least > LONGEST_EXAMPLE:
             raise TooLargeError(f"its shortest output is over {LONGEST_EXAMPLE:,} bytes")
 
-        def derive() -> Moves:
+        def derive(_: Term) -> Moves:
             rest = self.repeat(part, max(least - 1, 0), None if most is None else most - 1)
             return self._then(part, rest)
 
@@ -126,7 +143,7 @@ class Terms:
 
     def rule(self, name: Hashable, example: bytes, body: Callable[[], Term]) -> Term:
         """A term that is built on first use, and so may refer to itself after its first byte."""
-        return self._intern(name, example, lambda: body().moves)
+        return self._intern(name, example, lambda _: body().moves)
 
     def memo(self, name: Hashable, make: Callable[[], Term]) -> Term:
         """For terms that do not depend on a `choice`, which may be under way."""
@@ -159,25 +176,26 @@ class Terms:
 
     def _symbols(self, symbol_set: int, example: bytes) -> Term:
         self.reads_tokens = True
-        return self._intern(symbol_set, example, lambda: [(symbol_set, self.empty)])
+        return self._intern(symbol_set, example, lambda _: [(symbol_set, self.empty)])
 
     def _byte(self, byte_set: int) -> Term:
         if not byte_set:
             return self.dead
+        if known := self._interned.get(byte_set):
+            return known
         lowest = (byte_set & -byte_set).bit_length() - 1
-        return self._intern(byte_set, bytes([lowest]), lambda: [(byte_set, self.empty)])
+        return self._add(byte_set, bytes([lowest]), lambda _: [(byte_set, self.empty)])
 
     def _pair(self, head: Term, tail: Term) -> Term:
         if head is self.empty or tail is self.empty:
             return tail if head is self.empty else head
-        if known := self._interned.get((head, tail)):
-            return known
+        key = head, tail
+        return self._interned.get(key) or self._add(key, head.example + tail.example, self._of_pair)
 
-        def derive() -> Moves:
-            moves = self._then(head, tail)
-            return self._merge([moves, tail.moves]) if head.accepts else moves
-
-        return self._intern((head, tail), head.example + tail.example, derive)
+    def _derive_pair(self, pair: Term) -> Moves:
+        head, tail = pair.key
+        moves = self._then(head, tail)
+        return self._merge([moves, tail.moves]) if head.accepts else moves
 
     def _then(self, head: Term, tail: Term) -> Moves:
         return [(byte_set, self._pair(rest, tail)) for byte_set, rest in head.moves]
@@ -198,10 +216,12 @@ class Terms:
             covered |= byte_set
         return [(cell, self.alt(*rests)) for cell, rests in cells]
 
-    def _intern(self, key: Hashable, example: bytes, derive: Callable[[], Moves]) -> Term:
-        if key not in self._interned:
-            if len(self.all) > MOST_TERMS:
-                raise TooLargeError(f"it takes the reference more than {MOST_TERMS:,} states")
-            self._interned[key] = Term(len(self.all), key, example, derive)
-            self.all.append(self._interned[key])
-        return self._interned[key]
+    def _intern(self, key: Hashable, example: bytes, derive: Derive) -> Term:
+        return self._interned.get(key) or self._add(key, example, derive)
+
+    def _add(self, key: Hashable, example: bytes, derive: Derive) -> Term:
+        if self.count > MOST_TERMS:
+            raise TooLargeError(f"it takes the reference more than {MOST_TERMS:,} states")
+        self.count += 1
+        term = self._interned[key] = Term(self.count, key, example, derive)
+        return term

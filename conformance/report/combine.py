@@ -108,6 +108,8 @@ def _causes(found: list[Written]) -> list[Written]:
             labels = {*other.vocabularies, *report.vocabularies}
             other.vocabularies = sorted(labels, key=lambda label: (label != GENERATED, label))
             other.found_by = max(other.found_by, report.found_by)
+            seen = filter(None, [other.first_seen, report.first_seen])
+            other.first_seen = min(seen, default=None)
             other.in_baseline &= report.in_baseline
         kept += [] if explaining else [each._replace(report=replace(report))]
     return [each for kept in groups.values() for each in kept]

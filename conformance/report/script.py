@@ -156,13 +156,19 @@ def _call(case: Case, op: Op, forcing: bool) -> str:
             return f"in_turn(accept, {matcher}, {tokens})"
         case "sample":
             return f"sample(apply_mask, mask({matcher}, SIZE), SIZE, {tokens})"
+    words = vocabulary.load(case.vocabulary)
     arguments = {
         "fork": others,
         "accept_batch": f"{matcher}, {tokens}",
-        "accept_text": f"{matcher}, {vocabulary.load(case.vocabulary).text(tokens)!r}",
+        "accept_all": f"{matcher}, {tokens}",
+        "accept_text": f"{matcher}, {words.text(tokens)!r}",
+        "accept_together": f"[{matcher}, {others}], {tokens}",
+        "accept_text_together": f"[{matcher}, {others}], {[words.text([t]) for t in tokens]}",
+        "rollback_together": f"[{matcher}, {others}], {op.count}",
         "validate": f"{matcher}, {tokens}",
         "rollback": f"{matcher}, {op.count}",
         "mask": f"{matcher}, SIZE",
+        "mask_otherwise": f"{matcher}, SIZE",
         "mask_together": f"[{matcher}, {others}], SIZE",
         "draft_masks": f"{matcher}, {tokens}, {list(op.parents)}, SIZE",
     }

@@ -22,12 +22,18 @@ _PHRASES = {
     "decode": "mask and accept in turn",
     "decode_forced": "with token forcing on, mask and accept in turn",
     "accept_batch": "accept in one call",
+    "accept_all": "accept all, or fail,",
     "accept_text": "accept as one string",
+    "accept_together": "accept in one call a token each,",
+    "accept_text_together": "accept in one call a string each,",
+    "rollback_together": "rollback in one call, each by",
     "reload": "serialise and load",
-    "mask_together": "mask in one call with",
+    "mask_otherwise": "mask by its other calls",
+    "mask_together": "mask in one call",
     "draft_masks": "masks for the draft",
     "sample": "sample, favouring",
     "forced_text": "jump-forward text",
+    "forced_tokens": "jump-forward tokens",
     "fork": "fork of",
 }
 
@@ -42,7 +48,7 @@ def report_of(target: str, finding: Finding[Any], meaning: Callable[[str], str])
         level=violation.level,
         cause=violation.cause,
         in_baseline=False,
-        found_by="search" if finding.by_search else "baseline",
+        found_by="search" if finding.first_seen else "baseline",
         vocabularies=finding.vocabularies,
         constraint=None,
         stop_ids=None,
@@ -57,6 +63,7 @@ def report_of(target: str, finding: Finding[Any], meaning: Callable[[str], str])
         repro="",
         blame=finding.blame,
         check=violation.check,
+        first_seen=finding.first_seen,
     )
 
 
@@ -95,8 +102,9 @@ def _step(case: Case, op: Op) -> str:
     parts = [
         f"m{op.matcher}:" if several else "",
         _PHRASES.get(op.op, op.op),
-        str(op.count) if op.op == "rollback" else "",
+        str(op.count) if op.op.startswith("rollback") else "",
         shortened(vocabulary.load(case.vocabulary).show(*op.tokens)),
+        "with" if op.op.endswith("_together") else "",
         *(f"m{other}" for other in op.others),
     ]
     return " ".join(filter(None, parts))

@@ -73,6 +73,10 @@ class Search:
         """Decode valid outputs, judge every bit of every mask on the way, and follow each lead."""
         self._check(self.cases.drawn(constraints, share, self.cases.outputs))
 
+    def decode_kinds(self, kinds: dict[str, Constraints], share: float) -> None:
+        """As `decode`, where chance would leave some kinds out."""
+        self._check(self.cases.spread(kinds, share, self.cases.outputs))
+
     def decode_each(self, constraints: Iterable[Constraint]) -> None:
         self._check(self.cases.given(each, []) for each in constraints)
 

@@ -47,13 +47,11 @@ class Comparison:
     example: str | None = None
 
     def add(self, one: Side, other: Side) -> None:
-        for history, mask in one.survey.masks.items():
-            second = other.survey.masks.get(history)
+        for history in filter(other.survey.points.__contains__, one.survey.points):
             # Past a point that either need not reach, no dialect says what is due.
-            if second is None or not all(
-                s.survey.setting.at(history).promised for s in (one, other)
-            ):
+            if not all(side.survey.setting.at(history).promised for side in (one, other)):
                 continue
+            mask, second = one.survey.mask(history), other.survey.mask(history)
             self.states += 1
             self.equal_states += bool((mask == second).all())
             self._explain(history, mask & ~second, one, other)

@@ -1,7 +1,9 @@
 """A test's cases, which are made once for all of its targets."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -46,10 +48,36 @@ class Cases:
         prepare: Callable[[T, Random], U | None],
         part: str = "",
     ) -> list[U]:
+        return self._made(strategy, range(self._count(share)), prepare, part)
+
+    def spread(
+        self,
+        kinds: dict[str, st.SearchStrategy[T]],
+        share: float,
+        prepare: Callable[[T, Random], U | None],
+    ) -> list[U]:
+        """No kind comes twice until each has come once."""
+        order = Random(self.seed).sample(list(kinds), len(kinds))
+        counts = Counter(islice(cycle(order), self._count(share)))
+        # Hypothesis begins with the plainest example, which is the same for every seed.
+        parts = (self._made(kinds[k], range(1, n + 1), prepare, k) for k, n in counts.items())
+        return [each for part in parts for each in part]
+
+    def _count(self, share: float) -> int:
+        return max(1, round(share * self.budget))
+
+    def _made(
+        self,
+        strategy: st.SearchStrategy[T],
+        numbers: range,
+        prepare: Callable[[T, Random], U | None],
+        part: str,
+    ) -> list[U]:
         if part not in self.made:
-            count, name = max(1, round(share * self.budget)), self.seed + part
-            examples = draw(st.tuples(strategy, st.integers(0, 2**32)), count, name)
-            rngs = ((each, Random(f"{name} {n} {seed}")) for n, (each, seed) in enumerate(examples))
+            name = self.seed + part
+            examples = draw(st.tuples(strategy, st.integers(0, 2**32)), numbers.stop, name)
+            wanted = islice(enumerate(examples), numbers.start, None)
+            rngs = ((each, Random(f"{name} {n} {seed}")) for n, (each, seed) in wanted)
             self.made[part] = list(filter(None, (prepare(*pair) for pair in rngs)))
         return self.made[part]
 

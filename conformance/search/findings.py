@@ -1,6 +1,6 @@
 """One finding for each cause, on one target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -17,12 +17,12 @@ class Finding(Generic[C]):
     violation: Violation
     witness: str
     vocabularies: list[str] = field(default_factory=list)
-    by_search: bool = True  # otherwise only by replaying the baseline
+    first_seen: int | None = None  # the number of the case; None if only the baseline showed it
     blame: Blame | None = None
 
-    def met_in(self, label: str | None) -> None:
-        if label and label not in self.vocabularies:
-            self.vocabularies.append(label)
+    def met_in(self, labels: Iterable[str | None], number: int | None) -> None:
+        self.vocabularies = list(dict.fromkeys(filter(None, [*self.vocabularies, *labels])))
+        self.first_seen = min(filter(None, [self.first_seen, number]), default=None)
 
 
 class Findings(Generic[C]):
@@ -46,7 +46,7 @@ class Findings(Generic[C]):
         found = (f for each in (violation, *shrunk) for f in self.all if f.violation.explains(each))
         return next(found, None)
 
-    def settle(self, case: C, violation: Violation, label: str | None) -> Finding[C]:
+    def settle(self, case: C, violation: Violation, number: int, label: str | None) -> Finding[C]:
         """The finding that explains a violation, which is shrunk and confirmed if it is new."""
         finding = self.explaining(violation)
         if not finding:
@@ -54,7 +54,7 @@ class Findings(Generic[C]):
             case, least = self.known(violation) or self._shrink(case, violation)
             self._aliases.append((violation, least))
             finding = self.explaining(least) or self.add(case, least)
-        finding.met_in(label)
+        finding.met_in([label], number)
         return finding
 
     def add(self, case: C, violation: Violation) -> Finding[C]:
@@ -62,6 +62,6 @@ class Findings(Generic[C]):
         finding = Finding(case, violation, self._confirm(case, violation))
         for narrower in [f for f in self.all if violation.explains(f.violation)]:
             self.all.remove(narrower)
-            finding.vocabularies = list(dict.fromkeys(narrower.vocabularies + finding.vocabularies))
+            finding.met_in(narrower.vocabularies, narrower.first_seen)
         self.all.append(finding)
         return finding

@@ -39,7 +39,6 @@ class Inquiry(Ledger[Case]):
         # By the other target and the vocabulary.
         self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
         self._narrowed: Counter[str] = Counter()
-        self._refusals: Counter[str] = Counter()
         self._skipped = 0
 
     def takes(self, case: object) -> bool:
@@ -78,17 +77,18 @@ class Inquiry(Ledger[Case]):
     def affords(self, case: Case) -> bool:
         return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
 
-    def count(
-        self, reference: Reference | None, label: str, case: Case, token: int | None = None
-    ) -> Judgement:
+    def count(self, reference: Reference, label: str, case: Case, token: int) -> Judgement:
         """One more case, whose violations become findings: of a state, those about `token`."""
         judgement = self._examine(case, reference, label)
-        if token is not None and not case.decodes:
+        if not case.decodes:
             judgement = Judgement([each for each in judgement.violations if token in each.tokens])
+        self.record(case, judgement, label)
+        return judgement
+
+    def record(self, case: Case, judgement: Judgement, label: str) -> None:
         self._count(judgement, (), label)
         for violation in sorted(judgement.violations, key=weight):
-            self.causes.settle(case, violation, label)
-        return judgement
+            self.causes.settle(case, violation, self.counted, label)
 
     def _notes(self, family: str) -> list[str]:
         """What went unchecked, which passing cells do not show."""
@@ -101,8 +101,8 @@ class Inquiry(Ledger[Case]):
                 f"In {family}, {self._skipped} cases were left out, "
                 f"as too slow for it to compile ({costly})"
             )
-        if self._refusals:
-            message, count = self._refusals.most_common(1)[0][0], self._refusals.total()
+        if self.refusals:
+            message, count = self.refusals.most_common(1)[0][0], self.refusals.total()
             notes.append(
                 f"In {family}, it refused {count} cases, such as with {shortened(message, 160)}"
             )
@@ -113,7 +113,7 @@ class Inquiry(Ledger[Case]):
     ) -> list[Finding[Case]]:
         """Run one test's cases, and return the findings that they showed."""
         judgements: list[Judgement] = []
-        suspects: list[tuple[Case, Violation]] = []
+        suspects: list[tuple[Case, Violation, int]] = []
         for prepared in cases:
             case, reference = prepared.case, prepared.reference()
             if case.decodes and not self.affords(case):
@@ -123,18 +123,16 @@ class Inquiry(Ledger[Case]):
                 with suppress(TooLargeError):  # the judge then says so
                     case = Survey(self.target, case, reference).extended()
             judgements.append(judgement := self._examine(case, reference, label))
-            suspects += [(case, violation) for violation in judgement.violations]
             self._count(judgement, clauses, label)
+            suspects += [(case, violation, self.counted) for violation in judgement.violations]
             slow = [limit for each in judgements if (limit := _limit_hit(each))]
             if len(slow) >= (SLOW_DECODINGS if case.decodes else SLOW_CASES):
                 for tally in (self.tallies[clause, label] for clause in clauses):
                     tally.inconclusive = f"its search was cut short: {slow[0]}"
                 break
 
-        suspects.sort(key=lambda each: _size(*each))
-        shown = [
-            (violation, self.causes.settle(case, violation, label)) for case, violation in suspects
-        ]
+        suspects.sort(key=lambda each: _size(*each[:2]))
+        shown = [(each[1], self.causes.settle(*each, label)) for each in suspects]
         for clause in clauses:
             obstacle = _obstacle(clause, judgements, shown)
             if clause == "stop.every-id-ends" and self.target.profile.single_stop_id:
@@ -142,7 +140,7 @@ class Inquiry(Ledger[Case]):
             self.tallies[clause, label].obstacles += [obstacle] if obstacle else []
         return list(dict.fromkeys(finding for _, finding in shown))
 
-    def _examine(self, case: Case, reference: Reference | None, label: str) -> Judgement:
+    def _examine(self, case: Case, reference: Reference, label: str) -> Judgement:
         """A death counts once it repeats, in a new process and with a far longer deadline."""
         judgement = examine(self.target, case, reference)
         death = judgement.death
@@ -154,18 +152,12 @@ class Inquiry(Ledger[Case]):
         return judgement
 
     def _count(self, judgement: Judgement, clauses: tuple[str, ...], label: str) -> None:
-        violated = {violation.clause for violation in judgement.violations}
-        for clause in judgement.held | violated:
-            self.tallies[clause, label].cases += 1
-            self.tallies[clause, label].held += clause not in violated
+        self.tally(judgement, clauses, label)
         self._narrowed.update(judgement.narrowed)
         # For these checks the clause is only a guess until the case is shrunk.
         for violation in judgement.violations:
             if violation.check not in ("fresh", "output"):
                 self.tallies[violation.clause, label].violated = violation
-        self._refusals.update([judgement.refused] if judgement.refused else [])
-        for clause in clauses:
-            self.tallies[clause, label].timeouts += bool(judgement.timed_out)
 
 
 def _size(case: Case, violation: Violation) -> tuple[int, bool, int]:

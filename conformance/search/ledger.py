@@ -1,10 +1,11 @@
 """What a run keeps about one thing under test: its findings, and a tally for each cell."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Generic
 
 from ..contract import CLAUSES, family
+from ..judge import Judgement
 from ..judge.violation import Violation
 from ..results import BLOCKED, Cell
 from ..targets import Spec
@@ -22,6 +23,8 @@ class Ledger(ABC, Generic[C]):
         self.spec = spec
         self.families = families
         self.causes = causes
+        self.counted = 0  # cases
+        self.refusals: Counter[str] = Counter()
         self.tallies: dict[tuple[str, Label], Tally] = defaultdict(Tally)  # by clause and label
 
     @property
@@ -48,6 +51,17 @@ class Ledger(ABC, Generic[C]):
         order = list(CLAUSES)
         return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
 
+    def tally(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
+        """One more case, of a test that aims at `clauses`."""
+        self.counted += 1
+        self.refusals.update([judgement.refused] if judgement.refused else [])
+        violated = {violation.clause for violation in judgement.violations}
+        for clause in judgement.held | violated:
+            self.tallies[clause, label].cases += 1
+            self.tallies[clause, label].held += clause not in violated
+        for clause in clauses:
+            self.tallies[clause, label].timeouts += bool(judgement.timed_out)
+
     def in_baseline(self, finding: Finding[C]) -> bool:
         return bool(self.causes.known(finding.violation))
 
@@ -68,9 +82,7 @@ class Ledger(ABC, Generic[C]):
     def add_missed(self, case: C, violation: Violation, label: Label) -> None:
         """A baseline entry that still fails is a finding, even if this search did not meet it."""
         if not self.causes.explaining(violation):
-            finding = self.causes.add(case, violation)
-            finding.met_in(label)
-            finding.by_search = False
+            self.causes.add(case, violation).met_in([label], None)
             self.tallies[violation.clause, label].cases += 1
 
 

@@ -4,9 +4,11 @@ A bit that looks wrong is only a lead. It is followed to a whole output, which j
 the judge to rule on. Bits that go wrong at the same point of the reference share one lead.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, KeysView
+from itertools import chain
 from random import Random
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -15,61 +17,72 @@ from ..constraint import Raw
 from ..judge.setting import Setting, Tokens
 from ..reference import Position, Reference
 from ..reference.masks import unpack
+from ..reference.terms import Term
 from ..targets import Target
 from ..transcript import Decoded
 from ..vocabulary.tokens import Mask
 from .steer import steer
 
 MOST_LEADS = 8  # of each kind, for one case
-MOST_STATES = 60  # along one output, taken from both ends
+STATES_AT_EACH_END = 30  # of one output
 FREE_WALKS = 2
 SAMPLED_TOKENS = 3  # allowed ones and masked ones, to put to `accept`
+
+Leads = dict[Hashable, Tokens]
 
 
 class Survey:
     def __init__(self, target: Target, case: Case, reference: Reference) -> None:
         self.target = target
-        self._rng = Random(str(case.ops))
+        self._rng = Random(msgspec.json.encode(case.ops))
         forcing = target.profile.dialect.token_forcing
         self.case = replace(case, ops=tuple(op for op in case.ops if forcing or op.op == "decode"))
         self.setting = Setting(self.case, target.profile, reference)
-        self.masks: dict[Tokens, Mask] = {}  # at each point that the masks themselves lead to
+        self._bits: dict[Tokens, bytes] = {}  # at each point that the masks themselves lead to
         answers = target.play(self.case, self.case.ops)
         for op, answer in zip(
             self.case.ops, answers if isinstance(answers, list) else (), strict=False
         ):
             if op.op == "decode" and isinstance(answer, Decoded):
                 reached = range(min(answer.allowed, answer.taken, len(answer.masks) - 1) + 1)
-                for n in reached:
-                    if min(n, len(reached) - n) < MOST_STATES // 2:
-                        self.masks[op.tokens[:n]] = unpack(answer.masks[n])[
-                            : self.setting.vocabulary.size
-                        ]
+                for n in chain(reached[:STATES_AT_EACH_END], reached[-STATES_AT_EACH_END:]):
+                    self._bits[op.tokens[:n]] = answer.masks[n]
+
+    @property
+    def points(self) -> KeysView[Tokens]:
+        return self._bits.keys()
+
+    def mask(self, history: Tokens) -> Mask:
+        return unpack(self._bits[history])[: self.setting.vocabulary.size]
+
+    def leads(self) -> tuple[Leads, Leads]:
+        """Tokens that end on a stray bit, and those that end on a missing one or a wrong stop."""
+        strays: Leads = {}
+        endings: Leads = {}
+        stop = self.setting.stop_ids[0]
+        seen: dict[tuple[Term, Term], list[bytes]] = {}  # comparing is far quicker than hashing
+        for history, bits in self._bits.items():
+            position = self.setting.at(history)
+            earlier = seen.setdefault((position.may, position.must), [])
+            if bits in earlier or position.illegal:
+                continue
+            earlier.append(bits)
+            mask = self.mask(history)
+            for key, token in self.strays(position, mask):
+                strays.setdefault(key, (*history, token))
+            for key, token in self.missing(position, mask):
+                endings.setdefault(key, (*history, token))
+            if mask[stop] != position.complete:
+                endings.setdefault((position.may, position.must), (*history, stop))
+        return strays, endings
 
     def extended(self) -> Case:
         """The case, with an output for each lead."""
         setting, rng = self.setting, self._rng
-        if isinstance(self.case.constraint, Raw) or not self.masks or setting.at(()).illegal:
+        if isinstance(self.case.constraint, Raw) or not self.points or setting.at(()).illegal:
             return self.case
-        strays: dict[Hashable, Tokens] = {}
-        endings: dict[Hashable, Tokens] = {}
-        seen = set()
-        for history, mask in self.masks.items():
-            position = setting.at(history)
-            if (
-                not position.illegal
-                and (state := (position.may, position.must, mask.tobytes())) not in seen
-            ):
-                seen.add(state)
-                for key, token in self.strays(position, mask):
-                    strays.setdefault(key, (*history, token))
-                for key, token in self.missing(position, mask):
-                    endings.setdefault(key, (*history, token))
-                if mask[setting.stop_ids[0]] != position.complete:
-                    endings.setdefault(
-                        (position.may, position.must), (*history, setting.stop_ids[0])
-                    )
-        points = list(self.masks)
+        strays, endings = self.leads()
+        points = list(self.points)
         starts = [*_varied(strays), *rng.choices(points, k=FREE_WALKS)]
         outputs = steer(self.target, setting, starts, wander=FREE_WALKS, rng=rng)
         outputs += map(self.completed, _varied(endings))
@@ -124,7 +137,7 @@ class Survey:
 
     def _samples(self, history: Tokens) -> Iterator[Tokens]:
         """A masked token is most telling if it begins as an allowed one does."""
-        vocabulary, mask, stop = self.setting.vocabulary, self.masks[history], self.setting.stop_ids
+        vocabulary, mask, stop = self.setting.vocabulary, self.mask(history), self.setting.stop_ids
         allowed = np.flatnonzero(mask & vocabulary.ordinary).tolist()
         masked = np.flatnonzero(~mask & vocabulary.ordinary).tolist()
         firsts = {vocabulary.texts[token][0] for token in allowed[:500]}
@@ -157,7 +170,7 @@ def _kind_of(byte: int) -> str:
     )
 
 
-def _varied(leads: dict[Hashable, Tokens]) -> list[Tokens]:
+def _varied(leads: Leads) -> list[Tokens]:
     """One of each kind before a second of any."""
     counts: dict[object, int] = {}
     ranked: list[tuple[int, int, Tokens]] = []

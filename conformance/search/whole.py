@@ -1,7 +1,6 @@
 """An inquiry whose cases are each played in one request: a kernel's, or an engine's."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Iterable
 
 from ..judge import Judgement
@@ -17,7 +16,6 @@ HANGING_CALLS = 4  # to shrink a finding of which each takes seconds
 class WholeInquiry(Ledger[C]):
     def __init__(self, spec: Spec, families: tuple[str, ...]) -> None:
         super().__init__(spec, families, Findings(self._shrink, self.confirm))
-        self.refusals: Counter[str] = Counter()
         self.stalled: str | None = None  # why no more cases are tried
 
     @abstractmethod
@@ -41,29 +39,20 @@ class WholeInquiry(Ledger[C]):
         self, cases: Iterable[C], clauses: tuple[str, ...], label: Label = None
     ) -> list[Finding[C]]:
         """Run one test's cases, and return the findings that they showed."""
-        suspects: list[tuple[C, Violation]] = []
+        suspects: list[tuple[C, Violation, int]] = []
         for case in cases:
             if self.stalled:
                 for clause in clauses:
                     self.tallies[clause, label].inconclusive = self.stalled
                 break
             judgement = self._examine_again_if_it_dies(case, label)
-            self.count(judgement, clauses, label)
-            suspects += [(case, violation) for violation in judgement.violations]
+            self.tally(judgement, clauses, label)
+            suspects += [(case, violation, self.counted) for violation in judgement.violations]
         suspects.sort(key=lambda each: (len(each[1].traits), self.size(each[0])))
         findings = list(dict.fromkeys(self.causes.settle(*each, label) for each in suspects))
         for clause in clauses if findings else ():
             self.tallies[clause, label].obstacles.insert(0, ("not-run", blocked_by(findings[0])))
         return findings
-
-    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
-        self.refusals.update([judgement.refused] if judgement.refused else [])
-        violated = {violation.clause for violation in judgement.violations}
-        for clause in judgement.held | violated:
-            self.tallies[clause, label].cases += 1
-            self.tallies[clause, label].held += clause not in violated
-        for clause in clauses:
-            self.tallies[clause, label].timeouts += bool(judgement.timed_out)
 
     def _examine_again_if_it_dies(self, case: C, label: Label) -> Judgement:
         """An earlier case may have damaged the process, so a death counts once it repeats."""

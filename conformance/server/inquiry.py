@@ -71,13 +71,13 @@ class ServerInquiry(ScenarioInquiry):
         self, cases: Iterable[Scenario], clauses: tuple[str, ...], label: Label = None
     ) -> list[Finding[Scenario]]:
         if family(clauses[0]) == "draft":  # whose cases, once fitted, are like any others
-            self.count(Judgement(unsupported=LACKS["drafts"]), clauses, label)
+            self.tally(Judgement(unsupported=LACKS["drafts"]), clauses, label)
             return []
         return super().investigate(cases, clauses, label)
 
-    def count(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
+    def tally(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
         if not isinstance(judgement, Untried):
-            return super().count(judgement, clauses, label)
+            return super().tally(judgement, clauses, label)
         for clause in clauses:
             self.tallies[clause, label].obstacles.append(("not-run", judgement.unsupported or ""))
             self._withheld.update({clause} & {*AT_RISK} if judgement.unsupported == RISKY else ())

@@ -113,6 +113,21 @@ def accept_batch(matcher: int, tokens: list[int]) -> Any:
     return apply("accept_batch", matcher, tokens=tokens)
 
 
+def accept_all(matcher: int, tokens: list[int]) -> Any:
+    return apply("accept_all", matcher, tokens=tokens)
+
+
+def accept_together(matchers: list[int], tokens: list[int]) -> Any:
+    return apply("accept_together", matchers[0], others=matchers[1:], tokens=tokens)
+
+
+def accept_text_together(matchers: list[int], texts: list[bytes]) -> Any:
+    edges = [sum(map(len, texts[:count])) for count in range(len(texts) + 1)]
+    spans = [{"$bytes": edges[index : index + 2]} for index in range(len(texts))]
+    blob = b"".join(texts)
+    return apply("accept_text_together", matchers[0], blob, others=matchers[1:], texts=spans)
+
+
 def accept_text(matcher: int, text: bytes) -> Any:
     return apply("accept_text", matcher, text, text={"$bytes": [0, len(text)]})
 
@@ -123,6 +138,10 @@ def validate(matcher: int, tokens: list[int]) -> Any:
 
 def mask(matcher: int, size: int) -> Any:
     return apply("mask", matcher)
+
+
+def mask_otherwise(matcher: int, size: int) -> Any:
+    return apply("mask_otherwise", matcher)
 
 
 def mask_together(matchers: list[int], size: int) -> Any:
@@ -137,6 +156,11 @@ def rollback(matcher: int, count: int) -> None:
     apply("rollback", matcher, count=count)
 
 
+def rollback_together(matchers: list[int], count: int) -> None:
+    apply("rollback_together", matchers[0], others=matchers[1:], count=count)
+
+
 reset = partial(apply, "reset")
 forced_text = partial(apply, "forced_text")
+forced_tokens = partial(apply, "forced_tokens")
 flags = partial(apply, "flags")

@@ -168,6 +168,8 @@ def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, An
         message["unforced"] = True
     if op.op == "accept_text":
         message["text"] = tokens.text(op.tokens)
+    if op.op == "accept_text_together":
+        message["texts"] = [tokens.text([token]) for token in op.tokens]
     if op.op == "new_reshaped":
         assert isinstance(case.constraint, Tags)
         message["constraint"] = as_request(case.constraint.reshaped())
@@ -177,13 +179,18 @@ def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, An
 _ANSWERS: dict[str, Any] = {
     "accept": int,
     "accept_batch": int | bool,  # a bool if it takes all or nothing
+    "accept_all": bool,
     "accept_text": bool,
+    "accept_together": list[bool],
+    "accept_text_together": list[bool],
     "validate": int,
     "mask": bytes,
+    "mask_otherwise": list[bytes],
     "mask_together": list[bytes],
     "draft_masks": list[bytes],
     "sample": list[int | None],
     "forced_text": bytes,
+    "forced_tokens": list[int],
     "flags": dict[str, bool],
     "decode": Decoded,
     "decode_forced": Decoded,
@@ -200,9 +207,17 @@ def _answer(raw: Any, op: Op, tokens: Vocabulary) -> Answer:
         answer = msgspec.convert(raw, _ANSWERS[op.op]) if op.op in _ANSWERS else None
     except msgspec.ValidationError as error:
         raise HarnessError(f"the adapter's answer to {op.op} is wrong: {error}") from error
-    if "mask" in op.op or isinstance(answer, Decoded):
-        masks = answer.masks if isinstance(answer, Decoded) else [raw] if op.op == "mask" else raw
-        rows = len(masks) if isinstance(answer, Decoded) else 1 + len(op.others) + len(op.parents)
-        if list(map(len, masks)) != [4 * -(-tokens.size // 32)] * rows:
-            raise HarnessError(f"the adapter's answer to {op.op} has the wrong size")
+    if not _has_its_size(answer, op, tokens):
+        raise HarnessError(f"the adapter's answer to {op.op} has the wrong size")
     return answer
+
+
+def _has_its_size(answer: Any, op: Op, tokens: Vocabulary) -> bool:
+    by_row = isinstance(answer, list) and (op.op.endswith("_together") or op.op == "draft_masks")
+    if by_row and len(answer) != len(op.matchers) + len(op.parents):
+        return False
+    if isinstance(answer, Decoded):
+        masks = answer.masks
+    else:
+        masks = [answer] if op.op == "mask" else answer if "mask" in op.op else []
+    return set(map(len, masks)) <= {4 * -(-tokens.size // 32)}

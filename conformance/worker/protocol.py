@@ -1,4 +1,4 @@
-"""Framing for the worker protocol, which `docs/adapters.md` describes.
+"""Framing for the worker protocol, which `docs/protocol.md` describes.
 
 A frame is a line `conformance JSON_LENGTH BLOB_LENGTH`, the JSON and the blob. Byte strings travel
 in the blob, and stand in the JSON as `{"$bytes": [start, end]}`.

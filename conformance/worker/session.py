@@ -82,10 +82,15 @@ class Session:
             return portable.sample(self._adapter.apply_mask, mask, self._size, tokens)
         arguments = {
             "accept_batch": (matcher, tokens),
+            "accept_all": (matcher, tokens),
             "accept_text": (matcher, op.get("text")),
+            "accept_together": ([matcher, *others], tokens),
+            "accept_text_together": ([matcher, *others], op.get("texts")),
+            "rollback_together": ([matcher, *others], op.get("count", 0)),
             "validate": (matcher, tokens),
             "rollback": (matcher, op.get("count", 0)),
             "mask": (matcher, self._size),
+            "mask_otherwise": (matcher, self._size),
             "mask_together": ([matcher, *others], self._size),
             "draft_masks": (matcher, tokens, op.get("parents", []), self._size),
         }

@@ -81,6 +81,9 @@ class Matcher:
     def accept_batch(self, tokens):
         return self.take(tokens)
 
+    def accept_all(self, tokens):
+        return self.take(tokens) == len(tokens)
+
     def take(self, tokens):
         return next((i for i, token in enumerate(tokens) if not self.accept(token)), len(tokens))
 
@@ -123,6 +126,21 @@ class Matcher:
                 break
             position = position.after(bytes(choices))
         return position.output[len(self.position.output) :]
+
+    def forced_tokens(self):
+        return list(self.vocabulary.spell_greedily(self.forced_text(), self.stop_ids) or ())
+
+    def mask_otherwise(self):
+        return [self.mask()]
+
+    @staticmethod
+    def accept_together(matchers, tokens):
+        return [matcher.accept(token) for matcher, token in zip(matchers, tokens, strict=True)]
+
+    @staticmethod
+    def rollback_together(matchers, count):
+        for matcher in matchers:
+            matcher.rollback(count)
 
     @staticmethod
     def mask_together(matchers):

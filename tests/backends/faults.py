@@ -202,6 +202,27 @@ class SharedCallUsesFirstMask(Matcher):
         return [matchers[0].mask()] * len(matchers)
 
 
+@breaks("state.copies-independent")
+class SharedCallMixesUpTokens(Matcher):
+    @staticmethod
+    def accept_together(matchers, tokens):
+        return Matcher.accept_together(matchers, tokens[::-1])
+
+
+@breaks("state.masks-agree")
+class OtherCallLagsBehind(Matcher):
+    def mask_otherwise(self):
+        earlier = self.copy()
+        earlier.states = self.states[:-1] or self.states
+        return [earlier.mask()]
+
+
+@breaks("state.forced-text-is-forced")
+class JumpsByAControlToken(Matcher):
+    def forced_tokens(self):
+        return [token for token in self.vocabulary.ids("special") if token not in self.stop_ids][:1]
+
+
 @breaks("state.round-trips")
 class ReloadLosesHistory(Matcher):
     def reload(self):

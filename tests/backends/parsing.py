@@ -43,7 +43,8 @@ def check_exact(schema):
     parts = [each for _, each in subschemas(schema) if isinstance(each, dict)]
     used = {keyword for each in parts for keyword in each}
     open_keys = {"additionalProperties", "patternProperties", "propertyNames"}
-    assert "uniqueItems" not in used
+    assert not used & {"uniqueItems", "unevaluatedItems", "unevaluatedProperties"}
+    assert not used & {"$dynamicRef", "$recursiveRef"}
     assert not (used & {"not", "oneOf", "if"} and used & open_keys)
     assert all(ecma.read(each["pattern"]) for each in parts if "pattern" in each)
 

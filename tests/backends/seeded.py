@@ -56,6 +56,30 @@ def accept_batch(matcher, tokens):
     return matcher.accept_batch(tokens)
 
 
+def accept_all(matcher, tokens):
+    return matcher.accept_all(tokens)
+
+
+def accept_together(matchers, tokens):
+    return CHOSEN[0].accept_together(matchers, tokens)
+
+
+def accept_text_together(matchers, texts):
+    return [matcher.accept_text(text) for matcher, text in zip(matchers, texts, strict=True)]
+
+
+def rollback_together(matchers, count):
+    CHOSEN[0].rollback_together(matchers, count)
+
+
+def mask_otherwise(matcher, size):
+    return matcher.mask_otherwise()
+
+
+def forced_tokens(matcher):
+    return matcher.forced_tokens()
+
+
 def accept_text(matcher, text):
     return matcher.accept_text(text)
 

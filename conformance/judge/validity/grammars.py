@@ -39,6 +39,11 @@ def derives(grammar: Grammar, tokens: Listed[tuple[int, bytes]]) -> bool:
             raise UnspecifiedError
         if isinstance(node, Chars) and node.shorthands:
             raise UnspecifiedError
+    return _parses(grammar, text)
+
+
+@lru_cache(maxsize=8192)  # each target of a test is asked about the same outputs
+def _parses(grammar: Grammar, text: str) -> bool:
     try:
         _parser(grammar).parse(text)
     except UnexpectedInput:

@@ -155,10 +155,13 @@ class Shapes:
             case "allOf" | "anyOf":
                 return every(map(inner, value), valid == (keyword == "allOf"))
             case "oneOf":
-                indices = range(len(value))
                 if valid:
                     return _any(
-                        self._all(inner(value[i], i == j) for i in indices) for j in indices
+                        self._all(
+                            inner(each) if i == j else _as_condition(inner(each, False))
+                            for i, each in enumerate(value)
+                        )
+                        for j in range(len(value))
                     )
                 pairs = (self._all(inner(p, True) for p in two) for two in combinations(value, 2))
                 return self._all(map(inner, value)) + _any(pairs)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ... import vocabulary
-from ...case import CREATORS, Case, Op, runnable
+from ...case import AT_ONCE, CREATORS, TOGETHER, Case, Op, runnable
 from ...constraint import Constraint, Json, Regex, Tags, named_tokens, renumbered
 from ...constraint.pattern import Dot, Repeat, Text
 from ...dialect import NARROWEST
@@ -20,6 +20,12 @@ from .trees import cuts, spliced
 Ops = tuple[Op, ...]
 # Built only when its turn comes, since building one that is invalid raises ValueError.
 Candidate = Callable[[], Case]
+
+_QUESTIONS = (
+    *("sample", "mask_otherwise", "mask_together", "draft_masks"),
+    *("flags", "validate", "forced_text"),
+)
+_PLAINER = {"accept_all": "accept_batch", "forced_tokens": "forced_text"}
 
 
 def valid(candidates: Iterable[Candidate]) -> Iterator[Case]:
@@ -58,9 +64,17 @@ def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
         yield _renumbered(spliced(ops, index), {op.matcher: op.others[0]})
     if op.op in CREATORS:
         yield spliced(ops, index, Op("new", op.matcher))
-    if op.op in ("sample", "mask_together", "draft_masks", "flags", "validate", "forced_text"):
+    if op.op in _QUESTIONS:
         yield spliced(ops, index, Op("mask", op.matcher))
-    if op.op in ("accept_batch", "accept_text", "validate"):
+    if op.op in TOGETHER:
+        yield spliced(ops, index, *op.apart())
+        for row in range(len(op.matchers)) if op.others else ():
+            first, *rest = spliced(op.matchers, row)
+            fewer = Op(op.op, first, spliced(op.tokens, row), op.count, others=tuple(rest))
+            yield spliced(ops, index, fewer)
+    if op.op in _PLAINER:
+        yield spliced(ops, index, replace(op, op=_PLAINER[op.op]))
+    if op.op in AT_ONCE:
         yield spliced(ops, index, replace(op, op="accept"))
         for cut in range(len(op.tokens) - 1, 0, -1):
             head = Op("accept", op.matcher, op.tokens[:cut])
@@ -108,7 +122,7 @@ def _retokened(case: Case, index: int, tokens: tuple[int, ...]) -> Iterator[Cand
 def fewer_tokens(case: Case) -> Iterator[Candidate]:
     words = vocabulary.load(case.vocabulary)
     for index, op in enumerate(case.ops):
-        if op.op == "draft_masks":
+        if op.op in ("draft_masks", *TOGETHER):  # whose tokens have a shape
             continue
         for tokens in cuts(op.tokens):
             yield from _retokened(case, index, tokens)

@@ -1,0 +1,62 @@
+"""`nox -s bench` runs this from the project's root. Each benchmark prints a Markdown table."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from conformance.errors import UsageError
+from conformance.options import DEPTHS
+from conformance.process import set_up_process
+
+from .plan import Plan
+
+# Each is imported when it runs, since some import a backend.
+BENCHMARKS = {
+    "masks": "speed.masks",
+    "growth": "speed.growth",
+    "corpus": "speed.corpus",
+    "runs": "speed.runs",
+    "reach": "reach",
+    "recall": "recall",
+    "scripts": "scripts",
+    "false-alarms": "false_alarms",
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        "nox -s bench --", epilog="Exit status: 0, every target met; 1, one missed; 2, bad usage."
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--corpus", type=Path, metavar="DIR", help="of MaskBench's files")
+    parser.add_argument("--seeds", type=int, metavar="N", help="for recall and false-alarms")
+    parser.add_argument("--depth", choices=DEPTHS, default="deep", help="for false-alarms")
+    parser.add_argument("--at-once", type=int, default=os.cpu_count(), metavar="N", help="runs")
+    parser.add_argument("--work", type=Path, default=Path("reports/latest/bench"), metavar="DIR")
+    given = parser.parse_args()
+    for name in (name for name in given.names if name not in BENCHMARKS):
+        parser.error(f"there is no benchmark {name!r}")
+    if given.at_once < 1 or (given.seeds is not None and given.seeds < 1):
+        parser.error("--seeds and --at-once are 1 or more")
+
+    set_up_process()
+    plan = Plan(given.corpus, given.seeds, given.depth, given.at_once, given.work)
+    met = True
+    for name in given.names or BENCHMARKS:
+        table = import_module(f".{BENCHMARKS[name]}", __package__).measure(plan)
+        print(f"## {name}\n\n{table}\n", flush=True)
+        met &= table.met
+    return int(not met)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print("Interrupted. Run it again to go on from here.", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,6 @@
+"""Real bugs, each with a test of whether a finding is that bug. The search never sees these."""
+
+from . import engines, kernels, libraries
+from .bug import Bug
+
+BUGS: list[Bug] = [*libraries.BUGS, *kernels.BUGS, *engines.BUGS]

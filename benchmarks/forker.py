@@ -1,0 +1,35 @@
+"""`forker.py ADAPTER VARIANT SCRIPT...` prints each script's exit status."""
+
+import os
+import runpy
+import sys
+
+
+def import_backend(adapter: str, variant: str) -> None:
+    functions = runpy.run_path(adapter)
+    if variant:
+        functions["select"](variant)
+    functions.get("warm_up", lambda: None)()
+
+
+def main() -> None:
+    adapter, variant, *scripts = sys.argv[1:]
+    statuses = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    if adapter:
+        import_backend(adapter, variant)
+    for script in scripts:
+        if not (child := os.fork()):
+            os.dup2(1, 2)
+            sys.argv = [script]
+            try:
+                runpy.run_path(script, run_name="__main__")
+            except SystemExit as end:
+                os._exit(int(end.code or 0))
+            finally:
+                os._exit(2)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=statuses)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""What the benchmarks share: their options, and long work that survives an interruption."""
+
+import json
+import multiprocessing
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from conformance import files
+from conformance.process import set_up_process
+from conformance.report.folder import file_name
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+COMMAND = [sys.executable, "-m", "conformance"]
+_SOURCES = "conformance", "suites", "adapters", "tests/backends", "benchmarks/bugs"
+
+
+@dataclass
+class Plan:
+    corpus: Path | None
+    seeds: int | None
+    depth: str
+    at_once: int
+    work: Path
+
+    def each(self, task: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """What `task` gives for each, in a new process. It is kept until the code changes."""
+        sources = sorted(path for folder in _SOURCES for path in Path(folder).rglob("*.py"))
+        digest = sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+        names = (file_name(" ".join(map(str, (task.__name__, *job)))) for job in jobs)
+        paths = [self.work / digest / f"{name}.json" for name in names]
+        context = multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(self.at_once, context, set_up_process, max_tasks_per_child=1)
+        try:
+            futures = [
+                pool.submit(_keep, task, job, path)
+                for job, path in zip(jobs, paths, strict=True)
+                if not path.exists()
+            ]
+            for future in futures:
+                future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return [files.read_json(path) for path in paths]
+
+
+def _keep(task: Callable[..., Any], job: tuple[Any, ...], path: Path) -> None:
+    result = json.dumps(task(*job))
+    files.write_text(path, result)
+    print(f"{path.stem}: {result:.300}", file=sys.stderr)

@@ -1,0 +1,45 @@
+"""What the cases of a standard run reach, and what they leave out."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from unittest import mock
+
+from conformance.baseline import BaselineFile
+from conformance.bench import Bench
+from conformance.case import Case
+from conformance.contract import FAMILIES
+from conformance.options import Options
+from conformance.plugin import Suites
+from conformance.search import Search
+from conformance.search.cases import Prepared
+from conformance.starting import quietly
+
+from ..plan import Plan
+from ..table import Table
+from . import inputs, methods
+
+
+def standard_cases() -> list[Case]:
+    """As they are generated, before a target's masks add outputs to them."""
+    cases: list[Case] = []
+
+    def keep(_: Search, prepared: Iterable[Prepared], survey: bool = True) -> None:
+        cases.extend(each.case for each in prepared)
+
+    bench = Bench(Options(["llguidance"], Path()), BaselineFile(1, []))
+    with ExitStack() as workers, mock.patch.object(Search, "_check", keep):
+        bench.set_up([name for name in FAMILIES if name != "kernel"], workers, quietly)
+        if not Suites(bench, quietly).run():
+            raise KeyboardInterrupt
+    return cases
+
+
+def measure(plan: Plan) -> Table:
+    cases = standard_cases()
+    table = Table((f"In {len(cases):,} cases", "Reached", "Left out"))
+    for what, reached, possible in [*inputs.counts(cases), *methods.counts(cases)]:
+        left = sorted(possible - reached)
+        shown = ", ".join(f"`{each}`".replace("|", r"\|") for each in left)
+        table.add(what, f"{len(possible) - len(left)} of {len(possible)}", shown)
+    return table

@@ -1,0 +1,84 @@
+"""Whether a blind standard run finds each known bug, and after how many cases."""
+
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from conformance.baseline import BaselineFile
+from conformance.bench import Bench
+from conformance.case import CaseFile
+from conformance.contract import family
+from conformance.options import SERVERS, Options
+from conformance.plugin import Suites, clauses_of, subject_of
+from conformance.replay import replay, shows
+from conformance.search.findings import Finding
+from conformance.starting import quietly
+from conformance.targets import Spec
+
+from .bugs import BUGS
+from .bugs.bug import Bug
+from .plan import Plan
+from .table import Table
+
+SEEDS = 5
+
+
+class Hunt(Suites):
+    """Each family and kernel keeps its own books, so leaving out the others changes nothing."""
+
+    def __init__(self, bench: Bench, bugs: list[Bug]) -> None:
+        super().__init__(bench, quietly)
+        self._bugs = bugs
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        """The default seed runs to the end, where a plainer finding may have replaced the bug's."""
+        place = family(clauses_of(item)[0]), subject_of(item)[1].kernel_name
+        here = [bug for bug in self._bugs if (bug.suite, bug.kernel) == place]
+        if not here or (self.bench.options.seed and all(map(self.first_seen, here))):
+            pytest.skip("no bug is left to find")
+
+    def first_seen(self, bug: Bug) -> int | None:
+        lineups = (each for each in self.bench.lineups if bug.suite in each.tested)
+        ledgers = (e for each in lineups for e in each.everything if e.kernel_name == bug.kernel)
+        matching = [found for each in ledgers for found in each.findings if bug.matches(found)]
+        matching.sort(key=lambda found: found.first_seen or 0)
+        fixed = bug.fixed_target
+        return next((f.first_seen for f in matching if not fixed or _is_clean(f, fixed)), None)
+
+
+@cache
+def _is_clean(found: Finding[Any], target: str) -> bool:
+    violation = found.violation
+    stored = CaseFile(1, violation.clause, violation.cause, found.case, violation.level)
+    return not shows(stored, replay(stored, Spec.parse(target), "cpu")[1])
+
+
+def hunt(target: str, seed: int) -> list[int | None]:
+    bugs = [bug for bug in BUGS if bug.target == target]
+    bench = Bench(Options([target], Path(), seed=seed, device="cpu"), BaselineFile(1, []))
+    suites = list(dict.fromkeys(bug.suite for bug in bugs))
+    with ExitStack() as workers:
+        bench.set_up([SERVERS] if Spec.parse(target).is_server else suites, workers, quietly)
+        if not (suites_run := Hunt(bench, bugs)).run():
+            raise KeyboardInterrupt
+    return list(map(suites_run.first_seen, bugs))
+
+
+def measure(plan: Plan) -> Table:
+    seeds, targets = range(plan.seeds or SEEDS), dict.fromkeys(bug.target for bug in BUGS)
+    jobs = [(target, seed) for seed in seeds for target in targets]
+    counts = dict(zip(jobs, map(iter, plan.each(hunt, jobs)), strict=True))
+    table = Table(("Target", "Bug", "Fixed in", "Cases to first detection, by seed"))
+    for bug in BUGS:
+        found: list[Any] = [next(counts[bug.target, seed]) for seed in seeds]
+        table.add(
+            bug.target.replace("==", " ") + (f", kernel {bug.kernel}" if bug.kernel else ""),
+            bug.what,
+            bug.fixed or "",
+            ", ".join(str(each or "missed") for each in found),
+            met=bool(found[0]) and found.count(None) <= len(seeds) // 5,
+        )
+    return table
