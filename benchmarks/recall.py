@@ -8,12 +8,12 @@ from typing import Any
 import pytest
 
 from conformance.baseline import BaselineFile
-from conformance.bench import Bench
 from conformance.case import CaseFile
 from conformance.contract import family
 from conformance.options import SERVERS, Options
 from conformance.plugin import Suites, clauses_of, subject_of
 from conformance.replay import replay, shows
+from conformance.rig import Rig
 from conformance.search.findings import Finding
 from conformance.starting import quietly
 from conformance.targets import Spec
@@ -29,19 +29,19 @@ SEEDS = 5
 class Hunt(Suites):
     """Each family and kernel keeps its own books, so leaving out the others changes nothing."""
 
-    def __init__(self, bench: Bench, bugs: list[Bug]) -> None:
-        super().__init__(bench, quietly)
+    def __init__(self, rig: Rig, bugs: list[Bug]) -> None:
+        super().__init__(rig, quietly)
         self._bugs = bugs
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """The default seed runs to the end, where a plainer finding may have replaced the bug's."""
         place = family(clauses_of(item)[0]), subject_of(item)[1].kernel_name
         here = [bug for bug in self._bugs if (bug.suite, bug.kernel) == place]
-        if not here or (self.bench.options.seed and all(map(self.first_seen, here))):
+        if not here or (self.rig.options.seed and all(map(self.first_seen, here))):
             pytest.skip("no bug is left to find")
 
     def first_seen(self, bug: Bug) -> int | None:
-        lineups = (each for each in self.bench.lineups if bug.suite in each.tested)
+        lineups = (each for each in self.rig.lineups if bug.suite in each.tested)
         ledgers = (e for each in lineups for e in each.everything if e.kernel_name == bug.kernel)
         matching = [found for each in ledgers for found in each.findings if bug.matches(found)]
         matching.sort(key=lambda found: found.first_seen or 0)
@@ -58,11 +58,11 @@ def _is_clean(found: Finding[Any], target: str) -> bool:
 
 def hunt(target: str, seed: int) -> list[int | None]:
     bugs = [bug for bug in BUGS if bug.target == target]
-    bench = Bench(Options([target], Path(), seed=seed, device="cpu"), BaselineFile(1, []))
+    rig = Rig(Options([target], Path(), seed=seed, device="cpu"), BaselineFile(1, []))
     suites = list(dict.fromkeys(bug.suite for bug in bugs))
     with ExitStack() as workers:
-        bench.set_up([SERVERS] if Spec.parse(target).is_server else suites, workers, quietly)
-        if not (suites_run := Hunt(bench, bugs)).run():
+        rig.set_up([SERVERS] if Spec.parse(target).is_server else suites, workers, quietly)
+        if not (suites_run := Hunt(rig, bugs)).run():
             raise KeyboardInterrupt
     return list(map(suites_run.first_seen, bugs))
 

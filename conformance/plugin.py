@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from .bench import Bench
+from . import budgets
 from .contract import FAMILIES, family
 from .engine.ledger import ScenarioInquiry, layer_of
 from .engine.search import EngineSearch
@@ -18,22 +18,14 @@ from .errors import HarnessError, UnavailableError, UsageError
 from .kernel.search import KernelSearch
 from .lineup import Lineup
 from .results import GENERATED, Layer
+from .rig import Rig
 from .search import Search
-from .search.cases import MODEL_SHARE, Cases
+from .search.cases import Cases
 from .search.ledger import Label, Ledger
 from .search.tally import Tally
 from .server.inquiry import ServerInquiry
 from .server.risk import AT_RISK
 from .starting import Progress
-
-# What a test with a share of 1 draws. Budgets count cases, not seconds, so a slow machine finds
-# the same. The families that decode have their faults in the constraint, not in the operations.
-DECODING = ("mask", "admit")
-BUDGETS = {"quick": 5, "standard": 40, "deep": 1000}
-DECODING_BUDGETS = {"quick": 4, "standard": 64, "deep": 1000}
-KERNEL_BUDGETS = {"quick": 16, "standard": 64, "deep": 800}
-ENGINE_BUDGETS = {"quick": 6, "standard": 24, "deep": 400}
-WRAPPER_SHARE = 1 / 8  # an engine's matchers are thin, over a library that has a run of its own
 
 FIXTURES = ("search", "engine", "server", "kernel")
 
@@ -42,11 +34,11 @@ Subject = tuple[Label, Ledger[Any]]
 
 @dataclass(eq=False)
 class Suites:
-    bench: Bench
+    rig: Rig
     progress: Progress
 
     def __post_init__(self) -> None:
-        self._depth, self._vocabularies = self.bench.options.depth, self.bench.vocabularies
+        self._depth, self._vocabularies = self.rig.options.depth, self.rig.vocabularies
         self._shared: tuple[object, dict[str, list[Any]]] = None, {}
         self._calls: dict[str, dict[str, list[Any]]] = defaultdict(dict)  # by test
         self._done = 0
@@ -81,7 +73,7 @@ class Suites:
             return
         (fixture,) = set(FIXTURES).intersection(metafunc.fixturenames)
         tested = family(clauses_of(metafunc.definition)[0])
-        lineups = [each for each in self.bench.lineups if tested in each.tested]
+        lineups = [each for each in self.rig.lineups if tested in each.tested]
         matchers = [each for lineup in lineups for each in lineup.matchers if each.families]
         subjects: dict[str, list[Subject]] = {
             "search": [(label, each) for label in self._vocabularies for each in matchers],
@@ -101,7 +93,7 @@ class Suites:
         items[:] = [item for item in items if is_ours(item) and _is_wanted(item)]
         items.sort(key=lambda item: FAMILIES.index(family(clauses_of(item)[0])))
         tests = list(dict.fromkeys(map(_name, items)))
-        kernels = [each for lineup in self.bench.lineups for each in lineup.kernels]
+        kernels = [each for lineup in self.rig.lineups for each in lineup.kernels]
         groups: list[object] = [*self._vocabularies, *get_args(Layer), *kernels]
 
         def place(item: pytest.Item) -> tuple[int, bool, int]:
@@ -119,13 +111,9 @@ class Suites:
     def search(self, request: pytest.FixtureRequest) -> Search:
         label, inquiry = request.param
         name = self._begin(request)
-        decodes = family(clauses_of(request.node)[0]) in DECODING
-        budgets = DECODING_BUDGETS if decodes else BUDGETS
-        budget = budgets[self._depth]
-        if inquiry.target.profile.engine:
-            budget = max(round(budget * WRAPPER_SHARE), budgets["quick"])
-        budget = budget if label == GENERATED else round(budget * MODEL_SHARE)
-        if decodes and not budget:
+        tested, wrapper = family(clauses_of(request.node)[0]), bool(inquiry.target.profile.engine)
+        budget = budgets.of_matchers(tested, self._depth, wrapper, model=label != GENERATED)
+        if tested in budgets.DECODING and not budget:
             pytest.skip("at this depth it is checked on the generated vocabularies")
         cases = Cases(self._vocabularies[label], budget, name, self._made(name, label, budget))
         matchers = self.lineup_of(inquiry).matchers
@@ -144,7 +132,7 @@ class Suites:
     def _scenarios(self, request: pytest.FixtureRequest) -> EngineSearch:
         (layer, inquiry), name = subject_of(request.node), self._begin(request)
         assert isinstance(inquiry, ScenarioInquiry)
-        cases = Cases([], ENGINE_BUDGETS[self._depth], name, self._made(name))
+        cases = Cases([], budgets.OF_ENGINES[self._depth], name, self._made(name))
         return EngineSearch(inquiry, clauses_of(request.node), cases, layer == "engine")
 
     @pytest.fixture
@@ -154,12 +142,12 @@ class Suites:
             name = self._begin(request, inquiry.kernel.prepare)
         except UnavailableError as error:
             pytest.skip(str(error))
-        cases = Cases([], KERNEL_BUDGETS[self._depth], name, self._calls[name])
+        cases = Cases([], budgets.OF_KERNELS[self._depth], name, self._calls[name])
         libraries = [each for each in self.lineup_of(inquiry).matchers if each.target.has_matchers]
         return KernelSearch(inquiry, clauses_of(request.node), cases, libraries, self._vocabularies)
 
     def lineup_of(self, inquiry: Ledger[Any]) -> Lineup:
-        return next(each for each in self.bench.lineups if inquiry in each.everything)
+        return next(each for each in self.rig.lineups if inquiry in each.everything)
 
     def _made(self, *test: object) -> dict[str, list[Any]]:
         """The cases that a test's targets share. The last test's go."""
@@ -177,8 +165,8 @@ class Suites:
         self.progress(self._done, len(request.session.items), doing)
         self._done += 1
         prepare()
-        self.bench.known.tell(inquiry)
-        return f"{self.bench.options.seed} {_name(request.node)}"
+        self.rig.known.tell(inquiry)
+        return f"{self.rig.options.seed} {_name(request.node)}"
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         error = call.excinfo.value if call.excinfo else None

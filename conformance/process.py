@@ -19,4 +19,4 @@ def set_up_process(on_signal: Callable[[int, object], None] = _interrupt) -> Non
     for number in SIGNALS:
         signal.signal(number, on_signal)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which a job starts with
-    gc.set_threshold(50_000)  # the reference makes terms by the million, and few are garbage
+    gc.set_threshold(1_000_000)  # the reference makes terms by the million, and frees them itself

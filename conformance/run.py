@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from .baseline import BaselineFile
-from .bench import Bench
 from .case import CaseFile
 from .errors import UsageError
 from .jobs import in_parallel
@@ -19,6 +18,7 @@ from .plugin import Suites
 from .report.combine import Part, combine
 from .report.folder import Folder
 from .results import Results
+from .rig import Rig
 from .server.answer import add_answers
 from .starting import Progress, named_targets
 
@@ -58,15 +58,15 @@ def run(options: Options, progress: Progress) -> Results:
 def run_units(
     options: Options, baseline: bytes, units: list[str], progress: Progress
 ) -> list[Part]:
-    bench = Bench(options, msgspec.json.decode(baseline, type=BaselineFile))
+    rig = Rig(options, msgspec.json.decode(baseline, type=BaselineFile))
     with ExitStack() as workers:
         try:
-            bench.set_up(units, workers, progress)
-            if complete := Suites(bench, progress).run():
-                bench.conclude()
+            rig.set_up(units, workers, progress)
+            if complete := Suites(rig, progress).run():
+                rig.conclude()
         except KeyboardInterrupt:
             complete = False
-    return bench.parts(complete)
+    return rig.parts(complete)
 
 
 def baseline_of(options: Options) -> BaselineFile:

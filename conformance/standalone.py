@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from .bench import Bench
 from .errors import UnavailableError, UsageError
 from .lineup import AnyInquiry
 from .options import SERVERS, Options
@@ -15,6 +14,7 @@ from .plugin import Suites, is_ours, subject_of, tallies_of
 from .report.ci import as_text
 from .report.folder import Folder
 from .report.written import written
+from .rig import Rig
 from .run import baseline_of
 from .search import NewViolations
 from .settings import settings
@@ -35,11 +35,11 @@ def register(config: pytest.Config) -> None:
             baseline=Path(chosen["baseline"]) if "baseline" in chosen else None,
             **{name: chosen[name] for name in ("depth", "seed", "device") if name in chosen},
         )
-        bench = Bench(options, baseline_of(options))
-        bench.set_up([*options.wanted, SERVERS], workers, quietly)
+        rig = Rig(options, baseline_of(options))
+        rig.set_up([*options.wanted, SERVERS], workers, quietly)
     except (UsageError, UnavailableError) as error:
         raise pytest.UsageError(str(error)) from error
-    config.pluginmanager.register(suites := Suites(bench, quietly))
+    config.pluginmanager.register(suites := Suites(rig, quietly))
     config.pluginmanager.register(_Outcomes(suites))
 
 
@@ -57,7 +57,7 @@ class _Outcomes:
         try:
             outcome = yield
         except NewViolations as failed:
-            out = self._suites.bench.options.out
+            out = self._suites.rig.options.out
             lineup, folder = self._suites.lineup_of(inquiry), Folder(out)
             lineup.lay_blame()
             assert isinstance(inquiry, AnyInquiry)

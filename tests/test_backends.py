@@ -2,7 +2,6 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 from support import accept, case_of, conformance, execute, outcomes, quick_run
@@ -13,29 +12,16 @@ from conformance.search.examine import examine
 from conformance.targets.install import install
 from conformance.vocabulary import Model, load
 
-slow = partial(pytest.param, marks=pytest.mark.slow)
 
-
-@pytest.mark.parametrize(
-    ("name", "buggy", "fixed", "clause", "cause"),
-    [
-        ("llguidance", "1.1.0", "1.1.1", "draft.ends-at-stop", "error"),
-        slow("xgrammar", "0.2.7", "0.2.8", "stop.masked-until-complete", "told-to-matcher"),
-        slow("xgrammar", "0.2.5.post1", "0.2.6", "admit.bad-input-refused", "raw-regex"),
-        slow("xgrammar", "0.2.3", "0.2.4", "trigger.enforced-after", "overlap"),
-    ],
-)
-def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(
-    tmp_path, name, buggy, fixed, clause, cause
-):
-    suite = clause.partition(".")[0]
-    done, results = quick_run(tmp_path, f"--suite={suite}", f"--target={name}=={buggy}")
-    assert (done.returncode, results["targets"][0]["version"]) == (1, buggy)
-    finding = next(f for f in results["findings"] if f["clause"] == clause and cause in f["cause"])
-    for version, status in ((buggy, 1), (fixed, 0)):
-        target = f"--target={name}=={version}"
+def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(tmp_path):
+    done, results = quick_run(tmp_path, "--suite=draft", "--target=llguidance==1.1.0")
+    assert (done.returncode, results["targets"][0]["version"]) == (1, "1.1.0")
+    at_the_stop = (each for each in results["findings"] if each["clause"] == "draft.ends-at-stop")
+    finding = next(each for each in at_the_stop if "error" in each["cause"])
+    for version, status in (("1.1.0", 1), ("1.1.1", 0)):
+        target = f"--target=llguidance=={version}"
         assert conformance("replay", tmp_path / finding["case"], target).returncode == status
-        python, release = install(name, version)
+        python, release = install("llguidance", version)
         script = execute(python, tmp_path / finding["repro"], PYTHONPATH=str(release))
         assert (script.returncode, "The fault is" in script.stdout) == (status, True)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from unittest import mock
 
 from conformance.baseline import BaselineFile
-from conformance.bench import Bench
 from conformance.case import Case
 from conformance.contract import FAMILIES
 from conformance.options import Options
 from conformance.plugin import Suites
+from conformance.rig import Rig
 from conformance.search import Search
 from conformance.search.cases import Prepared
 from conformance.starting import quietly
@@ -27,10 +27,10 @@ def standard_cases() -> list[Case]:
     def keep(_: Search, prepared: Iterable[Prepared], survey: bool = True) -> None:
         cases.extend(each.case for each in prepared)
 
-    bench = Bench(Options(["llguidance"], Path()), BaselineFile(1, []))
+    rig = Rig(Options(["llguidance"], Path()), BaselineFile(1, []))
     with ExitStack() as workers, mock.patch.object(Search, "_check", keep):
-        bench.set_up([name for name in FAMILIES if name != "kernel"], workers, quietly)
-        if not Suites(bench, quietly).run():
+        rig.set_up([name for name in FAMILIES if name != "kernel"], workers, quietly)
+        if not Suites(rig, quietly).run():
             raise KeyboardInterrupt
     return cases
 

@@ -10,7 +10,8 @@ from ..case import Case, Op
 from ..constraint import Constraint, named_tokens, renumbered
 from ..dialect import NARROWEST, Dialect
 from ..reference import Reference
-from .outputs import Tokens, draw_output
+from ..vocabulary.tokens import Tokens
+from .outputs import draw_output
 from .vocabularies import Entry, controls
 
 # Walks that keep to what all backends allow get furthest. The others reach what only some do.

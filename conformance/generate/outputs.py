@@ -10,9 +10,8 @@ from ..constraint.tree import nodes
 from ..dialect import Dialect
 from ..reference import Position, Reference
 from ..reference.terms import ALL_BYTES, UNNAMED, members
+from ..vocabulary.tokens import Tokens
 from .walk import Walker
-
-Tokens = tuple[int, ...]
 
 LONGEST_WALK = 300
 

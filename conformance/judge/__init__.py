@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from ..transcript import Answer, Died, Raised, Unsupported
 from ..vocabulary import Model
+from ..vocabulary.tokens import Tokens
 from . import causes, features, fresh, jump, outputs, special, state, stop, trigger
 from .follow import Follower
 from .outputs.causes import essence
-from .setting import Play, Setting, Tokens
+from .setting import Play, Setting
 from .violation import Held, Narrowed, Ruling, Trial, Violation
 
 

@@ -9,8 +9,9 @@ several names. The kind of constraint is not.
 
 from ..case import Op
 from ..constraint import Tags
+from ..vocabulary.tokens import Tokens
 from .features import Traits
-from .setting import Setting, Tokens
+from .setting import Setting
 
 _OP_MARKS = {
     "new_reloaded": ["reloaded"],

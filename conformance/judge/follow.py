@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from ..case import CREATORS, TOGETHER, Op
 from ..reference.masks import unpack
 from ..transcript import Answer, Raised, Unsupported
+from ..vocabulary.tokens import Tokens
 from . import causes
-from .setting import Setting, Tokens
+from .setting import Setting
 
 
 @dataclass(frozen=True)

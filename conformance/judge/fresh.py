@@ -12,9 +12,9 @@ from ..case import AT_ONCE, Op
 from ..reference import Position
 from ..reference.masks import unpack
 from ..transcript import Answer, Raised, Unsupported
-from ..vocabulary.tokens import Mask
+from ..vocabulary.tokens import Mask, Tokens
 from .follow import Observation
-from .setting import Setting, Tokens
+from .setting import Setting
 from .violation import Trial
 
 Question = tuple[Tokens, Op]

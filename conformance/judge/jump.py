@@ -6,11 +6,11 @@ import numpy as np
 
 from ..case import Op
 from ..reference.masks import unpack
-from ..vocabulary.tokens import readable
+from ..vocabulary.tokens import Tokens, readable
 from . import causes
 from .follow import Observation
 from .fresh import MASK, along_forced_text, fresh_ops, jump_of
-from .setting import Setting, Tokens
+from .setting import Setting
 from .state import Fresh
 from .violation import Held, Ruling, Trial, Violation
 

@@ -10,9 +10,9 @@ from ..dialect import STANDARD, WIDEST, Dialect
 from ..reference import Position, Positions, Reference
 from ..reference.terms import Term
 from ..transcript import Profile, Transcript
+from ..vocabulary.tokens import Tokens
 from .validity import is_valid
 
-Tokens = tuple[int, ...]
 Play = Callable[[tuple[Op, ...], Constraint], Transcript]
 
 

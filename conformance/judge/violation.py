@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..case import Op
 from ..contract import CLAUSES, Level
-from .setting import Tokens
+from ..vocabulary.tokens import Tokens
 
 
 @dataclass(frozen=True)

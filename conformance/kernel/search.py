@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from random import Random
 
+from ..budgets import MODEL_SHARE
 from ..generate.vocabularies import Entry
 from ..results import GENERATED
 from ..search import Constraints, fail_on_new
-from ..search.cases import MODEL_SHARE, Cases
+from ..search.cases import Cases
 from ..search.inquiry import Inquiry
 from .case import KernelCase
 from .generate import Calls, filled

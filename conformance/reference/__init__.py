@@ -4,6 +4,7 @@ It has two sides. *may* is what can still become valid under the standard, and e
 what continues a valid output within a dialect, and errs narrow. A conforming mask lies between.
 """
 
+import weakref
 from dataclasses import dataclass
 from functools import reduce
 
@@ -29,6 +30,7 @@ class Reference:
         self.constraint = constraint
         self.vocabulary = vocabulary
         self.terms = Terms(named_tokens(constraint))
+        weakref.finalize(self, self.terms.dissolve).atexit = False
         self.masks = Masks(self.terms, vocabulary)
         self._languages: dict[tuple[Dialect, bool], Term] = {}
 

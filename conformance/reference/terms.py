@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ..errors import TooLargeError
+from ..errors import HarnessError, TooLargeError
 
 LONGEST_EXAMPLE = 100_000
 MOST_TERMS = 400_000  # about 300 MB
@@ -58,6 +58,13 @@ class Term:
             self._moves = self._derive(self)
         return self._moves
 
+    def unlink(self) -> None:
+        self._derive, self._moves, self.key, self.options = _dissolved, None, None, ()
+
+
+def _dissolved(_: Term) -> Moves:
+    raise HarnessError("a term has outlived its reference")
+
 
 class Terms:
     """Makes and owns the terms of one constraint. Their caches go when it goes."""
@@ -74,6 +81,12 @@ class Terms:
         self._of_alt: Derive = lambda term: self._merge(each.moves for each in term.options)
         self.dead = self._intern("dead", b"matches nothing", lambda _: [])
         self.empty = self._intern("empty", b"", lambda _: [])
+
+    def dissolve(self) -> None:
+        """Terms refer to each other in cycles, which take the collector far longer to free."""
+        for term in self._interned.values():
+            term.unlink()
+        self._interned.clear()
 
     def step(self, term: Term, symbols: Iterable[int]) -> Term:
         for symbol in symbols:

@@ -16,10 +16,9 @@ from ..case import Case, Op
 from ..constraint import as_request
 from ..judge import Judgement
 from ..judge.fresh import fresh_ops
-from ..judge.setting import Tokens
 from ..reference.terms import Term
 from ..results import Agreement
-from ..vocabulary.tokens import Mask, readable
+from ..vocabulary.tokens import Mask, Tokens, readable
 from .steer import steer
 from .survey import Survey
 

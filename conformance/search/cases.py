@@ -22,7 +22,6 @@ from .draw import draw
 T = TypeVar("T")
 U = TypeVar("U")
 
-MODEL_SHARE = 1 / 16  # of a budget, since a real tokenizer's cases are far slower
 MOST_KEPT = 100  # the budget up to which references stay in memory between targets
 
 

@@ -11,12 +11,13 @@ from ..case import Op
 from ..constraint import Constraint, schemas_in
 from ..dialect import NARROWEST
 from ..generate.decodings import DIALECTS, decoding, draw_outputs, set_up
-from ..generate.outputs import Tokens, draw_output
+from ..generate.outputs import draw_output
 from ..judge.validity import is_valid
 from ..reference import Reference
 from ..results import Keyword, Support
 from ..targets import Target
 from ..transcript import Decoded, Raised, Unsupported
+from ..vocabulary.tokens import Tokens
 from .cases import Cases, Prepared
 
 _OPEN = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)

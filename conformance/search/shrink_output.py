@@ -22,9 +22,10 @@ from ..judge.violation import Violation
 from ..reference import Reference
 from ..targets import Target
 from ..vocabulary import BYTES, Model
+from ..vocabulary.tokens import Tokens
 from .examine import examine
 from .simpler.constraints import simpler_constraints
-from .simpler.outputs import Output, Tokens
+from .simpler.outputs import Output
 from .simpler.schemas import inner_schemas, only_for
 from .simpler.traces import Candidate, smaller_vocabulary, valid
 from .survey import Survey

@@ -6,11 +6,11 @@ from random import Random
 import numpy as np
 
 from ..case import Op
-from ..judge.setting import Setting, Tokens
+from ..judge.setting import Setting
 from ..reference.masks import unpack
 from ..targets import Target
 from ..transcript import Decoded
-from ..vocabulary.tokens import Mask
+from ..vocabulary.tokens import Mask, Tokens
 
 SPARE_STEPS = 80  # beyond the way that the reference knows
 WANDERING_STEPS = 6

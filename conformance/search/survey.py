@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from ..case import Case, Op
 from ..constraint import Raw
-from ..judge.setting import Setting, Tokens
+from ..judge.setting import Setting
 from ..reference import Position, Reference
 from ..reference.masks import unpack
 from ..reference.terms import Term
 from ..targets import Target
 from ..transcript import Decoded
-from ..vocabulary.tokens import Mask
+from ..vocabulary.tokens import Mask, Tokens
 from .steer import steer
 
 MOST_LEADS = 8  # of each kind, for one case

@@ -7,13 +7,13 @@ import numpy as np
 from ..case import Case
 from ..errors import HarnessError
 from ..judge.fresh import MASK, fresh_ops
-from ..judge.setting import Setting, Tokens
+from ..judge.setting import Setting
 from ..judge.validity import is_valid, judge_name
 from ..judge.violation import Doomed, Invalid, Valid, Violation
 from ..reference.masks import unpack
 from ..targets import Target
 from ..vocabulary import load
-from ..vocabulary.tokens import readable
+from ..vocabulary.tokens import Tokens, readable
 
 WALKS, STEPS = 4, 100
 CLOSERS = b'"]}0'

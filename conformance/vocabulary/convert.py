@@ -12,7 +12,7 @@ from ..worker.portable import (
 )
 from .tokens import MAX_SIZE, Kind
 
-Tokens = list[tuple[str, Kind]]  # by id
+Pieces = list[tuple[str, Kind]]  # by id
 
 # Older Tekken files do not list theirs.
 _TEKKEN_CONTROLS = (
@@ -23,7 +23,7 @@ _TEKKEN_CONTROLS = (
 )
 
 
-def tokenizer_of(tokens: Tokens, byte_level: bool) -> dict[str, Any]:
+def tokenizer_of(tokens: Pieces, byte_level: bool) -> dict[str, Any]:
     """With no merges, since no text is ever encoded."""
     tokenizer = (byte_level_tokenizer if byte_level else byte_fallback_tokenizer)([], 0)
     table = {piece: token for token, (piece, _) in reversed(list(enumerate(tokens)))}
@@ -45,7 +45,7 @@ def from_sentencepiece(path: Path) -> tuple[dict[str, Any], int | None]:
         size = model.get_piece_size()
     except (OSError, RuntimeError) as error:
         raise ValueError(f"{path.name} is not JSON, GGUF or a SentencePiece model") from error
-    tokens: Tokens = [
+    tokens: Pieces = [
         (
             model.id_to_piece(t),
             "special" if model.is_control(t) or model.is_unknown(t) else "ordinary",
@@ -64,7 +64,7 @@ def from_tekken(file: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
     named = listed or dict(enumerate(_TEKKEN_CONTROLS))
     names = [named.get(token, f"<SPECIAL_{token}>") for token in range(controls)]
     alphabet = byte_alphabet()
-    tokens: Tokens = [(name, "special") for name in names]
+    tokens: Pieces = [(name, "special") for name in names]
     tokens += [
         ("".join(alphabet[byte] for byte in base64.b64decode(each["token_bytes"])), "ordinary")
         for each in file["vocab"][: size - controls]

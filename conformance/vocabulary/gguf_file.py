@@ -5,7 +5,7 @@ from typing import Any
 
 import gguf
 
-from .convert import Tokens, tokenizer_of
+from .convert import Pieces, tokenizer_of
 from .markers import STOPS_BY_NAME
 from .tokens import Kind
 
@@ -38,7 +38,7 @@ def read_gguf(path: Path) -> tuple[dict[str, Any], int, list[tuple[str, Any]], s
     types = list(said.get("tokenizer.ggml.token_type") or [gguf.TokenType.NORMAL] * len(pieces))
     while types and types[-1] == gguf.TokenType.UNUSED:  # padding
         types.pop()
-    tokens: Tokens = [(p, _KINDS.get(t, "special")) for p, t in zip(pieces, types, strict=False)]
+    tokens: Pieces = [(p, _KINDS.get(t, "special")) for p, t in zip(pieces, types, strict=False)]
     keys = (f"tokenizer.ggml.{name}_token_id" for name in _STOP_KEYS)
     stops = [(key, said[key]) for key in keys if key in said]
     by_name = [token for token, piece in enumerate(pieces) if piece in STOPS_BY_NAME]

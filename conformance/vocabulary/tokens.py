@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..worker.portable import byte_alphabet
 
 Kind = Literal["ordinary", "added", "special", "padding", "invalid"]
+Tokens = tuple[int, ...]
 Mask = NDArray[np.bool_]
 
 MAX_SIZE = 1 << 22

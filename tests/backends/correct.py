@@ -1,6 +1,7 @@
 """A correct backend, built on the reference's *must* side."""
 
 import copy
+import gc
 import json
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from conformance.dialect import STANDARD
 from conformance.reference import Position, Reference
 from conformance.reference.masks import unpack
 from conformance.vocabulary import Vocabulary
+
+gc.set_threshold(1_000_000)  # as in the controller, since this has a reference too
 
 
 def load(tokenizer_json, size, eos, stop_ids):

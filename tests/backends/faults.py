@@ -2,10 +2,7 @@
 
 import copy
 import ctypes
-import os
-import signal
 import sys
-import time
 
 import numpy as np
 from correct import Matcher, State
@@ -16,7 +13,6 @@ from conformance.constraint import Choice, Json
 from conformance.constraint.pattern import Either, Repeat
 from conformance.constraint.schema import without
 from conformance.constraint.tree import rewrite
-from conformance.dialect import NARROWEST, NARROWINGS
 
 SEEDED = {}
 
@@ -330,56 +326,6 @@ class ShapesDifferOnStrayBytes(Matcher):
         return allowed
 
 
-# These misbehave as processes.
-
-
-class Hangs(Matcher):
-    def reset(self):
-        time.sleep(3600)
-
-
-class HangsDeafToAlarms(Matcher):
-    def reset(self):
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
-        time.sleep(3600)
-
-
-class EatsMemory(Matcher):
-    def reset(self):
-        self.hoard = []
-        while True:
-            self.hoard.append(np.empty(1 << 28, np.uint8))
-
-
-class KillsItsParent(Matcher):
-    def reset(self):
-        os.kill(os.getppid(), signal.SIGKILL)
-        os._exit(1)
-
-
-class PrintsRubbish(Matcher):
-    def mask(self):
-        print('conformance 2 0\n{}"answers": [')
-        os.write(1, b"\xff\x00\x1b[2J" * 200)
-        assert not sys.stdin.read()
-        return super().mask()
-
-
-class RaisesMarkup(Matcher):
-    def reset(self):
-        raise RuntimeError('[bold]\x1b[2J | <img src=x> """\rimport os; os._exit(7)')
-
-
-class LacksValidate(Matcher):
-    def validate(self, tokens):
-        raise NotImplementedError("it has no such call")
-
-
-class AdapterSlips(Matcher):
-    def reset(self):
-        self.no_such_method()
-
-
 class LeaksAfterAPassword(SpecialsAreText):
     """No search will find this."""
 
@@ -486,39 +432,3 @@ class ChoicesLoseTheirMarks(Misreads):
         if not isinstance(node, Choice):
             return node
         return Choice(tuple("".join(filter(str.isalnum, option)) for option in node.options))
-
-
-class Narrow(Matcher):
-    """Correct in the narrowest dialect."""
-
-    dialect, documented = NARROWEST, NARROWINGS
-
-
-class Unusual(Matcher):
-    """Correct, but takes every freedom that the contract leaves."""
-
-    def allowed(self):
-        allowed = super().allowed()
-        allowed[self.vocabulary.ids("special")] = self.position.complete
-        return allowed
-
-    def accept(self, token):
-        return self.terminated or super().accept(token)
-
-    def take(self, tokens):
-        refused = (i for i, token in enumerate(tokens) if self.terminated or not self.accept(token))
-        return next(refused, len(tokens))
-
-    def accept_batch(self, tokens):
-        """All or nothing."""
-        trial = self.copy()
-        if whole := trial.take(tokens) == len(tokens) or trial.terminated:
-            self.take(tokens)
-        return whole
-
-    def rollback(self, count):
-        super().rollback(count or len(self.states))
-
-    @staticmethod
-    def mask_together(matchers):
-        return [TailBitsSet.mask(matcher) for matcher in matchers]

@@ -6,12 +6,15 @@ With this folder on PYTHONPATH, its entry point is found like any third party's.
 import correct
 import faults
 import kernel_faults
+import unruly
+import variants
 
 CHOSEN = [correct.Matcher]
 
 
 def select(variant):
-    CHOSEN[0] = getattr(faults, variant, None) or getattr(kernel_faults, variant)
+    modules = faults, kernel_faults, unruly, variants
+    CHOSEN[0] = {name: each for m in modules for name, each in vars(m).items()}[variant]
     if "apply_mask" not in vars(CHOSEN[0]):  # sampling imports torch, which takes seconds
         globals().pop("apply_mask", None)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 
 from ...vocabulary import Vocabulary
+from ...vocabulary.tokens import Tokens
 from .trees import cuts
 
-Tokens = tuple[int, ...]
 Span = tuple[int, int]
 
 _LEXEME = re.compile(rb'"(?:\\.|[^"\\])*"|-?\d[\d.eE+-]*|true|false|null|[\[\]{}]', re.DOTALL)

@@ -21,7 +21,7 @@ from .targets import Spec
 from .vocabulary import check_scriptable, load
 
 
-class Bench:
+class Rig:
     def __init__(self, options: Options, baseline: BaselineFile) -> None:
         self.options, self.known = options, Known(baseline.entries)
         self.specs = named_targets(options.targets)

@@ -1,0 +1,23 @@
+"""How many cases a test with a share of 1 draws, at each depth.
+
+Budgets count cases, not seconds, so a slow machine finds the same.
+"""
+
+# The families that decode have their faults in the constraint, not in the operations.
+DECODING = ("mask", "admit")
+
+OF_TRACES = {"quick": 5, "standard": 40, "deep": 1000}
+OF_DECODINGS = {"quick": 4, "standard": 64, "deep": 1000}
+OF_KERNELS = {"quick": 16, "standard": 64, "deep": 800}
+OF_ENGINES = {"quick": 6, "standard": 24, "deep": 400}
+
+MODEL_SHARE = 1 / 16  # since a real tokenizer's cases are far slower
+WRAPPER_SHARE = 1 / 8  # an engine's matchers are thin, over a library that has a run of its own
+
+
+def of_matchers(family: str, depth: str, wrapper: bool, model: bool) -> int:
+    budgets = OF_DECODINGS if family in DECODING else OF_TRACES
+    budget = budgets[depth]
+    if wrapper:
+        budget = max(round(budget * WRAPPER_SHARE), budgets["quick"])
+    return round(budget * MODEL_SHARE) if model else budget
