@@ -2,8 +2,9 @@
 
 import gc
 import signal
+import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 SIGNALS = signal.SIGINT, signal.SIGTERM
 
@@ -15,8 +16,18 @@ def _interrupt(number: int, frame: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
+def _interrupt_again(swallowed: Any) -> None:
+    """Python drops what is raised in a finaliser, or in a callback of the collector."""
+    if swallowed.exc_type is KeyboardInterrupt:
+        signal.signal(signal.SIGALRM, _interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+    else:
+        sys.__unraisablehook__(swallowed)
+
+
 def set_up_process(on_signal: Callable[[int, object], None] = _interrupt) -> None:
     for number in SIGNALS:
         signal.signal(number, on_signal)
+    sys.unraisablehook = _interrupt_again
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which a job starts with
     gc.set_threshold(1_000_000)  # the reference makes terms by the million, and frees them itself

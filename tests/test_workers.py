@@ -113,6 +113,24 @@ def test_an_interrupted_run_writes_what_it_has_and_leaves_nothing_behind(tmp_pat
     assert processes_marked(tmp_path) == []
 
 
+SIGNALLED_IN_A_FINALISER = """
+import signal, time, weakref
+from conformance.process import set_up_process
+
+set_up_process()
+try:
+    weakref.finalize(lambda: None, signal.raise_signal, signal.SIGTERM)
+    time.sleep(60)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_a_signal_that_arrives_in_a_finaliser_is_not_lost():
+    done = execute(sys.executable, "-c", SIGNALLED_IN_A_FINALISER)
+    assert (done.stdout, done.stderr) == ("interrupted\n", "")
+
+
 def test_workers_end_when_the_controller_is_killed(tmp_path):
     command = [*COMMAND, "run", "--target=seeded", "--out", tmp_path]
     variables = environment(MARK=str(tmp_path))

@@ -114,6 +114,7 @@ class Inquiry(Ledger[Case]):
         """Run one test's cases, and return the findings that they showed."""
         judgements: list[Judgement] = []
         suspects: list[tuple[Case, Violation, int]] = []
+        slow: list[str] = []
         for prepared in cases:
             case, reference = prepared.case, prepared.reference()
             if case.decodes and not self.affords(case):
@@ -125,7 +126,7 @@ class Inquiry(Ledger[Case]):
             judgements.append(judgement := self._examine(case, reference, label))
             self._count(judgement, clauses, label)
             suspects += [(case, violation, self.counted) for violation in judgement.violations]
-            slow = [limit for each in judgements if (limit := _limit_hit(each))]
+            slow += filter(None, [_limit_hit(judgement)])
             if len(slow) >= (SLOW_DECODINGS if case.decodes else SLOW_CASES):
                 for tally in (self.tallies[clause, label] for clause in clauses):
                     tally.inconclusive = f"its search was cut short: {slow[0]}"
