@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
@@ -154,10 +154,18 @@ def accept_text_together(matchers: list[Any], texts: list[bytes]) -> list[bool]:
     return list(map(bool, batch_call("batch_accept_string")(matchers, texts)))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 def mask_together(matchers: list[Any], size: int) -> list[bytes]:

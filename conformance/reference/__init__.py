@@ -167,6 +167,9 @@ class Positions:
     def at(self, history: tuple[int, ...]) -> Position:
         if position := self._known.get(history):
             return position
+        if (before := self._known.get(history[:-1])) and history[-1] not in self._stop_ids:
+            self._known[history] = position = before.after_token(history[-1])
+            return position
         recent = range(len(history) - 1, max(len(history) - LOOKING_BACK, 0), -1)
         known = next((end for end in recent if history[:end] in self._known), 0)
         tokens = [token for token in history[known:] if token not in self._stop_ids]

@@ -17,20 +17,31 @@ HEADER = re.compile(rb"conformance (\d{1,10}) (\d{1,10})\n")
 
 def encode(message: dict[str, Any]) -> bytes:
     blob = bytearray()
+    places: dict[bytes, list[int]] = {}  # most masks along an output are repeats
 
     def stow(data: object) -> dict[str, list[int]]:
         if not isinstance(data, bytes):
             raise TypeError(f"the protocol cannot carry a {type(data).__name__}")
-        blob.extend(data)
-        return {"$bytes": [len(blob) - len(data), len(blob)]}
+        if data not in places:
+            places[data] = [len(blob), len(blob) + len(data)]
+            blob.extend(data)
+        return {"$bytes": places[data]}
 
     text = json.dumps(message, default=stow).encode()
-    return b"conformance %d %d\n%b%b" % (len(text), len(blob), text, bytes(blob))
+    return b"conformance %d %d\n%b%b" % (len(text), len(blob), text, blob)
 
 
 def decode(header: re.Match[bytes], read: Callable[[int], bytes]) -> dict[str, Any]:
     text, blob = read(int(header[1])), read(int(header[2]))
-    message: dict[str, Any] = json.loads(
-        text, object_hook=lambda item: blob[slice(*item["$bytes"])] if "$bytes" in item else item
-    )
+    pieces: dict[tuple[int, int], bytes] = {}
+
+    def fetch(item: dict[str, Any]) -> object:
+        if "$bytes" not in item:
+            return item
+        start, end = item["$bytes"]
+        if (start, end) not in pieces:
+            pieces[start, end] = blob[start:end]
+        return pieces[start, end]
+
+    message: dict[str, Any] = json.loads(text, object_hook=fetch)
     return message
