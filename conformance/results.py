@@ -47,6 +47,7 @@ class Provenance(Struct):
     date: str
     harness: str
     suites: list[str] = []  # if not all were asked for
+    named: bool = True  # or else it was tested because it was installed
 
 
 class Narrowing(Struct):
@@ -342,9 +343,12 @@ class Results(Struct):
             return "some of the input could not be used" if unusable else None
         if not (self.targets or self.shard):
             return "nothing ran"
+        tested = {cell.target for cell in self.cells if cell.outcome in ("pass", "fail")}
         for target in [] if self.shard else self.targets:  # a shard may have no work for it
             cells = [cell for cell in self.cells if cell.target == target.id]
-            if not any(cell.outcome in ("pass", "fail") for cell in cells):
+            unasked = tested and target.run and not target.run.named
+            excused = unasked and all(cell.outcome == "unsupported" for cell in cells)
+            if target.id not in tested and not excused:
                 why = cells[0].reason if cells else "it has no such part"
                 return f"nothing ran on {target.id}: {why}"
         return None

@@ -80,9 +80,8 @@ class Rig:
                 cell.reason = "the run was interrupted"
         today, harness = datetime.now(UTC).date().isoformat(), version("decoding-conformance")
         for target in targets:
-            target.run = Provenance(
-                options.command(target.id), today, harness, sorted({*options.families})
-            )
+            suites, named = sorted({*options.families}), bool(options.targets)
+            target.run = Provenance(options.command(target.id), today, harness, suites, named)
         results = Results(
             format=1,
             complete=complete,

@@ -72,3 +72,18 @@ def test_runs_that_do_not_belong_together_are_refused_and_nothing_is_written(
     done = conformance("report", *runs, "--out", tmp_path / "out")
     assert (done.returncode, message in done.stderr) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("named", "outcome", "status"),
+    [(False, "unsupported", 0), (True, "unsupported", 2), (False, "not-run", 2)],
+)
+def test_only_a_library_that_was_not_named_may_have_no_part_in_a_run(
+    tmp_path, named, outcome, status
+):
+    write(tmp_path, cell("pass", "cpu"), cell(outcome, "cpu") | {"target": "other"})
+    results = json.loads((path := tmp_path / "results.json").read_text())
+    run = {"command": "", "date": "", "harness": "", "named": named}
+    results["targets"].append(results["targets"][0] | {"id": "other", "run": run})
+    path.write_text(json.dumps(results))
+    assert conformance("report", path, "--out", tmp_path / "out").returncode == status
