@@ -56,7 +56,13 @@ def test_each_pair_of_keywords(search: Search) -> None:
 
 @exact_masks
 def test_structural_tags(search: Search) -> None:
-    search.decode(structures.structures() | lazy_tags(), share=1.5)
+    search.decode(structures.structures() | lazy_tags())
+
+
+@exact_masks
+def test_each_format_inside_each_other(search: Search) -> None:
+    search.once()
+    search.decode_kinds(structures.NESTED, share=3.75)
 
 
 @exact_masks

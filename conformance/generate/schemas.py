@@ -61,6 +61,15 @@ def _long_ranges(draw: st.DrawFn) -> Keywords:
     return {"type": draw(st.sampled_from(["integer", "number"])), **dict(kept)}
 
 
+# A step can be whole or not, and so can the numbers that it is a step of.
+_multiples = st.fixed_dictionaries(
+    {
+        "type": st.sampled_from(["integer", "number"]),
+        "multipleOf": st.sampled_from([1, 3, 5, 12, 100, 0.01, 0.25, 0.3, 1.25, 2.5, 2.0]),
+    }
+)
+
+
 @st.composite
 def _counts(draw: st.DrawFn, what: str) -> Keywords:
     least = draw(st.integers(0, 3))
@@ -211,6 +220,7 @@ _SHAPES: dict[str, Schemas] = {
     "siblings": _with_siblings(),
     "ranges": _ranges(),
     "long ranges": _long_ranges(),
+    "multiples": _multiples,
     "counted": _counted_objects() | _counted_arrays(),
     "patterned": _patterned(),
     "layered": _layered_objects(),

@@ -102,6 +102,16 @@ STYLES: dict[str, Formats] = {
     style: st.builds(formats.Parameters, st.just(style), _types)
     for style in get_args(formats.Style)
 }
+_HOLDERS = (
+    *("sequence", "or", "optional", "plus", "star", "repeat", "dispatch", "token_dispatch"),
+    *("tag", "tags_with_separator", "triggered_tags", "token_triggered_tags"),
+)
+NESTED: dict[str, st.SearchStrategy[Constraint]] = {
+    f"{name} in {holder}": st.builds(Structure, around)
+    for name, inner in ALONE.items()
+    for holder, around in by_type(inner).items()
+    if holder in _HOLDERS
+}
 
 
 def structures() -> st.SearchStrategy[Constraint]:

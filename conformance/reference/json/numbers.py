@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from fractions import Fraction
 from functools import lru_cache, reduce
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from .shapes import Shape
 _PREFIX = re.compile(r"(-?)(?:(0|[1-9]\d*)(?:(\.)|(\.\d+)?(?:[eE]([+-]?)(\d*))?))?")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CANDIDATES = 64  # consecutive multiples, of which the negated keywords cannot rule out all
-TEN = Fraction(10)
+_ten_to = lru_cache(maxsize=None)(Fraction(10).__pow__)
 
 
 class Numbers(NamedTuple):
@@ -48,7 +48,7 @@ class Numbers(NamedTuple):
         if start > end:
             return None
         places = self.scale + len(str((high - low).denominator))
-        for step in [self.step] if self.step else (TEN**-n for n in range(places + 1)):
+        for step in [self.step] if self.step else (_ten_to(-n) for n in range(places + 1)):
             first = math.ceil(start / step)
             for count in range(first, min(first + _CANDIDATES, end // step + 1)):
                 value = count * step
@@ -131,7 +131,7 @@ def _numbers(shape: Shape, dialect: Dialect) -> Numbers:
     bounds = [*shape.bounds]
     bounds += [(sign, value) for value, equal in shape.equal if equal for sign in ("<=", ">=")]
     steps = [step for step, multiple in shape.multiples if multiple]
-    steps += [] if dialect.fraction_digits is None else [TEN**-dialect.fraction_digits]
+    steps += [] if dialect.fraction_digits is None else [_ten_to(-dialect.fraction_digits)]
     constants = [value for _, value in bounds] + [
         value for value, _ in shape.equal + shape.multiples
     ]
@@ -165,18 +165,18 @@ def _completion(numbers: Numbers, text: str) -> str | None:
     sign, value = -1 if minus else 1, Fraction(mantissa)
     reach = numbers.scale + len(mantissa)
     if exponent is not None:
-        endings = _exponents(exponent_sign, exponent, reach)
-        return next(
-            (end for end, power in endings if numbers.holds(sign * value * TEN**power)), None
-        )
+        if numbers.step and value * _ten_to(4 * reach) % numbers.step:  # then at no lower power
+            return None
+        value, endings = sign * value, _exponents(exponent_sign, exponent, reach)
+        return next((end for power, end in endings if numbers.holds(value * _ten_to(power))), None)
 
     # The text stands for an interval, at each scale that more digits or an exponent give.
-    width = TEN ** -len(mantissa.partition(".")[2])
+    width = _ten_to(-len(mantissa.partition(".")[2]))
     needless = bool(re.search(r"\.(\d*0)?$|^-0$", text)) and not numbers.forms
     longer = range(reach if whole == mantissa != "0" else 1)
     scaled = sorted(range(-reach, reach + 1), key=abs) if numbers.exponents else []
     for index, power in enumerate([*longer, *scaled]):
-        scale = TEN**power
+        scale = _ten_to(power)
         found = numbers.pick(sign, value * scale, (value + width) * scale, above=needless)
         if found is not None:
             plain = index < len(longer)
@@ -185,15 +185,18 @@ def _completion(numbers: Numbers, text: str) -> str | None:
     return None
 
 
-def _exponents(sign: str, digits: str, reach: int) -> Iterator[tuple[str, int]]:
-    """Endings for an exponent, each with the power that it gives, up to where that matters."""
+@lru_cache(maxsize=4096)
+def _exponents(sign: str, digits: str, reach: int) -> list[tuple[int, str]]:
+    """The powers that an exponent can come to, up to where that matters, each with an ending."""
     endings = [""] * bool(digits) + [
         str(n).zfill(w) for w in (1, 2, 3) for n in range(min(reach + 1, 10**w))
     ]
+    powers: dict[int, str] = {}
     for extra in [""] if sign or digits else ["", "-"]:
-        for ending in dict.fromkeys(endings):
+        for ending in endings:
             power = min(int(digits + ending), 4 * reach)
-            yield extra + ending, -power if "-" in sign + extra else power
+            powers.setdefault(-power if "-" in sign + extra else power, extra + ending)
+    return list(powers.items())
 
 
 def _decimal(value: Fraction) -> str:
