@@ -9,7 +9,16 @@ from conformance.constraint import Constraint, Json, Structure
 from conformance.engine.case import Scenario
 from conformance.engine.generate import valid
 from conformance.engine.search import EngineSearch
-from conformance.generate import keywords, narrowings, pairs, patterns, schemas, structures
+from conformance.generate import (
+    authored,
+    characters,
+    keywords,
+    narrowings,
+    pairs,
+    patterns,
+    schemas,
+    structures,
+)
 from conformance.generate.constraints import documents, lazy_tags
 from conformance.search import Search, clauses
 
@@ -52,6 +61,18 @@ def test_schemas(search: Search, shape: str) -> None:
 def test_each_pair_of_keywords(search: Search) -> None:
     search.once()
     search.decode_kinds(pairs.PAIRS, share=6.1)
+
+
+@exact_masks
+def test_parts_that_allow_next_to_nothing(search: Search) -> None:
+    search.once()
+    search.decode_kinds(authored.EMPTY_PARTS, share=1.25)
+
+
+@exact_masks
+def test_each_awkward_character_in_each_place(search: Search) -> None:
+    search.once()
+    search.decode_kinds(characters.PLACED, share=2.63)
 
 
 @exact_masks

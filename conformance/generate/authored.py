@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from hypothesis import strategies as st
 
-from ..constraint import Schema
+from ..constraint import Constraint, Json, Schema
 from .keywords import Keywords, integers, leaves
 
 # Converters name their rules after keys, and look for keywords by name.
@@ -31,7 +31,7 @@ def _object(properties: dict[str, Schema], required: list[str] | None = None) ->
 
 @st.composite
 def awkward_names(draw: st.DrawFn) -> Keywords:
-    """Two parts that only a name tells apart, where a converter may take one for the other."""
+    """Two parts that are spelled almost alike, where a converter may take one for the other."""
     one, other = draw(_two_leaves)
     first, second = draw(st.sampled_from(_ALIKE))
     word = draw(st.sampled_from(list(_ANNOTATIONS)) | st.sampled_from(_RESERVED))
@@ -40,6 +40,7 @@ def awkward_names(draw: st.DrawFn) -> Keywords:
         _object({"a": _object({word: one}), "b": _object({word: other})}),
         _object({"a": {"const": {word: 1}}, "b": {"const": {word: 2}}}),
         _object({word: one | draw(_annotations), "a": other}, []),
+        {"enum": draw(st.permutations([1, 12, 1.5, "1"]))},
     ]
     return draw(st.sampled_from(shapes)) | draw(st.just({}) | _annotations)
 
@@ -120,9 +121,8 @@ _BARELY_ANYTHING: list[Schema] = [
 
 
 @st.composite
-def empty_parts(draw: st.DrawFn) -> Keywords:
-    """A part that allows nothing or only what is empty, where the whole can do without it."""
-    part, leaf = draw(st.sampled_from(_NOTHING + _BARELY_ANYTHING)), draw(leaves)
+def _with_part(draw: st.DrawFn, part: Schema, place: int) -> Constraint:
+    leaf = draw(leaves)
     members = dict(draw(st.permutations([("a", part), ("b", leaf)])))
     wholes: list[Keywords] = [
         _object(members, draw(st.sampled_from([[], ["b"]]))),
@@ -131,4 +131,12 @@ def empty_parts(draw: st.DrawFn) -> Keywords:
         {"type": "array", "prefixItems": [leaf], "items": part},
         {"type": "object", "properties": {"b": leaf}, "additionalProperties": part},
     ]
-    return draw(st.sampled_from(wholes))
+    return Json(wholes[place])
+
+
+# A part that allows nothing or only what is empty, in each place where the whole can do without it.
+EMPTY_PARTS = {
+    f"{part} {place}": _with_part(part, place)
+    for part in _NOTHING + _BARELY_ANYTHING
+    for place in range(5)
+}

@@ -1,5 +1,7 @@
 """Strategies for JSON Schemas in which keywords meet."""
 
+from itertools import combinations
+
 from hypothesis import strategies as st
 
 from ..constraint import AnyJson, Constraint, Json, Schema
@@ -36,13 +38,16 @@ def _with_siblings(draw: st.DrawFn) -> Keywords:
     return schema
 
 
+_ENDS = (
+    st.sampled_from(["minimum", "exclusiveMinimum"]),
+    st.sampled_from(["maximum", "exclusiveMaximum"]),
+)
+
+
 @st.composite
 def _ranges(draw: st.DrawFn) -> Keywords:
     low, high = sorted(draw(st.tuples(content.numbers, content.numbers)))
-    names = (
-        draw(st.sampled_from(["minimum", "exclusiveMinimum"])),
-        draw(st.sampled_from(["maximum", "exclusiveMaximum"])),
-    )
+    names = tuple(map(draw, _ENDS))
     return {"type": draw(st.sampled_from(["number", "integer"])), names[0]: low, names[1]: high}
 
 
@@ -52,13 +57,18 @@ def _long_ranges(draw: st.DrawFn) -> Keywords:
     low = draw(content.long_numbers)
     near = st.sampled_from([1, 2, 9, 11, 90, 1001]).map(lambda width: round(low + width, 6))
     ends = sorted([low, draw(near | content.long_numbers)])
-    names = (
-        st.sampled_from(["minimum", "exclusiveMinimum"]),
-        st.sampled_from(["maximum", "exclusiveMaximum"]),
-    )
-    bounds = list(zip(map(draw, names), ends, strict=True))
+    bounds = list(zip(map(draw, _ENDS), ends, strict=True))
     kept = draw(st.sampled_from([bounds, bounds, bounds[:1], bounds[1:]]))
     return {"type": draw(st.sampled_from(["integer", "number"])), **dict(kept)}
+
+
+@st.composite
+def _narrow_ranges(draw: st.DrawFn) -> Keywords:
+    """Both ends lie between two whole numbers, or on them."""
+    whole = draw(st.sampled_from([0, -1, 1, 9, -10]))
+    parts = draw(st.sampled_from(list(combinations([0, 0.25, 0.5, 1], 2))))
+    bounds = {draw(name): whole + part for name, part in zip(_ENDS, parts, strict=True)}
+    return {"type": "number", **bounds}
 
 
 # A step can be whole or not, and so can the numbers that it is a step of.
@@ -220,6 +230,7 @@ _SHAPES: dict[str, Schemas] = {
     "siblings": _with_siblings(),
     "ranges": _ranges(),
     "long ranges": _long_ranges(),
+    "narrow ranges": _narrow_ranges(),
     "multiples": _multiples,
     "counted": _counted_objects() | _counted_arrays(),
     "patterned": _patterned(),
@@ -231,7 +242,6 @@ _SHAPES: dict[str, Schemas] = {
     "names": authored.awkward_names(),
     "references": authored.references(),
     "older drafts": authored.older_drafts(),
-    "empty parts": authored.empty_parts(),
 }
 SHAPES = tuple(_SHAPES)
 

@@ -27,6 +27,7 @@ from ..constraint.tree import Node, nodes
 Traits = frozenset[str]
 
 LARGE_TEXT, LARGE_COUNT = 1500, 20
+_RUNS_ON = re.compile(r"\\x[0-9a-fA-F]{3}")
 
 # Keywords that backends implement together, so that one fault shows with any of them.
 GROUPS = {
@@ -46,6 +47,8 @@ def of_constraint(constraint: Constraint) -> Traits:
     found = {trait for node in nodes(constraint) for trait in _of_node(node)}
     for schema in schemas_in(constraint):
         found.update(trait for _, each in subschemas(schema) for trait in of_subschema(each))
+    if not isinstance(constraint, Raw) and _RUNS_ON.search(as_request(constraint)[1]):
+        found.add("digit-after-escape")
     return frozenset(found | ({"large"} & costs(constraint)))
 
 
@@ -61,6 +64,7 @@ def of_subschema(schema: Schema) -> Traits:
     found.update(["integer"] if "integer" in types(schema) and "range" in groups else [])
     found.update(["type-list"] if isinstance(schema.get("type"), list) else [])
     found.update([] if is_pointer(schema.get("$ref", "#")) else ["named-ref"])
+    found.update(["dynamic-ref"] if keywords & {"$dynamicRef", "$recursiveRef"} else [])
     found.update(["untyped"] if implied_types(schema) else [])
     found.update(["allOf-of-several"] if len(schema.get("allOf", ())) > 1 else [])
     required = schema.get("required")

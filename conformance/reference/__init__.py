@@ -45,11 +45,16 @@ class Reference:
 
     def step(self, term: Term, token: int) -> Term:
         """Where whole tokens are terminals, a special one is not also its text."""
-        terms, text = self.terms, self.vocabulary.text([token])
+        terms = self.terms
         if not terms.reads_tokens:
-            return terms.step(term, text)
-        whole = terms.step(term, [terms.symbols.get(token, UNNAMED)])
-        return terms.alt(whole, terms.step(term, text)) if self.vocabulary.is_text(token) else whole
+            return terms.step(term, self.vocabulary.text([token]))
+        whole, as_text = self.readings(term, token)
+        return terms.alt(whole, as_text) if self.vocabulary.is_text(token) else whole
+
+    def readings(self, term: Term, token: int) -> tuple[Term, Term]:
+        """What is left if a token is read as a whole, and if it is read as its text."""
+        terms, text = self.terms, self.vocabulary.text([token])
+        return terms.step(term, [terms.symbols.get(token, UNNAMED)]), terms.step(term, text)
 
     def spell(self, example: bytes, avoiding: tuple[int, ...]) -> tuple[int, ...] | None:
         """A term's example, one byte to a token, if the vocabulary can do that."""

@@ -15,9 +15,10 @@ from ...case import Case
 from ...constraint import AnyJson, Constraint, Json, Schema, schemas_in
 from ...constraint.schema import DEFINITIONS, Path, subschemas
 from ...vocabulary import Generated
-from ...vocabulary.tokens import is_utf8
+from ...vocabulary.tokens import Tokens, is_utf8
 from .. import features
 from ..features import GROUPS, OVERRIDING, Traits
+from ..setting import Setting
 from ..validity import schemas
 
 # If a fault needs one of these, which keyword it was met with is beside the point.
@@ -27,10 +28,13 @@ IGNORING = frozenset(
         "allOf-of-several",
         "required-undeclared",
         "named-ref",
+        "dynamic-ref",
         *(f"beside-{n}" for n in OVERRIDING),
     ]
 )
-SETTINGS = IGNORING | {"ill-formed-utf8", "other-token"}
+SETTINGS = IGNORING | {"ill-formed-utf8", "other-token", "two-readings"}
+# If a fault needs one of these, what stands around it is beside the point.
+_TELLING = {"digit-after-escape", "if", "tag:max_chars", "tag:max_tokens"}
 _COMPANIONS = {
     "items",
     "properties",
@@ -89,6 +93,14 @@ def of_token(constraint: Constraint, before: bytes, token: bytes | None) -> Trai
     return whole | of_text(constraint, text) | {*more, *["long-token"] * (len(token) > 1)}
 
 
+def of_readings(setting: Setting, tokens: Tokens) -> Traits:
+    """Whether one of them fits both as a whole and by its text, which a backend has to unite."""
+    reference = setting.reference
+    steps = enumerate(tokens) if reference.terms.reads_tokens else ()
+    readings = (reference.readings(setting.at(tokens[:n]).must, token) for n, token in steps)
+    return frozenset("two-readings" for each in readings if reference.terms.dead not in each)
+
+
 def of_vocabulary(case: Case, traits: Traits) -> Traits:
     """Whether shrinking had to keep an ordinary token that the output does not use."""
     source, used = case.vocabulary, case.ops[-1].tokens
@@ -137,8 +149,9 @@ def _leading_to(places: dict[Path, Schema], ends: list[Path]) -> list[Path]:
     """The subschemas around these, and those that refer to any of them."""
     referring: dict[str, list[Path]] = defaultdict(list)
     for path, each in places.items():
-        if isinstance(each, dict) and "$ref" in each:
-            referring[each["$ref"] if features.is_pointer(each["$ref"]) else ""].append(path)
+        for name in ("$ref", "$dynamicRef", "$recursiveRef"):
+            if isinstance(each, dict) and name in each:
+                referring[each[name] if features.is_pointer(each[name]) else ""].append(path)
     found = list(dict.fromkeys(ends))
     for path in found:
         around = [path[:n] for n in range(len(path)) if path[:n] in places]
@@ -160,10 +173,14 @@ def essence(traits: Traits, ignored: str | None = None) -> Traits:
         return settings
     if ignored in _APPLICATORS:
         return frozenset([GROUPS.get(ignored, ignored)])
+    if not ignored and (telling := traits & _TELLING):
+        return telling | traits & {"non-ascii"} if "tag:max_chars" in telling else telling
     grouped = traits - GROUPS.keys()
     if ignored or grouped & {"escape", "not-json"} or {"long-token", "structural-tag"} <= grouped:
         # Then any pattern would do.
         grouped -= _OF_PATTERNS
+    if {"not-json", "pattern"} <= grouped:  # and any character that JSON spells otherwise
+        grouped -= {*_IN_ANY_TEXT, *_IN_JSON}
     if "patternProperties" in grouped:  # and any schema for the keys that it matches
         grouped -= _OF_PATTERNS | {"constant"}
     if "long-token" in grouped:  # and any two parts of a tag

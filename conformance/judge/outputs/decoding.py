@@ -176,7 +176,9 @@ class Decoding:
 
     def _at_token(self) -> Traits:
         text = None if self._token in self._setting.stop_ids else self._words.texts[self._token]
-        return self._cause(causes.of_token(self._constraint, self._before, text))
+        traits = causes.of_token(self._constraint, self._before, text)
+        so_far = self._op.tokens[: self._index + (text is not None)]
+        return self._cause(traits | causes.of_readings(self._setting, so_far))
 
     def _cause(self, traits: Traits, ignored: str | None = None) -> Traits:
         if self._play:

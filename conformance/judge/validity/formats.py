@@ -7,6 +7,7 @@ from ...constraint import Grammar, Json, Regex, formats
 from ...constraint.formats import Format
 from ...constraint.markup import spelled_out
 from ...constraint.pattern import Token
+from ...constraint.tree import nodes
 from ...vocabulary.tokens import is_utf8
 from .grammars import derives
 from .patterns import UnspecifiedError, matches
@@ -21,7 +22,8 @@ _JSON_END = re.compile(rb'[\s"\]}0-9el]')
 class Reader:
     """The output is valid if a strict reading takes it, and invalid if a loose one does not.
 
-    They differ in what is left open, and in whether parts of unspecified validity count.
+    They differ in what is left open, in whether parts of unspecified validity count, and in whether
+    a token that the constraint names can also be text.
     """
 
     def __init__(self, output: bytes, tokens: Sequence[tuple[int, bytes]]) -> None:
@@ -33,14 +35,19 @@ class Reader:
             offset += len(text)
 
     def verdict(self, root: Format) -> bool:
-        if self._takes(root, loose=False):
+        output, no_text = self._output, bytearray(self._output)
+        named = {node.token for node in nodes(root) if isinstance(node, Token)}
+        for start, (token, end) in self._tokens.items():
+            if token in named:
+                no_text[start:end] = b"\xff" * (end - start)
+        if self._takes(root, bytes(no_text), loose=False):
             return True
-        if self._takes(root, loose=True):
+        if self._takes(root, output, loose=True):
             raise UnspecifiedError
         return False
 
-    def _takes(self, root: Format, loose: bool) -> bool:
-        self._loose = loose
+    def _takes(self, root: Format, output: bytes, loose: bool) -> bool:
+        self._output, self._loose = output, loose
         self._known: dict[tuple[int, int, Ends], tuple[Format, Stops]] = {}
         return len(self._output) in self._from([0], root, ())
 
@@ -68,11 +75,9 @@ class Reader:
                     n for n in self._text(start, (*excludes, *ends)) if self._fits(node, start, n)
                 )
             case formats.ExcludeToken(excluded):
-                return self._free_tokens(start, (*excluded, *inner))[1:2]
+                return self._free_tokens(start, (*excluded, *inner), 1)[1:]
             case formats.AnyTokens(excluded, most):
-                return self._free_tokens(start, (*excluded, *ends))[
-                    : None if most is None else most + 1
-                ]
+                return self._free_tokens(start, (*excluded, *ends), most)
             case formats.Sequence(elements):
                 stops = {start}
                 for element in elements:
@@ -160,11 +165,15 @@ class Reader:
         limits = (characters, node.max_chars), (tokens, node.max_tokens)
         return all(most is None or count <= most for count, most in limits)
 
-    def _free_tokens(self, start: int, barred: Sequence[str | Token]) -> list[int]:
+    def _free_tokens(
+        self, start: int, barred: Sequence[str | Token], most: int | None = None
+    ) -> list[int]:
         stops = [start]
-        if self._loose and start not in self._tokens:  # the rest of a token that text began
+        if self._loose and start not in self._tokens:  # the rest of a token, which need not count
             stops += [end for _, end in self._tokens.values() if end > start][:1]
-        while stops[-1] in self._tokens and Token(self._tokens[stops[-1]][0]) not in barred:
+        for _ in range(len(self._tokens) if most is None else most):
+            if stops[-1] not in self._tokens or Token(self._tokens[stops[-1]][0]) in barred:
+                break
             stops.append(self._tokens[stops[-1]][1])
         return stops
 
