@@ -6,9 +6,11 @@ from support import EOS, SMALL, quick_run
 
 from conformance import vocabulary
 from conformance.case import Case, Op
-from conformance.constraint import Json, Regex
+from conformance.constraint import Json, Regex, Structure
+from conformance.constraint.formats import AnyTokens, Tag
 from conformance.constraint.pattern import Repeat, Text
 from conformance.dialect import NARROWEST
+from conformance.judge.outputs import causes
 from conformance.reference import Reference
 from conformance.search.agreement import Comparison, Side
 from conformance.search.examine import examine
@@ -66,6 +68,19 @@ def test_what_the_contract_leaves_open_is_no_witness(start):
     target = start("seeded")
     judgement = examine(target, decoding(PAIR, '{"a":null,"a":null}', '{"\\ud800":0}'))
     assert judgement.violations == []
+
+
+def test_a_keyword_behind_a_dynamic_reference_is_not_the_cause():
+    schema = {"$defs": {"x": NULL | {"$dynamicAnchor": "y"}}, "items": {"$dynamicRef": "#y"}}
+    (breach,) = causes.breaches(Json({"type": "array", **schema}), b"[1]")
+    assert causes.essence(breach.traits, "items") == {"dynamic-ref"}
+
+
+@pytest.mark.parametrize(("text", "traits"), [(b"<a", set()), (b"<a>", {"two-readings"})])
+def test_a_token_that_fits_whole_and_as_text_is_a_trait(start, text, traits):
+    setting = survey(start("seeded"), decoding(Structure(Tag("<", AnyTokens(), ">")))).setting
+    assert setting.at(tuple(text)).output == text
+    assert causes.of_readings(setting, tuple(text)) == traits
 
 
 def test_each_differing_bit_is_put_down_to_a_named_field(start):

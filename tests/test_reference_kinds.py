@@ -17,7 +17,15 @@ from conformance.constraint.formats import AnyText, ConstString, Tag
 from conformance.constraint.pattern import Chars, Either, Repeat, Rule, Sequence, Text, Token
 from conformance.corpus.items import items
 from conformance.dialect import NARROWEST, STANDARD, WIDEST
-from conformance.generate import keywords, pairs, patterns, schemas, structures
+from conformance.generate import (
+    authored,
+    characters,
+    keywords,
+    pairs,
+    patterns,
+    schemas,
+    structures,
+)
 from conformance.generate.decodings import set_up
 from conformance.generate.outputs import draw_output
 from conformance.generate.vocabularies import pool
@@ -29,6 +37,8 @@ KINDS = {
     **{shape: schemas.schemas(shape) for shape in schemas.SHAPES},
     "one keyword": st.builds(Json, st.one_of(*keywords.ALONE.values())),
     "two keywords": st.one_of(*pairs.PAIRS.values()),
+    "empty parts": st.one_of(*authored.EMPTY_PARTS.values()),
+    "characters": st.one_of(*characters.PLACED.values()),
     "regex": patterns.regexes(),
     "choice": patterns.choices(),
     "grammar": patterns.grammars(),
@@ -150,6 +160,25 @@ def test_which_side_an_output_is_on(constraint, text, expected):
     assert side(constraint, text) == expected
     if expected != "may":
         assert is_valid(constraint, text) is (expected == "must")
+
+
+ONE_TOKEN = Tag("<", formats.AnyTokens(max_tokens=1), ">")
+TEXT_OR_TOKEN = formats.Or((AnyText(), formats.Sequence((Token(CONTROL), ConstString("a")))))
+
+
+@pytest.mark.parametrize(
+    ("root", "pieces", "valid"),
+    [
+        (ONE_TOKEN, ["<", "a", ">"], True),
+        (ONE_TOKEN, ["<a", "b", ">"], None),
+        (ONE_TOKEN, ["<a", "b", "c", ">"], False),
+        (TEXT_OR_TOKEN, ["<ctl>", "a"], True),
+        (TEXT_OR_TOKEN, ["<ctl>", "b"], None),
+    ],
+)
+def test_a_part_of_a_token_and_a_named_tokens_text_are_no_witness(root, pieces, valid):
+    tokens = [(CONTROL if piece == "<ctl>" else 0, piece.encode()) for piece in pieces]
+    assert is_valid(Structure(root), "".join(pieces).encode(), tokens) is valid
 
 
 def test_a_token_terminal_is_not_matched_by_its_text():
