@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -33,18 +32,11 @@ class Plan:
         digest = sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
         names = (file_name(" ".join(map(str, (task.__name__, *job)))) for job in jobs)
         paths = [self.work / digest / f"{name}.json" for name in names]
+        left = [(task, *each) for each in zip(jobs, paths, strict=True) if not each[1].exists()]
         context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(self.at_once, context, set_up_process, max_tasks_per_child=1)
-        try:
-            futures = [
-                pool.submit(_keep, task, job, path)
-                for job, path in zip(jobs, paths, strict=True)
-                if not path.exists()
-            ]
-            for future in futures:
-                future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        # An executor would run its queued jobs before it heeded an interruption.
+        with context.Pool(self.at_once, set_up_process, maxtasksperchild=1) as pool:
+            pool.starmap(_keep, left, chunksize=1)
         return [files.read_json(path) for path in paths]
 
 

@@ -13,9 +13,11 @@ from .targets.kernel import Wanted
 DEPTHS = ("quick", "standard", "deep")
 SERVERS = "servers"  # a unit of work, as each family is
 
+SAMPLING = {"stop", "special"}  # the families that need a warm kernel, which takes seconds
+
 # Roughly the seconds that each takes on three libraries, so that shards come out even.
-_WEIGHTS = {"mask": 90, "kernel": 60, "admit": 35, "stop": 25, "draft": 25, "state": 25}
-_LIGHT = 12
+_WEIGHTS = {"mask": 250, "kernel": 100, "stop": 80, "admit": 55, "state": 50, "trigger": 35}
+_LIGHT = 15
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,13 @@ def parse_shard(text: str) -> Shard:
 
 def split(units: list[str], count: int) -> list[list[str]]:
     """The heaviest first, each to the share that has least so far."""
+    together = [unit for unit in units if unit in SAMPLING and count < len(units)]
+    groups = [together, *([unit] for unit in units if unit not in together)]
     shares: list[list[str]] = [[] for _ in range(count)]
-    for unit in sorted(units, key=lambda each: -_WEIGHTS.get(each, _LIGHT)):
-        min(shares, key=lambda share: sum(_WEIGHTS.get(e, _LIGHT) for e in share)).append(unit)
+    for group in sorted(groups, key=_weight, reverse=True):
+        min(shares, key=_weight).extend(group)
     return [[unit for unit in units if unit in share] for share in shares]
+
+
+def _weight(units: list[str]) -> int:
+    return sum(_WEIGHTS.get(unit, _LIGHT) for unit in units)

@@ -10,7 +10,7 @@ from .generate.vocabularies import Entry, for_model, pool
 from .kernel.inquiry import KernelInquiry
 from .known import Known
 from .lineup import Lineup
-from .options import SERVERS, Options
+from .options import SAMPLING, SERVERS, Options
 from .report.combine import Part
 from .report.written import written
 from .results import GENERATED, Provenance, Results
@@ -46,7 +46,7 @@ class Rig:
             self.lineups.append(Lineup(options.wanted, servers=[self._server(spec, workers)]))
         lineups = [Lineup((name,)) for name in families]
         self.lineups += lineups
-        sampling = not {"stop", "special"}.isdisjoint(families)  # warming a kernel takes seconds
+        sampling = not SAMPLING.isdisjoint(families)
         for target, libraries in start(in_workers * bool(lineups), sampling, workers, progress):
             for lineup in lineups:
                 lineup.add(target, libraries, options.wanted)

@@ -1,5 +1,6 @@
 """Shared by the tests: the command as users run it, and small cases."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -132,6 +133,7 @@ def forked(program, argv, cwd, variables):
 def run_as_program(program, argv, cwd, variables, streams):
     for number, path in enumerate(streams, 1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+    gc.freeze()  # Hypothesis searches every object once
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(variables)

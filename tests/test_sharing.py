@@ -7,6 +7,9 @@ import pytest
 from support import assert_one_line, conformance, execute, quick_run
 
 # Its fault shows in the tests of several families.
+from conformance.contract import FAMILIES
+from conformance.options import SAMPLING, split
+
 RUN = "--target=seeded:SpecialsAreText", "--suite=stop", "--suite=special", "--suite=draft"
 
 
@@ -31,6 +34,15 @@ def test_jobs_and_shards_give_what_one_process_does(tmp_path):
     lacking = conformance("report", *shards[:1], *shards[2:], "--out", tmp_path / "lacking")
     assert_one_line(lacking, "shard 2/4 of `conformance run --target seeded:SpecialsAreText")
     assert not (tmp_path / "lacking").exists()
+
+
+@pytest.mark.parametrize("count", range(1, len(FAMILIES) + 2))
+def test_shares_hold_each_family_once_and_one_warms_the_kernels(count):
+    shares = split(list(FAMILIES), count)
+    assert sorted(name for share in shares for name in share) == sorted(FAMILIES)
+    assert sum(map(bool, shares)) == min(count, len(FAMILIES))
+    warming = [share for share in shares if SAMPLING & {*share}]
+    assert len(warming) == (1 if count < len(FAMILIES) else 2)
 
 
 def test_a_jobs_error_is_the_runs(tmp_path):

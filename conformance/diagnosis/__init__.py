@@ -40,7 +40,8 @@ def diagnose(
     out: Path,
     progress: Progress,
 ) -> Diagnosis:
-    specs, given = libraries_or_none(targets), _request(request) if request else None
+    specs = libraries_or_none(targets) if targets or model else []
+    given = _request(request) if request else None
     source = (
         Model(str(Path(model).absolute()) if Path(model).exists() else model) if model else None
     )
@@ -69,7 +70,7 @@ def diagnose(
 
     examples = [first[cause] for cause, _ in counts.most_common()]
     with ExitStack() as workers:
-        needed = specs if any(reply.tokens for reply, _ in examples) else []
+        needed = specs if source and any(reply.tokens for reply, _ in examples) else []
         started = list(start_matchers(needed, workers, progress))
         stem = re.sub(r"[^\w.]+", "-", path.stem).strip("-") or "stdin"
         explained = [

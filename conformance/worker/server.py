@@ -40,6 +40,7 @@ def main() -> None:
     if not options.kernels:  # torch.compile would start CUDA, which no child could then use
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     requests, replies = _claim_streams()
+    gc.disable()  # importing torch makes a million objects, and hardly any garbage
     if options.first_on_path:
         sys.path.insert(0, options.first_on_path)
         sys.dont_write_bytecode = False  # the cache is ours, and an engine comes uncompiled
@@ -67,6 +68,7 @@ def main() -> None:
     _send(replies, hello)
 
     gc.freeze()  # or each child would copy the pages of all it inherits, just to scan them
+    gc.enable()
     while True:
         child = os.fork()
         if not child:
