@@ -8,7 +8,7 @@ from conformance import vocabulary
 from conformance.case import Case, Op
 from conformance.constraint import Json, Regex, Structure
 from conformance.constraint.formats import AnyTokens, Tag
-from conformance.constraint.pattern import Repeat, Text
+from conformance.constraint.pattern import Chars, Repeat, Text
 from conformance.dialect import NARROWEST
 from conformance.judge.outputs import causes
 from conformance.reference import Reference
@@ -74,6 +74,11 @@ def test_a_keyword_behind_a_dynamic_reference_is_not_the_cause():
     schema = {"$defs": {"x": NULL | {"$dynamicAnchor": "y"}}, "items": {"$dynamicRef": "#y"}}
     (breach,) = causes.breaches(Json({"type": "array", **schema}), b"[1]")
     assert causes.essence(breach.traits, "items") == {"dynamic-ref"}
+
+
+def test_a_fault_that_needs_an_operator_in_a_class_does_not_stand_for_every_class():
+    caret, wide = (causes.of_token(Regex(Chars((span,))), b"", b"b") for span in ("^b", "bé"))
+    assert causes.essence(caret) - wide == {"operator-in-class"}
 
 
 @pytest.mark.parametrize(("text", "traits"), [(b"<a", set()), (b"<a>", {"two-readings"})])

@@ -77,6 +77,7 @@ class Token(Node, frozen=True):
 
 Pattern = Text | Dot | Chars | Sequence | Either | Repeat | Group | Rule | Token
 
+CLASS_OPERATORS = r"\^-[]"
 _QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 _CONTROLS = {"\n": r"\n", "\t": r"\t", "\r": r"\r"}
 
@@ -91,7 +92,9 @@ def source(pattern: Pattern) -> str:
         case Chars((), False, letter) if len(letter) == 1:
             return "\\" + letter
         case Chars(ranges, negated, shorthands, by_number):
-            ends = ([_escape(c, r"\^-[]", by_number) for c in dict.fromkeys(r)] for r in ranges)
+            ends = (
+                [_escape(c, CLASS_OPERATORS, by_number) for c in dict.fromkeys(r)] for r in ranges
+            )
             listed = "".join([*map("-".join, ends), *("\\" + letter for letter in shorthands)])
             return f"[{'^' * negated}{listed}]"
         case Sequence(parts):

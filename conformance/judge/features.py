@@ -20,7 +20,7 @@ from ..constraint import (
     formats,
     schemas_in,
 )
-from ..constraint.pattern import Chars, Dot, Either, Group, Repeat, Text, Token
+from ..constraint.pattern import CLASS_OPERATORS, Chars, Dot, Either, Group, Repeat, Text, Token
 from ..constraint.schema import KEYWORDS, TYPE_OF, implied_types, subschemas, types
 from ..constraint.tree import Node, nodes
 
@@ -96,6 +96,7 @@ def _of_node(node: Node) -> Iterator[str]:
         case Chars(ranges, negated, shorthands, by_number):
             yield from ["class"] + ["negated"] * negated + ["shorthand"] * bool(shorthands)
             yield from ["by-number"] * by_number + ["nul"] * ("\0" in "".join(ranges))
+            yield from ["operator-in-class"] * any(c in CLASS_OPERATORS for c in "".join(ranges))
         case Repeat(_, least, most, lazy):
             yield from ["repeat"] + ["lazy"] * lazy + ["counted"] * (max(least, most or 0) > 1)
         case Dot() | Group() | Token() | Choice():

@@ -99,6 +99,7 @@ MEANINGS = {
     "lazy": "a lazy quantifier",
     "negated": "a negated class",
     "nul": "a NUL in the constraint",
+    "operator-in-class": "a class that lists one of its own operators, such as `\\^`",
     "recursion": "a recursive rule",
     "repeat": "a repeat",
     "shorthand": "a class such as `\\d`",

@@ -52,7 +52,10 @@ _APPLICATORS = (
     "patternProperties",
     "dependentSchemas",
 )
-_OF_PATTERNS = {"alternation", "class", "counted", "dot", "empty", "negated", "repeat", "shorthand"}
+_OF_PATTERNS = {
+    *("class", "negated", "operator-in-class", "shorthand"),
+    *("alternation", "counted", "dot", "empty", "repeat"),
+}
 
 _IN_ANY_TEXT = {"non-ascii": rb"[\x80-\xff]", "control": rb"[\x00-\x1f\x7f]"}
 _IN_JSON = {"escape": rb"\\"}
