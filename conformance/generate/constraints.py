@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ..constraint import Constraint, Json, Regex, Schema, Structure, Tag, Tags, formats
 from ..constraint.pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text
+from ..constraint.schema import without
 from .markup import MARKUP_ALPHABET, TAG_STYLES
 
 _words = st.text("ab", min_size=1, max_size=2) | st.sampled_from(["name", "id", "x y", "é", "日本"])
@@ -56,7 +57,11 @@ def json_schemas() -> st.SearchStrategy[Constraint]:
 
 def branching_schemas() -> st.SearchStrategy[Constraint]:
     """Objects whose members are all alike, so that different outputs reach similar states."""
-    return st.builds(Json, _scalars.flatmap(lambda value: _objects(st.just(value), least=2)))
+    # A number has no closing mark, so inside one the mask depends on what may follow it.
+    values = st.sampled_from([{"type": "integer"}, {"type": "number"}]) | _scalars
+    objects = values.flatmap(lambda value: _objects(st.just(value), least=2))
+    unforced = objects.map(lambda each: without(each, "required") | {"additionalProperties": False})
+    return st.builds(Json, objects | unforced)
 
 
 def json_strings() -> st.SearchStrategy[Constraint]:

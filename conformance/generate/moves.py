@@ -1,5 +1,6 @@
 """Moves for the stateful search. Each does one thing that an engine does to a matcher."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import permutations
 
@@ -69,23 +70,26 @@ def rollback(matcher: Matcher) -> None:
 
 def redraft(matcher: Matcher) -> None:
     """Mask, roll back, go another way and mask again, between points that a cache may confuse:
-    their outputs end alike, but what can follow differs.
+    their outputs end alike, but their masks differ.
     """
     trace = matcher.trace
     rollback(matcher)
     if matcher.terminated:
         return
-    ways = [matcher.rest() for _ in range(3)]
-    points = [
-        (way[:n], matcher.position_after(way[:n])) for way in ways for n in range(1, len(way))
-    ]
+    ways = [matcher.rest() for _ in range(8)]
+    starts = [way[:n] for way in ways for n in range(1, min(len(way), 30))]
+    alike = defaultdict(list)
+    for way in starts:
+        here = matcher.position_after(way)
+        alike[here.output[-2:]].append((way, here))
     pairs = [
         (first, second)
-        for (first, here), (second, there) in permutations(points[:60], 2)
-        if here.output[-2:] == there.output[-2:] and here.must is not there.must
+        for group in alike.values()
+        for (first, here), (second, there) in permutations(group[:8], 2)
+        if (here.must_mask != there.must_mask).any()
     ]
     depth = matcher.depth
-    for pair in trace.rng.sample(pairs, min(len(pairs), 3)):
+    for pair in trace.rng.sample(pairs, min(len(pairs), 6)):
         for tokens in pair:
             if matcher.depth > depth:
                 matcher.rollback(matcher.depth - depth)
