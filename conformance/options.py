@@ -72,7 +72,7 @@ def split(units: list[str], count: int) -> list[list[str]]:
     together = [unit for unit in units if unit in SAMPLING and count < len(units)]
     groups = [together, *([unit] for unit in units if unit not in together)]
     shares: list[list[str]] = [[] for _ in range(count)]
-    for group in sorted(groups, key=_weight, reverse=True):
+    for group in sorted(filter(None, groups), key=_weight, reverse=True):
         min(shares, key=_weight).extend(group)
     return [[unit for unit in units if unit in share] for share in shares]
 
