@@ -34,7 +34,7 @@ def _arrays(draw: st.DrawFn, items: st.SearchStrategy[Schema]) -> Schema:
 
 
 @st.composite
-def _objects(draw: st.DrawFn, values: st.SearchStrategy[Schema], least: int = 1) -> Schema:
+def _objects(draw: st.DrawFn, values: st.SearchStrategy[Schema], least: int = 1) -> dict[str, Any]:
     keys = draw(st.lists(_words, min_size=least, max_size=3, unique=True))
     schema: dict[str, Any] = {"type": "object", "properties": {key: draw(values) for key in keys}}
     if required := [key for key in keys if draw(st.booleans())]:
