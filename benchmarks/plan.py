@@ -37,6 +37,8 @@ class Plan:
         # An executor would run its queued jobs before it heeded an interruption.
         with context.Pool(self.at_once, set_up_process, maxtasksperchild=1) as pool:
             pool.starmap(_keep, left, chunksize=1)
+            pool.close()
+            pool.join()
         return [files.read_json(path) for path in paths]
 
 
