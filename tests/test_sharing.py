@@ -6,10 +6,10 @@ import sys
 import pytest
 from support import assert_one_line, conformance, execute, quick_run
 
-# Its fault shows in the tests of several families.
 from conformance.contract import FAMILIES
 from conformance.options import SAMPLING, split
 
+# Its fault shows in the tests of several families.
 RUN = "--target=seeded:SpecialsAreText", "--suite=stop", "--suite=special", "--suite=draft"
 
 
