@@ -12,6 +12,7 @@ from conformance.engine.search import EngineSearch
 from conformance.generate import (
     authored,
     characters,
+    joints,
     keywords,
     narrowings,
     pairs,
@@ -47,6 +48,21 @@ def test_terminals_that_can_run_into_each_other(search: Search) -> None:
 
 
 @exact_masks
+def test_tokens_that_span_each_two_operators(search: Search) -> None:
+    search.decode_kinds(joints.ADJACENT, tailored=True)
+
+
+@exact_masks
+def test_tokens_that_span_each_kind_of_recursion(search: Search) -> None:
+    search.decode_kinds(joints.RECURSIVE, rounds=2, tailored=True)
+
+
+@exact_masks
+def test_rules_that_a_cache_may_take_for_each_other(search: Search) -> None:
+    search.decode_kinds(joints.TWINS, tailored=True)
+
+
+@exact_masks
 def test_any_json(search: Search) -> None:
     search.decode(schemas.any_json(), share=0.15)
 
@@ -58,21 +74,29 @@ def test_schemas(search: Search, shape: str) -> None:
 
 
 @exact_masks
+def test_tokens_that_span_the_parts_of_schemas_and_tags(search: Search) -> None:
+    tags = {name: st.builds(Structure, each) for name, each in structures.ALONE.items()}
+    search.decode_kinds({s: schemas.schemas(s) for s in schemas.SHAPES} | tags, tailored=True)
+
+
+@exact_masks
 def test_each_pair_of_keywords(search: Search) -> None:
-    search.once()
-    search.decode_kinds(pairs.PAIRS, share=6.1)
+    search.decode_kinds(pairs.PAIRS)
+
+
+@exact_masks
+def test_contents_inside_or_beside_each_applicator(search: Search) -> None:
+    search.decode_kinds(pairs.APPLIED)
 
 
 @exact_masks
 def test_parts_that_allow_next_to_nothing(search: Search) -> None:
-    search.once()
-    search.decode_kinds(authored.EMPTY_PARTS, share=1.25)
+    search.decode_kinds(authored.EMPTY_PARTS)
 
 
 @exact_masks
 def test_each_awkward_character_in_each_place(search: Search) -> None:
-    search.once()
-    search.decode_kinds(characters.PLACED, share=2.63)
+    search.decode_kinds(characters.PLACED)
 
 
 @exact_masks
@@ -82,8 +106,7 @@ def test_structural_tags(search: Search) -> None:
 
 @exact_masks
 def test_each_format_inside_each_other(search: Search) -> None:
-    search.once()
-    search.decode_kinds(structures.NESTED, share=3.75)
+    search.decode_kinds(structures.NESTED)
 
 
 @exact_masks

@@ -1,5 +1,7 @@
 """Strategies for JSON Schemas as people and tools write them, and not in their plainest form."""
 
+from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote
 
 from hypothesis import strategies as st
@@ -120,23 +122,18 @@ _BARELY_ANYTHING: list[Schema] = [
 ]
 
 
-@st.composite
-def _with_part(draw: st.DrawFn, part: Schema, place: int) -> Constraint:
-    leaf = draw(leaves)
-    members = dict(draw(st.permutations([("a", part), ("b", leaf)])))
-    wholes: list[Keywords] = [
-        _object(members, draw(st.sampled_from([[], ["b"]]))),
-        {"anyOf": list(members.values())},
-        {"type": "array", "items": part},
-        {"type": "array", "prefixItems": [leaf], "items": part},
-        {"type": "object", "properties": {"b": leaf}, "additionalProperties": part},
-    ]
-    return Json(wholes[place])
-
+_PLACES: list[Callable[[Schema, Schema], Keywords]] = [
+    lambda part, leaf: _object({"a": part, "b": leaf}, []),
+    lambda part, leaf: _object({"b": leaf, "a": part}, ["b"]),
+    lambda part, leaf: {"anyOf": [part, leaf]},
+    lambda part, _: {"type": "array", "items": part},
+    lambda part, leaf: {"type": "array", "prefixItems": [leaf], "items": part},
+    lambda part, leaf: _object({"b": leaf}, []) | {"additionalProperties": part},
+]
 
 # A part that allows nothing or only what is empty, in each place where the whole can do without it.
-EMPTY_PARTS = {
-    f"{part} {place}": _with_part(part, place)
+EMPTY_PARTS: dict[str, st.SearchStrategy[Constraint]] = {
+    f"{part} {number}": leaves.map(partial(place, part)).map(Json)
     for part in _NOTHING + _BARELY_ANYTHING
-    for place in range(5)
+    for number, place in enumerate(_PLACES)
 }

@@ -1,5 +1,7 @@
 """A strategy for each awkward character in each place where a constraint has to escape it."""
 
+from functools import partial
+
 from hypothesis import strategies as st
 
 from ..constraint import Constraint, Grammar, Json, Regex
@@ -11,7 +13,7 @@ _after = st.sampled_from(["a", "b", "0"])
 
 
 def _as_pattern(pattern: Pattern) -> Constraint:
-    return Json({"type": "string", "pattern": f"^{source(Sequence((pattern,)))}$"})
+    return Json({"type": "string", "pattern": f"^{source(pattern)}$"})
 
 
 def _as_rule(pattern: Pattern) -> st.SearchStrategy[Constraint]:
@@ -19,8 +21,8 @@ def _as_rule(pattern: Pattern) -> st.SearchStrategy[Constraint]:
     return st.sampled_from([Regex(pattern), Grammar(rules), Grammar(rules, "lark")])
 
 
-def _as_name(word: str) -> Constraint:
-    return Json({"type": "object", "properties": {word: {"const": word}}, "required": [word]})
+def _as_key(word: str, **more: object) -> Constraint:
+    return Json({"type": "object", "properties": {word: {"type": "null"}}, **more})
 
 
 def _places(char: str) -> dict[str, st.SearchStrategy[Constraint]]:
@@ -28,11 +30,15 @@ def _places(char: str) -> dict[str, st.SearchStrategy[Constraint]]:
     texts = st.builds(Text, words, st.booleans())
     classes = _after.map(lambda after: Chars((char * 2, after * 2)))
     anything = st.just(Sequence((Text(char), Dot())))
+    key = char + "b"  # a hex digit, and also the letter of an escape
     return {
         "text": texts.flatmap(_as_rule),
         "class": classes.flatmap(_as_rule),
-        "pattern": st.one_of(texts, classes, anything).map(_as_pattern),
-        "name": words.map(_as_name),
+        "pattern": texts.map(_as_pattern),
+        "class of a pattern": (classes | anything).map(_as_pattern),
+        "constant": words.map(lambda word: Json({"const": word})),
+        "required key": st.just(_as_key(key, required=[key])),
+        "key beside others": words.map(partial(_as_key, additionalProperties={"type": "integer"})),
     }
 
 

@@ -77,17 +77,12 @@ def redraft(matcher: Matcher) -> None:
     if matcher.terminated:
         return
     ways = [matcher.rest() for _ in range(8)]
-    starts = [way[:n] for way in ways for n in range(1, min(len(way), 30))]
-    alike = defaultdict(list)
-    for way in starts:
+    starts = dict.fromkeys(tuple(way[:n]) for way in ways for n in range(1, min(len(way), 30)))
+    alike: dict[bytes, dict[bytes, list[int]]] = defaultdict(dict)  # by ending, and then by mask
+    for way in map(list, starts):
         here = matcher.position_after(way)
-        alike[here.output[-2:]].append((way, here))
-    pairs = [
-        (first, second)
-        for group in alike.values()
-        for (first, here), (second, there) in permutations(group[:8], 2)
-        if (here.must_mask != there.must_mask).any()
-    ]
+        alike[here.output[-2:]].setdefault(here.must_mask.tobytes(), way)
+    pairs = [pair for group in alike.values() for pair in permutations(group.values(), 2)]
     depth = matcher.depth
     for pair in trace.rng.sample(pairs, min(len(pairs), 6)):
         for tokens in pair:

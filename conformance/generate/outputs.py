@@ -6,6 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from ..constraint import Constraint, Tags, formats, schemas_in
+from ..constraint.schema import subschemas
 from ..constraint.tree import nodes
 from ..dialect import Dialect
 from ..reference import Position, Reference
@@ -53,11 +54,14 @@ def draw_output(
 
 
 def _hints(reference: Reference) -> list[bytes]:
-    """The numbers in a schema, and the markers of a tag, which a blind walk would seldom spell."""
-    numbers = re.findall(r": (-?[\d.]+)", json.dumps(schemas_in(reference.constraint)))
-    return [number.encode() for number in numbers[:20]] + [
-        each.encode() for each in _markers(reference.constraint)
-    ]
+    """A schema's numbers and keys, and a tag's markers, which a blind walk would seldom spell."""
+    roots = schemas_in(reference.constraint)
+    numbers = re.findall(r": (-?[\d.]+)", json.dumps(roots))
+    paths = (path for root in roots for path, _ in subschemas(root))
+    names = [path[-1] for path in paths if path[-2:-1] == ("properties",)]
+    keys = [json.dumps(name, ensure_ascii=False)[1:] for name in names]
+    hints = *numbers[:20], *keys[:20], *_markers(reference.constraint)
+    return [each.encode(errors="replace") for each in hints]
 
 
 def _markers(constraint: Constraint) -> list[str]:

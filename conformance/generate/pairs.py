@@ -1,5 +1,6 @@
 """A strategy for each two keywords that can speak of the same value."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 from hypothesis import strategies as st
@@ -27,18 +28,24 @@ def _typed(kind: str) -> dict[str, Schemas]:
     return {name: each for name, each in (ALONE | unevaluated).items() if TYPE_OF.get(name) == kind}
 
 
-def _general(kind: str) -> dict[str, Schemas]:
-    """The keywords of any type, as they narrow values of this one."""
-    part, value = st.one_of(*_typed(kind).values()), _VALUES[kind]
+def _wrapped(part: Schemas, condition: Schemas) -> dict[str, Schemas]:
     parts = st.lists(part, min_size=1, max_size=2)
     return {
+        **{name: st.fixed_dictionaries({name: parts}) for name in ("anyOf", "oneOf", "allOf")},
+        "if": st.fixed_dictionaries({"if": condition, "then": part}, optional={"else": part}),
+        "$ref": part.map(lambda v: {"$defs": {"x": v}, "$ref": "#/$defs/x"}),
+    }
+
+
+def _general(kind: str) -> dict[str, Schemas]:
+    """The keywords of any type, as they narrow values of this one."""
+    bare, value = st.one_of(*_typed(kind).values()), _VALUES[kind]
+    part = bare | bare.map(lambda keywords: {"type": kind, **keywords})
+    return _wrapped(part, part) | {
         "type": st.sampled_from([[kind, "null"], ["boolean", kind]]).map(lambda v: {"type": v}),
         "enum": st.lists(value, min_size=2, max_size=5, unique_by=repr).map(lambda v: {"enum": v}),
         "const": value.map(lambda v: {"const": v}),
-        **{name: st.fixed_dictionaries({name: parts}) for name in ("anyOf", "oneOf", "allOf")},
         "not": part.map(lambda v: {"not": v}),
-        "if": st.fixed_dictionaries({"if": part, "then": part}, optional={"else": part}),
-        "$ref": part.map(lambda v: {"$defs": {"x": v}, "$ref": "#/$defs/x"}),
     }
 
 
@@ -59,4 +66,17 @@ def _pairs() -> dict[str, st.SearchStrategy[Constraint]]:
     return {name: st.one_of(each) for name, each in ways.items()}
 
 
+def _applied(kind: str, contents: Schemas) -> Iterator[Schemas]:
+    """A container whose contents are described inside an applicator, or only beside it."""
+    plain, described = st.just({"type": kind}), contents.map(lambda each: {"type": kind, **each})
+    for outer, inner in ((plain, described), (described, plain)):
+        for wrapping in _wrapped(inner, plain).values():
+            yield st.builds(dict.__or__, outer, wrapping)
+
+
 PAIRS = _pairs()
+APPLIED: dict[str, st.SearchStrategy[Constraint]] = {
+    f"{keyword} {number}": st.builds(Json, each)
+    for keyword in ("items", "properties")
+    for number, each in enumerate(_applied(TYPE_OF[keyword], ALONE[keyword]))
+}

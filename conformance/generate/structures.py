@@ -102,15 +102,25 @@ STYLES: dict[str, Formats] = {
     style: st.builds(formats.Parameters, st.just(style), _types)
     for style in get_args(formats.Style)
 }
+_LIMITED: dict[str, Formats] = {
+    "max_chars": st.builds(AnyText, max_chars=st.integers(1, 2)),
+    "max_tokens": st.builds(AnyText, max_tokens=st.integers(1, 2)),
+}
 _HOLDERS = (
     *("sequence", "or", "optional", "plus", "star", "repeat", "dispatch", "token_dispatch"),
     *("tag", "tags_with_separator", "triggered_tags", "token_triggered_tags"),
 )
+
+
+def _around(inner: Formats) -> dict[str, Formats]:
+    holders = {name: each for name, each in by_type(inner).items() if name in _HOLDERS}
+    return holders | {"tag": _tags(inner), "tag that a token begins": _tags(inner, Token(0))}
+
+
 NESTED: dict[str, st.SearchStrategy[Constraint]] = {
     f"{name} in {holder}": st.builds(Structure, around)
-    for name, inner in ALONE.items()
-    for holder, around in by_type(inner).items()
-    if holder in _HOLDERS
+    for name, inner in (ALONE | _LIMITED).items()
+    for holder, around in _around(inner).items()
 }
 
 

@@ -4,6 +4,8 @@ from functools import cache
 from random import Random
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..vocabulary import Generated, Model, Source, Token, load
 from ..vocabulary.source import Style
 from ..worker.portable import byte_alphabet
@@ -53,6 +55,20 @@ def controls(entry: Entry) -> list[int]:
     """The special tokens that a constraint can name."""
     words = load(entry.source)
     return [token for token in words.ids("special") if token not in (words.eos, *words.stop_ids)]
+
+
+def tailored(entry: Entry, outputs: list[bytes], rng: Random) -> Entry:
+    """With further tokens that span each joint in these outputs, and some that end wrongly."""
+    source = entry.source
+    assert isinstance(source, Generated)
+    cuts = (text[n : n + size] for text in outputs for n in range(len(text)) for size in (2, 3, 5))
+    distinct = list(dict.fromkeys(cuts))
+    right = rng.sample(distinct, min(len(distinct), 60))
+    wrong = [word[:-1] + bytes([rng.choice(b'abcz0"')]) for word in right]
+    taken = {token.piece for token in source.tokens}
+    pieces = dict.fromkeys(_piece(word, source.style) for word in right + wrong)
+    more = (Token(piece, "ordinary") for piece in pieces if piece and piece not in taken)
+    return entry._replace(source=replace(source, tokens=(*source.tokens, *more)))
 
 
 def _entry(rng: Random, index: int) -> Entry:

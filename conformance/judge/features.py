@@ -21,7 +21,7 @@ from ..constraint import (
     schemas_in,
 )
 from ..constraint.pattern import CLASS_OPERATORS, Chars, Dot, Either, Group, Repeat, Text, Token
-from ..constraint.schema import KEYWORDS, TYPE_OF, implied_types, subschemas, types
+from ..constraint.schema import KEYWORDS, REFERENCES, TYPE_OF, implied_types, subschemas, types
 from ..constraint.tree import Node, nodes
 
 Traits = frozenset[str]
@@ -64,7 +64,7 @@ def of_subschema(schema: Schema) -> Traits:
     found.update(["integer"] if "integer" in types(schema) and "range" in groups else [])
     found.update(["type-list"] if isinstance(schema.get("type"), list) else [])
     found.update([] if is_pointer(schema.get("$ref", "#")) else ["named-ref"])
-    found.update(["dynamic-ref"] if keywords & {"$dynamicRef", "$recursiveRef"} else [])
+    found.update(["dynamic-ref"] if keywords & {*REFERENCES} - {"$ref"} else [])
     found.update(["untyped"] if implied_types(schema) else [])
     found.update(["allOf-of-several"] if len(schema.get("allOf", ())) > 1 else [])
     required = schema.get("required")

@@ -64,6 +64,7 @@ MEANINGS = {
     "non-ascii": "a character beyond ASCII",
     "not-json": "output that is not JSON at all",
     "two-readings": "a token that fits both as a whole token and by its text",
+    "mask-error": "an error in place of a mask",
     "other-token": "another token in the vocabulary, which the output does not use",
     # Of a schema.
     "allOf-of-several": "`allOf` with more than one branch",

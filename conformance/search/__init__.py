@@ -73,9 +73,13 @@ class Search:
         """Decode valid outputs, judge every bit of every mask on the way, and follow each lead."""
         self._check(self.cases.drawn(constraints, share, self.cases.outputs))
 
-    def decode_kinds(self, kinds: dict[str, Constraints], share: float) -> None:
+    def decode_kinds(
+        self, kinds: dict[str, Constraints], rounds: float = 1, tailored: bool = False
+    ) -> None:
         """As `decode`, where chance would leave some kinds out."""
-        self._check(self.cases.spread(kinds, share, self.cases.outputs))
+        self.once()
+        prepare = self.cases.tailored_outputs if tailored else self.cases.outputs
+        self._check(self.cases.spread(kinds, rounds, prepare))
 
     def decode_each(self, constraints: Iterable[Constraint]) -> None:
         self._check(self.cases.given(each, []) for each in constraints)

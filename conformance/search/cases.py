@@ -10,12 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 from hypothesis import strategies as st
 
 from .. import vocabulary
+from ..budgets import OF_DECODINGS
 from ..case import Case, Op, Route
 from ..constraint import Constraint
 from ..dialect import Dialect
 from ..generate.decodings import DIALECTS, decoding, draw_outputs, set_up
 from ..generate.trace import Plan, Trace
-from ..generate.vocabularies import Entry
+from ..generate.vocabularies import Entry, tailored
 from ..reference import Reference
 from .draw import draw
 
@@ -52,11 +53,12 @@ class Cases:
     def spread(
         self,
         kinds: dict[str, st.SearchStrategy[T]],
-        share: float,
+        rounds: float,
         prepare: Callable[[T, Random], U | None],
     ) -> list[U]:
-        """No kind comes twice until each has come once."""
+        """Each kind `rounds` times in a standard run. None comes twice until each has come once."""
         order = Random(self.seed).sample(list(kinds), len(kinds))
+        share = rounds * len(kinds) / OF_DECODINGS["standard"]
         counts = Counter(islice(cycle(order), self._count(share)))
         # Hypothesis begins with the plainest example, which is the same for every seed.
         parts = (self._made(kinds[k], range(1, n + 1), prepare, k) for k, n in counts.items())
@@ -95,12 +97,21 @@ class Cases:
         constraint: Constraint,
         rng: Random,
         dialects: Sequence[Dialect] = DIALECTS,
+        entry: Entry | None = None,
     ) -> Prepared | None:
-        if not (made := set_up(constraint, rng.choice(self.entries))):
+        if not (made := set_up(constraint, entry or rng.choice(self.entries))):
             return None
         case, reference = made
         outputs = draw_outputs(reference, case.stop_ids, rng, dialects)
         return self.prepared(decoding(case, outputs), reference)
+
+    def tailored_outputs(self, constraint: Constraint, rng: Random) -> Prepared | None:
+        """On a vocabulary that has pieces of this constraint's own outputs."""
+        entry = rng.choice(self.entries)
+        if not (first := self.outputs(constraint, rng, DIALECTS[:3], entry)):
+            return None
+        texts = [vocabulary.load(entry.source).text(op.tokens[:-1]) for op in first.case.ops]
+        return self.outputs(constraint, rng, DIALECTS[:3], tailored(entry, texts, rng))
 
     def given(self, constraint: Constraint, outputs: list[str], narrowing: str = "") -> Prepared:
         """With outputs that are not drawn, and so on the plainest vocabulary."""

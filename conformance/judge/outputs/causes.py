@@ -13,7 +13,7 @@ from jsonschema import ValidationError
 
 from ...case import Case
 from ...constraint import AnyJson, Constraint, Json, Schema, schemas_in
-from ...constraint.schema import DEFINITIONS, Path, subschemas
+from ...constraint.schema import DEFINITIONS, REFERENCES, Path, subschemas
 from ...vocabulary import Generated
 from ...vocabulary.tokens import Tokens, is_utf8
 from .. import features
@@ -35,12 +35,8 @@ IGNORING = frozenset(
 SETTINGS = IGNORING | {"ill-formed-utf8", "other-token", "two-readings"}
 # If a fault needs one of these, what stands around it is beside the point.
 _TELLING = {"digit-after-escape", "if", "tag:max_chars", "tag:max_tokens"}
-_COMPANIONS = {
-    "items",
-    "properties",
-    "type-list",
-    "integer",
-}  # without which a keyword has nothing to act on
+# Without these a keyword has nothing to act on.
+_COMPANIONS = {"items", "properties", "type-list", "integer"}
 
 _APPLICATORS = (
     "not",
@@ -152,7 +148,7 @@ def _leading_to(places: dict[Path, Schema], ends: list[Path]) -> list[Path]:
     """The subschemas around these, and those that refer to any of them."""
     referring: dict[str, list[Path]] = defaultdict(list)
     for path, each in places.items():
-        for name in ("$ref", "$dynamicRef", "$recursiveRef"):
+        for name in REFERENCES:
             if isinstance(each, dict) and name in each:
                 referring[each[name] if features.is_pointer(each[name]) else ""].append(path)
     found = list(dict.fromkeys(ends))

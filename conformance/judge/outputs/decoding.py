@@ -168,7 +168,7 @@ class Decoding:
         yield self._violation(
             "mask.no-dead-end",
             "stuck",
-            self._cause(traits),
+            self._cause(traits if answered else traits | {"mask-error"}),
             f"after {readable(self._before)}, which the masks allow, some token is allowed",
             "the mask is empty" if answered else f"the mask fails with {self._answer.error}",
             f"is_stuck({{}}, {self._index}, SIZE)",

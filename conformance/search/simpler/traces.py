@@ -188,7 +188,9 @@ def smaller_vocabulary(case: Case) -> Iterator[Candidate]:
     spare = tuple(index for index in indices if index not in needed)
     # Ordinary tokens are the bulk, so they go first.
     others = tuple(index for index in spare if source.tokens[index].kind != "ordinary")
-    for kept in [(), others, *cuts(spare)]:
+    ordinary = tuple(index for index in spare if index not in others)
+    # A fault may depend on where in a word of the mask the vocabulary ends.
+    for kept in [(), others, others + ordinary[len(ordinary) // 32 * 32 :], *cuts(spare)]:
         yield partial(_relabelled, case, source, sorted(needed.union(kept)), source.bytes_at)
     yield partial(_relabelled, case, source, list(indices), 0)
     for padding in (0, min(source.padding, 1)):
