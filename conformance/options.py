@@ -5,6 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .budgets import OF_TRACES
 from .contract import FAMILIES
 from .errors import UsageError
 from .results import Shard
@@ -15,8 +16,10 @@ SERVERS = "servers"  # a unit of work, as each family is
 
 SAMPLING = {"stop", "special"}  # the families that need a warm kernel, which takes seconds
 
-# Roughly the seconds that each takes on three libraries, so that shards come out even.
-_WEIGHTS = {"mask": 250, "kernel": 100, "stop": 80, "admit": 55, "state": 50, "trigger": 35}
+# Roughly the seconds that each takes on three libraries, so that shards come out even: to warm
+# up, and for the cases of a standard run.
+_WARMING = {"stop": 35, "kernel": 20}
+_CASES = {"mask": 250, "kernel": 60, "admit": 50, "state": 50, "trigger": 25}
 _LIGHT = 15
 
 
@@ -67,15 +70,16 @@ def parse_shard(text: str) -> Shard:
     return Shard(int(parts[1]), int(parts[2]))
 
 
-def split(units: list[str], count: int) -> list[list[str]]:
+def split(units: list[str], count: int, depth: str) -> list[list[str]]:
     """The heaviest first, each to the share that has least so far."""
+    scale = OF_TRACES[depth] / OF_TRACES["standard"]
+
+    def weight(group: list[str]) -> float:
+        return sum(_WARMING.get(unit, 0) + scale * _CASES.get(unit, _LIGHT) for unit in group)
+
     together = [unit for unit in units if unit in SAMPLING and count < len(units)]
     groups = [together, *([unit] for unit in units if unit not in together)]
     shares: list[list[str]] = [[] for _ in range(count)]
-    for group in sorted(filter(None, groups), key=_weight, reverse=True):
-        min(shares, key=_weight).extend(group)
+    for group in sorted(filter(None, groups), key=weight, reverse=True):
+        min(shares, key=weight).extend(group)
     return [[unit for unit in units if unit in share] for share in shares]
-
-
-def _weight(units: list[str]) -> int:
-    return sum(_WEIGHTS.get(unit, _LIGHT) for unit in units)

@@ -29,8 +29,8 @@ def run(options: Options, progress: Progress) -> Results:
     servers = [spec.id for spec in specs if spec.is_server]
     units = [*options.wanted] * (len(servers) < len(specs)) + [SERVERS] * bool(servers)
     if options.shard:
-        units = split(units, options.shard.count)[options.shard.number - 1]
-    shares = [share for share in split(units, min(options.jobs, len(units))) if share]
+        units = split(units, options.shard.count, options.depth)[options.shard.number - 1]
+    shares = filter(None, split(units, min(options.jobs, len(units)), options.depth))
     # As text, since a struct that has been pickled no longer knows which fields are defaults.
     work = [partial(run_units, options, msgspec.json.encode(baseline), share) for share in shares]
     done = in_parallel(work, progress) if work[1:] else [each(progress) for each in work]

@@ -58,6 +58,11 @@ def test_tokens_that_span_each_kind_of_recursion(search: Search) -> None:
 
 
 @exact_masks
+def test_tokens_that_span_the_end_of_a_long_count(search: Search) -> None:
+    search.decode_kinds(joints.LONG_COUNTS, tailored=True)
+
+
+@exact_masks
 def test_rules_that_a_cache_may_take_for_each_other(search: Search) -> None:
     search.decode_kinds(joints.TWINS, tailored=True)
 

@@ -38,7 +38,7 @@ def test_jobs_and_shards_give_what_one_process_does(tmp_path):
 
 @pytest.mark.parametrize("count", range(1, len(FAMILIES) + 2))
 def test_shares_hold_each_family_once_and_one_warms_the_kernels(count):
-    shares = split(list(FAMILIES), count)
+    shares = split(list(FAMILIES), count, "standard")
     assert sorted(name for share in shares for name in share) == sorted(FAMILIES)
     assert sum(map(bool, shares)) == min(count, len(FAMILIES))
     warming = [share for share in shares if SAMPLING & {*share}]

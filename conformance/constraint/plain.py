@@ -8,6 +8,8 @@ from .pattern import Either, Pattern, Rule, Token, source
 from .schema import Schema
 from .tree import Node, nodes
 
+Syntax = Literal["ebnf", "lark"]
+
 
 class Json(Node, frozen=True):
     schema: Schema
@@ -41,7 +43,7 @@ class Grammar(Node, frozen=True):
     """The first rule is the start."""
 
     rules: Annotated[tuple[Pattern, ...], Meta(min_length=1)]
-    syntax: Literal["ebnf", "lark"] = "ebnf"
+    syntax: Syntax = "ebnf"
     terminals: bool = False  # in Lark, whether the rules that can be terminals are written so
 
     def __post_init__(self) -> None:

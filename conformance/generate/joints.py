@@ -1,11 +1,13 @@
 """Strategies for the joints between a grammar's parts, where backends cache what may come next."""
 
 from itertools import product
+from typing import get_args
 
 from hypothesis import strategies as st
 
 from ..constraint import Constraint, Grammar, Json, Regex
 from ..constraint.pattern import Chars, Either, Pattern, Repeat, Rule, Sequence, Text, source
+from ..constraint.plain import Syntax
 from . import content
 from .patterns import Patterns
 
@@ -35,7 +37,7 @@ def _in_a_row(draw: st.DrawFn, one: Patterns, other: Patterns, as_rules: bool) -
     before, first, second, after = map(draw, (_words, one, other, _words))
     if as_rules:
         start = Sequence((before, Rule(1), Rule(2), after))
-        return Grammar((start, first, second), draw(st.sampled_from(["ebnf", "lark"])))
+        return Grammar((start, first, second), draw(st.sampled_from(get_args(Syntax))))
     row = Sequence((before, first, second, after))
     string = Json({"type": "string", "pattern": f"^{source(row)}$"})
     return draw(st.sampled_from([Regex(row), Regex(row), string]))
@@ -44,6 +46,15 @@ def _in_a_row(draw: st.DrawFn, one: Patterns, other: Patterns, as_rules: bool) -
 ADJACENT = {
     f"{first} {second} {as_rules}": _in_a_row(_OPERATORS[first], _OPERATORS[second], as_rules)
     for first, second, as_rules in product(_OPERATORS, _OPERATORS, (False, True))
+}
+
+# Past some count a backend stops writing a repeat out, and counts its turns.
+LONG_COUNTS = {
+    f"{name} {span}": _in_a_row(
+        st.builds(Repeat, _OPERATORS[name], *map(st.just, span)), _atoms, as_rules=bool(n % 2)
+    )
+    for name in ("class", "either", "optional")
+    for n, span in enumerate([(129, 129), (127, 131), (130, None), (0, 130)])
 }
 
 # The bodies of rules: a digit is a rule, `x` is an atom and `?` is one that may be left out.
@@ -60,11 +71,13 @@ _RECURSIONS = {
     "mutual left": ["1x|x", "0x"],
     "mutual right": ["x1|x", "x0"],
     "used twice": ["1x|x1x", "x1|x"],
+    "nullables in a row": ["111|x0", "2|x", "?"],
+    "chain": ["1|0x1", "2", "3", "x"],
 }
 
 
 @st.composite
-def _recursive(draw: st.DrawFn, bodies: list[str], syntax: str) -> Constraint:
+def _recursive(draw: st.DrawFn, bodies: list[str], syntax: Syntax) -> Constraint:
     def part(sign: str) -> Pattern:
         return Rule(int(sign)) if sign.isdigit() else draw(fillers[sign])
 
@@ -72,13 +85,13 @@ def _recursive(draw: st.DrawFn, bodies: list[str], syntax: str) -> Constraint:
         return Either(tuple(Sequence(tuple(map(part, each))) for each in body.split("|")))
 
     fillers = {"x": _words | _atoms, "?": _OPERATORS["optional"]}
-    return Grammar(tuple(map(rule, bodies)), "lark" if syntax == "lark" else "ebnf")
+    return Grammar(tuple(map(rule, bodies)), syntax)
 
 
 RECURSIVE = {
     f"{name} {syntax}": _recursive(bodies, syntax)
     for name, bodies in _RECURSIONS.items()
-    for syntax in ("ebnf", "lark")
+    for syntax in get_args(Syntax)
 }
 
 

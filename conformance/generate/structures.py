@@ -114,7 +114,8 @@ _HOLDERS = (
 
 def _around(inner: Formats) -> dict[str, Formats]:
     holders = {name: each for name, each in by_type(inner).items() if name in _HOLDERS}
-    return holders | {"tag": _tags(inner), "tag that a token begins": _tags(inner, Token(0))}
+    # The text of most control tokens ends so too, and a backend may take it for the tag's end.
+    return holders | {"tag that a token begins": inner.map(lambda each: Tag(Token(0), each, ">"))}
 
 
 NESTED: dict[str, st.SearchStrategy[Constraint]] = {
