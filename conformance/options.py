@@ -19,7 +19,7 @@ SAMPLING = {"stop", "special"}  # the families that need a warm kernel, which ta
 # Roughly the seconds that each takes on three libraries, so that shards come out even: to warm
 # up, and for the cases of a standard run.
 _WARMING = {"stop": 35, "kernel": 20}
-_CASES = {"mask": 250, "kernel": 60, "admit": 50, "state": 50, "trigger": 25}
+_CASES = {"mask": 260, "kernel": 60, "admit": 50, "state": 40, "trigger": 25, "stop": 25}
 _LIGHT = 15
 
 

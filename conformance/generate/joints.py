@@ -40,7 +40,8 @@ def _in_a_row(draw: st.DrawFn, one: Patterns, other: Patterns, as_rules: bool) -
         return Grammar((start, first, second), draw(st.sampled_from(get_args(Syntax))))
     row = Sequence((before, first, second, after))
     string = Json({"type": "string", "pattern": f"^{source(row)}$"})
-    return draw(st.sampled_from([Regex(row), Regex(row), string]))
+    forms: list[Constraint] = [Regex(row), Regex(row), string]
+    return draw(st.sampled_from(forms))
 
 
 ADJACENT = {

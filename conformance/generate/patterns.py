@@ -1,5 +1,7 @@
 """Strategies for regexes, choices and grammars, with every operator and class."""
 
+from functools import cache
+
 from hypothesis import strategies as st
 
 from ..constraint import Choice, Constraint, Grammar, Regex
@@ -82,23 +84,29 @@ def choices() -> st.SearchStrategy[Constraint]:
     return st.builds(Choice, st.lists(options, min_size=1, max_size=5, unique=True).map(tuple))
 
 
+@cache
+def _grammar_atoms(varied: bool, tokens: bool) -> Patterns:
+    plain = st.builds(Text, content.plain_words) | st.just(Chars(("ab",)))
+    atoms = st.one_of(texts, classes, word_lists) if varied else plain
+    return atoms | st.builds(Token, st.integers(0, 1)) if tokens else atoms
+
+
+@cache  # Hypothesis takes longer to check a new strategy than to draw from it
+def _bodies(atoms: Patterns, rules: range, depth: int) -> Patterns:
+    parts = atoms | st.sampled_from(list(map(Rule, rules))) if rules else atoms
+    return _trees(parts, depth, st.just(False))
+
+
 @st.composite
 def grammars(draw: st.DrawFn, tokens: bool = True) -> Grammar:
     """`Token(n)` stands for the vocabulary's nth control token."""
     count = draw(st.integers(1, 3))
-    atoms = (
-        st.one_of(texts, classes, word_lists)
-        if draw(st.booleans())
-        else st.builds(Text, content.plain_words) | st.just(Chars(("ab",)))
-    )
-    if tokens and draw(_seldom):
-        atoms |= st.builds(Token, st.integers(0, 1))
+    atoms = _grammar_atoms(draw(st.booleans()), tokens and draw(_seldom))
     rules = []
     for index in range(count):
         recursive = draw(st.integers(0, 2)) == 2
-        later = [Rule(n) for n in range(0 if recursive else index + 1, count)]
-        parts = atoms | st.sampled_from(later) if later else atoms
-        body = draw(_trees(parts, draw(st.integers(0, 2)), st.just(False)))
+        later = range(0 if recursive else index + 1, count)
+        body = draw(_bodies(atoms, later, draw(st.integers(0, 2))))
         if index + 1 < count and draw(st.booleans()):
             body = Sequence(tuple(draw(st.permutations([body, Rule(index + 1)]))))
         rules.append(Either((body, draw(atoms))) if recursive else body)

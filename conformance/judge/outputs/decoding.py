@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ...case import Op
-from ...constraint import Choice, Json, Raw, Structure, Tags
+from ...constraint import Choice, Grammar, Json, Raw, Structure, Tags
 from ...dialect import WIDEST
 from ...errors import HarnessError
 from ...reference.masks import unpack
@@ -62,18 +62,20 @@ class Decoding:
     def _valid(self) -> bool | None:
         """Where it costs little, the reference has to agree."""
         setting, tokens = self._setting, self._op.tokens
+        produced = self._answer.allowed == len(tokens)
+        if setting.warm and isinstance(self._constraint, Grammar) and self._reads_as(produced):
+            return produced  # Lark is slow, and no finding rests on this
         valid = setting.is_valid(tokens[:-1])
-        surprising = valid is not None and valid != (self._answer.allowed == len(tokens))
-        if (
-            setting.warm
-            and surprising
-            and (setting.at(tokens).incomplete if valid else setting.at(tokens).complete)
-        ):
+        if setting.warm and valid == (not produced) and self._reads_as(produced):
             raise HarnessError(
                 f"the independent judge calls {readable(self._output)} "
                 f"{'valid' if valid else 'invalid'}, and the reference does not"
             )
         return valid
+
+    def _reads_as(self, valid: bool) -> bool:
+        position = self._setting.at(self._op.tokens)
+        return position.complete if valid else position.incomplete
 
     def _is_text(self, token: int) -> bool:
         named = token in self._setting.reference.terms.symbols
