@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 from conformance.errors import UsageError
-from conformance.options import DEPTHS
 from conformance.process import set_up_process
+from conformance.runner.options import DEPTHS
 
 from .plan import Plan
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from conformance.contract import CLAUSES, ENGINE_CLAUSES, family
-from conformance.options import Options
-from conformance.run import run
+from conformance.runner.options import Options
+from conformance.runner.run import run
 from conformance.starting import quietly
 
 from .plan import Plan

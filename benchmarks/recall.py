@@ -7,13 +7,13 @@ from typing import Any
 
 import pytest
 
-from conformance.baseline import BaselineFile
 from conformance.case import CaseFile
 from conformance.contract import family
-from conformance.options import SERVERS, Options
-from conformance.plugin import Suites, clauses_of, subject_of
+from conformance.gate.baseline import BaselineFile
 from conformance.replay import replay, shows
-from conformance.rig import Rig
+from conformance.runner.options import SERVERS, Options
+from conformance.runner.plugin import Suites, clauses_of, subject_of
+from conformance.runner.rig import Rig
 from conformance.search.findings import Finding
 from conformance.starting import quietly
 from conformance.targets import Spec

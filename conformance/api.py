@@ -9,9 +9,9 @@ from . import auditing, diagnosis
 from .auditing.report import Audit
 from .diagnosis.report import Diagnosis
 from .errors import UsageError
-from .options import Options
 from .results import Answer
-from .run import run
+from .runner.options import Options
+from .runner.run import run
 from .starting import quietly
 from .targets import Spec
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conformance.standalone import register
+from conformance.runner.standalone import register
 
 
 def pytest_configure(config: pytest.Config) -> None:

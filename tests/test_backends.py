@@ -6,11 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import accept, case_of, conformance, execute, outcomes, quick_run
 
-from conformance.case import Op
+from conformance.case import Case, Op
+from conformance.constraint import Regex
+from conformance.constraint.pattern import Text
 from conformance.errors import UnavailableError
 from conformance.search.examine import examine
+from conformance.search.shrink import shrink
 from conformance.targets.install import install
-from conformance.vocabulary import Model, load
+from conformance.vocabulary import Generated, Model, Token, load
 
 
 def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(tmp_path):
@@ -76,3 +79,13 @@ def test_the_outlines_adapter_builds_the_vocabulary_that_its_loader_does():
         pytest.skip(str(error))
     built = load_tokenizer(model.tokenizer_json, model.size, model.eos, None)
     assert built == Vocabulary.from_pretrained(name)
+
+
+def test_a_fault_that_needs_the_vocabulary_to_fill_a_word_is_shrunk(start):
+    """outlines-core counts an added token twice if it is in the model's table too."""
+    words = [Token(f"w{number}", "ordinary") for number in range(94)]
+    tokens = Token("<eos>", "special"), Token("[x]", "added"), *words
+    source, ops = Generated("byte-level", tokens, 0, 0, 256), (Op("decode", tokens=(97, 256)),)
+    target, case = start("outlines-core"), Case(source, (256,), "tokenizer", Regex(Text("a")), ops)
+    least, violation = shrink(target, case, examine(target, case).violations[0])
+    assert (violation.cause, least.vocabulary.size) == ("stuck: mask-error", 288)

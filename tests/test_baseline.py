@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from support import BACKENDS, accept, assert_one_line, case_of, conformance, quick_run
 
 from conformance import files
-from conformance.baseline import BaselineFile, Coverage, Entry
 from conformance.case import Op
 from conformance.dialect import STANDARD
 from conformance.errors import UsageError
-from conformance.options import Options
+from conformance.gate.baseline import BaselineFile, Coverage, Entry
 from conformance.results import Results, TargetInfo
-from conformance.run import run
+from conformance.runner.options import Options
+from conformance.runner.run import run
 
 LEAK = case_of(accept('"'), Op("mask"))
 

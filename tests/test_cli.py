@@ -125,5 +125,5 @@ def test_a_new_run_replaces_its_old_findings_and_touches_nothing_else(tmp_path):
 def test_the_controller_imports_no_backend():
     code = "import sys, conformance.cli.commands; print(*sys.modules)"
     modules = set(execute(sys.executable, "-c", code).stdout.split())
-    assert "conformance.run" in modules
+    assert "conformance.runner.run" in modules
     assert not modules & {"torch", "transformers", "xgrammar", "llguidance", "outlines_core"}

@@ -10,9 +10,10 @@ from packaging.version import Version
 from ruamel.yaml import YAML
 from support import ROOT, accept, assert_one_line, case_of, conformance, execute, quick_run
 
-from conformance import bisect, files
+from conformance import files
 from conformance.case import CaseFile, Op
 from conformance.errors import UnavailableError, UsageError
+from conformance.gate import bisect
 
 PAST_THE_STOP = CaseFile(
     1, "draft.ends-at-stop", "", case_of(accept('""'), Op("accept_batch", tokens=(257, 97))), "MUST"

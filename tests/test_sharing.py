@@ -7,7 +7,7 @@ import pytest
 from support import assert_one_line, conformance, execute, quick_run
 
 from conformance.contract import FAMILIES
-from conformance.options import SAMPLING, split
+from conformance.runner.options import DEPTHS, SAMPLING, split
 
 # Its fault shows in the tests of several families.
 RUN = "--target=seeded:SpecialsAreText", "--suite=stop", "--suite=special", "--suite=draft"
@@ -36,9 +36,10 @@ def test_jobs_and_shards_give_what_one_process_does(tmp_path):
     assert not (tmp_path / "lacking").exists()
 
 
+@pytest.mark.parametrize("depth", DEPTHS)
 @pytest.mark.parametrize("count", range(1, len(FAMILIES) + 2))
-def test_shares_hold_each_family_once_and_one_warms_the_kernels(count):
-    shares = split(list(FAMILIES), count, "standard")
+def test_shares_hold_each_family_once_and_one_warms_the_kernels(count, depth):
+    shares = split(list(FAMILIES), count, depth)
     assert sorted(name for share in shares for name in share) == sorted(FAMILIES)
     assert sum(map(bool, shares)) == min(count, len(FAMILIES))
     warming = [share for share in shares if SAMPLING & {*share}]

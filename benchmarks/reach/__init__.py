@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
-from conformance.baseline import BaselineFile
 from conformance.case import Case
 from conformance.contract import FAMILIES
-from conformance.options import Options
-from conformance.plugin import Suites
-from conformance.rig import Rig
+from conformance.gate.baseline import BaselineFile
+from conformance.runner.options import Options
+from conformance.runner.plugin import Suites
+from conformance.runner.rig import Rig
 from conformance.search import Search
 from conformance.search.cases import Prepared
 from conformance.starting import quietly

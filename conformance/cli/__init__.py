@@ -45,7 +45,7 @@ class Listing(StrEnum):
 @app.callback()
 def _read_settings(context: typer.Context) -> None:
     if context.invoked_subcommand == "run" and "--help" not in sys.argv:
-        from ..settings import settings
+        from ..runner.settings import settings
 
         context.default_map = {"run": settings()}
 
@@ -84,7 +84,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Test targets, and write the matrix and the findings. Defaults are in [tool.conformance]."""
-    from ..options import Options, parse_shard
+    from ..runner.options import Options, parse_shard
     from .commands import run_suites
 
     options = Options(

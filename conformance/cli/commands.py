@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from .. import gate
 from ..auditing import audit
-from ..bisect import bisect
 from ..corpus import check_corpus
 from ..diagnosis import diagnose
-from ..diff import diff
 from ..errors import UsageError
-from ..options import Options
+from ..gate.bisect import bisect
+from ..gate.diff import diff
+from ..gate.verdict import callouts, verdict
 from ..replay import load_case, replay, shows
 from ..report import changes, ci, operators, terminal
 from ..report.merge import load_results, read_runs, write_merged
 from ..report.terminal import say
-from ..run import run
+from ..runner.options import Options
+from ..runner.run import run
 from ..site import build
 from ..targets import Spec
 from ..targets.kernel import Wanted
@@ -23,7 +23,7 @@ from ..targets.kernel import Wanted
 def run_suites(options: Options, as_json: bool) -> int:
     with terminal.progress() as progress:
         results = run(options, progress)
-    status, counts, words = gate.verdict(results)
+    status, counts, words = verdict(results)
     if options.update_baseline and status != 2:
         status, words = 0, f"Updated {options.baseline}."
     else:
@@ -33,7 +33,7 @@ def run_suites(options: Options, as_json: bool) -> int:
         return status
     terminal.show_results(results, options.out)
     say(f"{counts} See {options.out / 'matrix.md'}")
-    if gate.callouts(results) and not options.update_baseline:
+    if callouts(results) and not options.update_baseline:
         say("Pass --update-baseline to accept these changes from the baseline.")
     say(words, "bold red" if status else "bold green")
     return status
@@ -49,11 +49,11 @@ def check_schemas(
     names = {each.schema for each in results.schemas}
     unsafe = {each.schema for each in results.schemas if each.safety == "unsafe"}
     doubtful = {each.schema for each in results.schemas if each.safety != "safe"} - unsafe
-    verdict = (
+    counts = (
         f"Schemas: {len(names)}, of which {len(unsafe)} unsafe on some target and {len(doubtful)} "
         f"more refused, timed out or unchecked. See {out / 'matrix.md'}"
     )
-    say(verdict, "bold red" if unsafe else "bold")
+    say(counts, "bold red" if unsafe else "bold")
     if problem := results.no_verdict():
         say(f"No verdict: {problem}", "bold red")
     return 2 if problem else int(bool(unsafe))

@@ -1,6 +1,6 @@
 """A diff, in the terminal."""
 
-from ..diff import Diff
+from ..gate.diff import Diff
 from .fields import title
 from .tables import Table
 from .terminal import console, show_finding, show_table, text

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from .. import gate
 from ..errors import UsageError
+from ..gate.verdict import callouts, fails, verdict
 from ..results import Cell, Report, Results
 from .fields import fields, title
 from .overview import columns
@@ -25,9 +25,9 @@ def junit(results: Results) -> str:
         for cell in cells:
             found = [each for each in its if each.is_in(cell)]
             _test(suite, f"{cell.clause} [{cell.place}]", *_outcome(cell, found, strict))
-        for each in (f for f in its if gate.fails(f, strict) and not any(map(f.is_in, cells))):
+        for each in (f for f in its if fails(f, strict) and not any(map(f.is_in, cells))):
             _test(suite, title(each), "failure", each.observed, [each])
-        for callout in (each for each in gate.callouts(results) if each.target == target.id):
+        for callout in (each for each in callouts(results) if each.target == target.id):
             _test(
                 suite,
                 f"baseline: {callout.name}",
@@ -48,7 +48,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 
 def _outcome(cell: Cell, found: list[Report], strict: bool) -> tuple[str | None, str, list[Report]]:
-    if failing := [each for each in found if gate.fails(each, strict)]:
+    if failing := [each for each in found if fails(each, strict)]:
         return "failure", "; ".join(each.cause for each in failing), failing
     if cell.outcome == "fail":
         return "skipped", f"known, or a SHOULD: {'; '.join(each.cause for each in found)}", []
@@ -79,11 +79,11 @@ def append_step_summary(results: Results) -> None:
     new = sorted((f for f in results.findings if not f.in_baseline), key=lambda each: each.level)
     text = render(
         "summary.md.jinja",
-        verdict=gate.verdict(results),
+        verdict=verdict(results),
         columns=columns(results),
         findings=[(title(each), fields(each), each) for each in new[:SUMMARISED]],
         more=len(new[SUMMARISED:]),
-        callouts=gate.callouts(results),
+        callouts=callouts(results),
     )
     try:
         with Path(path).open("a", encoding="utf-8") as summary:

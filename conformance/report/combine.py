@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ..baseline import Fate
 from ..contract import CLAUSES
 from ..errors import UsageError
+from ..gate.baseline import Fate
 from ..results import GENERATED, Cell, Outcome, Report, Results, TargetInfo
 from .written import Written
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..contract import CLAUSES
-from ..gate import callouts
+from ..gate.verdict import callouts
 from ..results import GENERATED, Cell, Results, TargetInfo, placed
 from .fields import fields
 from .overview import columns, faults

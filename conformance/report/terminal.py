@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..gate import callouts
+from ..gate.verdict import callouts
 from ..results import Report, Results, Trouble
 from .fields import fields, title
 from .matrix import Grid, grids

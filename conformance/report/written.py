@@ -8,8 +8,8 @@ from ..engine.inquiry import EngineInquiry
 from ..files import as_json
 from ..kernel import story as kernel_story
 from ..kernel.inquiry import KernelInquiry
-from ..lineup import AnyInquiry
 from ..results import Report
+from ..runner.lineup import AnyInquiry
 from ..search.findings import Finding
 from ..server import story as server_story
 from ..server.inquiry import ServerInquiry

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .errors import UsageError
-from .report.overview import release_order
-from .results import NO_RESULT, Cell, Outcome, Report, Results, TargetInfo
+from ..errors import UsageError
+from ..report.overview import release_order
+from ..results import NO_RESULT, Cell, Outcome, Report, Results, TargetInfo
 
 
 class Change(Struct, frozen=True):

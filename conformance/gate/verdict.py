@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .results import Cell, Report, Results, Stale
+from ..results import Cell, Report, Results, Stale
 
 
 class Callout(NamedTuple):

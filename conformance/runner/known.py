@@ -5,17 +5,17 @@ from typing import Any, NamedTuple, get_args
 
 from msgspec import UNSET
 
-from .baseline import Entry, Fate
-from .case import Case
-from .contract import excuses, family
-from .engine.case import Scenario
-from .errors import UnavailableError
-from .judge.violation import Violation
-from .kernel.case import KernelCase
+from ..case import Case
+from ..contract import excuses, family
+from ..engine.case import Scenario
+from ..errors import UnavailableError
+from ..gate.baseline import Entry, Fate
+from ..judge.violation import Violation
+from ..kernel.case import KernelCase
+from ..results import GENERATED, Layer
+from ..search.ledger import Label, Ledger
+from ..vocabulary import Model
 from .lineup import Lineup
-from .results import GENERATED, Layer
-from .search.ledger import Label, Ledger
-from .vocabulary import Model
 
 
 class _Replay(NamedTuple):

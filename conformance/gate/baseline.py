@@ -6,16 +6,16 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from . import files
-from .case import Case
-from .contract import CLAUSES, KERNEL_CLAUSES, Level, family
-from .engine.case import Scenario
-from .errors import UsageError
-from .kernel.case import KernelCase
-from .options import DEPTHS
-from .results import NO_RESULT, Cell, Report, Results, Stale, backend_of
-from .search.replay import check
-from .transcript import Device
+from .. import files
+from ..case import Case
+from ..contract import CLAUSES, KERNEL_CLAUSES, Level, family
+from ..engine.case import Scenario
+from ..errors import UsageError
+from ..kernel.case import KernelCase
+from ..results import NO_RESULT, Cell, Report, Results, Stale, backend_of
+from ..runner.options import DEPTHS
+from ..search.replay import check
+from ..transcript import Device
 
 _GONE = "the kernel is gone"
 _NOT_COMPARED = "Coverage is not compared where the baseline comes from a deeper run"

@@ -4,21 +4,21 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from .baseline import BaselineFile
-from .errors import UnavailableError
-from .generate.vocabularies import Entry, for_model, pool
-from .kernel.inquiry import KernelInquiry
+from ..errors import UnavailableError
+from ..gate.baseline import BaselineFile
+from ..generate.vocabularies import Entry, for_model, pool
+from ..kernel.inquiry import KernelInquiry
+from ..report.combine import Part
+from ..report.written import written
+from ..results import GENERATED, Provenance, Results
+from ..server.inquiry import MOST_REQUESTS, ServerInquiry
+from ..server.target import Server
+from ..starting import Progress, named_targets, start, start_kernels
+from ..targets import Spec
+from ..vocabulary import check_scriptable, load
 from .known import Known
 from .lineup import Lineup
 from .options import SAMPLING, SERVERS, Options
-from .report.combine import Part
-from .report.written import written
-from .results import GENERATED, Provenance, Results
-from .server.inquiry import MOST_REQUESTS, ServerInquiry
-from .server.target import Server
-from .starting import Progress, named_targets, start, start_kernels
-from .targets import Spec
-from .vocabulary import check_scriptable, load
 
 
 class Rig:

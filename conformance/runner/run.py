@@ -9,18 +9,18 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from .baseline import BaselineFile
-from .case import CaseFile
-from .errors import UsageError
-from .jobs import in_parallel
+from ..case import CaseFile
+from ..errors import UsageError
+from ..gate.baseline import BaselineFile
+from ..jobs import in_parallel
+from ..report.combine import Part, combine
+from ..report.folder import Folder
+from ..results import Results
+from ..server.answer import add_answers
+from ..starting import Progress, named_targets
 from .options import SERVERS, Options, split
 from .plugin import Suites
-from .report.combine import Part, combine
-from .report.folder import Folder
-from .results import Results
 from .rig import Rig
-from .server.answer import add_answers
-from .starting import Progress, named_targets
 
 
 def run(options: Options, progress: Progress) -> Results:

@@ -7,18 +7,18 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from .errors import UnavailableError, UsageError
+from ..errors import UnavailableError, UsageError
+from ..report.ci import as_text
+from ..report.folder import Folder
+from ..report.written import written
+from ..search import NewViolations
+from ..starting import quietly
 from .lineup import AnyInquiry
 from .options import SERVERS, Options
 from .plugin import Suites, is_ours, subject_of, tallies_of
-from .report.ci import as_text
-from .report.folder import Folder
-from .report.written import written
 from .rig import Rig
 from .run import baseline_of
-from .search import NewViolations
 from .settings import settings
-from .starting import quietly
 
 
 def register(config: pytest.Config) -> None:

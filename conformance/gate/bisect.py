@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from .case import CaseFile
-from .errors import HarnessError, UnavailableError, UsageError
-from .replay import replay, shows
-from .targets import Spec
-from .targets.install import releases
-from .targets.kernel import Wanted
+from ..case import CaseFile
+from ..errors import HarnessError, UnavailableError, UsageError
+from ..replay import replay, shows
+from ..targets import Spec
+from ..targets.install import releases
+from ..targets.kernel import Wanted
 
 
 class Boundary(NamedTuple):

@@ -10,22 +10,22 @@ from unittest import mock
 
 import pytest
 
-from . import budgets
-from .contract import FAMILIES, family
-from .engine.ledger import ScenarioInquiry, layer_of
-from .engine.search import EngineSearch
-from .errors import HarnessError, UnavailableError, UsageError
-from .kernel.search import KernelSearch
+from .. import budgets
+from ..contract import FAMILIES, family
+from ..engine.ledger import ScenarioInquiry, layer_of
+from ..engine.search import EngineSearch
+from ..errors import HarnessError, UnavailableError, UsageError
+from ..kernel.search import KernelSearch
+from ..results import GENERATED, Layer
+from ..search import Search
+from ..search.cases import Cases
+from ..search.ledger import Label, Ledger
+from ..search.tally import Tally
+from ..server.inquiry import ServerInquiry
+from ..server.risk import AT_RISK
+from ..starting import Progress
 from .lineup import Lineup
-from .results import GENERATED, Layer
 from .rig import Rig
-from .search import Search
-from .search.cases import Cases
-from .search.ledger import Label, Ledger
-from .search.tally import Tally
-from .server.inquiry import ServerInquiry
-from .server.risk import AT_RISK
-from .starting import Progress
 
 FIXTURES = ("search", "engine", "server", "kernel")
 

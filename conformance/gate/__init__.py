@@ -1,0 +1,1 @@
+"""From one release to the next: the baseline, the verdict, `diff` and `bisect`."""

@@ -1,0 +1,1 @@
+"""`conformance run`: what is asked, what it runs on, and the suites under pytest."""
