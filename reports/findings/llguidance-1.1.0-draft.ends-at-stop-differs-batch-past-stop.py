@@ -1,8 +1,8 @@
 # llguidance 1.1.0 violates draft.ends-at-stop (MUST).
 #
-# Constraint: regex a*
-# Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   what a fresh matcher says after '' and a stop: flags gives {'is_stopped': True,
+# Constraint: json schema {"type": "array", "items": {"type": "null"}}
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   what a fresh matcher says after '[]' and a stop: flags gives {'is_stopped': True,
 #             'is_accepting': True, 'is_error': False}
 # Observed:   flags gives {'is_stopped': False, 'is_accepting': True, 'is_error': False}
 # It needs:   several tokens accepted in one call; a batch that goes on after its stop
@@ -26,7 +26,7 @@ from llguidance import LLMatcher, LLTokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -37,16 +37,17 @@ def tokenizer_json():
 
 
 def ask_used(tokenizer):
-    grammar = compile_regex(tokenizer, 'a*')
+    grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "null"}}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    accept_batch(m0, [256, 202])  # '</s>' (256) b'\xca'
+    in_turn(accept, m0, [91])  # '[' (91)
+    accept_batch(m0, [93, 256, 58])  # ']' '<|im_end|>' (256) ':'
     return flags(m0)
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_regex(tokenizer, 'a*')
+    grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "null"}}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [256])  # '</s>' (256)
+    in_turn(accept, m0, [91, 93, 256])  # '[' ']' '<|im_end|>' (256)
     return flags(m0)
 
 
@@ -69,8 +70,8 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
     return LLTokenizer(tokenizer_json, n_vocab=size, eos_token=told if told[1:] else told[0])
 
 
-def compile_regex(tokenizer: Any, pattern: str) -> Any:
-    return tokenizer, LLMatcher.grammar_from_regex(pattern)
+def compile_json_schema(tokenizer: Any, schema: str) -> Any:
+    return tokenizer, LLMatcher.grammar_from_json_schema(schema)
 
 
 def checked(matcher: Any, result: Any) -> Any:

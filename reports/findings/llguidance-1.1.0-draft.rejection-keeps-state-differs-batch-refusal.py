@@ -1,8 +1,8 @@
 # llguidance 1.1.0 violates draft.rejection-keeps-state (MUST).
 #
-# Constraint: json schema {"type": "array", "items": {"type": "null"}}
-# Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   what a fresh matcher says after '[]': flags gives {'is_stopped': True,
+# Constraint: regex ߾
+# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
+# Expected:   what a fresh matcher says after '߾': flags gives {'is_stopped': True,
 #             'is_accepting': True, 'is_error': False}
 # Observed:   flags gives {'is_stopped': False, 'is_accepting': True, 'is_error': False}
 # It needs:   several tokens accepted in one call; a refused token
@@ -26,9 +26,10 @@ from llguidance import LLMatcher, LLTokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
+    ('<|endoftext|>', 'special'),  # 256
+    ('<|im_start|>', 'special'),  # 257
 ]
-SIZE, EOS = 257, 256
+SIZE, EOS = 258, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
@@ -37,17 +38,17 @@ def tokenizer_json():
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "null"}}')
+    grammar = compile_regex(tokenizer, '߾')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [91])  # '[' (91)
-    accept_batch(m0, [93, 97])  # ']' 'a'
+    in_turn(accept, m0, [223])  # b'\xdf' (223)
+    accept_batch(m0, [190, 257])  # b'\xbe' '<|im_start|>' (257)
     return flags(m0)
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "null"}}')
+    grammar = compile_regex(tokenizer, '߾')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [91, 93])  # '[' ']'
+    in_turn(accept, m0, [223, 190])  # b'\xdf' b'\xbe'
     return flags(m0)
 
 
@@ -70,8 +71,8 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
     return LLTokenizer(tokenizer_json, n_vocab=size, eos_token=told if told[1:] else told[0])
 
 
-def compile_json_schema(tokenizer: Any, schema: str) -> Any:
-    return tokenizer, LLMatcher.grammar_from_json_schema(schema)
+def compile_regex(tokenizer: Any, pattern: str) -> Any:
+    return tokenizer, LLMatcher.grammar_from_regex(pattern)
 
 
 def checked(matcher: Any, result: Any) -> Any:

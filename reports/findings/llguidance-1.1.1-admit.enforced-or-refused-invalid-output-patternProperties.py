@@ -1,13 +1,13 @@
 # llguidance 1.1.1 violates admit.enforced-or-refused (MUST).
 #
-# Constraint: json schema {"type": "object", "properties": {"b": {}}, "patternProperties": {"^b$":
+# Constraint: json schema {"type": "object", "properties": {"a": {}}, "patternProperties": {"^a$":
 #             {"type": "null"}}}
-# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
-# Expected:   '{"b":0}' cannot be produced, since 0 is not of type 'null'
+# Stop ids:   special '</s>' (256); told to the tokenizer
+# Expected:   '{"a":0}' cannot be produced, since 0 is not of type 'null'
 # Observed:   the masks allow each of its tokens and then the stop; `patternProperties` makes no
 #             difference to them
 # It needs:   the keyword `patternProperties`
-# Witness:    An independent judge (`jsonschema`) finds '{"b":0}' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '{"a":0}' invalid.
 # Remedy:     Enforce it, or raise an error when compiling a constraint that has it.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -29,19 +29,19 @@ from llguidance import LLMatcher, LLTokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|im_end|>', 'special'),  # 256
+    ('</s>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"b": {}}, "patternProperties": {"^b$": {"type": "null"}}}')
-    tokens = [123, 34, 98, 34, 58, 48, 125, 256]  # '{' '"' 'b' '"' ':' '0' '}' '<|im_end|>' (256)
+    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"a": {}}, "patternProperties": {"^a$": {"type": "null"}}}')
+    tokens = [123, 34, 97, 34, 58, 48, 125, 256]  # '{' '"' 'a' '"' ':' '0' '}' '</s>' (256)
     decoded = decode(mask, accept, new_matcher(without_forcing(grammar), MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 8
@@ -107,13 +107,6 @@ def mask(matcher: Any, size: int) -> bytes:
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
-def byte_alphabet() -> list[str]:
-    """How byte-level BPE writes each byte."""
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    shifted = iter(range(256, 512))
-    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
-
-
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -132,9 +125,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 
 class Decoded(NamedTuple):

@@ -117,11 +117,17 @@ def accept(guide: Any, token: int) -> bool:
 
 
 def rollback(guide: Any, count: int) -> None:
-    guide.rollback_state(count)
+    require(guide, "rollback_state")(count)
 
 
 def reset(guide: Any) -> None:
     guide.reset()
+
+
+def require(guide: Any, name: str) -> Any:
+    if not hasattr(guide, name):
+        raise NotImplementedError(f"this release has no {name}")
+    return getattr(guide, name)
 
 
 # ---- Helpers ----

@@ -116,11 +116,17 @@ def accept(guide: Any, token: int) -> bool:
 
 
 def rollback(guide: Any, count: int) -> None:
-    guide.rollback_state(count)
+    require(guide, "rollback_state")(count)
 
 
 def reload(guide: Any) -> Any:
     return pickle.loads(pickle.dumps(guide))
+
+
+def require(guide: Any, name: str) -> Any:
+    if not hasattr(guide, name):
+        raise NotImplementedError(f"this release has no {name}")
+    return getattr(guide, name)
 
 
 # ---- Helpers ----

@@ -1,12 +1,12 @@
 # outlines-core 0.2.9 violates mask.sound (MUST).
 #
 # Constraint: json schema {"type": "string", "format": "time"}
-# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
-# Expected:   '"05:00:59\\J3"' cannot be produced, since it is not JSON: Invalid \escape: line 1
+# Stop ids:   special '<eos>' (256); told to the tokenizer
+# Expected:   '"23:02:16\\48"' cannot be produced, since it is not JSON: Invalid \escape: line 1
 #             column 10 (char 9)
 # Observed:   the masks allow each of its tokens and then the stop
 # It needs:   an escape in a JSON string; the keyword `format`; output that is not JSON at all
-# Witness:    An independent judge (`jsonschema`) finds '"05:00:59\\J3"' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '"23:02:16\\48"' invalid.
 # Remedy:     Narrow the grammar that this construct compiles to, until the witness is refused.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -29,7 +29,7 @@ from outlines_core.json_schema import build_regex_from_schema
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|im_end|>', 'special'),  # 256
+    ('<eos>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -41,7 +41,7 @@ def tokenizer_json():
 
 def ask_faulty(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string", "format": "time"}')
-    tokens = [34, 48, 53, 58, 48, 48, 58, 53, 57, 92, 74, 51, 34, 256]  # '"' '0' '5' ':' '0' '0' ':' '5' '9' '\\' 'J' '3' '"' '<|im_end|>' (256)
+    tokens = [34, 50, 51, 58, 48, 50, 58, 49, 54, 92, 52, 56, 34, 256]  # '"' '2' '3' ':' '0' '2' ':' '1' '6' '\\' '4' '8' '"' '<eos>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 14

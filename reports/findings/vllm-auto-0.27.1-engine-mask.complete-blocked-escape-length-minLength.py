@@ -488,7 +488,8 @@ def frontend() -> Any:
         return vllm(*(f"entrypoints.{module}.{name}" for module in modules))
 
     older, parser = "openai.api_server", vllm("utils.argparse_utils.FlexibleArgumentParser")()
-    args = part("make_arg_parser", "common.cli_args", "openai.cli_args")(parser).parse_args([])
+    places = (f"{package}.cli_args" for package in ("common", "launchers", "openai"))
+    args = part("make_arg_parser", *places)(parser).parse_args([])
     args.enable_scale_out = True
     app = part("build_app", "launchers.app", older)(args, ("generate",))
     return app, args, part("init_app_state", "launchers.api_server.app_state", older)

@@ -5,7 +5,7 @@
 # Step:       engine with validated=False
 # Step:       request 0: ebnf '', the model says '[<eos>]'
 # Expected:   a reply, or an ordinary error
-# Observed:   an exception in the engine's loop (RuntimeError: [21:08:28]
+# Observed:   an exception in the engine's loop (RuntimeError: [17:36:52]
 #             /project/cpp/grammar_parser.cc:820: EBNF parser error at line 1, column 1: The root
 #             rule with name "root" is not found\n)
 # It needs:   text sent as ebnf; a frontend that skips validation, which was simulated
@@ -488,7 +488,8 @@ def frontend() -> Any:
         return vllm(*(f"entrypoints.{module}.{name}" for module in modules))
 
     older, parser = "openai.api_server", vllm("utils.argparse_utils.FlexibleArgumentParser")()
-    args = part("make_arg_parser", "common.cli_args", "openai.cli_args")(parser).parse_args([])
+    places = (f"{package}.cli_args" for package in ("common", "launchers", "openai"))
+    args = part("make_arg_parser", *places)(parser).parse_args([])
     args.enable_scale_out = True
     app = part("build_app", "launchers.app", older)(args, ("generate",))
     return app, args, part("init_app_state", "launchers.api_server.app_state", older)

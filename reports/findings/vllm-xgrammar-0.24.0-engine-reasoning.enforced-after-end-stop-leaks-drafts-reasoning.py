@@ -3,10 +3,10 @@
 # Constraint: regex a
 # Stop ids:   '[<eos>]' (256)
 # Step:       engine with reasoning='gated', drafts=1
-# Step:       request 0: regex a, the model says 's[</think>]a[<eos>]', but would rather say
+# Step:       request 0: regex a, the model says 'o[</think>]a[<eos>]', but would rather say
 #             '[<eos>]' at 2
 # Expected:   stop id '[<eos>]' (256) is masked, since '' is incomplete
-# Observed:   the reply is 's[</think>][<eos>]', and finish reason `stop`
+# Observed:   the reply is 'o[</think>][<eos>]', and finish reason `stop`
 # It needs:   speculative decoding; a reasoning parser
 # Witness:    An independent judge (`regex`) finds '' invalid.
 # Blame:      The wiring. The bare xgrammar 0.2.9 gets it right.
@@ -69,7 +69,7 @@ SCENARIO = {
     'eos': 256,
     'requests': [
         {
-            'script': [115, 261, 97, 256],
+            'script': [111, 261, 97, 256],
             'constraint': ['regex', 'a'],
             'lures': [[2, 256]],
             'drafts_lures': False,
@@ -98,7 +98,7 @@ def main():
     select('xgrammar')
     reply = ask(SCENARIO)[0]
     print(f"{reply = }")
-    conforms = reply["tokens"][: 3] != [115, 261, 256]
+    conforms = reply["tokens"][: 3] != [111, 261, 256]
     if conforms and reply.get("error") and not reply["tokens"]:
         raise RuntimeError("the engine did not serve the request, so this shows nothing")
     print("The fault is gone." if conforms else "The fault is present.")
@@ -490,7 +490,8 @@ def frontend() -> Any:
         return vllm(*(f"entrypoints.{module}.{name}" for module in modules))
 
     older, parser = "openai.api_server", vllm("utils.argparse_utils.FlexibleArgumentParser")()
-    args = part("make_arg_parser", "common.cli_args", "openai.cli_args")(parser).parse_args([])
+    places = (f"{package}.cli_args" for package in ("common", "launchers", "openai"))
+    args = part("make_arg_parser", *places)(parser).parse_args([])
     args.enable_scale_out = True
     app = part("build_app", "launchers.app", older)(args, ("generate",))
     return app, args, part("init_app_state", "launchers.api_server.app_state", older)

@@ -1,8 +1,8 @@
 # vllm:xgrammar 0.24.0 (engine) violates stop.masked-until-complete (MUST).
 #
-# Constraint: regex .+
+# Constraint: regex [^|]{3,5}
 # Stop ids:   '[<eos>]' (256)
-# Step:       request 0: regex .+, the model says b'\x1e\xdf[<eos>]a', but would rather say
+# Step:       request 0: regex [^|]{3,5}, the model says b'\xed[<eos>]', but would rather say
 #             '[<eos>]' at 0
 # Expected:   stop id '[<eos>]' (256) is masked, since '' is incomplete
 # Observed:   the reply is '[<eos>]', and finish reason `stop`
@@ -68,15 +68,15 @@ SCENARIO = {
     'eos': 256,
     'requests': [
         {
-            'script': [30, 223, 256, 97],
-            'constraint': ['regex', '.+'],
+            'script': [237, 256],
+            'constraint': ['regex', '[^|]{3,5}'],
             'lures': [[0, 256]],
             'drafts_lures': False,
             'prompt': 'Hi',
             'reasoning_ended': None,
             'stop_ids': [],
             'stop_string': None,
-            'max_tokens': 4,
+            'max_tokens': 2,
             'min_tokens': 0,
             'ignore_eos': False,
             'cancel_at': None,
@@ -489,7 +489,8 @@ def frontend() -> Any:
         return vllm(*(f"entrypoints.{module}.{name}" for module in modules))
 
     older, parser = "openai.api_server", vllm("utils.argparse_utils.FlexibleArgumentParser")()
-    args = part("make_arg_parser", "common.cli_args", "openai.cli_args")(parser).parse_args([])
+    places = (f"{package}.cli_args" for package in ("common", "launchers", "openai"))
+    args = part("make_arg_parser", *places)(parser).parse_args([])
     args.enable_scale_out = True
     app = part("build_app", "launchers.app", older)(args, ("generate",))
     return app, args, part("init_app_state", "launchers.api_server.app_state", older)

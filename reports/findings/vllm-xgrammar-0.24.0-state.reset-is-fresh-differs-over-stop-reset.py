@@ -1,9 +1,9 @@
 # vllm:xgrammar 0.24.0 violates state.reset-is-fresh (MUST).
 #
 # Constraint: regex .
-# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
-# Expected:   what a fresh matcher says after '': accept takes b'\xe0' (224)
-# Observed:   accept refuses b'\xe0' (224)
+# Stop ids:   special '<eos>' (256); told to the tokenizer
+# Expected:   what a fresh matcher says after '': accept takes '<' (60)
+# Observed:   accept refuses '<' (60)
 # It needs:   going back across a stop; a reset
 # Witness:    The target's own answers show it. No reference is involved.
 # Blame:      The wiring. The bare xgrammar 0.2.9 gets it right.
@@ -39,7 +39,7 @@ from tokenizers import Tokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|endoftext|>', 'special'),  # 256
+    ('<eos>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -52,15 +52,15 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_regex(tokenizer, '.')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [119, 256])  # 'w' '<|endoftext|>' (256)
+    in_turn(accept, m0, [0, 256])  # '\x00' '<eos>' (256)
     reset(m0)
-    return in_turn(accept, m0, [224])  # b'\xe0' (224)
+    return in_turn(accept, m0, [60])  # '<' (60)
 
 
 def ask_fresh(tokenizer):
     grammar = compile_regex(tokenizer, '.')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    return in_turn(accept, m0, [224])  # b'\xe0' (224)
+    return in_turn(accept, m0, [60])  # '<' (60)
 
 
 def main():

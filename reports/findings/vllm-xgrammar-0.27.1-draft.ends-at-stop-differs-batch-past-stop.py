@@ -1,9 +1,8 @@
 # vllm:xgrammar 0.27.1 violates draft.ends-at-stop (MUST).
 #
-# Constraint: json schema {"type": "integer"}
-# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
-# Expected:   it takes 1 of '<|endoftext|>' (256) '<|endoftext|>' (256), as accepting them one at
-#             a time does
+# Constraint: json schema {"type": "string"}
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   it takes 1 of '<|im_end|>' (256) '=', as accepting them one at a time does
 # Observed:   accept_batch returns False
 # It needs:   several tokens accepted in one call; a batch that goes on after its stop
 # Witness:    The target's own answers show it. No reference is involved.
@@ -41,7 +40,7 @@ from tokenizers import Tokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|endoftext|>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -52,17 +51,17 @@ def tokenizer_json():
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "integer"}')
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [48])  # '0' (48)
-    return accept_batch(m0, [256, 256])  # '<|endoftext|>' (256) '<|endoftext|>' (256)
+    in_turn(accept, m0, [34, 34])  # '"' '"'
+    return accept_batch(m0, [256, 61])  # '<|im_end|>' (256) '='
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "integer"}')
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [48])  # '0' (48)
-    return in_turn(accept, m0, [256])  # '<|endoftext|>' (256)
+    in_turn(accept, m0, [34, 34])  # '"' '"'
+    return in_turn(accept, m0, [256])  # '<|im_end|>' (256)
 
 
 def main():

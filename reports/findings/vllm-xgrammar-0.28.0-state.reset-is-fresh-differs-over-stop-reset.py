@@ -1,9 +1,9 @@
 # vllm:xgrammar 0.28.0 violates state.reset-is-fresh (MUST).
 #
-# Constraint: json schema {"type": "object", "properties": {"bb": {"type": "null"}}}
-# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
-# Expected:   what a fresh matcher says after '': accept takes '{' (123)
-# Observed:   accept refuses '{' (123)
+# Constraint: regex [^a]
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   what a fresh matcher says after '': accept takes ' ' (32)
+# Observed:   accept refuses ' ' (32)
 # It needs:   going back across a stop; a reset
 # Witness:    The target's own answers show it. No reference is involved.
 # Blame:      The wiring. The bare xgrammar 0.2.9 gets it right.
@@ -39,7 +39,7 @@ from tokenizers import Tokenizer
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|endoftext|>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -50,17 +50,17 @@ def tokenizer_json():
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"bb": {"type": "null"}}}')
+    grammar = compile_regex(tokenizer, '[^a]')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [123, 125, 256])  # '{' '}' '<|endoftext|>' (256)
+    in_turn(accept, m0, [206, 146, 256])  # b'\xce' b'\x92' '<|im_end|>' (256)
     reset(m0)
-    return in_turn(accept, m0, [123])  # '{' (123)
+    return in_turn(accept, m0, [32])  # ' ' (32)
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"bb": {"type": "null"}}}')
+    grammar = compile_regex(tokenizer, '[^a]')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    return in_turn(accept, m0, [123])  # '{' (123)
+    return in_turn(accept, m0, [32])  # ' ' (32)
 
 
 def main():
@@ -243,7 +243,7 @@ def compiler(kind: str) -> Any:
     return validated
 
 
-compile_json_schema = compiler("json_schema")
+compile_regex = compiler("regex")
 
 
 def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:

@@ -5,12 +5,12 @@
 # Stop ids:   '[<eos>]' (256)
 # Step:       engine with validated=False
 # Step:       request 0: json schema {"type": "object", "patternProperties": {"^[ab]+$": {}},
-#             "additionalProperties": {}}, the model says '{"}[<eos>]'
-# Expected:   the model may say '}' after '{"'
+#             "additionalProperties": {}}, the model says '{"x[<eos>]'
+# Expected:   the model may say 'x' after '{"'
 # Observed:   it is masked, and the reply is '{"a"', and finish reason `length`
 # It needs:   the keyword `additionalProperties`; a character class; the keyword
 #             `patternProperties`; a repeat; a frontend that skips validation, which was simulated
-# Witness:    An independent judge (`jsonschema`) finds '{"}":null}' valid.
+# Witness:    An independent judge (`jsonschema`) finds '{"x":null}' valid.
 # Blame:      The library. The bare xgrammar 0.2.9 gives the same mask there.
 # Remedy:     Widen the grammar that this construct compiles to, or refuse the constraint.
 #
@@ -70,7 +70,7 @@ SCENARIO = {
     'eos': 256,
     'requests': [
         {
-            'script': [123, 34, 125, 256],
+            'script': [123, 34, 120, 256],
             'constraint': ['json_schema', '{"type": "object", "patternProperties": {"^[ab]+$": {}}, "additionalProperties": {}}'],
             'lures': [],
             'drafts_lures': False,
@@ -99,7 +99,7 @@ def main():
     select('xgrammar')
     reply = ask(SCENARIO)[0]
     print(f"{reply = }")
-    conforms = reply["tokens"][: 3] == [123, 34, 125]
+    conforms = reply["tokens"][: 3] == [123, 34, 120]
     if conforms and reply.get("error") and not reply["tokens"]:
         raise RuntimeError("the engine did not serve the request, so this shows nothing")
     print("The fault is gone." if conforms else "The fault is present.")

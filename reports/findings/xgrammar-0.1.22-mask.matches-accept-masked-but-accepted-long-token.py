@@ -1,8 +1,8 @@
 # xgrammar 0.1.22 violates mask.matches-accept (MUST).
 #
 # Constraint: json schema {}
-# Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   after '{"":', mask and accept agree about '77 ' (257)
+# Stop ids:   special '<eos>' (257); told to the tokenizer
+# Expected:   after '[', mask and accept agree about '7 ' (256)
 # Observed:   the mask lacks it, but accept takes it
 # It needs:   a token of several bytes
 # Witness:    The target's own answers show it. No reference is involved.
@@ -17,6 +17,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -29,11 +30,11 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
-    ('77Ġ', 'ordinary'),  # 257
+    ('7Ġ', 'ordinary'),  # 256
+    ('<eos>', 'special'),  # 257
 ]
-SIZE, EOS = 258, 256
-TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
+SIZE, EOS = 258, 257
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [257], None
 
 
 def tokenizer_json():
@@ -42,10 +43,10 @@ def tokenizer_json():
 
 def ask_faulty(tokenizer):
     grammar = compile_json_schema(tokenizer, '{}')
-    tokens = [123, 34, 34, 58, 257, 256]  # '{' '"' '"' ':' '77 ' '</s>' (256)
+    tokens = [91, 256, 257]  # '[' '7 ' '<eos>' (257)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
-    return disagree(decoded, 4)
+    return disagree(decoded, 1)
 
 
 def main():
@@ -94,10 +95,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

@@ -1,6 +1,6 @@
 # xgrammar 0.1.22 violates mask.matches-accept (MUST).
 #
-# Constraint: json schema {"properties": {"b": {}}, "type": "object"}
+# Constraint: json schema {"type": "object", "properties": {"b": {}}}
 # Stop ids:   special '</s>' (259); told to the tokenizer
 # Expected:   after '{', mask and accept agree about '"b":' (256)
 # Observed:   the mask lacks it, but accept takes it
@@ -17,6 +17,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -30,8 +31,8 @@ from transformers import PreTrainedTokenizerFast
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
     ('"b":', 'ordinary'),  # 256
-    ('aa":n', 'ordinary'),  # 257
-    ('":', 'ordinary'),  # 258
+    ('":', 'ordinary'),  # 257
+    ('L]', 'ordinary'),  # 258
     ('</s>', 'special'),  # 259
 ]
 SIZE, EOS = 260, 259
@@ -43,7 +44,7 @@ def tokenizer_json():
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"properties": {"b": {}}, "type": "object"}')
+    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"b": {}}}')
     tokens = [123, 256, 259]  # '{' '"b":' '</s>' (259)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
@@ -96,10 +97,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

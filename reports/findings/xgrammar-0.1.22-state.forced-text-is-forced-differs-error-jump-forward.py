@@ -1,9 +1,9 @@
 # xgrammar 0.1.22 violates state.forced-text-is-forced (MUST).
 #
-# Constraint: regex é
-# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Constraint: json schema {"enum": ["本"]}
+# Stop ids:   special '</s>' (256); told to the tokenizer
 # Expected:   no error
-# Observed:   forced_text fails with UnicodeDecodeError: 'utf-8' codec can't decode byte 0xa9 in
+# Observed:   forced_text fails with UnicodeDecodeError: 'utf-8' codec can't decode byte 0x9c in
 #             position 0: invalid start byte
 # It needs:   a call that fails outright; a request for jump-forward text
 # Witness:    The target's own answers show it. No reference is involved.
@@ -30,7 +30,7 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|im_end|>', 'special'),  # 256
+    ('</s>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -41,9 +41,9 @@ def tokenizer_json():
 
 
 def ask_used(tokenizer):
-    grammar = compile_regex(tokenizer, 'é')
+    grammar = compile_json_schema(tokenizer, '{"enum": ["本"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [195])  # b'\xc3' (195)
+    in_turn(accept, m0, [34, 230])  # '"' b'\xe6'
     return forced_text(m0)
 
 
@@ -68,6 +68,9 @@ def rollback_options() -> dict[str, int]:
 OPTIONS = rollback_options()
 
 
+SCHEMA_OPTIONS = {"strict_mode": True}  # its default
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     backend = Tokenizer.from_str(tokenizer_json)
     hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
@@ -78,8 +81,8 @@ def compiler(tokenizer: Any) -> Any:
     return xgr.GrammarCompiler(tokenizer, max_threads=1)
 
 
-def compile_regex(tokenizer: Any, pattern: str) -> Any:
-    return compiler(tokenizer).compile_regex(pattern)
+def compile_json_schema(tokenizer: Any, schema: str) -> Any:
+    return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
 
 
 def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:

@@ -1,6 +1,6 @@
 # xgrammar 0.1.22 violates state.rollback-restores (MUST).
 #
-# Constraint: json schema {"type": "integer"}
+# Constraint: json schema {"type": "string"}
 # Stop ids:   special '</s>' (256); told to the tokenizer
 # Expected:   no error
 # Observed:   rollback fails with RuntimeError: /project/cpp/grammar_matcher.cc:765: Check failed:
@@ -38,13 +38,13 @@ TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "integer"}')
+    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [48])  # '0' (48)
+    in_turn(accept, m0, [34])  # '"' (34)
     return rollback(m0, 1)
 
 
@@ -104,13 +104,6 @@ def rollback(matcher: Any, count: int) -> None:
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
-def byte_alphabet() -> list[str]:
-    """How byte-level BPE writes each byte."""
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    shifted = iter(range(256, 512))
-    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
-
-
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -129,9 +122,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:

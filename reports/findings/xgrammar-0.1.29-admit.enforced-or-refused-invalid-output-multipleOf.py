@@ -1,12 +1,12 @@
 # xgrammar 0.1.29 violates admit.enforced-or-refused (MUST).
 #
-# Constraint: json schema {"type": "integer", "multipleOf": 2}
-# Stop ids:   special '<eos>' (256); told to the tokenizer
-# Expected:   '5' cannot be produced, since 5 is not a multiple of 2
+# Constraint: json schema {"type": "integer", "multipleOf": 0.3}
+# Stop ids:   special '</s>' (256); told to the tokenizer
+# Expected:   '4' cannot be produced, since 4 is not a multiple of 0.3
 # Observed:   the masks allow each of its tokens and then the stop; `multipleOf` makes no
 #             difference to them
 # It needs:   the keyword `multipleOf`
-# Witness:    An independent judge (`jsonschema`) finds '5' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '4' invalid.
 # Remedy:     Enforce it, or raise an error when compiling a constraint that has it.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -18,6 +18,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -30,19 +31,19 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<eos>', 'special'),  # 256
+    ('</s>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "integer", "multipleOf": 2}')
-    tokens = [53, 256]  # '5' '<eos>' (256)
+    grammar = compile_json_schema(tokenizer, '{"type": "integer", "multipleOf": 0.3}')
+    tokens = [52, 256]  # '4' '</s>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 2
@@ -94,23 +95,24 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
-
-
-def byte_alphabet() -> list[str]:
-    """How byte-level BPE writes each byte."""
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    shifted = iter(range(256, 512))
-    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
 
 
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
@@ -131,9 +133,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 
 class Decoded(NamedTuple):

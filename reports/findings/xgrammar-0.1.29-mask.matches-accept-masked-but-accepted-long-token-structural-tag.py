@@ -1,9 +1,9 @@
 # xgrammar 0.1.29 violates mask.matches-accept (MUST).
 #
-# Constraint: legacy tags {"structures": [{"begin": ">>fff", "schema": {}, "end": ">"}],
-#             "triggers": [">"]}
-# Stop ids:   special '<|endoftext|>' (259); told to the tokenizer
-# Expected:   after '>>fff"', mask and accept agree about '">' (258)
+# Constraint: legacy tags {"structures": [{"begin": "<tool_call>\n", "schema": {}, "end": "<"}],
+#             "triggers": ["<"]}
+# Stop ids:   special '<eos>' (258); told to the tokenizer
+# Expected:   after '<tool_call>\n"', mask and accept agree about '["<' (256)
 # Observed:   the mask lacks it, but accept takes it
 # It needs:   a token of several bytes; a structural tag
 # Witness:    The target's own answers show it. No reference is involved.
@@ -18,6 +18,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -30,13 +31,12 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('ff', 'ordinary'),  # 256
-    ('f"', 'ordinary'),  # 257
-    ('">', 'ordinary'),  # 258
-    ('<|endoftext|>', 'special'),  # 259
+    ('["<', 'ordinary'),  # 256
+    ('ll>Ċ', 'ordinary'),  # 257
+    ('<eos>', 'special'),  # 258
 ]
-SIZE, EOS = 260, 259
-TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [259], None
+SIZE, EOS = 259, 258
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [258], None
 
 
 def tokenizer_json():
@@ -44,11 +44,11 @@ def tokenizer_json():
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_legacy_tags(tokenizer, '{"structures": [{"begin": ">>fff", "schema": {}, "end": ">"}], "triggers": [">"]}')
-    tokens = [62, 62, 256, 257, 258, 259]  # '>' '>' 'ff' 'f"' '">' '<|endoftext|>' (259)
+    grammar = compile_legacy_tags(tokenizer, '{"structures": [{"begin": "<tool_call>\\n", "schema": {}, "end": "<"}], "triggers": ["<"]}')
+    tokens = [60, 116, 111, 111, 108, 95, 99, 97, 257, 34, 256, 258]  # '<' 't' 'o' 'o' 'l' '_' 'c' 'a' 'll>\n' '"' '["<' '<eos>' (258)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
-    return disagree(decoded, 4)
+    return disagree(decoded, 10)
 
 
 def main():
@@ -96,10 +96,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

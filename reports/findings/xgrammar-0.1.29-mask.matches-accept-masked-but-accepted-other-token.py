@@ -1,8 +1,8 @@
 # xgrammar 0.1.29 violates mask.matches-accept (MUST).
 #
-# Constraint: json schema {"properties": {"b": {}}, "type": "object"}
-# Stop ids:   special '</s>' (259); told to the tokenizer
-# Expected:   after '{', mask and accept agree about '"b":' (256)
+# Constraint: json schema {"type": "object", "patternProperties": {"^[ab]+$": {}}}
+# Stop ids:   special '</s>' (0); told to the tokenizer
+# Expected:   after '{', mask and accept agree about '"a":' (258)
 # Observed:   the mask lacks it, but accept takes it
 # It needs:   another token in the vocabulary, which the output does not use
 # Witness:    The target's own answers show it. No reference is involved.
@@ -17,6 +17,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -27,24 +28,23 @@ from transformers import PreTrainedTokenizerFast
 
 # ---- The case ----
 
-# With the 256 single bytes as ids 0 to 255.
+# With the 256 single bytes as ids 1 to 256.
 TOKENS = [
-    ('"b":', 'ordinary'),  # 256
-    ('aa":n', 'ordinary'),  # 257
-    ('":', 'ordinary'),  # 258
-    ('</s>', 'special'),  # 259
+    ('</s>', 'special'),  # 0
+    ('":', 'ordinary'),  # 257
+    ('"a":', 'ordinary'),  # 258
 ]
-SIZE, EOS = 260, 259
-TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [259], None
+SIZE, EOS = 259, 0
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [0], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=1))
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"properties": {"b": {}}, "type": "object"}')
-    tokens = [123, 256, 259]  # '{' '"b":' '</s>' (259)
+    grammar = compile_json_schema(tokenizer, '{"type": "object", "patternProperties": {"^[ab]+$": {}}}')
+    tokens = [124, 258, 0]  # '{' '"a":' '</s>' (0)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return disagree(decoded, 1)
@@ -96,23 +96,24 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
-
-
-def byte_alphabet() -> list[str]:
-    """How byte-level BPE writes each byte."""
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    shifted = iter(range(256, 512))
-    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
 
 
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
@@ -133,9 +134,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 
 class Decoded(NamedTuple):

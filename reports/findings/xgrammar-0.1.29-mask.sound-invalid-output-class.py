@@ -1,11 +1,11 @@
 # xgrammar 0.1.29 violates mask.sound (MUST).
 #
-# Constraint: regex [\^-\x7f]
-# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
-# Expected:   '!' cannot be produced, since it does not match
+# Constraint: regex [ぁ-ん]
+# Stop ids:   special '<eos>' (256); told to the tokenizer
+# Expected:   'A' cannot be produced, since it does not match
 # Observed:   the masks allow each of its tokens and then the stop
 # It needs:   a character class
-# Witness:    An independent judge (`regex`) finds '!' invalid.
+# Witness:    An independent judge (`regex`) finds 'A' invalid.
 # Remedy:     Narrow the grammar that this construct compiles to, until the witness is refused.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -17,6 +17,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -29,7 +30,7 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|endoftext|>', 'special'),  # 256
+    ('<eos>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -40,8 +41,8 @@ def tokenizer_json():
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_regex(tokenizer, '[\\^-\x7f]')
-    tokens = [33, 256]  # '!' '<|endoftext|>' (256)
+    grammar = compile_regex(tokenizer, '[ぁ-ん]')
+    tokens = [65, 256]  # 'A' '<eos>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 2
@@ -90,10 +91,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

@@ -1,12 +1,12 @@
 # xgrammar 0.1.29 violates mask.sound (MUST).
 #
-# Constraint: json schema {"type": "object", "properties": {"\t": {}}}
-# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
-# Expected:   '{"\t":0}' cannot be produced, since it is not JSON: Invalid control character at:
+# Constraint: json schema {"type": "object", "properties": {"\\b": {}}}
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   '{"\x08":0}' cannot be produced, since it is not JSON: Invalid control character at:
 #             line 1 column 3 (char 2)
 # Observed:   the masks allow each of its tokens and then the stop
 # It needs:   a control character; output that is not JSON at all; the keyword `properties`
-# Witness:    An independent judge (`jsonschema`) finds '{"\t":0}' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '{"\x08":0}' invalid.
 # Remedy:     Narrow the grammar that this construct compiles to, until the witness is refused.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -18,6 +18,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -30,7 +31,7 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<|endoftext|>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
@@ -41,8 +42,8 @@ def tokenizer_json():
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"\\t": {}}}')
-    tokens = [123, 34, 9, 34, 58, 48, 125, 256]  # '{' '"' '\t' '"' ':' '0' '}' '<|endoftext|>' (256)
+    grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"\\\\b": {}}}')
+    tokens = [123, 34, 8, 34, 58, 48, 125, 256]  # '{' '"' '\x08' '"' ':' '0' '}' '<|im_end|>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 8
@@ -94,10 +95,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

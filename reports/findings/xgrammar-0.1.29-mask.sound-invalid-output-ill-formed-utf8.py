@@ -2,10 +2,10 @@
 #
 # Constraint: json schema {}
 # Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   b'"\xc0\x9c"' cannot be produced, since it is not well-formed UTF-8
+# Expected:   b'"\xc0\x9e"' cannot be produced, since it is not well-formed UTF-8
 # Observed:   the masks allow each of its tokens and then the stop
 # It needs:   bytes that are not well-formed UTF-8
-# Witness:    An independent judge (`jsonschema`) finds b'"\xc0\x9c"' invalid.
+# Witness:    An independent judge (`jsonschema`) finds b'"\xc0\x9e"' invalid.
 # Remedy:     Narrow the grammar that this construct compiles to, until the witness is refused.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -17,6 +17,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -41,7 +42,7 @@ def tokenizer_json():
 
 def ask_faulty(tokenizer):
     grammar = compile_json_schema(tokenizer, '{}')
-    tokens = [34, 192, 156, 34, 256]  # '"' b'\xc0' b'\x9c' '"' '</s>' (256)
+    tokens = [34, 192, 158, 34, 256]  # '"' b'\xc0' b'\x9e' '"' '</s>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 5
@@ -93,10 +94,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

@@ -1,11 +1,12 @@
 # xgrammar 0.1.29 violates mask.sound (MUST).
 #
-# Constraint: json schema {"type": "string", "pattern": "^.$"}
-# Stop ids:   special '<eos>' (256); told to the tokenizer
-# Expected:   '"""' cannot be produced, since it is not JSON: Extra data: line 1 column 3 (char 2)
+# Constraint: json schema {"type": "string", "pattern": "^(?:\\)\\t)"}
+# Stop ids:   special '</s>' (256); told to the tokenizer
+# Expected:   '")\t"' cannot be produced, since it is not JSON: Invalid control character at: line
+#             1 column 3 (char 2)
 # Observed:   the masks allow each of its tokens and then the stop
 # It needs:   output that is not JSON at all; the keyword `pattern`
-# Witness:    An independent judge (`jsonschema`) finds '"""' invalid.
+# Witness:    An independent judge (`jsonschema`) finds '")\t"' invalid.
 # Remedy:     Narrow the grammar that this construct compiles to, until the witness is refused.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -17,6 +18,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -29,22 +31,22 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<eos>', 'special'),  # 256
+    ('</s>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "string", "pattern": "^.$"}')
-    tokens = [34, 34, 34, 256]  # '"' '"' '"' '<eos>' (256)
+    grammar = compile_json_schema(tokenizer, '{"type": "string", "pattern": "^(?:\\\\)\\\\t)"}')
+    tokens = [34, 41, 9, 34, 256]  # '"' ')' '\t' '"' '</s>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
-    return decoded.allowed == 4
+    return decoded.allowed == 5
 
 
 def main():
@@ -93,23 +95,24 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----
 
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
-
-
-def byte_alphabet() -> list[str]:
-    """How byte-level BPE writes each byte."""
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    shifted = iter(range(256, 512))
-    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
 
 
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
@@ -130,9 +133,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 
 class Decoded(NamedTuple):

@@ -1,13 +1,13 @@
 # xgrammar 0.1.29 violates mask.sound (MUST).
 #
 # Constraint: format tags {"type": "structural_tag", "format": {"type": "json_schema",
-#             "json_schema": {"type": "object", "properties": {"a": {"type": "string"}},
-#             "required": ["a"], "additionalProperties": false}, "style": "gemma"}}
+#             "json_schema": {"type": "object", "properties": {"id": {"type": "integer"}},
+#             "required": ["id"], "additionalProperties": false}, "style": "gemma"}}
 # Stop ids:   special '<|im_end|>' (256); told to the tokenizer
-# Expected:   '{"a":""}' cannot be produced, since it does not match
+# Expected:   '{"id":0}' cannot be produced, since it does not match
 # Observed:   the masks allow each of its tokens and then the stop
 # It needs:   a structural tag; the tag format or option `gemma`
-# Witness:    An independent judge (a plain reading of the constraint) finds '{"a":""}' invalid.
+# Witness:    An independent judge (a plain reading of the constraint) finds '{"id":0}' invalid.
 # Remedy:     Narrow the grammar that this construct compiles to, until the witness is refused.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -19,6 +19,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -42,8 +43,8 @@ def tokenizer_json():
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_format_tags(tokenizer, '{"type": "structural_tag", "format": {"type": "json_schema", "json_schema": {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": false}, "style": "gemma"}}')
-    tokens = [123, 34, 97, 34, 58, 34, 34, 125, 256]  # '{' '"' 'a' '"' ':' '"' '"' '}' '<|im_end|>' (256)
+    grammar = compile_format_tags(tokenizer, '{"type": "structural_tag", "format": {"type": "json_schema", "json_schema": {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"], "additionalProperties": false}, "style": "gemma"}}')
+    tokens = [123, 34, 105, 100, 34, 58, 48, 125, 256]  # '{' '"' 'i' 'd' '"' ':' '0' '}' '<|im_end|>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 9
@@ -93,10 +94,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 def require(owner: Any, name: str) -> Any:

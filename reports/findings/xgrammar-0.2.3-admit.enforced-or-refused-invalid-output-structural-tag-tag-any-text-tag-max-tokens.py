@@ -3,12 +3,12 @@
 # Constraint: format tags {"type": "structural_tag", "format": {"type": "any_text", "max_tokens":
 #             0}}
 # Stop ids:   special '<|im_end|>' (256); told to the tokenizer
-# Expected:   'c' cannot be produced, since it does not match
+# Expected:   'P' cannot be produced, since it does not match
 # Observed:   the masks allow each of its tokens and then the stop; `max_tokens` makes no
 #             difference to them
 # It needs:   a structural tag; the tag format or option `any_text`; the tag format or option
 #             `max_tokens`
-# Witness:    An independent judge (a plain reading of the constraint) finds 'c' invalid.
+# Witness:    An independent judge (a plain reading of the constraint) finds 'P' invalid.
 # Remedy:     Enforce it, or raise an error when compiling a constraint that has it.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -20,6 +20,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -44,7 +45,7 @@ def tokenizer_json():
 
 def ask_faulty(tokenizer):
     grammar = compile_format_tags(tokenizer, '{"type": "structural_tag", "format": {"type": "any_text", "max_tokens": 0}}')
-    tokens = [99, 256]  # 'c' '<|im_end|>' (256)
+    tokens = [80, 256]  # 'P' '<|im_end|>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed == 2
@@ -94,10 +95,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 def require(owner: Any, name: str) -> Any:

@@ -1,7 +1,7 @@
 # xgrammar 0.2.3 violates state.reset-is-fresh (MUST).
 #
-# Constraint: json schema {"type": "string"}
-# Stop ids:   special '<eos>' (256); told to the tokenizer
+# Constraint: regex a
+# Stop ids:   special '<|endoftext|>' (256); told to the tokenizer
 # Expected:   what a fresh matcher says after '': rollback fails with RuntimeError:
 #             /project/cpp/grammar_matcher.cc:1024: Check failed: (num_tokens <=
 #             static_cast<int>(token_length_history.size())) is false: Intended to rollback 1
@@ -31,26 +31,26 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('<eos>', 'special'),  # 256
+    ('<|endoftext|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_used(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    grammar = compile_regex(tokenizer, 'a')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34, 256])  # '"' '"' '<eos>' (256)
+    in_turn(accept, m0, [97, 256])  # 'a' '<|endoftext|>' (256)
     reset(m0)
     return rollback(m0, 1)
 
 
 def ask_fresh(tokenizer):
-    grammar = compile_json_schema(tokenizer, '{"type": "string"}')
+    grammar = compile_regex(tokenizer, 'a')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
     return rollback(m0, 1)
 
@@ -77,9 +77,6 @@ def rollback_options() -> dict[str, int]:
 OPTIONS = rollback_options()
 
 
-SCHEMA_OPTIONS = {"strict_mode": True}  # its default
-
-
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     backend = Tokenizer.from_str(tokenizer_json)
     hf = PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=backend.id_to_token(eos))
@@ -90,8 +87,8 @@ def compiler(tokenizer: Any) -> Any:
     return xgr.GrammarCompiler(tokenizer, max_threads=1)
 
 
-def compile_json_schema(tokenizer: Any, schema: str) -> Any:
-    return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
+def compile_regex(tokenizer: Any, pattern: str) -> Any:
+    return compiler(tokenizer).compile_regex(pattern)
 
 
 def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
@@ -116,13 +113,6 @@ def reset(matcher: Any) -> None:
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
-def byte_alphabet() -> list[str]:
-    """How byte-level BPE writes each byte."""
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    shifted = iter(range(256, 512))
-    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
-
-
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -141,9 +131,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
+    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
+    tokenizer["model"]["byte_fallback"] = True
+    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:

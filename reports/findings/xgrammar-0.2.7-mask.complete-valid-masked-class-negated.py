@@ -1,11 +1,11 @@
 # xgrammar 0.2.7 violates mask.complete (MUST).
 #
-# Constraint: regex ߿[^ぁ-ん]
+# Constraint: regex aa[^😀-🙏]
 # Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   '߿N' can be produced, since it is valid
-# Observed:   after '߿' the mask lacks 'N' (78)
+# Expected:   'aa!' can be produced, since it is valid
+# Observed:   after 'aa' the mask lacks '!' (33)
 # It needs:   a character class; a negated class
-# Witness:    An independent judge (`regex`) finds '߿N' valid.
+# Witness:    An independent judge (`regex`) finds 'aa!' valid.
 # Remedy:     Widen the grammar that this construct compiles to, or refuse the constraint.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -17,6 +17,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -40,8 +41,8 @@ def tokenizer_json():
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_regex(tokenizer, '߿[^ぁ-ん]')
-    tokens = [223, 191, 78, 256]  # b'\xdf' b'\xbf' 'N' '</s>' (256)
+    grammar = compile_regex(tokenizer, 'aa[^😀-🙏]')
+    tokens = [97, 97, 33, 256]  # 'a' 'a' '!' '</s>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed < 4
@@ -90,10 +91,18 @@ def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

@@ -17,6 +17,7 @@ from __future__ import annotations
 import inspect
 import json
 import sys
+from functools import cache
 from typing import Any
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -85,10 +86,18 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
     return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
 
 
-def mask(matcher: Any, size: int) -> bytes:
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
     bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
-    return bytes(bitmask.numpy())
+    return bytes(words.data)
 
 
 # ---- Helpers ----

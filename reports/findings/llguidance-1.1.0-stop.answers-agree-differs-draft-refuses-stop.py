@@ -1,0 +1,133 @@
+# llguidance 1.1.0 violates stop.answers-agree (MUST).
+#
+# Constraint: json schema {"enum": [""]}
+# Stop ids:   special '<eos>' (256); told to the tokenizer
+# Expected:   it takes 1 of '<eos>' (256), as accepting them one at a time does
+# Observed:   accept_all returns False
+# It needs:   a stop id that validate or a batch refuses, and accept takes
+# Witness:    The target's own answers show it. No reference is involved.
+# Remedy:     Decide whether a stop id is legal in one place, and use it in all three calls.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+from llguidance import LLMatcher, LLTokenizer
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('<eos>', 'special'),  # 256
+]
+SIZE, EOS = 257, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_used(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"enum": [""]}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [34, 34])  # '"' '"'
+    return accept_all(m0, [256])  # '<eos>' (256)
+
+
+def ask_fresh(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"enum": [""]}')
+    m0 = new_matcher(grammar, MATCHER_STOP_IDS)
+    in_turn(accept, m0, [34, 34])  # '"' '"'
+    return in_turn(accept, m0, [256])  # '<eos>' (256)
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    used = ask_used(tokenizer)
+    fresh = ask_fresh(tokenizer)
+    print(f"{used = }, {fresh = }")
+    conforms = used == (fresh == 1)
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """The call that llguidance.hf.from_tokenizer makes."""
+    told = stop_ids or [eos]
+    return LLTokenizer(tokenizer_json, n_vocab=size, eos_token=told if told[1:] else told[0])
+
+
+def compile_json_schema(tokenizer: Any, schema: str) -> Any:
+    return tokenizer, LLMatcher.grammar_from_json_schema(schema)
+
+
+def checked(matcher: Any, result: Any) -> Any:
+    """llguidance reports errors through the matcher, not by raising."""
+    if matcher.is_error():
+        raise RuntimeError(matcher.get_error())
+    return result
+
+
+def new_matcher(grammar: Any, stop_ids: None) -> Any:
+    matcher = LLMatcher(*grammar, log_level=0)
+    return checked(matcher, matcher)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.consume_token(token))
+
+
+def accept_all(matcher: Any, tokens: list[int]) -> bool:
+    return bool(matcher.consume_tokens(tokens))
+
+
+# ---- Helpers ----
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+sys.exit(main())

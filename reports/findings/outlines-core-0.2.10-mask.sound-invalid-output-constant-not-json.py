@@ -1,0 +1,203 @@
+# outlines-core 0.2.10 violates mask.sound (MUST).
+#
+# Constraint: json schema {"type": "array", "items": {"enum": []}}
+# Stop ids:   special '<eos>' (256); told to the tokenizer
+# Expected:   '[,]' cannot be produced, since it is not JSON: Expecting value: line 1 column 2
+#             (char 1)
+# Observed:   the masks allow each of its tokens and then the stop
+# It needs:   `const` or `enum`; output that is not JSON at all
+# Witness:    An independent judge (`jsonschema`) finds '[,]' invalid.
+# Remedy:     Narrow the grammar that this construct compiles to, until the witness is refused.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import array
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+from outlines_core import Guide, Index, Vocabulary
+from outlines_core.json_schema import build_regex_from_schema
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('<eos>', 'special'),  # 256
+]
+SIZE, EOS = 257, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_faulty(tokenizer):
+    grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"enum": []}}')
+    tokens = [91, 44, 93, 256]  # '[' ',' ']' '<eos>' (256)
+    decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
+    print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
+    return decoded.allowed == 4
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    faulty = outcome(ask_faulty, tokenizer, on_error=False)
+    print(f"{faulty = }")
+    conforms = not faulty
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def piece_decoder(tokenizer: dict[str, Any]) -> Callable[[str], bytes]:
+    decoder = tokenizer["decoder"]
+    if decoder["type"] == "ByteLevel":
+        kept = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]
+        moved = [byte for byte in range(256) if byte not in kept]
+        table = {256 + index: byte for index, byte in enumerate(moved)}
+        return lambda piece: piece.translate(table).encode("latin-1")
+    if {"type": "ByteFallback"} in decoder.get("decoders", []):
+        return lambda piece: (
+            bytes.fromhex(piece[3:5])
+            if re.fullmatch("<0x..>", piece)
+            else piece.replace("▁", " ").encode()
+        )
+    raise NotImplementedError("its loader reads only byte-level and byte-fallback tokenizers")
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """Built as Vocabulary.from_pretrained builds it, since that takes only hub ids.
+
+    That is: the added tokens that are not special, and all of the model's own table, special or
+    not. So from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").get("<|im_start|>") is [1].
+    """
+    tokenizer, stop = json.loads(tokenizer_json), stop_ids[0] if stop_ids else eos
+    decode, table = piece_decoder(tokenizer), tokenizer["model"]["vocab"]
+    texts = [
+        (t["content"].encode(), t["id"]) for t in tokenizer["added_tokens"] if not t["special"]
+    ]
+    texts += [(decode(piece), token) for piece, token in table.items()]
+    vocabulary = Vocabulary(stop, {})
+    for text, token in texts:
+        if token != stop:
+            vocabulary.insert(text, token)
+    return vocabulary
+
+
+def compile_json_schema(vocabulary: Any, schema: str) -> Any:
+    try:
+        pattern = build_regex_from_schema(schema)
+    except TypeError as error:  # how it refuses text that it cannot parse
+        raise ValueError(error) from error
+    return Index(pattern, vocabulary)
+
+
+def new_matcher(index: Any, stop_ids: None) -> Any:
+    return Guide(index)
+
+
+def accept(guide: Any, token: int) -> bool:
+    try:
+        guide.advance(token, return_tokens=False)
+    except ValueError:  # how it refuses a token
+        return False
+    return True
+
+
+def mask(guide: Any, size: int) -> bytes:
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    guide.write_mask_into(bitmask.buffer_info()[0], len(bitmask), bitmask.itemsize)
+    return bytes(bitmask)
+
+
+# ---- Helpers ----
+
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+class Decoded(NamedTuple):
+    masks: list[bytes]  # before each token, up to the first that was refused
+    allowed: int  # how many tokens were each in their mask, before one was not
+    taken: int  # how many were accepted
+    error: str | None
+
+
+def decode(
+    mask: Callable[[Any, int], bytes],
+    accept: Callable[[Any, int], bool],
+    matcher: Any,
+    size: int,
+    tokens: list[int],
+) -> Decoded:
+    """Ask for a mask and accept a token, in turn, as an engine does."""
+    masks, taken, error = [], 0, None
+    try:
+        for token in tokens:
+            masks.append(mask(matcher, size))
+            if not accept(matcher, token):
+                break
+            taken += 1
+    except (RuntimeError, ValueError) as raised:
+        error = describe_error(raised)
+    lacking = (i for i, bits in enumerate(masks) if not bits[tokens[i] // 8] >> tokens[i] % 8 & 1)
+    return Decoded(masks, next(lacking, len(masks)), taken, error)
+
+
+def describe_error(error: BaseException) -> str:
+    first_line, *rest = str(error).strip().split("\n")
+    if first_line.endswith(":"):  # Rust's regex errors say what is wrong further down
+        first_line += next((line[6:] for line in rest if line.startswith("error:")), "")
+    timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
+    return f"{type(error).__name__}: {timeless[:300]}"
+
+
+def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
+    try:
+        return trial(tokenizer)
+    except BaseException as error:  # a Rust panic is not an Exception
+        print(f"{trial.__name__}() raised {error!r:.300}")
+        return repr(error) if on_error == REPORT else on_error
+
+
+sys.exit(main())

@@ -1,0 +1,238 @@
+# outlines-core 0.2.14 violates mask.no-dead-end (MUST).
+#
+# Constraint: regex a
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   after '', which the masks allow, some token is allowed
+# Observed:   the mask fails with ValueError: Invalid buffer size: got 9 elements (36 bytes),
+#             expected 10 elements (40 bytes). Ensure that the mask tensor has shape (1,
+#             (vocab_size + 31) // 32) and uses 32-bit integers.
+# It needs:   an error in place of a mask
+# Witness:    The target's own answers show it. No reference is involved.
+# Remedy:     Prune the branches that cannot be finished, or refuse the constraint.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import array
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+from outlines_core import Guide, Index, Vocabulary
+
+# ---- The case ----
+
+# With the 256 single bytes as ids 0 to 255.
+TOKENS = [
+    ('<|im_end|>', 'special'),  # 256
+    ('[INST]', 'special'),  # 257
+    ('<tool_call>', 'added'),  # 258
+    ('<think>', 'added'),  # 259
+    ('[END]', 'added'),  # 260
+    ('abb', 'ordinary'),  # 261
+    ('babb', 'ordinary'),  # 262
+    ('ababb', 'ordinary'),  # 263
+    ('bbaba', 'ordinary'),  # 264
+    ('aabba', 'ordinary'),  # 265
+    ('babab', 'ordinary'),  # 266
+    ('bb', 'ordinary'),  # 267
+    ('bba', 'ordinary'),  # 268
+    ('aa', 'ordinary'),  # 269
+    ('bab', 'ordinary'),  # 270
+    ('ba', 'ordinary'),  # 271
+    ('abbab', 'ordinary'),  # 272
+    ('aab', 'ordinary'),  # 273
+    ('aba', 'ordinary'),  # 274
+    ('ab"', 'ordinary'),  # 275
+    ('az', 'ordinary'),  # 276
+    ('bab0', 'ordinary'),  # 277
+    ('ababa', 'ordinary'),  # 278
+    ('bbabb', 'ordinary'),  # 279
+    ('aabb0', 'ordinary'),  # 280
+    ('babaz', 'ordinary'),  # 281
+    ('baa', 'ordinary'),  # 282
+    ('b"', 'ordinary'),  # 283
+    ('abba"', 'ordinary'),  # 284
+    ('aa0', 'ordinary'),  # 285
+]
+SIZE, EOS = 286, 256
+TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
+
+
+def tokenizer_json():
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+
+
+def ask_faulty(tokenizer):
+    grammar = compile_regex(tokenizer, 'a')
+    tokens = [256]  # '<|im_end|>' (256)
+    decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
+    print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
+    return is_stuck(decoded, 0, SIZE)
+
+
+def main():
+    tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
+    faulty = outcome(ask_faulty, tokenizer, on_error=False)
+    print(f"{faulty = }")
+    conforms = not faulty
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+def piece_decoder(tokenizer: dict[str, Any]) -> Callable[[str], bytes]:
+    decoder = tokenizer["decoder"]
+    if decoder["type"] == "ByteLevel":
+        kept = [byte for byte in range(256) if chr(byte).isprintable() and byte != 32]
+        moved = [byte for byte in range(256) if byte not in kept]
+        table = {256 + index: byte for index, byte in enumerate(moved)}
+        return lambda piece: piece.translate(table).encode("latin-1")
+    if {"type": "ByteFallback"} in decoder.get("decoders", []):
+        return lambda piece: (
+            bytes.fromhex(piece[3:5])
+            if re.fullmatch("<0x..>", piece)
+            else piece.replace("▁", " ").encode()
+        )
+    raise NotImplementedError("its loader reads only byte-level and byte-fallback tokenizers")
+
+
+def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
+    """Built as Vocabulary.from_pretrained builds it, since that takes only hub ids.
+
+    That is: the added tokens that are not special, and all of the model's own table, special or
+    not. So from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct").get("<|im_start|>") is [1].
+    """
+    tokenizer, stop = json.loads(tokenizer_json), stop_ids[0] if stop_ids else eos
+    decode, table = piece_decoder(tokenizer), tokenizer["model"]["vocab"]
+    texts = [
+        (t["content"].encode(), t["id"]) for t in tokenizer["added_tokens"] if not t["special"]
+    ]
+    texts += [(decode(piece), token) for piece, token in table.items()]
+    vocabulary = Vocabulary(stop, {})
+    for text, token in texts:
+        if token != stop:
+            vocabulary.insert(text, token)
+    return vocabulary
+
+
+def compile_regex(vocabulary: Any, pattern: str) -> Any:
+    return Index(pattern, vocabulary)
+
+
+def new_matcher(index: Any, stop_ids: None) -> Any:
+    return Guide(index)
+
+
+def accept(guide: Any, token: int) -> bool:
+    try:
+        guide.advance(token, return_tokens=False)
+    except ValueError:  # how it refuses a token
+        return False
+    return True
+
+
+def mask(guide: Any, size: int) -> bytes:
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    guide.write_mask_into(bitmask.buffer_info()[0], len(bitmask), bitmask.itemsize)
+    return bytes(bitmask)
+
+
+# ---- Helpers ----
+
+
+REPORT = "the error itself"  # what an error counts as, where its text is the evidence
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+class Decoded(NamedTuple):
+    masks: list[bytes]  # before each token, up to the first that was refused
+    allowed: int  # how many tokens were each in their mask, before one was not
+    taken: int  # how many were accepted
+    error: str | None
+
+
+def decode(
+    mask: Callable[[Any, int], bytes],
+    accept: Callable[[Any, int], bool],
+    matcher: Any,
+    size: int,
+    tokens: list[int],
+) -> Decoded:
+    """Ask for a mask and accept a token, in turn, as an engine does."""
+    masks, taken, error = [], 0, None
+    try:
+        for token in tokens:
+            masks.append(mask(matcher, size))
+            if not accept(matcher, token):
+                break
+            taken += 1
+    except (RuntimeError, ValueError) as raised:
+        error = describe_error(raised)
+    lacking = (i for i, bits in enumerate(masks) if not bits[tokens[i] // 8] >> tokens[i] % 8 & 1)
+    return Decoded(masks, next(lacking, len(masks)), taken, error)
+
+
+def is_stuck(decoded: Decoded, index: int, size: int) -> bool:
+    if min(decoded.allowed, decoded.taken) != index:
+        return False
+    return index == len(decoded.masks) or min(allowed(decoded.masks[index]), default=size) >= size
+
+
+def describe_error(error: BaseException) -> str:
+    first_line, *rest = str(error).strip().split("\n")
+    if first_line.endswith(":"):  # Rust's regex errors say what is wrong further down
+        first_line += next((line[6:] for line in rest if line.startswith("error:")), "")
+    timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
+    return f"{type(error).__name__}: {timeless[:300]}"
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
+def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
+    try:
+        return trial(tokenizer)
+    except BaseException as error:  # a Rust panic is not an Exception
+        print(f"{trial.__name__}() raised {error!r:.300}")
+        return repr(error) if on_error == REPORT else on_error
+
+
+sys.exit(main())
