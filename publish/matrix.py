@@ -71,7 +71,7 @@ def complete(targets: Run, work: Path, options: list[str]) -> list[Path | str]:
     """The folder of its results, or else what went wrong. What is already there is kept."""
     folder = work / file_name(" ".join([*targets, *options]))
     if problem_with(folder):
-        print("Running", *targets, flush=True)
+        print(f"Running {' '.join(targets)}\n", end="", flush=True)  # in one write, among threads
         is_library = Spec.parse(targets[0]).backend in LIBRARIES
         # Replaying a baseline checks each release for the faults that the search may miss there.
         baseline = "reports/baseline.json" if is_library else "reports/engines/baseline.json"

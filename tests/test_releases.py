@@ -90,6 +90,14 @@ def test_a_baseline_of_one_release_gates_the_next_and_its_regression_is_bisected
     assert done.stdout.endswith("fails is xgrammar 0.2.9.\n")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["0.34.0", "0.35.0"])
+def test_vllms_routes_start_whichever_name_its_parser_has_for_the_reasoning(tmp_path, version):
+    _, results = quick_run(tmp_path, f"--target=vllm:auto=={version}", "--suite=reasoning")
+    (found,) = results["findings"]
+    assert (found["clause"], "framed" in found["cause"]) == ("reasoning.hint-survives", True)
+
+
 def test_the_action_gates_and_writes_junit_and_a_step_summary(tmp_path):
     (tmp_path / "conformance").symlink_to(Path(sys.executable).parent.parent)
     step = YAML().load(ROOT / "action.yml")["runs"]["steps"][-1]
