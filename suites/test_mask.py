@@ -124,6 +124,11 @@ def test_constraints_large_enough_to_be_optimised(search: Search) -> None:
     search.decode(patterns.large_patterns() | schemas.large_schemas(), share=0.15)
 
 
+@exact_masks
+def test_each_quantifier_over_what_json_respells(search: Search) -> None:
+    search.decode_kinds(characters.REPEATED)
+
+
 @clauses("mask.dialect-holds")
 def test_each_narrowing_is_documented(search: Search) -> None:
     search.once()

@@ -38,7 +38,7 @@ KINDS = {
     "one keyword": st.builds(Json, st.one_of(*keywords.ALONE.values())),
     "two keywords": st.one_of(*pairs.PAIRS.values()),
     "empty parts": st.one_of(*authored.EMPTY_PARTS.values()),
-    "characters": st.one_of(*characters.PLACED.values()),
+    "characters": st.one_of(*characters.PLACED.values(), *characters.REPEATED.values()),
     "regex": patterns.regexes(),
     "choice": patterns.choices(),
     "grammar": patterns.grammars(),

@@ -1,11 +1,12 @@
 """A strategy for each awkward character in each place where a constraint has to escape it."""
 
 from functools import partial
+from itertools import product
 
 from hypothesis import strategies as st
 
 from ..constraint import Constraint, Grammar, Json, Regex
-from ..constraint.pattern import Chars, Dot, Pattern, Sequence, Text, source
+from ..constraint.pattern import Chars, Dot, Pattern, Repeat, Sequence, Text, source
 from . import content
 
 # What follows an escape can be taken for more of it.
@@ -46,4 +47,20 @@ PLACED = {
     f"{char!a} in a {place}": strategy
     for char in content.AWKWARD
     for place, strategy in _places(char).items()
+}
+
+# JSON spells these with several characters, and a quantifier has to take them all.
+_RESPELLED: dict[str, list[Pattern]] = {
+    "escaped": [Text('"'), Text("\\"), Text("\n")],
+    "wide": [Text("é"), Text("😀")],
+    "class": [Chars(('""', "aa")), Chars(("\\\\", "aa"))],
+    "open": [Dot(), Chars(("aa",), True), Chars((), shorthands="s"), Chars((), shorthands="S")],
+}
+_SPANS = (0, None), (1, None), (0, 1), (2, 2), (1, 2), (2, None)
+
+REPEATED = {
+    f"{name} {span}": st.sampled_from(
+        [_as_pattern(Sequence((Repeat(atom, *span), Text("b")))) for atom in atoms]
+    )
+    for (name, atoms), span in product(_RESPELLED.items(), _SPANS)
 }
