@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from conformance.report.merge import load_results
@@ -19,14 +21,15 @@ PUBLISHED = Path("reports")
 FORKER = Path(__file__).with_name("forker.py")
 
 
-def statuses(target: TargetInfo, scripts: list[Path]) -> list[int]:
-    """Importing a backend takes far longer than a script, so each is forked from one import."""
+def statuses(target: TargetInfo, scripts: list[Path], warm: bool) -> list[int]:
+    """Importing a backend takes far longer than a script, so `warm` ones share one import."""
     spec = Spec.parse(target.backend)
     python, release = Path(sys.executable), Path(os.devnull)
     if not spec.is_server:
         python, release = install(spec.name, target.version, spec.recipe)
+    adapter = spec.adapter if warm else None
     done = subprocess.run(
-        [python, "-P", FORKER, spec.adapter or "", spec.variant or "", *scripts],
+        [python, "-P", FORKER, adapter or "", spec.variant or "", *scripts],
         env=os.environ | ENVIRONMENT | {"PYTHONPATH": str(release)},
         stdout=subprocess.PIPE,
         text=True,
@@ -37,13 +40,17 @@ def statuses(target: TargetInfo, scripts: list[Path]) -> list[int]:
 
 def measure(plan: Plan) -> Table:
     results = load_results(PUBLISHED)
-    on_cpu = [each for each in results.findings if not each.gpu]
-    scripts = [[PUBLISHED / f.repro for f in on_cpu if f.target == t.id] for t in results.targets]
+    targets = {each.id: each for each in results.targets}
+    batches: dict[tuple[str, bool], list[Path]] = defaultdict(list)
+    for found in (each for each in results.findings if not each.gpu):
+        # Triton's interpreter has to be chosen before a backend imports Triton.
+        batches[found.target, found.kernel != "triton"].append(PUBLISHED / found.repro)
     with ThreadPoolExecutor(plan.at_once) as pool:
-        ended = [each for some in pool.map(statuses, results.targets, scripts) for each in some]
+        done = pool.map(lambda key: statuses(targets[key[0]], batches[key], key[1]), batches)
+        ended = dict(zip(chain(*batches.values()), chain(*done), strict=True))
     table = Table(("Scripts", "Exit status"))
-    table.add(f"{ended.count(1):,}, on {len(results.targets)} targets", 1)
-    for script, status in zip((each for some in scripts for each in some), ended, strict=True):
+    table.add(f"{[*ended.values()].count(1):,}, on {len(targets)} targets", 1)
+    for script, status in ended.items():
         if status != 1:
             table.add(script, status, met=False)
     return table

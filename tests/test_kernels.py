@@ -103,6 +103,16 @@ def test_a_kernel_may_refuse_a_form_and_its_docs_may_rule_one_out(tmp_path):
     assert done.returncode == 0
 
 
+def test_a_refusal_fixes_a_fault_only_if_a_plain_call_is_handled(tmp_path):
+    _, results = kernel_run(tmp_path, "--target=seeded:KernelIgnoresMaskStrides")
+    found, changed = results["findings"][0], tmp_path / "changed.py"
+    script = (tmp_path / found["repro"]).read_text()
+    for variant, status in ("KernelRefusesEveryForm", 0), ("KernelRefusesEverything", 2):
+        changed.write_text(script.replace("KernelIgnoresMaskStrides", variant))
+        replayed = conformance("replay", tmp_path / found["case"], f"--target=seeded:{variant}")
+        assert (replayed.returncode, execute(sys.executable, changed).returncode) == (status,) * 2
+
+
 def test_a_kernel_that_hangs_is_a_finding_and_ends_only_its_own_search(tmp_path):
     targets = "--target=seeded:KernelHangs", "--target=seeded"
     done, results = kernel_run(tmp_path, *targets, CONFORMANCE_DEADLINE="0.1")

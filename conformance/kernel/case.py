@@ -104,5 +104,10 @@ class KernelCase(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         return call
 
 
+def plain_call(kernel: str) -> KernelCase:
+    """A kernel that refuses this refuses everything, so its refusals show nothing."""
+    return KernelCase(kernel, "float32", Layout(1, 32), Layout(1, 1), ((0,),))
+
+
 def words_for(width: int) -> int:
     return -(-width // 32)

@@ -16,7 +16,7 @@ from ..search.whole import WholeInquiry
 from ..targets.kernel import Kernel
 from ..transcript import Device
 from . import shrink
-from .case import KernelCase
+from .case import KernelCase, plain_call
 from .judge import IN_BOUNDS, LAYOUT, Subject
 
 CALLS = 300  # to shrink one finding
@@ -83,7 +83,9 @@ class KernelInquiry(WholeInquiry[KernelCase]):
             raise UnavailableError(f"{problem}: {error}") from error
         violations = [each for each in judgement.violations if each.clause == clause]
         # Refusing is a way to get a form right, but a plain call has to be handled.
-        refused = None if LAYOUT in judgement.held else judgement.refused
+        refused = judgement.refused
+        if refused and LAYOUT in judgement.held:
+            refused = self.examine(plain_call(case.kernel)).refused
         death = judgement.death and judgement.death.observed
         obstacle = judgement.unsupported or judgement.timed_out or death or refused
         if obstacle and not violations:

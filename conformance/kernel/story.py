@@ -15,7 +15,7 @@ from ..targets.worker import MEMORY_BYTES
 from ..worker import arrays, emulation, portable
 from ..worker.kernels import EMULATORS, ON_GPU
 from . import reference
-from .case import KernelCase, Layout
+from .case import KernelCase, Layout, plain_call
 from .traits import FORMS, MEANINGS
 
 SHOWN = 24  # words of a mask
@@ -67,6 +67,7 @@ def script(kernel: Kernel, finding: Finding[KernelCase], report: Report) -> str:
         variant=kernel.worker.spec.variant,
         case=to_builtins(case) | {"values": case.values, "tail": case.tail},
         call=case.as_call(),
+        plain_call=plain_call(kernel.name).as_call(),
         loader="kernel_" + kernel.name.replace("-", "_"),
         style=style,
         device=kernel.device if style in ON_GPU else None,
