@@ -37,6 +37,11 @@ WORDS = [  # of the mask's rows, repeated likewise
     [0],
 ]
 TAIL = 'clear'  # its bits past the width that it shares with the logits
+PLAIN_CALL = {
+    'dtype': 'float32',
+    'logits': {'shape': (1, 32), 'strides': (32, 1), 'offset': 4096, 'size': 8224},
+    'bitmask': {'shape': (1, 1), 'strides': (1, 1), 'offset': 4096, 'size': 8224},
+}
 
 
 def main():
@@ -47,6 +52,9 @@ def main():
     *after, error = call_kernel(*arguments)
     places = departures(CALL, before, after)['writes-outside']
     if error and not len(places):
+        plain = logits_memory(PLAIN_CALL, VALUES), bitmask_memory(PLAIN_CALL, WORDS, TAIL)
+        if call_kernel(kernel, arrays, PLAIN_CALL, *(each.tobytes() for each in plain))[-1]:
+            raise RuntimeError("it refuses a plain call too, so this shows nothing") from error
         print(f"The kernel refused the call: {error!r:.300}\nThe fault is gone.")
         return 0
     print(f"{len(places)} wrong, at {places[:8].tolist()}")
