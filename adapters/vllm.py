@@ -38,9 +38,10 @@ ENVIRONMENT = {
         "compressed-tensors==0.20.1",
         "fastapi<0.137",
         "aiohttp cachetools cbor2 cloudpickle diskcache einops httpx jmespath jsonschema",
-        "lm-format-enforcer model-hosting-container-standards msgspec openai orjson oss-harmony",
-        "partial-json-parser pillow prometheus-client prometheus-fastapi-instrumentator psutil",
-        "py-cpuinfo pybase64 pydantic python-multipart pyzmq requests uvicorn uvloop watchfiles",
+        "lm-format-enforcer meteorjson model-hosting-container-standards msgspec openai orjson",
+        "oss-harmony partial-json-parser pillow prometheus-client",
+        "prometheus-fastapi-instrumentator psutil py-cpuinfo pybase64 pydantic python-multipart",
+        "pyzmq requests uvicorn uvloop watchfiles",
     ],
 }
 
