@@ -18,17 +18,17 @@ from conformance.targets.install import releases
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-# Beside the newest release of each. These lie on either side of a known fault's fix.
+# Beside the newest release of each. Most lie on either side of a known fault's fix.
 LIBRARIES = {
     "xgrammar": ["0.2.8", "0.2.7", "0.2.3", "0.1.29", "0.1.22"],
     "llguidance": ["1.8.0", "1.7.0", "1.1.1", "1.1.0"],
     "outlines-core": ["0.2.13", "0.2.11", "0.2.10", "0.2.9"],
 }
 ENGINES = {
-    "vllm:xgrammar": ["0.29.0", "0.28.0", "0.27.1", "0.24.0"],
-    "vllm:guidance": [],
-    "vllm:outlines": ["0.27.1"],
-    "vllm:auto": ["0.34.0", "0.27.1"],
+    "vllm:xgrammar": ["0.35.0", "0.29.0", "0.28.0", "0.27.1", "0.24.0"],
+    "vllm:guidance": ["0.35.0"],
+    "vllm:outlines": ["0.35.0", "0.27.1"],
+    "vllm:auto": ["0.35.0", "0.34.0", "0.27.1"],
     "sglang:xgrammar": [],
     "sglang:llguidance": [],
 }
