@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import pytest
 from support import COMMAND, accept, case_of, environment, execute, findings, outcomes, quick_run
 
 from conformance.case import Op
+from conformance.constraint import Raw
+from conformance.engine.case import EOS, SOURCE, Request, Scenario
 from conformance.search.examine import examine
 
 RESET = case_of(accept('"'), Op("reset"), Op("mask"))
@@ -53,6 +56,14 @@ def test_a_death_is_an_answer_and_the_next_case_runs(start, fault, symptom, deta
     after = examine(target, case_of(Op("mask")), patient=True)
     assert not after.violations
     assert "stop.masked-until-complete" in after.held
+
+
+def test_the_time_of_day_is_left_out_of_what_a_backend_says(start):
+    assert examine(start("seeded:Segfaults"), RESET).death.stderr == "last words"
+    sent = Scenario((Request((EOS,), Raw("regex", (("\0", 1),))),)).as_sent()
+    tokenizer = {"tokenizer": json.dumps(SOURCE.tokenizer())}
+    (reply,) = start("transformers:xgrammar").serve(sent | tokenizer, True)
+    assert re.fullmatch(r"RuntimeError: \S+ The regex must not .* characters\.", reply.error)
 
 
 def test_a_run_reports_each_misbehaving_worker_and_goes_on(tmp_path):

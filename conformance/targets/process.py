@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..worker import protocol
+from ..worker.portable import timeless
 
 STDERR_KEPT = 2000
 LONGEST_HEADER = 64
@@ -52,7 +53,7 @@ class Process:
     @property
     def stderr(self) -> str:
         """The end of what it printed since the last request."""
-        return self._stderr.decode(errors="replace").strip()
+        return timeless(self._stderr.decode(errors="replace"))
 
     @property
     def status(self) -> int | None:

@@ -13,6 +13,7 @@ from ..constraint import Tags, as_request
 from ..errors import HarnessError
 from ..transcript import Answer, Decoded, Died, Raised, Reply, Transcript, Unsupported
 from ..vocabulary import Model, Vocabulary
+from ..worker.portable import timeless
 from .spec import Spec
 from .worker import MISFIT, PATIENCE, Worker, failure
 
@@ -93,6 +94,7 @@ class Target(Worker):
         except msgspec.ValidationError as error:
             raise HarnessError(f"the adapter's answer to serve is wrong: {error}") from error
         for reply in replies:
+            reply.error = reply.error and timeless(reply.error)
             if reply.finish in ("error", "crash") and _MISFIT_ERRORS.match(reply.error or ""):
                 raise HarnessError(f"{MISFIT}: in serve, {reply.error}")
         return replies

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import sys
+import time
 
 import numpy as np
 from correct import Matcher, State
@@ -236,7 +237,7 @@ class ForcesAnExample(Matcher):
 @breaks("state.answers-in-time")
 class Segfaults(Matcher):
     def reset(self):
-        print("last words", file=sys.stderr, flush=True)
+        print(time.strftime("[%X]"), "last words", file=sys.stderr, flush=True)
         ctypes.string_at(0)
 
 
