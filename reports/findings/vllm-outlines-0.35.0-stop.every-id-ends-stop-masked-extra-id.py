@@ -131,7 +131,7 @@ def vllm(*paths: str) -> Any:
 
 def model_folder(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]) -> str:
     shape = {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 1}
-    fields = {"reasoning_content": "think", "content": "answer"}
+    fields = {"thinking": "think", "content": "answer"}  # 0.34.0 has no `reasoning_content`
     files = {
         "config.json": {"model_type": "llama", "architectures": ["Scripted"], **shape}
         | {"vocab_size": size, "bos_token_id": None, "eos_token_id": eos},

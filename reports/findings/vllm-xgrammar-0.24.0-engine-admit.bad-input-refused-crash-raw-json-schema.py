@@ -4,9 +4,9 @@
 # Stop ids:   '[<eos>]' (256)
 # Step:       request 0: json schema '', the model says '[<eos>]'
 # Expected:   a reply, or an ordinary error
-# Observed:   an exception in the engine's loop (RuntimeError: [17:36:26]
+# Observed:   an exception in the engine's loop (RuntimeError:
 #             /project/cpp/json_schema_converter.cc:5077: Check failed: (error.empty()) is false:
-#             Failed to parse JSON: syntax error at line 1 near: . The JSON string is:\n)
+#             Failed to parse JSON: syntax error at line 1 near: . The JSON string is:)
 # It needs:   text sent as json-schema
 # Witness:    The engine's own replies show it. No reference is involved.
 # Blame:      Undecided. The bare xgrammar 0.2.9 does not take the constraint as it stands.
@@ -165,7 +165,7 @@ def vllm(*paths: str) -> Any:
 
 def model_folder(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]) -> str:
     shape = {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 1}
-    fields = {"reasoning_content": "think", "content": "answer"}
+    fields = {"thinking": "think", "content": "answer"}  # 0.34.0 has no `reasoning_content`
     files = {
         "config.json": {"model_type": "llama", "architectures": ["Scripted"], **shape}
         | {"vocab_size": size, "bos_token_id": None, "eos_token_id": eos},
@@ -501,7 +501,10 @@ def through_frontend(engine: Any, request: dict[str, Any]) -> tuple[Any, Any, di
     (app, args, init_state), config, intercept = frontend(), engine.vllm_config, Intercept(engine)
     args.model = config.model_config.model
     args.structured_outputs_config = config.structured_outputs_config
-    asyncio.run(init_state(intercept, app.state, args, ("generate",)))
+    try:
+        asyncio.run(init_state(intercept, app.state, args, ("generate",)))
+    except Exception as error:  # which is no answer to a request, and must not count as a refusal
+        raise TypeError(f"the frontend does not start on the scripted model: {error}") from error
     client = TestClient(app)
 
     path, body = "/v1/responses", {"input": request["prompt"]}

@@ -132,7 +132,7 @@ def vllm(*paths: str) -> Any:
 
 def model_folder(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]) -> str:
     shape = {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 1}
-    fields = {"reasoning_content": "think", "content": "answer"}
+    fields = {"thinking": "think", "content": "answer"}  # 0.34.0 has no `reasoning_content`
     files = {
         "config.json": {"model_type": "llama", "architectures": ["Scripted"], **shape}
         | {"vocab_size": size, "bos_token_id": None, "eos_token_id": eos},
@@ -420,8 +420,12 @@ def describe_error(error: BaseException) -> str:
     first_line, *rest = str(error).strip().split("\n")
     if first_line.endswith(":"):  # Rust's regex errors say what is wrong further down
         first_line += next((line[6:] for line in rest if line.startswith("error:")), "")
-    timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
-    return f"{type(error).__name__}: {timeless[:300]}"
+    return f"{type(error).__name__}: {timeless(first_line)[:300]}"
+
+
+def timeless(text: str) -> str:
+    """Without a log's time of day, so that two runs read the same."""
+    return re.sub(r"\[\d\d:\d\d:\d\d\] ", "", text).strip()
 
 
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:

@@ -203,7 +203,7 @@ def vllm(*paths: str) -> Any:
 
 def model_folder(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]) -> str:
     shape = {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 1}
-    fields = {"reasoning_content": "think", "content": "answer"}
+    fields = {"thinking": "think", "content": "answer"}  # 0.34.0 has no `reasoning_content`
     files = {
         "config.json": {"model_type": "llama", "architectures": ["Scripted"], **shape}
         | {"vocab_size": size, "bos_token_id": None, "eos_token_id": eos},
@@ -539,7 +539,10 @@ def through_frontend(engine: Any, request: dict[str, Any]) -> tuple[Any, Any, di
     (app, args, init_state), config, intercept = frontend(), engine.vllm_config, Intercept(engine)
     args.model = config.model_config.model
     args.structured_outputs_config = config.structured_outputs_config
-    asyncio.run(init_state(intercept, app.state, args, ("generate",)))
+    try:
+        asyncio.run(init_state(intercept, app.state, args, ("generate",)))
+    except Exception as error:  # which is no answer to a request, and must not count as a refusal
+        raise TypeError(f"the frontend does not start on the scripted model: {error}") from error
     client = TestClient(app)
 
     path, body = "/v1/responses", {"input": request["prompt"]}

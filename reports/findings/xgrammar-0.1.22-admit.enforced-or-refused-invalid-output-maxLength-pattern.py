@@ -177,8 +177,12 @@ def describe_error(error: BaseException) -> str:
     first_line, *rest = str(error).strip().split("\n")
     if first_line.endswith(":"):  # Rust's regex errors say what is wrong further down
         first_line += next((line[6:] for line in rest if line.startswith("error:")), "")
-    timeless = re.sub(r"\[\d\d:\d\d:\d\d\] ", "", first_line)  # so that two runs read the same
-    return f"{type(error).__name__}: {timeless[:300]}"
+    return f"{type(error).__name__}: {timeless(first_line)[:300]}"
+
+
+def timeless(text: str) -> str:
+    """Without a log's time of day, so that two runs read the same."""
+    return re.sub(r"\[\d\d:\d\d:\d\d\] ", "", text).strip()
 
 
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:

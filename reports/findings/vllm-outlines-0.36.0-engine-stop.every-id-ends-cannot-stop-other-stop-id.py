@@ -1,0 +1,613 @@
+# vllm:outlines 0.36.0 (engine) violates stop.every-id-ends (SHOULD).
+#
+# Constraint: regex a
+# Stop ids:   '[<eos>]' (256), '[<end_of_turn>]' (257)
+# Step:       request 0: regex a, the model says 'a[<end_of_turn>]'
+# Expected:   the model may say '[<end_of_turn>]' after 'a'
+# Observed:   it is masked, and the reply is 'a[<eos>]', and finish reason `stop`
+# It needs:   a stop id other than the tokenizer's eos
+# Witness:    An independent judge (`regex`) finds 'a' valid.
+# Blame:      The wiring. The bare outlines-core 0.2.14 takes one stop id, which leaves the others
+#             to the engine.
+# Remedy:     Set the bit of every stop id in accepting states, not only the first.
+#
+# This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import gc
+import hashlib
+import importlib
+import json
+import os
+import select
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
+
+import msgspec
+import torch
+from tokenizers import Tokenizer
+
+# ---- The case ----
+
+# After the 256 single bytes.
+TOKENS = [
+    ('<eos>', 'special'),  # 256
+    ('<end_of_turn>', 'special'),  # 257
+    ('<eot>', 'added'),  # 258
+    ('END', 'ordinary'),  # 259
+    ('<think>', 'added'),  # 260
+    ('</think>', 'added'),  # 261
+    ('<answer>', 'added'),  # 262
+    ('</answer>', 'added'),  # 263
+]
+SCENARIO = {
+    'stop_ids': [256, 257],
+    'told': True,
+    'validated': True,
+    'in_turn': False,
+    'reasoning': None,
+    'drafts': 0,
+    'overlapped': False,
+    'tight': False,
+    'beams': 1,
+    'size': 267,
+    'eos': 256,
+    'requests': [
+        {
+            'script': [97, 257],
+            'constraint': ['regex', 'a'],
+            'lures': [],
+            'drafts_lures': False,
+            'prompt': 'Hi',
+            'reasoning_ended': None,
+            'stop_ids': [],
+            'stop_string': None,
+            'max_tokens': 2,
+            'min_tokens': 0,
+            'ignore_eos': False,
+            'cancel_at': None,
+            'route': None,
+            'stream': False,
+            'rendered': True,
+        },
+    ],
+}
+
+
+def ask(scenario):
+    tokenizer = json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
+    return replies_to(serve, {**scenario, "tokenizer": tokenizer})
+
+
+def main():
+    select('outlines')
+    reply = ask(SCENARIO)[0]
+    print(f"{reply = }")
+    conforms = reply["tokens"][: 2] == [97, 257]
+    if conforms and reply.get("error") and not reply["tokens"]:
+        raise RuntimeError("the engine did not serve the request, so this shows nothing")
+    print("The fault is gone." if conforms else "The fault is present.")
+    return 0 if conforms else 1
+
+
+# ---- The calls into the backend ----
+
+
+LIBRARIES = {"xgrammar": "xgrammar", "guidance": "llguidance", "outlines": "outlines-core"}
+
+
+CHOSEN = {"backend": "auto"}
+
+
+PARSERS = {None: "", "gated": "deepseek_r1", "framed": "beam"}
+
+
+LONGEST, BLOCK = 512, 16
+
+
+def select(variant: str) -> None:
+    if variant not in (*LIBRARIES, "auto"):
+        raise ValueError(f"its variants are {', '.join(LIBRARIES)} and auto")
+    CHOSEN["backend"] = variant
+
+
+@cache
+def platform() -> None:
+    os.environ.update(
+        VLLM_TARGET_DEVICE="cpu",
+        VLLM_HOST_IP="127.0.0.1",
+        VLLM_NO_USAGE_STATS="1",
+        DO_NOT_TRACK="1",
+        VLLM_LOGGING_LEVEL="ERROR",
+    )
+    platforms = importlib.import_module("vllm.platforms")
+    cpu = importlib.import_module("vllm.platforms.cpu").CpuPlatform
+    # The CPU worker would rewrite the configuration for kernels that never run here.
+    leave_alone = {"check_and_update_config": classmethod(lambda *_: None)}
+    vars(platforms)["current_platform"] = type("NoWorker", (cpu,), leave_alone)()
+    vars(importlib.import_module("vllm.utils.torch_utils"))["PIN_MEMORY"] = False
+    # It collects all garbage as an engine starts and ends, which takes ten times the rest.
+    vars(gc).update(collect=lambda *_: 0, unfreeze=lambda: None)
+
+    class Scripted:  # a real architecture would be inspected in a subprocess, for half a minute
+        def __init__(self, vllm_config: Any, prefix: str = "") -> None: ...
+        def embed_input_ids(self, input_ids: Any) -> None: ...
+        def forward(self, input_ids: Any, positions: Any) -> None: ...
+        def compute_logits(self, hidden_states: Any) -> None: ...
+
+    registry = importlib.import_module("vllm.model_executor.models").ModelRegistry
+    registry.register_model("Scripted", type("Scripted", (Scripted, torch.nn.Module), {}))
+
+
+def vllm(*paths: str) -> Any:
+    """The thing at the first of these dotted paths that this release has."""
+    platform()
+    module, _, name = f"vllm.{paths[0]}".rpartition(".")
+    try:
+        return getattr(importlib.import_module(module), name)
+    except (ModuleNotFoundError, AttributeError):
+        if paths[1:]:
+            return vllm(*paths[1:])
+        raise
+
+
+def model_folder(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]) -> str:
+    shape = {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 1}
+    fields = {"thinking": "think", "content": "answer"}  # 0.34.0 has no `reasoning_content`
+    files = {
+        "config.json": {"model_type": "llama", "architectures": ["Scripted"], **shape}
+        | {"vocab_size": size, "bos_token_id": None, "eos_token_id": eos},
+        "generation_config.json": {"eos_token_id": stop_ids},
+        "tokenizer.json": json.loads(tokenizer_json),
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "eos_token": Tokenizer.from_str(tokenizer_json).id_to_token(eos),
+            "chat_template": "{% for m in messages %}{{ m.content }}{% endfor %}[assistant]",
+            "response_template": {
+                "start_anchor": "[assistant]",
+                "fields": {k: {"open": f"<{v}>", "close": f"</{v}>"} for k, v in fields.items()},
+            },
+        },
+    }
+    digest = hashlib.sha256(json.dumps(files).encode()).hexdigest()[:20]
+    folder = Path(tempfile.gettempdir(), f"weightless-models-{os.getuid()}", digest)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        if not (folder / name).exists():
+            (draft := folder / f"{os.getpid()}").write_text(json.dumps(content))
+            draft.replace(folder / name)
+    return str(folder)
+
+
+def configuration(folder: str, drafts: int, overlapped: bool = False, parser: str = "") -> Any:
+    def config(name: str, **fields: Any) -> Any:
+        return vllm(f"config.{name}Config")(**fields)
+
+    model = config(
+        "Model", model=folder, dtype="float32", max_model_len=LONGEST, enforce_eager=True
+    )
+    parallel = config("Parallel", distributed_executor_backend=executor_class())
+    drafting = {"target_model_config": model, "target_parallel_config": parallel}
+    drafting |= {"method": "ngram_gpu" if overlapped else "ngram", "num_speculative_tokens": drafts}
+    limits = {"max_num_seqs": 8, "max_num_batched_tokens": 8 * LONGEST, "max_model_len": LONGEST}
+    return config(
+        "Vllm",
+        model_config=model,
+        parallel_config=parallel,
+        device_config=config("Device", device="cpu"),
+        cache_config=config("Cache", block_size=BLOCK, enable_prefix_caching=False),
+        scheduler_config=config(
+            "Scheduler", **limits, is_encoder_decoder=False, async_scheduling=overlapped
+        ),
+        speculative_config=config("Speculative", **drafting) if drafts else None,
+        structured_outputs_config=config(
+            "StructuredOutputs", backend=CHOSEN["backend"], reasoning_parser=parser
+        ),
+    )
+
+
+def structured_outputs(kind: str, text: str) -> dict[str, Any]:
+    """The field of that name, as a client sends it."""
+    if kind == "legacy_tags":
+        text = json.dumps({"type": "structural_tag", **json.loads(text)})
+    field = {"json_schema": "json", "ebnf": "grammar", "lark": "grammar"}.get(kind, kind)
+    field = "structural_tag" if kind.endswith("tags") else field
+    return {field: json.loads(text) if kind == "choice" else text}
+
+
+def sampling_params(constraint: list[str] | None, **options: Any) -> Any:
+    if constraint:
+        fields = structured_outputs(*constraint)
+        options["structured_outputs"] = vllm("sampling_params.StructuredOutputsParams")(**fields)
+    return vllm("sampling_params.SamplingParams")(**options)
+
+
+def as_received(params: Any) -> Any:
+    """The engine's core gets them over msgpack, which makes it work their stop set out again."""
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(params), type=type(params))
+
+
+def compile_error(structured: Any) -> BaseException | None:
+    """Waits for the grammar, so that no thread's timing decides what is scheduled."""
+    grammar = structured._grammar
+    if isinstance(grammar, Future):
+        wait([grammar])
+        return grammar.exception()
+    return grammar if isinstance(grammar, BaseException) else None
+
+
+def its_own(error: BaseException) -> str:
+    """The text of an error that vLLM raised. One that was raised here is a misfit of ours."""
+    if traceback.extract_tb(error.__traceback__)[-1].filename == __file__:
+        raise TypeError(f"{error!r}") from error
+    return f"{type(error).__name__}: {error}"
+
+
+class Sampled(Future):  # type: ignore[type-arg]
+    """Under async scheduling, the scheduler has not seen these tokens until it asks for them."""
+
+    read = False
+
+    def result(self, timeout: float | None = None) -> Any:
+        self.read = True
+        return super().result(timeout)
+
+
+def finished(result: Any) -> Sampled:
+    (future := Sampled()).set_result(result)
+    return future
+
+
+class Runner:
+    """What vLLM asks of an executor. It honours the rows of the bitmask that it is given."""
+
+    model: Any
+    vllm_config: Any
+    requests: dict[str, Any]  # the scheduler's
+
+    def _init_executor(self) -> None:
+        self.sent: list[tuple[Sampled, dict[str, list[int]]]] = []
+        self.drafts: dict[str, list[int]] = {}
+
+    @classmethod
+    def supports_async_scheduling(cls) -> bool:
+        return True
+
+    def check_health(self) -> None: ...
+
+    def collective_rpc(self, method: str, *args: Any, **kwargs: Any) -> list[Any]:
+        return [("generate",) if method == "get_supported_tasks" else None]
+
+    def execute_model(self, batch: Any, non_block: bool = False) -> Any:
+        self.batch = batch
+        empty = vllm("v1.outputs.EMPTY_MODEL_RUNNER_OUTPUT")
+        return finished(None if batch.total_num_scheduled_tokens else empty)
+
+    def take_draft_token_ids(self) -> Any:
+        drafts = [list(draft) for draft in self.drafts.values()]
+        return vllm("v1.outputs.DraftTokenIds")(list(self.drafts), drafts)
+
+    def sample_tokens(self, grammar: Any, non_block: bool = False) -> Any:
+        scheduled = self.batch.scheduled_spec_decode_tokens
+        drafts = {name: scheduled.get(name, []) for name in self.batch.num_scheduled_tokens}
+        masks, proposed, self.drafts = self.masks(grammar, drafts), self.drafts, {}
+        sampled: dict[str, list[int]] = {name: [] for name in drafts}
+        for name in filter(self.requests.__contains__, drafts):
+            number, draft = int(name.partition("-")[0]), drafts[name]
+            if self.vllm_config.scheduler_config.async_scheduling:  # its drafts stay on the device
+                draft = proposed.get(name, draft)[: len(draft)]
+            unread = sum(len(each.get(name, [])) for future, each in self.sent if not future.read)
+            position = self.requests[name].num_output_tokens + unread
+            sampled[name] = self.model.verify(number, position, draft, masks.get(name))
+            ahead = position + len(sampled[name]), self.vllm_config.num_speculative_tokens
+            self.drafts[name] = self.model.draft(number, *ahead)
+        output = vllm("v1.outputs.ModelRunnerOutput")
+        fields: dict[str, Any] = {"req_ids": list(sampled)}
+        if "req_id_to_index" in {field.name for field in dataclasses.fields(output)}:
+            fields["req_id_to_index"] = {name: index for index, name in enumerate(sampled)}
+        future = finished(output(**fields, sampled_token_ids=list(map(list, sampled.values()))))
+        self.sent = [*self.sent[-3:], (future, sampled)]
+        return future if non_block else future.result()
+
+    def masks(self, grammar: Any, drafts: dict[str, list[int]]) -> dict[str, list[bytes]]:
+        """Older releases pack the rows, and newer ones give each request the same number."""
+        owners = grammar.structured_output_request_ids if grammar else []
+        rows = [bytes(row) for row in grammar.grammar_bitmask] if grammar else []
+        counts = [len(drafts[name]) + 1 for name in owners]
+        if sum(counts) != len(rows):
+            counts = [len(rows) // len(owners)] * len(owners)
+        return {name: rows[sum(counts[:i]) : sum(counts[: i + 1])] for i, name in enumerate(owners)}
+
+
+@cache
+def executor_class() -> type:
+    return type("ScriptedExecutor", (Runner, vllm("v1.executor.abstract.Executor")), {})
+
+
+def kv_cache(config: Any, blocks: int) -> Any:
+    """Blocks to schedule by, with no memory behind them."""
+    specs, managers = (
+        importlib.import_module(f"vllm.v1.{name}")
+        for name in ("kv_cache_interface", "core.single_type_kv_cache_manager")
+    )
+    shape = {"block_size": BLOCK, "num_kv_heads": 1, "head_size": 1, "dtype": torch.float32}
+    if hasattr(specs, "KVCacheGroupSpec"):
+        getattr(managers, "register_all_kvcache_specs", id)(config)
+        group = specs.KVCacheGroupSpec(["layer"], specs.FullAttentionSpec(**shape))
+    else:
+        layer = managers.FullAttentionManager.layer_config(specs.AttentionSpec(**shape))
+        group = specs.KVCacheGroup.from_layers({"layer": layer})
+    config.cache_config.num_gpu_blocks = blocks
+    made = specs.KVCacheConfig(num_blocks=blocks, kv_cache_tensors=[], kv_cache_groups=[group])
+    for name in {"hash_block_size", "cache_hit_alignment_tokens"} & vars(made).keys():
+        setattr(made, name, BLOCK)
+    return made
+
+
+def start_engine(scenario: dict[str, Any], model: Any) -> Any:
+    folder = model_folder(*(scenario[k] for k in ("tokenizer", "size", "eos", "stop_ids")))
+    parser = PARSERS[scenario["reasoning"]]
+    config = configuration(folder, scenario["drafts"], scenario["overlapped"], parser)
+    longest = max(len(each["prompt"]) + each["max_tokens"] for each in scenario["requests"])
+    blocks = (longest + 2 * scenario["drafts"]) // BLOCK + 3 if scenario["tight"] else 1024
+    core = vllm("v1.engine.core.EngineCore")
+    memory = mock.patch.object(core, "_initialize_kv_caches", lambda *_: kv_cache(config, blocks))
+    with memory, mock.patch("gc.freeze"):  # or no engine would ever be freed
+        engine = vllm("v1.engine.llm_engine.LLMEngine")(config, executor_class(), False)
+    inner = engine.engine_core.engine_core
+    inner.model_executor.model, inner.model_executor.requests = model, inner.scheduler.requests
+    return engine
+
+
+def submit(engine: Any, scenario: dict[str, Any], number: int) -> Any:
+    """As `AsyncLLM.add_request` does. Returns the scheduler's request."""
+    request = scenario["requests"][number]
+    if request["route"]:
+        prompt, params, hints = through_frontend(engine, request)
+    else:
+        ids = engine.renderer.tokenizer.encode(request["prompt"], add_special_tokens=False)
+        prompt, hints = {"type": "token", "prompt_token_ids": ids}, {}
+        hints["reasoning_ended"] = request["reasoning_ended"]
+        options = {name: request[name] for name in ("max_tokens", "min_tokens", "ignore_eos")}
+        options |= {"stop_token_ids": request["stop_ids"], "stop": request["stop_string"]}
+        params = sampling_params(request["constraint"], **options)
+    unchecked = None if scenario["validated"] else params.structured_outputs
+    params.structured_outputs = None if unchecked else params.structured_outputs
+    made = engine.input_processor.process_inputs(str(number), prompt, params, ("generate",))
+    if unchecked:  # as the Rust frontend does, which names the backend and leaves the rest to it
+        unchecked._backend = CHOSEN["backend"]
+        made.sampling_params.structured_outputs = unchecked
+    made.sampling_params = as_received(made.sampling_params)
+    for name in ("reasoning_ended", "reasoning_parser_kwargs"):
+        if hints.get(name) is not None:
+            setattr(made, name, hints[name])
+    engine.add_request(str(number), made, made.sampling_params)
+    return engine.engine_core.engine_core.scheduler.requests[made.request_id]
+
+
+def serve(scenario: dict[str, Any], model: Any) -> list[dict[str, Any]]:
+    engine, requests = start_engine(scenario, model), scenario["requests"]
+    replies: list[dict[str, Any]] = [{"tokens": [], "text": "", "finish": None} for _ in requests]
+    waiting, admitted = list(range(len(requests))), {}
+    for step in range(20 * sum(each["max_tokens"] + 5 for each in requests)):
+        busy = engine.has_unfinished_requests()
+        if not (busy or waiting):
+            break
+        if waiting and not (busy and scenario["in_turn"]):
+            number = waiting.pop(0)
+            admitted[number] = admit(engine, scenario, number, replies[number])
+        for number in filter(admitted.get, admitted):
+            if requests[number]["cancel_at"] == step - number and not replies[number]["finish"]:
+                engine.abort_request([str(number)])
+                replies[number]["cancelled"] = True
+        try:
+            outputs = engine.step()
+        except Exception as error:  # which ends the server
+            for reply in replies:
+                if not reply["finish"]:
+                    reply.update(finish="crash", error=its_own(error))
+            break
+        for output in outputs:
+            (choice,) = output.outputs
+            replies[int(output.request_id)].update(
+                tokens=list(choice.token_ids),
+                text=choice.text,
+                finish=choice.finish_reason,
+                stop_reason=choice.stop_reason,
+            )
+    for number, request in admitted.items():
+        replies[number]["preempted"] = bool(request and request.num_preemptions)
+    engine.engine_core.engine_core.structured_output_manager.executor.shutdown(wait=False)
+    return replies
+
+
+def admit(engine: Any, scenario: dict[str, Any], number: int, reply: dict[str, Any]) -> Any:
+    try:
+        request = submit(engine, scenario, number)
+    except (NotImplementedError, ImportError):
+        raise
+    except RefusalError as refusal:
+        return reply.update(finish="refused", error=str(refusal))
+    except Exception as error:
+        return reply.update(finish="refused", error=its_own(error))
+    if structured := request.structured_output_request:
+        reply["library"] = LIBRARIES.get(request.sampling_params.structured_outputs._backend)
+        if failure := compile_error(structured):
+            reply["error"] = its_own(failure)
+    return request
+
+
+class RefusalError(Exception):
+    """An HTTP error from a route."""
+
+
+class InterceptedError(ValueError):
+    """Ends a route once it has handed over its request."""
+
+
+class Intercept:
+    """Stands where the frontend expects `AsyncLLM`, and keeps what it is asked to generate."""
+
+    errored, is_running = False, True
+
+    def __init__(self, engine: Any) -> None:
+        self.engine, self.asked = engine, list[Any]()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.engine, name)
+
+    def check_admission(self, *_: Any, **__: Any) -> None: ...
+
+    async def is_tracing_enabled(self) -> bool:
+        return False
+
+    async def generate(self, prompt: Any, params: Any, request_id: str, **hints: Any) -> Any:
+        self.asked.append((prompt, params, hints))
+        raise InterceptedError
+        yield
+
+
+@cache
+def frontend() -> Any:
+    """The routes, which take long to build and keep all they know in the app's state."""
+
+    def part(name: str, *modules: str) -> Any:
+        return vllm(*(f"entrypoints.{module}.{name}" for module in modules))
+
+    older, parser = "openai.api_server", vllm("utils.argparse_utils.FlexibleArgumentParser")()
+    places = (f"{package}.cli_args" for package in ("common", "launchers", "openai"))
+    args = part("make_arg_parser", *places)(parser).parse_args([])
+    args.enable_scale_out = True
+    app = part("build_app", "launchers.app", older)(args, ("generate",))
+    return app, args, part("init_app_state", "launchers.api_server.app_state", older)
+
+
+def through_frontend(engine: Any, request: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """What the routes hand to the engine: directly, or by way of render, JSON and generate."""
+    from starlette.testclient import TestClient
+
+    (app, args, init_state), config, intercept = frontend(), engine.vllm_config, Intercept(engine)
+    args.model = config.model_config.model
+    args.structured_outputs_config = config.structured_outputs_config
+    try:
+        asyncio.run(init_state(intercept, app.state, args, ("generate",)))
+    except Exception as error:  # which is no answer to a request, and must not count as a refusal
+        raise TypeError(f"the frontend does not start on the scripted model: {error}") from error
+    client = TestClient(app)
+
+    path, body = "/v1/responses", {"input": request["prompt"]}
+    body["max_output_tokens"] = request["max_tokens"]
+    if request["route"] == "chat":
+        path, body = "/v1/chat/completions", {"max_tokens": request["max_tokens"]}
+        body["messages"] = [{"role": "user", "content": request["prompt"]}]
+        body["include_reasoning"] = not request["reasoning_ended"]
+    body["structured_outputs"] = structured_outputs(*request["constraint"])
+    with suppress(InterceptedError):
+        response = client.post(path + "/render" * request["rendered"], json=body)
+        if response.status_code in (404, 405):
+            raise NotImplementedError(f"this release has no {path}/render")
+        if request["rendered"] and response.is_success:
+            response = client.post("/inference/v1/generate", json=response.json())
+        if not intercept.asked:
+            raise RefusalError(f"HTTP {response.status_code}: {response.text}")
+    prompt, params, hints = intercept.asked[0]
+    params.output_kind = type(params.output_kind).CUMULATIVE
+    return prompt, params, hints
+
+
+# ---- Helpers ----
+
+
+class ScriptedModel:
+    """At each position it takes that position's lure if it may, and else its script's token."""
+
+    def __init__(self, requests: list[dict[str, Any]]) -> None:
+        self.requests = requests
+        self.stuck: list[set[int]] = [set() for _ in requests]  # positions that allowed nothing
+        self.drafted = [0] * len(requests)  # draft tokens that it has verified
+
+    def wishes(self, request: int, position: int) -> list[int]:
+        script, lures = self.requests[request]["script"], self.requests[request]["lures"]
+        due = script[min(position, len(script) - 1)]
+        return [*(token for place, token in lures if place == position), due]
+
+    def pick(self, request: int, position: int, mask: bytes | None) -> int:
+        """Denied its wishes, it takes the lowest id that is allowed, or 0 as an argmax would."""
+        wishes = self.wishes(request, position)
+        if mask is None:
+            return wishes[0]
+        bits = int.from_bytes(mask, "little")
+        if not bits:
+            self.stuck[request].add(position)
+        lowest = max((bits & -bits).bit_length() - 1, 0)
+        return next((token for token in wishes if bits >> token & 1), lowest)
+
+    def draft(self, request: int, position: int, count: int) -> list[int]:
+        which = 0 if self.requests[request]["drafts_lures"] else -1
+        return [self.wishes(request, position + ahead)[which] for ahead in range(count)]
+
+    def verify(
+        self, request: int, position: int, draft: Sequence[int], masks: Sequence[bytes] | None
+    ) -> list[int]:
+        """Greedy rejection sampling: the draft as far as it is what it would pick, and one more."""
+        picked = []
+        for ahead, drafted in enumerate([*draft, None]):
+            picked.append(self.pick(request, position + ahead, masks[ahead] if masks else None))
+            if picked[-1] != drafted:
+                break
+            self.drafted[request] += 1
+        return picked
+
+
+def replies_to(serve: Callable[..., list[dict[str, Any]]], scenario: dict[str, Any]) -> list[Any]:
+    model = ScriptedModel(scenario["requests"])
+    return [
+        {**reply, "stuck": sorted(model.stuck[index]), "drafted": model.drafted[index]}
+        for index, reply in enumerate(serve(scenario, model))
+    ]
+
+
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
+def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {"id": token, "content": content, "special": special, **flags}
+
+
+def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> dict[str, Any]:
+    """A tokenizer.json of (text, kind) pairs, with the 256 bytes from id `bytes_at` on."""
+    tokens = [*tokens[:bytes_at], *((piece, "ordinary") for piece in alphabet), *tokens[bytes_at:]]
+    last = max(i for i, (_, kind) in enumerate(tokens) if kind == "ordinary")
+    vocab = {piece: i for i, (piece, _) in enumerate(tokens[: last + 1])}
+    added = [
+        added_token(i, piece, kind == "special")
+        for i, (piece, kind) in enumerate(tokens)
+        if kind != "ordinary"
+    ]
+    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+
+
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+sys.exit(main())
