@@ -8,6 +8,7 @@ import pytest
 from support import COMMAND, ROOT, assert_one_line, conformance, execute, outcomes, quick_run
 
 
+@pytest.mark.slow
 def test_an_adapter_in_a_package_of_its_own_is_found(tmp_path):
     source = shutil.copytree(ROOT / "examples/lm-format-enforcer", tmp_path / "source")
     pip = sys.executable, "-m", "pip", "install", "--no-deps", f"--target={tmp_path}/site"

@@ -65,6 +65,7 @@ def test_the_stride_faults_of_an_old_release_are_found_and_gone_in_its_fix(tmp_p
     assert (script.returncode, script.stdout[-19:]) == (0, "The fault is gone.\n")
 
 
+@pytest.mark.slow
 def test_without_a_compiler_only_what_needs_one_is_not_run(tmp_path):
     done, results = kernel_run(tmp_path, "--target=llguidance", CXX="/no/compiler")
     assert {cell["outcome"] for cell in column(results, "numpy", "cpu")} == {"pass"}
