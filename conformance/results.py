@@ -11,6 +11,9 @@ from .transcript import Device
 
 Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 
+# Why a cell that was due a result has none: the target refused or failed a plain control, the
+# search did not get there, or this machine lacked the time or a tool.
+Gap = Literal["refused", "unreached", "machine"]
 Support = Literal["enforced", "partial", "ignored", "refused", "unsupported", "not-run"]
 
 Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
@@ -101,6 +104,8 @@ class Cell(Struct):
     """One clause on one target, and one vocabulary, kernel or layer of an engine.
 
     `cases` reached the situation it is about. `gpu` names the device, if one ran it.
+    `over_limits` cases ran into a resource limit of the backend, and were not judged past it.
+    A cell with a `gap` leaves its run with no verdict.
     """
 
     target: str
@@ -114,6 +119,8 @@ class Cell(Struct):
     device: Device = "cpu"
     gpu: str | None = None
     layer: Layer | None = None
+    gap: Gap | None = None
+    over_limits: int = 0
 
     @property
     def place(self) -> str:

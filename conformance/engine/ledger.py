@@ -12,6 +12,7 @@ from ..judge.validity import is_valid, judge_name
 from ..judge.violation import Invalid, Valid, Violation
 from ..report.text import shortened
 from ..results import Cell, Layer
+from ..search.tally import Obstacle, refused
 from ..search.whole import WholeInquiry
 from ..vocabulary import load
 from ..vocabulary.tokens import readable
@@ -46,16 +47,16 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
                 self.tallies[STOP_MEANS_VALID, label].violated = violation
         for tally in (self.tallies[clause, label] for clause in clauses):
             if judgement.unsupported:
-                tally.obstacles.append(("unsupported", judgement.unsupported))
+                tally.obstacles.append(Obstacle("unsupported", judgement.unsupported))
             elif judgement.refused:
-                tally.obstacles.append(("not-run", f"it refused: {shortened(judgement.refused)}"))
+                tally.obstacles.append(refused(f"it refused: {shortened(judgement.refused)}"))
 
     def replay(self, case: Scenario, clause: str) -> list[Violation]:
         judgement = self.examine(case, patient=True)
         violations = [each for each in judgement.violations if each.clause == clause]
         death = judgement.death and judgement.death.observed
-        refused = None if clause in judgement.held else judgement.refused
-        obstacle = judgement.unsupported or judgement.timed_out or death or refused
+        refusal = None if clause in judgement.held else judgement.refused
+        obstacle = judgement.unsupported or judgement.timed_out or death or refusal
         if obstacle and not violations:
             raise UnavailableError(f"the case cannot run on {self.spec.id}: {obstacle}")
         return violations

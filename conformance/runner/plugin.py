@@ -20,7 +20,7 @@ from ..results import GENERATED, Layer
 from ..search import Search
 from ..search.cases import Cases
 from ..search.ledger import Label, Ledger
-from ..search.tally import Tally
+from ..search.tally import Obstacle, Tally
 from ..server.inquiry import ServerInquiry
 from ..server.risk import AT_RISK
 from ..starting import Progress
@@ -173,7 +173,7 @@ class Suites:
         for tally in tallies_of(item) if is_ours(item) else ():
             tally.pending -= call.when == "call" or (call.when == "setup" and bool(error))
             if isinstance(error, pytest.skip.Exception):
-                tally.obstacles.append(("not-run", str(error)))
+                tally.obstacles.append(Obstacle("not-run", str(error)))
             elif isinstance(error, HarnessError | UsageError):
                 tally.error = str(error)
             elif isinstance(error, Exception):  # a failed test is an outcome, not an Exception

@@ -68,6 +68,6 @@ class _Outcomes:
             raise pytest.fail.Exception("\n\n".join(map(as_text, placed)), pytrace=False) from None
         if all(tally.cases == cases for tally, (cases, _) in zip(tallies, before, strict=True)):
             obstacles = (t.obstacles[n:] for t, (_, n) in zip(tallies, before, strict=True))
-            reasons = (reason for each in obstacles for _, reason in each)
+            reasons = (obstacle.reason or "" for each in obstacles for obstacle in each)
             pytest.skip(next(reasons, "no case reached the situation it is about"))
         return outcome

@@ -13,7 +13,7 @@ from ..judge import Judgement, features
 from ..judge.violation import Violation
 from ..reference import Reference
 from ..report.text import shortened
-from ..results import Agreement, Keyword, Narrowing, Outcome, TargetInfo
+from ..results import Agreement, Keyword, Narrowing, TargetInfo
 from ..targets import Target
 from .agreement import Comparison
 from .cases import Prepared
@@ -24,6 +24,7 @@ from .ledger import Ledger, blocked_by
 from .replay import replay
 from .shrink import shrink, weight
 from .survey import Survey
+from .tally import Obstacle, refused, timed_out
 from .witness import confirm
 
 SLOW_CASES = 3  # that hit a limit, after which a test gives up on the target
@@ -129,7 +130,7 @@ class Inquiry(Ledger[Case]):
             slow += filter(None, [_limit_hit(judgement)])
             if len(slow) >= (SLOW_DECODINGS if case.decodes else SLOW_CASES):
                 for tally in (self.tallies[clause, label] for clause in clauses):
-                    tally.inconclusive = f"its search was cut short: {slow[0]}"
+                    tally.inconclusive = timed_out(f"its search was cut short: {slow[0]}")
                 break
 
         suspects.sort(key=lambda each: _size(*each[:2]))
@@ -137,7 +138,7 @@ class Inquiry(Ledger[Case]):
         for clause in clauses:
             obstacle = _obstacle(clause, judgements, shown)
             if clause == "stop.every-id-ends" and self.target.profile.single_stop_id:
-                obstacle = "unsupported", "its API takes only one stop id"
+                obstacle = Obstacle("unsupported", "its API takes only one stop id")
             self.tallies[clause, label].obstacles += [obstacle] if obstacle else []
         return list(dict.fromkeys(finding for _, finding in shown))
 
@@ -149,7 +150,8 @@ class Inquiry(Ledger[Case]):
             judgement = examine(self.target, case, reference, patient=True)
             if death.symptom == "crash" and not judgement.death:
                 tally = self.tallies[death.clause, label]
-                tally.inconclusive = f"{death.observed}, but not when its case was run again"
+                doubt = f"{death.observed}, but not when its case was run again"
+                tally.inconclusive = timed_out(doubt)
         return judgement
 
     def _count(self, judgement: Judgement, clauses: tuple[str, ...], label: str) -> None:
@@ -174,20 +176,20 @@ def _limit_hit(judgement: Judgement) -> str | None:
 
 def _obstacle(
     clause: str, judgements: list[Judgement], shown: list[tuple[Violation, Finding[Case]]]
-) -> tuple[Outcome, str] | None:
+) -> Obstacle | None:
     """What would explain it if these cases never reached `clause`."""
     lacking = Counter(reason for judgement in judgements for reason in judgement.lacking)
     if lacking:
-        return "unsupported", "; ".join(reason for reason, _ in lacking.most_common(3))
+        return Obstacle("unsupported", "; ".join(reason for reason, _ in lacking.most_common(3)))
     for violation, finding in shown:
         accepting = violation.ops and violation.ops[-1].op.startswith("accept")
         if accepting or violation.clause == clause or violation.check == "alive":
-            return "not-run", blocked_by(finding)
+            return Obstacle("not-run", blocked_by(finding))
     for judgement in judgements:
         if judgement.timed_out:
-            return "timeout", judgement.timed_out
+            return timed_out(judgement.timed_out)
         if judgement.refused:
-            return "not-run", f"the target refused: {judgement.refused}"
+            return refused(f"the target refused: {judgement.refused}")
     return next(
-        (("unsupported", each.unsupported) for each in judgements if each.unsupported), None
+        (Obstacle("unsupported", each.unsupported) for each in judgements if each.unsupported), None
     )

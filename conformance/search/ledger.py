@@ -76,8 +76,10 @@ class Ledger(ABC, Generic[C]):
             for f in self.findings
         )
         blocker = tally.violated and self.causes.explaining(tally.violated)
-        outcome, reason = tally.outcome(failed, blocked_by(blocker) if blocker else None)
-        return Cell(self.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason)
+        outcome, reason, gap = tally.outcome(failed, blocked_by(blocker) if blocker else None)
+        cell = Cell(self.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason)
+        cell.gap, cell.over_limits = gap, tally.over_limits
+        return cell
 
     def add_missed(self, case: C, violation: Violation, label: Label) -> None:
         """A baseline entry that still fails is a finding, even if this search did not meet it."""

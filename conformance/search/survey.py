@@ -20,7 +20,7 @@ from ..reference.masks import unpack
 from ..reference.terms import Term
 from ..targets import Target
 from ..transcript import Decoded
-from ..vocabulary.tokens import Mask, Tokens
+from ..vocabulary.tokens import Mask, Tokens, readable
 from .steer import steer
 
 MOST_LEADS = 8  # of each kind, for one case
@@ -38,6 +38,7 @@ class Survey:
         forcing = target.profile.dialect.token_forcing
         self.case = replace(case, ops=tuple(op for op in case.ops if forcing or op.op == "decode"))
         self.setting = Setting(self.case, target.profile, reference)
+        self.undecided: list[str] = []  # stray bits that `extended` could follow to no end
         self._bits: dict[Tokens, bytes] = {}  # at each point that the masks themselves lead to
         answers = target.play(self.case, self.case.ops)
         for op, answer in zip(
@@ -78,13 +79,19 @@ class Survey:
 
     def extended(self) -> Case:
         """The case, with an output for each lead."""
-        setting, rng = self.setting, self._rng
+        setting, rng, words = self.setting, self._rng, self.setting.vocabulary
         if isinstance(self.case.constraint, Raw) or not self.points or setting.at(()).illegal:
             return self.case
         strays, endings = self.leads()
         points = list(self.points)
         starts = [*_varied(strays), *rng.choices(points, k=FREE_WALKS)]
         outputs = steer(self.target, setting, starts, wander=FREE_WALKS, rng=rng)
+        self.undecided = [
+            f"after {readable(words.text(start[:-1]))} its mask allows {words.show(start[-1])}, "
+            "which the reference rules out, and no walk from there reached a stop or a dead end"
+            for start, output in zip(starts[:-FREE_WALKS], outputs, strict=False)
+            if self._is_still_open(output)
+        ]
         outputs += map(self.completed, _varied(endings))
         outputs += (
             each
@@ -92,6 +99,13 @@ class Survey:
             for each in self._samples(history)
         )
         return self.with_outputs(outputs, self.case.ops)
+
+    def _is_still_open(self, output: Tokens) -> bool:
+        """Whether the target took all of a walk, and would go on but not stop."""
+        match self.target.play(self.case, (Op("decode", tokens=output),)):
+            case [Decoded(masks, allowed, taken, None)] if allowed == taken == len(output) - 1:
+                return bool(unpack(masks[-1])[: self.setting.vocabulary.size].any())
+        return False
 
     def with_outputs(self, outputs: list[Tokens], first: tuple[Op, ...] = ()) -> Case:
         ops = (*first, *(Op("decode", tokens=tokens) for tokens in outputs))

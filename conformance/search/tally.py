@@ -1,12 +1,33 @@
 """What the cases showed about one clause, on one target and vocabulary."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..judge.violation import Violation
-from ..results import Outcome
+from ..results import Gap, Outcome
 
 # When no case reached a clause, the most telling of the reasons why.
 _PRECEDENCE: list[Outcome] = ["timeout", "not-run", "unsupported"]
+
+
+class Obstacle(NamedTuple):
+    """Why a cell has no result. Without a `gap`, that does not cost the run its verdict."""
+
+    outcome: Outcome
+    reason: str | None
+    gap: Gap | None = None
+
+
+UNREACHED = Obstacle("not-run", "no case reached the situation it is about", "unreached")
+INTERRUPTED = Obstacle("not-run", "the run was interrupted", "machine")
+
+
+def timed_out(reason: str) -> Obstacle:
+    return Obstacle("timeout", reason, "machine")
+
+
+def refused(reason: str) -> Obstacle:
+    return Obstacle("not-run", reason, "refused")
 
 
 @dataclass
@@ -14,25 +35,25 @@ class Tally:
     cases: int = 0  # that reached the clause's situation
     held: int = 0
     timeouts: int = 0
+    over_limits: int = 0
     aimed_at: bool = False  # by any test
     pending: int = 0  # tests of this clause that have yet to finish
     error: str | None = None
-    inconclusive: str | None = None
+    inconclusive: Obstacle | None = None  # which stands even if some cases held
     violated: Violation | None = None  # by a fresh matcher, whichever finding explains that
-    obstacles: list[tuple[Outcome, str]] = field(default_factory=list)
+    obstacles: list[Obstacle] = field(default_factory=list)
 
-    def outcome(self, failed: bool, blocked: str | None) -> tuple[Outcome, str | None]:
+    def outcome(self, failed: bool, blocked: str | None) -> Obstacle:
         if self.error:
-            return "error", self.error
+            return Obstacle("error", self.error)
         if failed:
-            return "fail", None
+            return Obstacle("fail", None)
         if self.pending:
-            return "not-run", "the run was interrupted"
+            return INTERRUPTED
         if self.inconclusive:
-            return "timeout", self.inconclusive
+            return self.inconclusive
         if blocked:
-            return "not-run", blocked
+            return Obstacle("not-run", blocked)
         if self.held:
-            return "pass", None
-        unreached: tuple[Outcome, str] = "not-run", "no case reached the situation it is about"
-        return min(self.obstacles, key=lambda each: _PRECEDENCE.index(each[0]), default=unreached)
+            return Obstacle("pass", None)
+        return min(self.obstacles, key=lambda e: _PRECEDENCE.index(e.outcome), default=UNREACHED)

@@ -9,6 +9,7 @@ from ..targets import Spec
 from .findings import C, Finding, Findings
 from .greedy import shrink_greedily
 from .ledger import Label, Ledger, blocked_by
+from .tally import Obstacle, timed_out
 
 HANGING_CALLS = 4  # to shrink a finding of which each takes seconds
 
@@ -43,7 +44,7 @@ class WholeInquiry(Ledger[C]):
         for case in cases:
             if self.stalled:
                 for clause in clauses:
-                    self.tallies[clause, label].inconclusive = self.stalled
+                    self.tallies[clause, label].inconclusive = timed_out(self.stalled)
                 break
             judgement = self._examine_again_if_it_dies(case, label)
             self.tally(judgement, clauses, label)
@@ -51,7 +52,9 @@ class WholeInquiry(Ledger[C]):
         suspects.sort(key=lambda each: (len(each[1].traits), self.size(each[0])))
         findings = list(dict.fromkeys(self.causes.settle(*each, label) for each in suspects))
         for clause in clauses if findings else ():
-            self.tallies[clause, label].obstacles.insert(0, ("not-run", blocked_by(findings[0])))
+            self.tallies[clause, label].obstacles.insert(
+                0, Obstacle("not-run", blocked_by(findings[0]))
+            )
         return findings
 
     def _examine_again_if_it_dies(self, case: C, label: Label) -> Judgement:
@@ -62,7 +65,7 @@ class WholeInquiry(Ledger[C]):
             judgement = self.examine(case, patient=True)
             if death.symptom == "crash" and not judgement.death:
                 doubt = f"{death.observed}, but not when its case was run again"
-                self.tallies[death.clause, label].inconclusive = doubt
+                self.tallies[death.clause, label].inconclusive = timed_out(doubt)
         return judgement
 
     def _shrink(self, case: C, violation: Violation) -> tuple[C, Violation]:

@@ -20,6 +20,7 @@ from ..judge.violation import Violation
 from ..results import Cell, TargetInfo
 from ..search.findings import Finding
 from ..search.ledger import Label
+from ..search.tally import Obstacle, timed_out
 from ..transcript import Died
 from .api import Ask
 from .judge import Witnessed, control_of, judge
@@ -79,10 +80,10 @@ class ServerInquiry(ScenarioInquiry):
         if not isinstance(judgement, Untried):
             return super().tally(judgement, clauses, label)
         for clause in clauses:
-            self.tallies[clause, label].obstacles.append(("not-run", judgement.unsupported or ""))
+            self.tallies[clause, label].obstacles.append(Obstacle("not-run", judgement.unsupported))
             self._withheld.update({clause} & {*AT_RISK} if judgement.unsupported == RISKY else ())
             if judgement.timed_out:
-                self.tallies[clause, label].inconclusive = judgement.timed_out
+                self.tallies[clause, label].inconclusive = timed_out(judgement.timed_out)
         return None
 
     def examine(self, case: Scenario, patient: bool = False) -> Judgement:

@@ -33,6 +33,7 @@ class Target(Worker):
         self.sampling = sampling
         self._decoded: dict[Op, Answer] = {}
         self._deaths: dict[object, Died] = {}
+        self.controls: dict[object, str | None] = {}  # why each plain control failed, if it did
 
     @property
     def no_sampling(self) -> str | None:

@@ -1,0 +1,19 @@
+"""For each kind of constraint, one that any backend of that kind takes, and a valid output."""
+
+from . import AnyJson, Choice, Constraint, Grammar, Json, Kind, Regex, Tag, Tags
+from .pattern import Either, Text
+
+_OBJECT = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
+_A_OR_B = Either((Text("a"), Text("b")))  # with a choice, so that no token is forced
+_TAGS = Tags(("<f",), (Tag("<f>", _OBJECT, "</f>"),))
+
+CONTROLS: dict[Kind, tuple[Constraint, bytes]] = {
+    "json_schema": (Json({"type": "boolean"}), b"true"),
+    "any_json": (AnyJson(), b"{}"),
+    "regex": (Regex(_A_OR_B), b"a"),
+    "choice": (Choice(("a", "b")), b"a"),
+    "ebnf": (Grammar((_A_OR_B,)), b"a"),
+    "lark": (Grammar((_A_OR_B,), "lark"), b"a"),
+    "legacy_tags": (_TAGS, b"a"),
+    "format_tags": (_TAGS.reshaped(), b"a"),
+}
