@@ -17,6 +17,10 @@ def describe() -> dict[str, Any]:
         "stop_routes": {"tokenizer": "llguidance.hf.from_tokenizer(tokenizer, eos_token=[...])"},
         "single_stop_id": not hasattr(LLTokenizer, "eos_tokens"),
         "refusal_is_fatal": True,  # documented for consume_token
+        "resource_limits": [  # the errors of its LLParserLimits
+            *("Too many items (limit ", "too big (limit for this grammar", "too many states: "),
+            *("too many expressions constructed", "fuel exhausted", "items; max is "),
+        ],
         "dialect": {
             "outer_whitespace": False,
             "unicode_escapes": False,

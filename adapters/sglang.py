@@ -47,7 +47,7 @@ def describe() -> dict[str, Any]:
         *("request-stop-id", "beams", "route", "framed", "closed-prompt", "unconstrained"),
     ]
     lacks = dict.fromkeys(by_the_scheduler, "its scheduler and frontend are not driven")
-    lacks |= dict.fromkeys(["unvalidated", "untold"], "its wrappers check and tell for themselves")
+    lacks["untold"] = "SGLang passes the stop ids to the library itself"
     kernel = {"style": "triton", "takes": ["indices"], "needs": "triton"}
     return {
         "version": version("sglang"),

@@ -24,7 +24,7 @@ def select(variant: str) -> None:
 def describe() -> dict[str, Any]:
     lacking = [
         *("overlapped", "tight", "limit", "stop-string", "cancel", "ignore-eos", "unconstrained"),
-        *("reasoning", "framed", "route", "unvalidated", "in-turn", "choice"),
+        *("reasoning", "framed", "route", "in-turn", "choice"),
     ]
     return {
         "version": version("transformers"),

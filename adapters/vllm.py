@@ -13,6 +13,7 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import tempfile
 import traceback
 from concurrent.futures import Future, wait
@@ -50,6 +51,11 @@ CHOSEN = {"backend": "auto"}
 PARSERS = {None: "", "gated": "deepseek_r1", "framed": "beam"}
 WINDOW = 32  # the wrappers can roll back as many tokens as the engine drafts
 LONGEST, BLOCK = 512, 16
+# How it says that a backend takes no constraint of some kind.
+LACKS_THE_KIND = re.compile(
+    r"^(Outlines structured outputs backend does not support \w+ specifications"
+    r"|Invalid request type for Outlines)"
+)
 
 
 def select(variant: str) -> None:
@@ -63,8 +69,6 @@ def describe() -> dict[str, Any]:
     promise = vllm("v1.structured_output.backend_types.StructuredOutputGrammar").accept_tokens
     lacks = {"untold": "it tells the library itself", "beams": "its beam search is not driven"}
     lacks["late-min-tokens"] = "its sampler, which applies min_tokens, is scripted"
-    if backend == "auto":
-        lacks["unvalidated"] = "validation is what picks the backend"
     if PARSERS["framed"] not in parsers:
         lacks["framed"] = "this release has no parser that frames the answer"
     return {
@@ -227,6 +231,11 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def raise_if_lacking(error: Exception) -> None:
+    if LACKS_THE_KIND.search(str(error)):
+        raise NotImplementedError(str(error)) from error
+
+
 # ---- The grammar wrappers ----
 
 
@@ -268,6 +277,9 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
             raise error
     except TypeError as error:  # how outlines-core refuses a schema
         raise ValueError(its_own(error)) from error
+    except Exception as error:
+        raise_if_lacking(error)
+        raise
     return request.structured_output_request.grammar
 
 
@@ -435,12 +447,7 @@ def submit(engine: Any, scenario: dict[str, Any], number: int) -> Any:
         options = {name: request[name] for name in ("max_tokens", "min_tokens", "ignore_eos")}
         options |= {"stop_token_ids": request["stop_ids"], "stop": request["stop_string"]}
         params = sampling_params(request["constraint"], **options)
-    unchecked = None if scenario["validated"] else params.structured_outputs
-    params.structured_outputs = None if unchecked else params.structured_outputs
     made = engine.input_processor.process_inputs(str(number), prompt, params, ("generate",))
-    if unchecked:  # as the Rust frontend does, which names the backend and leaves the rest to it
-        unchecked._backend = CHOSEN["backend"]
-        made.sampling_params.structured_outputs = unchecked
     made.sampling_params = as_received(made.sampling_params)
     for name in ("reasoning_ended", "reasoning_parser_kwargs"):
         if hints.get(name) is not None:
@@ -493,6 +500,7 @@ def admit(engine: Any, scenario: dict[str, Any], number: int, reply: dict[str, A
     except RefusalError as refusal:
         return reply.update(finish="refused", error=str(refusal))
     except Exception as error:
+        raise_if_lacking(error)
         return reply.update(finish="refused", error=its_own(error))
     if structured := request.structured_output_request:
         reply["library"] = LIBRARIES.get(request.sampling_params.structured_outputs._backend)

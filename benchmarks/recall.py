@@ -10,7 +10,7 @@ import pytest
 from conformance.case import CaseFile
 from conformance.contract import family
 from conformance.gate.baseline import BaselineFile
-from conformance.replay import replay, shows
+from conformance.replay import replay
 from conformance.runner.options import SERVERS, Options
 from conformance.runner.plugin import Suites, clauses_of, subject_of
 from conformance.runner.rig import Rig
@@ -53,7 +53,8 @@ class Hunt(Suites):
 def _is_clean(found: Finding[Any], target: str) -> bool:
     violation = found.violation
     stored = CaseFile(1, violation.clause, violation.cause, found.case, violation.level)
-    return not shows(stored, replay(stored, Spec.parse(target), "cpu")[1])
+    replayed = replay(stored, Spec.parse(target), "cpu")
+    return not (replayed.obstacle or replayed.fails())
 
 
 def hunt(target: str, seed: int) -> list[int | None]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal, cast
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from .constraint import Constraint, Tags
 from .contract import Level
@@ -131,6 +131,7 @@ class CaseFile(Struct):
     cause: str
     case: Case | KernelCase | Scenario
     level: Level = "SHOULD"  # the least that counts as its violation
+    device: Literal["gpu"] | UnsetType = UNSET  # if a kernel showed it there
 
 
 def runnable(ops: Iterable[Op]) -> tuple[Op, ...]:

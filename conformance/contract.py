@@ -422,4 +422,6 @@ def excuses(known: Level, level: Level) -> bool:
 
 FAMILIES = tuple(dict.fromkeys(map(family, CLAUSES)))
 KERNEL_CLAUSES = tuple(clause for clause in CLAUSES if family(clause) == "kernel")
+# A matcher satisfies these by refusing a constraint, if it takes a plain one of that kind.
+MET_BY_REFUSING = ("admit.enforced-or-refused", "admit.bad-input-refused", "state.answers-in-time")
 ENGINE_CLAUSES = tuple(clause.id for clause in _ALL if clause.engines_only)

@@ -6,7 +6,11 @@ class UsageError(Exception):
 
 
 class UnavailableError(Exception):
-    """A resource that cannot be reached now. What needs it is `not-run`, and the rest goes on."""
+    """A resource that cannot be reached now, or a case that shows nothing on a target."""
+
+
+class NowRefusedError(UnavailableError):
+    """A stored case that the target no longer takes. That does not show its fault to be fixed."""
 
 
 class HarnessError(Exception):

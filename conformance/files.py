@@ -88,6 +88,10 @@ def save(path: Path, value: object, one_line: tuple[str, ...] = ()) -> None:
     write_text(path, as_json(value, one_line))
 
 
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace a file in one step, so that an interruption leaves the old one whole."""
     path = path.resolve()  # a link stays a link
@@ -95,7 +99,7 @@ def write_text(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+            draft.write_bytes(encoded(text))
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
             draft.replace(path)

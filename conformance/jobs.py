@@ -1,6 +1,7 @@
 """`--jobs`: shares of a run, each in a process of its own."""
 
 import multiprocessing
+import os
 import signal
 import traceback
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from .errors import HarnessError, UnavailableError, UsageError
-from .process import SIGNALS, set_up_process
+from .process import SIGNALS, follow_parent, set_up_process
 from .starting import Progress
 
 T = TypeVar("T")
@@ -72,6 +73,7 @@ def _job(work: Work[T], parent: Connection) -> None:
 
     with suppress(OSError, KeyboardInterrupt):
         set_up_process()
+        follow_parent(lambda: os.kill(os.getpid(), signal.SIGTERM))
         try:
             parent.send(work(report))
         except (UsageError, UnavailableError, HarnessError) as error:

@@ -1,8 +1,10 @@
 """How each of the harness's own processes is set up."""
 
 import gc
+import multiprocessing
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -31,3 +33,15 @@ def set_up_process(on_signal: Callable[[int, object], None] = _interrupt) -> Non
     sys.unraisablehook = _interrupt_again
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which a job starts with
     gc.set_threshold(1_000_000)  # the reference makes terms by the million, and frees them itself
+
+
+def follow_parent(leave: Callable[[], None]) -> None:
+    """For a job, which must not outlive a run that was killed."""
+
+    def wait() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        leave()
+
+    threading.Thread(target=wait, daemon=True).start()

@@ -1,16 +1,19 @@
 """`conformance replay`: one stored case, on any kind of target."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import files
 from .case import Case, CaseFile
-from .contract import excuses
+from .contract import Level, excuses
 from .engine import story as engine_story
 from .engine.case import Scenario
 from .engine.inquiry import EngineInquiry
-from .errors import UsageError
+from .errors import UnavailableError, UsageError
+from .judge.violation import Violation
 from .kernel import story as kernel_story
 from .kernel.case import KernelCase
 from .kernel.inquiry import KernelInquiry
@@ -18,13 +21,14 @@ from .report.story import tell
 from .results import Report
 from .search.findings import Finding
 from .search.inquiry import Inquiry
-from .search.replay import check
+from .search.ledger import Ledger
+from .search.replay import check, violations_of
 from .server import story as server_story
 from .server.inquiry import MOST_REQUESTS, ServerInquiry
 from .server.target import Server
 from .starting import quietly, start
 from .targets import Spec
-from .targets.kernel import KernelWorker, Wanted
+from .targets.kernel import Kernel, KernelWorker, Wanted
 
 
 def load_case(path: Path) -> CaseFile:
@@ -36,54 +40,68 @@ def load_case(path: Path) -> CaseFile:
     return stored
 
 
-def replay(
-    stored: CaseFile, spec: Spec, device: Wanted, allow_crash: bool = False
-) -> tuple[str, Report | None]:
-    """What it ran on, and the violation of its clause, if that shows at any level."""
-    case, clause = stored.case, stored.clause
-    if isinstance(case, KernelCase):
-        return _on_kernel(case, clause, spec, device)
-    if isinstance(case, Scenario) and spec.is_server:
-        return spec.id, _on_server(case, clause, spec, allow_crash)
-    return spec.id, _in_worker(case, clause, spec)
+class Replayed(NamedTuple):
+    subject: str  # what it ran on
+    level: Level  # the least that counts as its violation
+    own: Report | None  # the violation of its clause, at any level
+    other: Report | None  # the worst of another clause
+    obstacle: UnavailableError | None  # why it shows nothing about its clause
+
+    def fails(self) -> bool:
+        """A MUST violation that has become a SHOULD is gone. Raises if it shows nothing."""
+        if self.obstacle:
+            raise self.obstacle
+        return self.own is not None and excuses(self.own.level, self.level)
 
 
-def shows(stored: CaseFile, report: Report | None) -> bool:
-    """A MUST violation that has become a SHOULD is gone."""
-    return report is not None and excuses(report.level, stored.level)
-
-
-def _in_worker(case: Case | Scenario, clause: str, spec: Spec) -> Report | None:
-    sampling = isinstance(case, Case) and any(op.op == "sample" for op in case.ops)
+def replay(stored: CaseFile, spec: Spec, device: Wanted, allow_crash: bool = False) -> Replayed:
     with ExitStack() as workers:
-        ((target, libraries),) = start([spec], sampling, workers, quietly)
-        if not (target.has_matchers if isinstance(case, Case) else libraries):
-            part = "matcher" if isinstance(case, Case) else "decode loop"
-            raise UsageError(f"{spec.id} has no {part} of its own, which this case needs")
-        inquiry: Any = Inquiry(target, ()) if isinstance(case, Case) else EngineInquiry(target, ())
-        for violation in inquiry.replay(case, clause):
-            finding = inquiry.causes.add(case, violation)
-            finding.blame = libraries.blame(finding) if libraries else None
-            story = tell if isinstance(case, Case) else engine_story.tell
-            return story(target, finding)
-    return None
+        if isinstance(stored.case, KernelCase):
+            worker = workers.enter_context(closing(KernelWorker(spec, device, stored.case.kernel)))
+            return _on_kernel(stored, worker.kernel(stored.case.kernel))
+        if isinstance(stored.case, Scenario) and spec.is_server:
+            server = workers.enter_context(closing(Server(spec, [], MOST_REQUESTS["quick"])))
+            inquiry = ServerInquiry(server, (), allow_crash)
+            return _replayed(stored, inquiry, spec.id, partial(server_story.tell, server))
+        return _in_worker(stored, spec, workers)
 
 
-def _on_server(case: Scenario, clause: str, spec: Spec, allow_crash: bool) -> Report | None:
-    with closing(Server(spec, [], MOST_REQUESTS["quick"])) as server:
-        inquiry = ServerInquiry(server, (), allow_crash)
-        for violation in inquiry.replay(case, clause):
-            return server_story.tell(server, inquiry.causes.add(case, violation))
-    return None
+def _in_worker(stored: CaseFile, spec: Spec, workers: ExitStack) -> Replayed:
+    case = stored.case
+    sampling = isinstance(case, Case) and any(op.op == "sample" for op in case.ops)
+    ((target, libraries),) = start([spec], sampling, workers, quietly)
+    if not (target.has_matchers if isinstance(case, Case) else libraries):
+        part = "matcher" if isinstance(case, Case) else "decode loop"
+        raise UsageError(f"{spec.id} has no {part} of its own, which this case needs")
+
+    def report(finding: Finding[Any]) -> Report:
+        finding.blame = libraries.blame(finding) if libraries else None
+        return (tell if isinstance(case, Case) else engine_story.tell)(target, finding)
+
+    inquiry = Inquiry(target, ()) if isinstance(case, Case) else EngineInquiry(target, ())
+    return _replayed(stored, inquiry, spec.id, report)
 
 
-def _on_kernel(
-    case: KernelCase, clause: str, spec: Spec, device: Wanted
-) -> tuple[str, Report | None]:
-    with closing(KernelWorker(spec, device, only=case.kernel)) as worker:
-        inquiry = KernelInquiry(kernel := worker.kernel(case.kernel))
-        subject = f"{spec.id}, kernel {kernel.name} ({kernel.device})"
-        for violation in inquiry.replay(case, clause):
-            finding = Finding(case, violation, inquiry.confirm(case, violation))
-            return subject, kernel_story.tell(kernel, finding)
-    return subject, None
+def _on_kernel(stored: CaseFile, kernel: Kernel) -> Replayed:
+    subject = f"{kernel.worker.spec.id}, kernel {kernel.name} ({kernel.device})"
+    replayed = _replayed(stored, KernelInquiry(kernel), subject, partial(kernel_story.tell, kernel))
+    if stored.device == "gpu" != kernel.device and not (replayed.own or replayed.obstacle):
+        why = "the case was found on a GPU, and only one can show it fixed: pass --device cuda"
+        return replayed._replace(obstacle=UnavailableError(why))
+    return replayed
+
+
+def _replayed(
+    stored: CaseFile, inquiry: Ledger[Any], subject: str, report: Callable[[Finding[Any]], Report]
+) -> Replayed:
+    def first(violations: list[Violation]) -> Report | None:
+        return report(inquiry.causes.add(stored.case, violations[0])) if violations else None
+
+    judgement, own, obstacle = inquiry.judge_again(stored.case), [], None
+    try:
+        own = violations_of(stored.clause, judgement, subject)
+    except UnavailableError as error:
+        obstacle = error
+    others = [each for each in judgement.violations if each.clause != stored.clause]
+    others.sort(key=lambda each: each.level)
+    return Replayed(subject, stored.level, first(own), first(others), obstacle)

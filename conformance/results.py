@@ -1,6 +1,7 @@
 """The contents of `results.json`. `docs/results.schema.json` is generated from these types."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -14,7 +15,7 @@ Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 # Why a cell that was due a result has none: the target refused or failed a plain control, the
 # search did not get there, or this machine lacked the time or a tool.
 Gap = Literal["refused", "unreached", "machine"]
-Support = Literal["enforced", "partial", "ignored", "refused", "unsupported", "not-run"]
+Support = Literal["enforced", "except", "partial", "ignored", "refused", "unsupported", "not-run"]
 
 Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
 
@@ -136,6 +137,11 @@ class Cell(Struct):
         return blocked or self.outcome in ("error", "fail", "timeout")
 
     @property
+    def is_targets_doing(self) -> bool:
+        """For a cell with no result: whether neither this machine nor chance explains that."""
+        return self.gap not in ("machine", "unreached")
+
+    @property
     def awaits_gpu(self) -> bool:
         return self.device == "gpu" and not self.gpu
 
@@ -172,6 +178,7 @@ class Report(Struct):
     A kernel's has no constraint or stop ids, and its `steps` are the arguments of one call.
     Findings of one target are the same fault if they have the same `check` and `cause`.
     `first_seen` counts the cases that a family's tests had put to that target when it first showed.
+    `keywords` are the rows of the keyword table that its invalid output gets past.
     """
 
     target: str
@@ -200,6 +207,7 @@ class Report(Struct):
     check: str = ""
     tokens: list[Piece] = []
     first_seen: int | None = None
+    keywords: list[str] = []
 
     @property
     def traits(self) -> frozenset[str]:
@@ -229,7 +237,10 @@ def placed(each: Cell | Report) -> str:
 
 
 class Stale(Struct):
-    """An entry that is fixed, has an `obstacle` to its replay, or `now` has another cause."""
+    """An entry that is fixed, has an `obstacle` to its replay, or `now` has another cause.
+
+    It is `refused` if the obstacle is that the target no longer takes its case.
+    """
 
     target: str
     clause: str
@@ -237,6 +248,7 @@ class Stale(Struct):
     kernel: str | None = None
     obstacle: str | None = None
     now: str | None = None
+    refused: bool = False
 
     @property
     def subject(self) -> str:
@@ -247,7 +259,8 @@ class Keyword(Struct):
     """What a target did with a schema keyword or a tag feature.
 
     `compiled` and `refused` count constraints. `stopped` and `passed` count outputs that only this
-    feature rules out.
+    feature rules out. With `except` all were stopped, but it is lost in `findings`, which are
+    named by their `case`.
     """
 
     target: str
@@ -257,6 +270,7 @@ class Keyword(Struct):
     refused: int
     stopped: int
     passed: int
+    findings: list[str] = []
 
 
 class Agreement(Struct):
@@ -305,7 +319,8 @@ class Problem(Struct):
 class Results(Struct):
     """What one run of the conformance suite found.
 
-    The cells that are `lost` passed when the baseline was made, and now give no result.
+    The cells that are `lost` passed when the baseline was made, and now give no result. The
+    `lost_keywords` were enforced then.
     """
 
     format: Literal[1]
@@ -323,6 +338,7 @@ class Results(Struct):
     agreement: list[Agreement] = []
     schemas: list[Verdict] = []
     problems: list[Problem] = []
+    lost_keywords: list[Keyword] = []
 
     def of_targets(self, targets: list[TargetInfo]) -> "Results":
         ids = {target.id for target in targets}
@@ -338,24 +354,49 @@ class Results(Struct):
     def new_violations(self) -> list[Report]:
         return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]
 
-    def no_verdict(self) -> str | None:
-        """Why these results can neither pass nor fail a gate."""
+    def set_findings(self, findings: list[Report]) -> None:
+        """No keyword is called enforced beside a finding that shows it lost."""
+        self.findings = findings
+        for each in self.keywords:
+            its = (f for f in findings if f.target == each.target and each.keyword in f.keywords)
+            each.findings = [finding.case for finding in its]
+            if each.support in ("enforced", "except"):
+                each.support = "except" if each.findings else "enforced"
+
+    def breakdown(self) -> str | None:
+        """Why not even their failures can be relied on."""
         if not self.complete:
             return "the run was interrupted"
-        for cell in self.cells:
-            if cell.outcome == "error":
-                return f"error on {cell.target}: {cell.reason}"
-        if self.depth == "corpus":
-            unusable = self.problems and not self.new_violations()
-            return "some of the input could not be used" if unusable else None
+        errors = (cell for cell in self.cells if cell.outcome == "error")
+        return next((f"error on {cell.target}: {cell.reason}" for cell in errors), None)
+
+    def no_verdict(self) -> str | None:
+        """Why these results cannot be a pass."""
+        gaps = self._unchecked_schemas() if self.depth == "corpus" else self._unchecked_clauses()
+        return self.breakdown() or next(gaps, None)
+
+    def _unchecked_schemas(self) -> Iterator[str]:
+        if self.problems:
+            yield "some of the input could not be used"
+        for each in self.schemas:
+            if each.safety in ("timeout", "unchecked"):
+                yield f"{each.schema} was not checked on {each.target}: {each.reason}"
+
+    def _unchecked_clauses(self) -> Iterator[str]:
         if not (self.targets or self.shard):
-            return "nothing ran"
-        tested = {cell.target for cell in self.cells if cell.outcome in ("pass", "fail")}
+            yield "nothing ran"
+        judged = [cell for cell in self.cells if cell.outcome in ("pass", "fail")]
+        tested = {cell.target for cell in judged}
         for target in [] if self.shard else self.targets:  # a shard may have no work for it
             cells = [cell for cell in self.cells if cell.target == target.id]
             unasked = tested and target.run and not target.run.named
             excused = unasked and all(cell.outcome == "unsupported" for cell in cells)
             if target.id not in tested and not excused:
                 why = cells[0].reason if cells else "it has no such part"
-                return f"nothing ran on {target.id}: {why}"
-        return None
+                yield f"nothing ran on {target.id}: {why}"
+        # A real tokenizer gets few cases, so it is enough to reach a clause on any vocabulary.
+        reached = {(cell.target, cell.clause, cell.kernel) for cell in judged}
+        for cell in (cell for cell in self.cells if cell.gap):
+            if cell.gap != "unreached" or (cell.target, cell.clause, cell.kernel) not in reached:
+                name = f"{cell.clause} [{cell.place}]"
+                yield f"{name} was not checked on {cell.target}: {cell.reason}"

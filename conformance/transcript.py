@@ -51,6 +51,11 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     rollback_window: int | None = None
     kernels: dict[KernelName, KernelProfile] = {}
     engine: EngineProfile | None = None
+    # Texts that its errors hold only when it gives up on a constraint as too much work.
+    resource_limits: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+
+    def is_resource_limit(self, error: str | None) -> bool:
+        return any(text in (error or "") for text in self.resource_limits)
 
     def told(self, case: Case, eos: int) -> tuple[int, ...]:
         """A library's stop set is the ids that it was told."""

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -10,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from conformance.errors import UsageError
-from conformance.report.folder import file_name
-from conformance.report.merge import load_results, read_runs, write_merged
+from conformance.output import RECORD, Output
+from conformance.report.folder import Folder, file_name
+from conformance.report.merge import load_results, merged_into, read_runs
 from conformance.report.overview import columns, release_order
 from conformance.targets import Spec
 from conformance.targets.install import releases
@@ -119,15 +119,16 @@ def main() -> int:
     kept = [Path("reports")] * given.new + [Path("reports/gpu")] * Path("reports/gpu").exists()
     if folders or given.new:
         whole = read_runs([*folders, *kept])
-        whole.results.stale, whole.results.lost = [], []  # which are about the gate
-        write_merged(whole, given.out)
-        (given.out / "junit.xml").unlink()
+        results, out = whole.results, Folder(given.out, with_junit=False)
+        results.stale, results.lost, results.lost_keywords = [], [], []  # which are about the gate
+        out.finish(merged_into(out, whole))
+        (given.out / RECORD).unlink()  # git keeps the record of these
         print(f"Wrote {given.out / 'matrix.md'}, with {len(whole.results.targets)} targets.")
     for problem in (problems := [each for each in outcomes if isinstance(each, str)]):
         print(f"Left out, {problem}")
     if not problems and not given.new:  # so that the next matrix is made afresh
-        for folder in folders:
-            shutil.rmtree(folder)
+        for folder in map(Output, folders):
+            folder.delete(folder.matching("*", "findings/*"))
     return 2 if problems else 0
 
 

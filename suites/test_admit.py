@@ -5,7 +5,7 @@ from random import Random
 from conformance.constraint import Constraint
 from conformance.engine.case import EOS, Request, Scenario
 from conformance.engine.generate import lured, near_miss, valid
-from conformance.engine.search import EngineSearch, validated_or_not
+from conformance.engine.search import EngineSearch, through_validation
 from conformance.generate import features, hostile, patterns
 from conformance.generate.constraints import any_constraint
 from conformance.search import Search, clauses
@@ -47,7 +47,7 @@ def test_a_choice_allows_exactly_its_strings(search: Search) -> None:
     search.decode(patterns.choices())
 
 
-@validated_or_not
+@through_validation
 @clauses("admit.enforced-or-refused")
 def test_an_engine_enforces_each_keyword(engine: EngineSearch, validated: bool) -> None:
     engine.for_each(ASSERTIONS, lambda pair, rng: Scenario((near_miss(pair, rng),)), share=0.1)
@@ -59,7 +59,7 @@ def test_a_server_enforces_a_grammar(server: EngineSearch) -> None:
     server(grammars, lambda each, rng: Scenario((lured(valid(each, rng), rng),)), share=2)
 
 
-@validated_or_not
+@through_validation
 @clauses("admit.bad-input-refused")
 def test_an_engine_survives_bad_input(engine: EngineSearch, validated: bool) -> None:
     def plan(constraint: Constraint, rng: Random | None = None) -> Scenario:
@@ -75,13 +75,13 @@ def test_a_server_does_not_ignore_a_damaged_grammar(server: EngineSearch) -> Non
     server(damaged, lambda each, _: Scenario((Request((*b"a", EOS), each),)))
 
 
-@validated_or_not
+@through_validation
 @clauses("admit.choice-is-literal")
 def test_an_engine_serves_a_choice(engine: EngineSearch, validated: bool) -> None:
     engine(patterns.choices(), lambda each, rng: Scenario((lured(valid(each, rng), rng),)))
 
 
-@validated_or_not
+@through_validation
 @clauses("admit.order-independent")
 def test_no_request_depends_on_the_one_before(engine: EngineSearch, validated: bool) -> None:
     """Each keyword may send its schema to another backend than a plain constraint goes to."""

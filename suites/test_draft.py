@@ -29,7 +29,7 @@ def test_any_split_gives_the_same_result(search: Search, call: OpName) -> None:
     search(any_constraint(), accept_in_batches, share=0.7)
 
 
-@pytest.mark.parametrize("call", ["accept_batch", "validate", "draft_masks"])
+@pytest.mark.parametrize("call", ["accept_batch", "accept_all", "validate", "draft_masks"])
 @clauses("draft.ends-at-stop")
 def test_a_batch_may_run_past_its_stop(search: Search, call: OpName) -> None:
     def overshoot(trace: Trace) -> None:

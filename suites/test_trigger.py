@@ -8,7 +8,7 @@ from conformance.case import OpName
 from conformance.constraint import Constraint
 from conformance.engine.case import Scenario
 from conformance.engine.generate import lured, served, valid
-from conformance.engine.search import EngineSearch, validated_or_not
+from conformance.engine.search import EngineSearch, through_validation
 from conformance.generate import moves
 from conformance.generate.constraints import lazy_tags, single_tags
 from conformance.generate.trace import Trace
@@ -33,7 +33,7 @@ def test_a_wrong_token_after_a_trigger_is_refused(search: Search) -> None:
     search(lazy_tags(), insist, share=0.5)
 
 
-@pytest.mark.parametrize("call", ["accept_batch", "accept_text", "validate"])
+@pytest.mark.parametrize("call", ["accept_batch", "accept_all", "accept_text", "validate"])
 @clauses("trigger.awaiting-is-not-terminated")
 def test_a_batch_that_begins_while_awaiting_is_checked(search: Search, call: OpName) -> None:
     def go_wrong_inside_a_tag(trace: Trace) -> None:
@@ -68,7 +68,7 @@ def test_both_shapes_give_one_language(search: Search) -> None:
     search(lazy_tags(options=False), decode_in_the_other_shape, share=0.5, traces=2)
 
 
-@validated_or_not
+@through_validation
 @clauses("trigger.free-before", "trigger.enforced-after", "trigger.shapes-agree")
 def test_an_engine_serves_tags_in_either_shape(engine: EngineSearch, validated: bool) -> None:
     def plan(tags: Constraint, rng: Random) -> Scenario:

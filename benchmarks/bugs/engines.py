@@ -114,14 +114,6 @@ BUGS = [
         _STAYS_TERMINATED,
     ),
     Bug(
-        "vllm:guidance==0.35.0",
-        None,
-        "Unvalidated `format` tags raise",
-        "trigger",
-        "trigger.shapes-agree",
-        _shows("internal-error", "format-shape", "unvalidated"),
-    ),
-    Bug(
         "transformers:xgrammar==5.27.1",
         None,
         "A further stop id ends a string",

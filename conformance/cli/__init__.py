@@ -25,7 +25,7 @@ from .parameters import (
 
 app = typer.Typer(
     help="A conformance suite for grammar-constrained decoding.",
-    epilog="Exit status: 0, no new MUST violation; 1, at least one; 2, no verdict.",
+    epilog="Exit status: 0, passed; 1, a new MUST violation or a lost pass; 2, no verdict.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -72,7 +72,7 @@ def run(
         bool, typer.Option("--update-baseline", help="Add new findings to it, and drop fixed ones.")
     ] = False,
     strict: Annotated[
-        bool, typer.Option(help="Also fail on a new SHOULD, on lost coverage and on stale entries.")
+        bool, typer.Option(help="Also fail on a new SHOULD, and on stale baseline entries.")
     ] = False,
     jobs: Jobs = 1,
     shard: Annotated[
@@ -112,7 +112,7 @@ def replay(
     device: DeviceOption = Device.auto,
     allow_crash: AllowCrash = False,
 ) -> None:
-    """Replay one case. Exits 1 if its violation shows on the target, and 0 if not."""
+    """Replay one case. Exits 1 on a violation, and 0 if it reaches its clause and that holds."""
     from .commands import replay_case
 
     raise _Verdict(replay_case(case, target, device.value, allow_crash))
@@ -138,7 +138,7 @@ def diff(
     new: Annotated[Path, typer.Argument(metavar="NEW", help="The same, of a later run.")],
     as_json: AsJson = False,
 ) -> None:
-    """Compare two runs. Exits 1 if the new one has a MUST violation that the old one lacks."""
+    """Compare two runs. Exits 1 if the new one has a new MUST violation, or has lost a pass."""
     from .commands import diff_results
 
     raise _Verdict(diff_results(old, new, as_json))

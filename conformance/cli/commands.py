@@ -8,10 +8,11 @@ from ..diagnosis import diagnose
 from ..errors import UsageError
 from ..gate.bisect import bisect
 from ..gate.diff import diff
-from ..gate.verdict import callouts, verdict
-from ..replay import load_case, replay, shows
+from ..gate.verdict import callouts, no_verdict, verdict
+from ..replay import load_case, replay
 from ..report import changes, ci, operators, terminal
-from ..report.merge import load_results, read_runs, write_merged
+from ..report.folder import Folder
+from ..report.merge import load_results, merged_into, read_runs
 from ..report.terminal import say
 from ..runner.options import Options
 from ..runner.run import run
@@ -24,8 +25,10 @@ def run_suites(options: Options, as_json: bool) -> int:
     with terminal.progress() as progress:
         results = run(options, progress)
     status, counts, words = verdict(results)
-    if options.update_baseline and status != 2:
+    if options.update_baseline and not results.no_verdict():
         status, words = 0, f"Updated {options.baseline}."
+    elif options.update_baseline:
+        status, words = 2, f"No verdict, so the baseline is as it was: {results.no_verdict()}"
     else:
         ci.append_step_summary(results)
     if as_json:
@@ -33,7 +36,7 @@ def run_suites(options: Options, as_json: bool) -> int:
         return status
     terminal.show_results(results, options.out)
     say(f"{counts} See {options.out / 'matrix.md'}")
-    if callouts(results) and not options.update_baseline:
+    if callouts(results) and not (options.update_baseline or results.no_verdict()):
         say("Pass --update-baseline to accept these changes from the baseline.")
     say(words, "bold red" if status else "bold green")
     return status
@@ -54,7 +57,7 @@ def check_schemas(
         f"more refused, timed out or unchecked. See {out / 'matrix.md'}"
     )
     say(counts, "bold red" if unsafe else "bold")
-    if problem := results.no_verdict():
+    if problem := results.breakdown() if unsafe else results.no_verdict():
         say(f"No verdict: {problem}", "bold red")
     return 2 if problem else int(bool(unsafe))
 
@@ -83,11 +86,11 @@ def diagnose_capture(
 
 
 def merge_results(paths: list[Path], out: Path) -> int:
-    whole = read_runs(paths)
-    results = write_merged(whole, out)
-    build(results, [each.script for each in whole.found], out)
+    whole, folder = read_runs(paths), Folder(out)
+    results = merged_into(folder, whole)
+    folder.finish(results, build(results, [each.script for each in whole.found]))
     say(f"Wrote {out / 'index.html'} and {out / 'matrix.md'}")
-    if problem := results.no_verdict():
+    if problem := no_verdict(results):
         say(f"No verdict: {problem}", "bold red")
     return 2 if problem else 0
 
@@ -95,26 +98,31 @@ def merge_results(paths: list[Path], out: Path) -> int:
 def diff_results(old: Path, new: Path, as_json: bool) -> int:
     sides = {path: load_results(path) for path in (old, new)}
     for path, results in sides.items():
-        if results.shard or not results.complete:
-            what = "one shard; merge them with `report`" if results.shard else "an interrupted run"
-            raise UsageError(f"{path} has only {what}")
+        if results.shard:
+            raise UsageError(f"{path} has only one shard; merge them with `report`")
+        if problem := results.no_verdict() if path == old else results.breakdown():
+            raise UsageError(f"{path} has no verdict: {problem}")
     result = diff(sides[old], sides[new])
     (terminal.show_json if as_json else changes.show_diff)(result)
-    if any(each.level == "MUST" for pair in result.pairs for each in pair.added):
-        return 1
-    return 2 if sides[new].no_verdict() else 0
+    return 1 if result.is_worse else 2 if result.no_verdict else 0
 
 
 def replay_case(path: Path, target: str, device: Wanted, allow_crash: bool) -> int:
     stored = load_case(path)
-    subject, report = replay(stored, Spec.parse(target), device, allow_crash)
-    if report and shows(stored, report):
-        terminal.show_finding(terminal.console(), report)
+    replayed = replay(stored, Spec.parse(target), device, allow_crash)
+    own, other, clause, subject = replayed.own, replayed.other, stored.clause, replayed.subject
+    if own and replayed.fails():
+        terminal.show_finding(terminal.console(), own)
         return 1
-    clean = f"Clean: the case does not violate {stored.clause} on {subject}."
-    if report:
-        clean = f"Clean: the MUST violation is gone on {subject}. A SHOULD remains: {report.cause}."
-    say(clean, "green")
+    if other and other.level == "MUST":
+        terminal.show_finding(terminal.console(), other)
+        say(f"The case does not show {clause} on {subject}, but it violates {other.clause}.")
+        return 1
+    if obstacle := replayed.obstacle:
+        raise obstacle
+    left = [f" A SHOULD remains: {each.clause} ({each.cause})." for each in (own, other) if each]
+    gone = "the MUST violation is gone" if own else f"the case does not violate {clause}"
+    say(f"Clean: {gone} on {subject}.{''.join(left)}", "green")
     return 0
 
 

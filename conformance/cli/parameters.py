@@ -30,7 +30,7 @@ AllowCrash = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 CasePath = Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's case.")]
 DeviceOption = Annotated[
-    Device, typer.Option(help="Where kernels run. `auto` takes a CUDA GPU if there is one.")
+    Device, typer.Option(help="Where kernels run. Only `cuda` uses a GPU, which some calls fault.")
 ]
 Jobs = Annotated[int, typer.Option(metavar="N", min=1, help="How many processes to use.")]
 OneTarget = Annotated[str, typer.Option(metavar="T", help=_TARGET_HELP)]

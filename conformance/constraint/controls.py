@@ -17,3 +17,9 @@ CONTROLS: dict[Kind, tuple[Constraint, bytes]] = {
     "legacy_tags": (_TAGS, b"a"),
     "format_tags": (_TAGS.reshaped(), b"a"),
 }
+OTHER_SYNTAX: dict[Kind, Kind] = {
+    "ebnf": "lark",
+    "lark": "ebnf",
+    "legacy_tags": "format_tags",
+    "format_tags": "legacy_tags",
+}

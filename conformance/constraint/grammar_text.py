@@ -1,6 +1,7 @@
 """Prints a grammar as EBNF (llama.cpp's GBNF, with xgrammar's `Token`) or as Lark."""
 
 import json
+import re
 
 from .pattern import (
     Chars,
@@ -18,6 +19,8 @@ from .pattern import (
     source,
 )
 from .plain import Grammar
+
+_ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})(?=[0-9a-fA-F])|.)")
 
 
 def grammar_text(grammar: Grammar) -> str:
@@ -62,7 +65,7 @@ def grammar_text(grammar: Grammar) -> str:
 def _quoted(text: str, by_number: bool, lark: bool) -> str:
     if lark:
         return json.dumps(text, ensure_ascii=by_number and max(text, default="") <= "\uffff")
-    return '"' + "".join(_ebnf_char(char, '"\\', by_number) for char in text) + '"'
+    return _unambiguous('"' + "".join(_ebnf_char(char, '"\\', by_number) for char in text) + '"')
 
 
 def _ebnf_class(chars: Chars) -> str:
@@ -71,7 +74,12 @@ def _ebnf_class(chars: Chars) -> str:
         for span in map(dict.fromkeys, chars.ranges)
     )
     listed = "".join([*map("-".join, ends), *("\\" + letter for letter in chars.shorthands)])
-    return f"[{'^' * chars.negated}{listed}]"
+    return _unambiguous(f"[{'^' * chars.negated}{listed}]")
+
+
+def _unambiguous(text: str) -> str:
+    r"""xgrammar documents `\x` as taking any number of digits, where llama.cpp's takes two."""
+    return _ESCAPE.sub(lambda found: f"\\u00{found[1]}" if found[1] else found[0], text)
 
 
 def _ebnf_char(char: str, reserved: str, by_number: bool) -> str:

@@ -19,6 +19,8 @@ from ..transcript import Died, Raised, Transcript, Unsupported
 from .case import SOURCE, Scenario
 from .fault import Fault
 
+_LENT = "dialect", "documented", "costly", "resource_limits"
+
 
 class Libraries:
     """The libraries beneath one engine. Each starts when it is first needed."""
@@ -30,7 +32,7 @@ class Libraries:
         self._started: dict[str, Target] = {}
         if len(self._names) == 1:  # an engine narrows its output as its library does
             its = self.bare().profile
-            lent = {name: getattr(its, name) for name in ("dialect", "documented", "costly")}
+            lent = {name: getattr(its, name) for name in _LENT}
             engine.profile = replace(engine.profile, **lent)
 
     def bare(self, name: str | None = None) -> Target:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from .. import vocabulary
-from ..constraint import Constraint, as_request
+from ..constraint import Constraint, Kind, as_request
+from ..constraint.controls import CONTROLS
 from ..vocabulary import Generated, Token
 
 # One vocabulary serves, since how tokens split text is for the matcher suites. Ids below 256 are
@@ -67,7 +68,7 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     requests: Annotated[tuple[Request, ...], Meta(min_length=1, max_length=8)]  # one each step
     stop_ids: tuple[Id, ...] = ()  # the model's, besides the tokenizer's eos
     told: bool = True  # whether the caller, where that is its job, gives the library those
-    validated: bool = True
+    validated: bool = True  # a stored case may be without, and then cannot run
     in_turn: bool = False  # each request waits for the one before
     reasoning: Literal["gated", "framed"] | None = None  # framed: the parser writes the grammar
     drafts: Annotated[int, Meta(ge=0, le=8)] = 0
@@ -85,8 +86,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
             raise ValueError("`in_turn` needs several requests, of which none is cancelled")
 
     @property
-    def layer(self) -> Literal["engine", "simulated frontend"]:
-        return "engine" if self.validated else "simulated frontend"
+    def layer(self) -> Literal["engine"]:
+        return "engine"
 
     def stops(self, request: Request) -> tuple[int, ...]:
         return tuple(dict.fromkeys((EOS, *self.stop_ids, *request.stop_ids)))
@@ -112,6 +113,12 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     def last_alone(self, **changes: Any) -> "Scenario":
         last = structs.replace(self.requests[-1], **changes)
         return structs.replace(self, requests=(last,), in_turn=False)
+
+
+def plain_scenario(kind: Kind) -> Scenario:
+    """The control for a kind of constraint."""
+    constraint, output = CONTROLS[kind]
+    return Scenario((Request((*output, EOS), constraint),))
 
 
 def show(*tokens: int) -> str:

@@ -2,15 +2,17 @@
 
 from msgspec.structs import replace
 
+from ..constraint import Kind, as_request
 from ..errors import HarnessError, TooLargeError, UsageError
 from ..judge import Judgement, features
 from ..judge.violation import Violation
+from ..search.control import first_failure
 from ..targets import Target
 from ..targets.worker import MISFIT
-from ..transcript import Died, Unsupported
+from ..transcript import Died, Unsupported, explain
 from ..vocabulary import load
 from . import traits
-from .case import EOS, SOURCE, Request, Scenario
+from .case import EOS, SOURCE, Request, Scenario, plain_scenario
 from .fault import told
 from .judge import judge, judge_death
 from .ledger import ScenarioInquiry
@@ -26,6 +28,7 @@ class EngineInquiry(ScenarioInquiry):
         assert target.profile.engine
         self.target = target
         self.lacks = {"stream": "only a server streams", **target.profile.engine.lacks}
+        self._controls: dict[Kind, str | None] = {}  # why each failed, if it did
         self._check_fit()
 
     def _check_fit(self) -> None:
@@ -49,6 +52,25 @@ class EngineInquiry(ScenarioInquiry):
         return replace(scenario, overlapped=scenario.overlapped and "overlapped" not in self.lacks)
 
     def examine(self, case: Scenario, patient: bool = False) -> Judgement:
+        judgement = self._examine(case, patient)
+        kinds = (as_request(each.constraint)[0] for each in case.requests if each.constraint)
+        for kind in kinds if judgement.refused or judgement.death else ():
+            if kind not in self._controls:
+                self._controls[kind] = first_failure(kind, self._control_failure)
+            if why := self._controls[kind]:
+                judgement.held, judgement.no_control = set(), why
+        return judgement
+
+    def _control_failure(self, kind: Kind) -> str | Unsupported | None:
+        match self.target.serve(self._with_tokenizer(plain_scenario(kind).as_sent()), True):
+            case Unsupported() as lacking:
+                return lacking
+            case Died() as died:
+                return explain(died)
+            case replies:
+                return None if replies[0].tokens else told(replies[0])
+
+    def _examine(self, case: Scenario, patient: bool) -> Judgement:
         if lacking := sorted(traits.of_everything(case).intersection(self.lacks)):
             return Judgement(unsupported=self.lacks[lacking[0]])
         costly = self.target.profile.costly

@@ -10,7 +10,7 @@ from ..judge.violation import Held, Invalid, Violation
 from ..transcript import Died, Reply
 from ..worker.model import fate
 from . import traits
-from .case import SOURCE, Request, Scenario
+from .case import EOS, SOURCE, Request, Scenario
 from .clauses import clause_of
 from .fault import Fault, is_clean_refusal, told
 from .reading import Reading
@@ -24,12 +24,30 @@ def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None)
     # writes the grammar, only the control says what it is.
     readable = not scenario.requests[-1].route and all(isinstance(e, Held) for e in compared)
     rulings = [
-        ruling
+        _with_whole_output(ruling, scenario, reply)
         for number, reply in enumerate(replies if readable else [])
         for ruling in Reading(scenario, number, reply, rubbish).rulings()
     ]
+    # To refuse a stop id that the output may need is a way to have no dead end.
+    for request, reply in zip(scenario.requests, replies, strict=True):
+        if is_clean_refusal(reply) and min(scenario.stops(request)) < EOS:
+            rulings.append(Held("mask.no-dead-end"))
     refused = next((each.error or told(each) for each in replies if each.refused), None)
     return Judgement.of([*compared, *rulings], [], refused)
+
+
+def _with_whole_output(
+    ruling: Held | Violation, scenario: Scenario, reply: Reply
+) -> Held | Violation:
+    """A token that escaped its mask has an independent witness if the reply went on to a stop."""
+    if not isinstance(ruling, Fault) or ruling.symptom != "escapes":
+        return ruling
+    request = scenario.requests[ruling.request]
+    gate = traits.gate(scenario, request, tuple(reply.tokens))
+    stopped = reply.finish == "stop" and reply.tokens[-1] in scenario.stops(request)
+    output = vocabulary.load(SOURCE).text(reply.tokens[gate:-1])
+    judged = stopped and request.constraint and is_valid(request.constraint, output) is False
+    return replace(ruling, claim=Invalid(output)) if judged else ruling
 
 
 def judge_death(scenario: Scenario, died: Died, costly: tuple[str, ...]) -> Judgement:

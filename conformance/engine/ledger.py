@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ..contract import CLAUSES
-from ..errors import HarnessError, UnavailableError
+from ..errors import HarnessError
 from ..judge import Judgement
 from ..judge.validity import is_valid, judge_name
 from ..judge.violation import Invalid, Valid, Violation
 from ..report.text import shortened
-from ..results import Cell, Layer
+from ..results import Cell
 from ..search.tally import Obstacle, refused
 from ..search.whole import WholeInquiry
 from ..vocabulary import load
@@ -20,10 +20,6 @@ from . import shrink
 from .case import SOURCE, Scenario
 from .fault import Fault
 from .reading import STOP_MEANS_VALID
-
-
-def layer_of(validated: bool) -> Layer:
-    return "engine" if validated else "simulated frontend"
 
 
 class ScenarioInquiry(WholeInquiry[Scenario]):
@@ -51,24 +47,23 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
             elif judgement.refused:
                 tally.obstacles.append(refused(f"it refused: {shortened(judgement.refused)}"))
 
-    def replay(self, case: Scenario, clause: str) -> list[Violation]:
-        judgement = self.examine(case, patient=True)
-        violations = [each for each in judgement.violations if each.clause == clause]
-        death = judgement.death and judgement.death.observed
-        refusal = None if clause in judgement.held else judgement.refused
-        obstacle = judgement.unsupported or judgement.timed_out or death or refusal
-        if obstacle and not violations:
-            raise UnavailableError(f"the case cannot run on {self.spec.id}: {obstacle}")
-        return violations
+    def judge_again(self, case: Scenario) -> Judgement:
+        if not case.validated:
+            return Judgement(unsupported="it needs a frontend that skips validation, and none runs")
+        return self.examine(case, patient=True)
 
     def confirm(self, case: Scenario, violation: Violation) -> str:
         assert isinstance(violation, Fault)
         if violation.check == "alive":
             return "The process did the same when the case was run again."
         constraint, claim = case.requests[violation.request].constraint, violation.claim
-        if violation.symptom == "escapes" and constraint and violation.question:
+        if violation.symptom == "escapes" and violation.question and not claim:
             before, token, _ = violation.question
-            claim = Invalid(load(SOURCE).text([*before, token]))
+            return (
+                "The reference finds that no valid output begins with "
+                f"{readable(load(SOURCE).text([*before, token]))}. The reply did not get to a "
+                "stop, so no independent judge has ruled on it."
+            )
         if not constraint or not isinstance(claim, Valid | Invalid):
             return "The engine's own replies show it. No reference is involved."
         verdict = "valid" if isinstance(claim, Valid) else "invalid"
@@ -77,9 +72,8 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
                 f"the reference calls {readable(claim.output)} {verdict}, and the independent "
                 "judge does not"
             )
-        doomed = ", and no valid output begins so" * (violation.symptom == "escapes")
         judged = f"({judge_name(constraint)}) finds {readable(claim.output)} {verdict}"
-        return f"An independent judge {judged}{doomed}."
+        return f"An independent judge {judged}."
 
     def cells(self) -> list[Cell]:
         """For what the tests aim at, and for any other clause under which there is a finding."""
@@ -88,10 +82,9 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
             wanted.add((STOP_MEANS_VALID, "engine"))  # by a leak that another family's test met
         wanted |= {(f.violation.clause, layer) for f in self.findings for layer in f.vocabularies}
         return [
-            replace(self.cell(clause, layer), vocabulary=None, layer=layer)
-            for layer in map(layer_of, (True, False))
+            replace(self.cell(clause, "engine"), vocabulary=None, layer="engine")
             for clause in CLAUSES
-            if (clause, layer) in wanted
+            if (clause, "engine") in wanted
         ]
 
     def notes(self, family: str) -> list[str]:

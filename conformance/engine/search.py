@@ -8,20 +8,19 @@ from typing import TypeVar
 
 import pytest
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from ..errors import TooLargeError
 from ..search import fail_on_new
 from ..search.cases import Cases
 from .case import Scenario
 from .generate import NothingToSay
-from .ledger import ScenarioInquiry, layer_of
+from .ledger import ScenarioInquiry
 
 T = TypeVar("T")
 Plan = Callable[[T, Random], Scenario]
 
-# Runs a test through validation, and past it as a frontend in another language would go.
-validated_or_not = pytest.mark.parametrize("validated", [True, False])
+# A test's parameters are part of its seed, and so decide the cases that stored baselines cover.
+through_validation = pytest.mark.parametrize("validated", [True])
 
 
 @dataclass
@@ -29,7 +28,6 @@ class EngineSearch:
     inquiry: ScenarioInquiry
     clauses: tuple[str, ...]
     cases: Cases
-    validated: bool
 
     def __call__(self, strategy: st.SearchStrategy[T], plan: Plan[T], share: float = 1) -> None:
         self.serve(self.drawn(strategy, plan, share))
@@ -61,5 +59,5 @@ class EngineSearch:
     def serve(self, scenarios: Iterable[Scenario]) -> None:
         """Once in a test, since a new finding ends the test."""
         inquiry = self.inquiry
-        fitted = (replace(inquiry.fit(each), validated=self.validated) for each in scenarios)
-        fail_on_new(inquiry, inquiry.investigate(fitted, self.clauses, layer_of(self.validated)))
+        fitted = map(inquiry.fit, scenarios)
+        fail_on_new(inquiry, inquiry.investigate(fitted, self.clauses, "engine"))

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from msgspec import structs
 
+from ..constraint import as_request
 from ..report.drawing import pieces
 from ..report.script import assemble
-from ..report.story import describe, report_of
+from ..report.story import describe, lost_keywords, report_of
 from ..report.templates import render
 from ..results import Piece, Report
 from ..search.findings import Finding
@@ -14,7 +15,7 @@ from ..targets import Target
 from ..targets.worker import MEMORY_BYTES, PATIENCE
 from ..vocabulary import load
 from ..worker import model, portable
-from .case import SOURCE, Request, Scenario, show
+from .case import SOURCE, Request, Scenario, plain_scenario, show
 from .clauses import may_refuse
 from .fault import Fault
 from .traits import meaning
@@ -35,6 +36,7 @@ def tell(target: Target, finding: Finding[Scenario]) -> Report:
         stop_ids=", ".join(f"{show(token)} ({token})" for token in scenario.stops(request)),
         steps=steps,
         tokens=drawn(fault),
+        keywords=lost_keywords(request.constraint, fault),
     )
 
 
@@ -60,11 +62,18 @@ def _request(number: int, request: Request) -> str:
 def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
     fault = finding.violation
     assert isinstance(fault, Fault)
+    constraint = finding.case.requests[fault.request].constraint
+    refusable = may_refuse(fault.clause) or not fault.holds
+    plain = plain_scenario(as_request(constraint)[0]) if constraint and refusable else None
     body = render(
         "scenario.py.jinja",
         variant=target.spec.variant,
         source=SOURCE,
-        scenarios={"SCENARIO": finding.case.as_sent(), "CONTROL": finding.case.control()},
+        scenarios={
+            "SCENARIO": finding.case.as_sent(),
+            "CONTROL": finding.case.control(),
+            "PLAIN": plain and plain.as_sent(),
+        },
         request=fault.request,
         holds=fault.holds,
         may_refuse=may_refuse(fault.clause),

@@ -21,7 +21,6 @@ MEANINGS = {
     "closed-prompt": "a prompt that has ended the reasoning",
     "route": "a request that is rendered, serialised and then generated",
     "responses": "the Responses route",
-    "unvalidated": "a frontend that skips validation, which was simulated",
     "untold": "a library that is set up the default way",
     "request-stop-id": "a stop id that the request names",
     "other-stop-id": "a stop id other than the tokenizer's eos",
@@ -59,7 +58,6 @@ def of_scenario(scenario: Scenario) -> frozenset[str]:
         "beams": scenario.beams > 1,
         "reasoning": scenario.reasoning is not None,
         "framed": scenario.reasoning == "framed",
-        "unvalidated": not scenario.validated,
         "untold": not scenario.told,
     }
     return frozenset(name for name, present in has.items() if present)

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from .. import files
 from ..case import Case
-from ..contract import CLAUSES, KERNEL_CLAUSES, Level, family
+from ..contract import CLAUSES, Level
 from ..engine.case import Scenario
 from ..errors import UsageError
 from ..kernel.case import KernelCase
-from ..results import NO_RESULT, Cell, Report, Results, Stale, backend_of
-from ..runner.options import DEPTHS
+from ..results import Report, Results, Stale, backend_of
 from ..search.replay import check
 from ..transcript import Device
-
-_GONE = "the kernel is gone"
-_NOT_COMPARED = "Coverage is not compared where the baseline comes from a deeper run"
+from .coverage import Coverage
 
 
 class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -40,15 +37,6 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
         return self.target, self.kernel or "", self.clause, self.cause
 
 
-class Coverage(Struct, forbid_unknown_fields=True):
-    depths: dict[str, Literal["quick", "standard", "deep"]]  # at which each family was run
-    passes: dict[str, list[str]]  # for each clause, the places of its cells that passed
-
-    def binds(self, depth: str, name: str) -> bool:
-        """A shallower run of that family reaches less, and is not held to these."""
-        return DEPTHS.index(depth) >= DEPTHS.index(self.depths.get(name, "quick"))
-
-
 class Fate(NamedTuple):
     """What came of replaying an entry on a target."""
 
@@ -56,6 +44,7 @@ class Fate(NamedTuple):
     number: int
     failure: tuple[str, Level] | None  # its cause and level, if it still fails
     obstacle: str | None
+    refused: bool = False
 
 
 class BaselineFile(Struct, forbid_unknown_fields=True):
@@ -78,33 +67,18 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
     def save(self, path: Path) -> None:
         files.save(path, self, one_line=("case",))
 
+    def covers(self, backend: str) -> bool:
+        return backend in self.coverage or any(each.target == backend for each in self.entries)
+
+    def coverage_of(self, backend: str) -> Coverage:
+        return self.coverage.get(backend, Coverage({}, {}))
+
     def stale(self, fates: Sequence[Fate]) -> Iterator[Stale]:
         for fate in sorted(fates, key=lambda each: (each.target, each.number)):
             entry, now = self.entries[fate.number], fate.failure and fate.failure[0]
             if now != entry.cause:
-                yield Stale(
-                    fate.target, entry.clause, entry.cause, entry.kernel, fate.obstacle, now
-                )
-
-    def lost(self, results: Results, tested: Sequence[str]) -> Iterator[Cell]:
-        """Cells that passed and now give no result."""
-        for target in results.targets:
-            covered = self.coverage.get(target.backend, Coverage({}, {}))
-            bound = [name for name in tested if covered.binds(results.depth, name)]
-            cells = [cell for cell in results.cells if cell.target == target.id]
-            for cell in (cell for cell in cells if family(cell.clause) in bound):
-                passed = cell.place in covered.passes.get(cell.clause, ())
-                yield from [cell] * (passed and cell.outcome in NO_RESULT and not cell.awaits_gpu)
-            kernels = {cell.kernel or "" for cell in cells}
-            for clause in KERNEL_CLAUSES if "kernel" in bound else ():
-                for name in sorted({*map(_kernel_in, covered.passes.get(clause, ()))} - kernels):
-                    yield Cell(target.id, clause, None, "not-run", 0, 0, _GONE, name)
-
-    def note_what_is_not_compared(self, results: Results) -> None:
-        for target in results.targets:
-            covered = self.coverage.get(target.backend, Coverage({}, {}))
-            if not all(covered.binds(results.depth, name) for name in covered.depths):
-                target.notes = sorted([*target.notes, _NOT_COMPARED])
+                about = fate.target, entry.clause, entry.cause, entry.kernel
+                yield Stale(*about, fate.obstacle, now, fate.refused)
 
     def updated(
         self,
@@ -136,33 +110,13 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
                 )
                 entries.append(self._with_its_words(new))
         entries.sort(key=lambda each: each.key)
-        backends = {target.backend for target in results.targets}
-        coverage = self.coverage | {name: self._coverage(name, results) for name in backends}
+        coverage = dict(self.coverage)
+        for name in {target.backend for target in results.targets}:
+            releases = [target.id for target in results.targets if target.backend == name]
+            coverage[name] = self.coverage_of(name).updated(results, releases)
         return BaselineFile(1, entries, dict(sorted(coverage.items())))
 
     def _with_its_words(self, new: Entry) -> Entry:
         """After a partial fix, a cause comes back with another case."""
         old = next((each for each in self.entries if each.key == new.key), new)
         return structs.replace(new, reason=old.reason, link=old.link)
-
-    def _coverage(self, backend: str, results: Results) -> Coverage:
-        old = self.coverage.get(backend, Coverage({}, {}))
-        cells = [c for c in results.cells if backend_of(c.target) == backend and not c.awaits_gpu]
-        cells = [cell for cell in cells if old.binds(results.depth, family(cell.clause))]
-        gone = {
-            c.kernel for c in results.lost if backend_of(c.target) == backend and c.reason == _GONE
-        }
-        passes = {
-            (c, p) for c, places in old.passes.items() for p in places if _kernel_in(p) not in gone
-        }
-        passes |= {(cell.clause, cell.place) for cell in cells}
-        passes -= {(cell.clause, cell.place) for cell in cells if cell.outcome != "pass"}
-        by_clause: dict[str, list[str]] = {}
-        for clause, place in sorted(passes):
-            by_clause.setdefault(clause, []).append(place)
-        depths: dict[str, Any] = {family(cell.clause): results.depth for cell in cells}
-        return Coverage(dict(sorted((old.depths | depths).items())), by_clause)
-
-
-def _kernel_in(place: str) -> str:
-    return place.removeprefix("kernel ").partition(" (")[0]

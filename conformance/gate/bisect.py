@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from ..case import CaseFile
 from ..errors import HarnessError, UnavailableError, UsageError
-from ..replay import replay, shows
+from ..replay import replay
 from ..targets import Spec
 from ..targets.install import releases
 from ..targets.kernel import Wanted
@@ -34,9 +34,9 @@ def bisect(
         raise UsageError("--good and --bad are the same release")
 
     def fails(version: Version) -> bool:
-        _, report = replay(stored, Spec.parse(f"{name}=={version}"), device)
-        tell(f"{name} {version}: {'fails' if shows(stored, report) else 'clean'}")
-        return shows(stored, report)
+        failing = replay(stored, Spec.parse(f"{name}=={version}"), device).fails()
+        tell(f"{name} {version}: {'fails' if failing else 'clean'}")
+        return failing
 
     for version, expected in ends.items():
         if fails(version) != expected:

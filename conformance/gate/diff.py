@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ..contract import FAMILIES
 from ..errors import UsageError
 from ..report.overview import release_order
-from ..results import NO_RESULT, Cell, Outcome, Report, Results, TargetInfo
+from ..results import NO_RESULT, Cell, Keyword, Outcome, Report, Results, TargetInfo
+from .coverage import Coverage
+from .verdict import no_verdict
 
 
 class Change(Struct, frozen=True):
@@ -22,7 +26,10 @@ class Change(Struct, frozen=True):
 
 
 class Pair(Struct, frozen=True):
-    """`gone` was not found where it was looked for. `unchecked` was not looked for."""
+    """`gone` was not found where it was looked for. `unchecked` was not looked for.
+
+    What is `lost` passed or was enforced, and would fail the gate now.
+    """
 
     old: str
     new: str
@@ -30,13 +37,25 @@ class Pair(Struct, frozen=True):
     gone: list[Report]
     unchecked: list[Report]
     changes: list[Change]
+    lost: list[Cell]
+    lost_keywords: list[Keyword]
 
 
 class Diff(Struct, frozen=True):
+    """`unpaired` has the findings of the targets that only the new results have."""
+
     pairs: list[Pair]
     only_old: list[str]
     only_new: list[str]
     same_search: bool  # the same depth and seed, without which a finding may differ by chance
+    unpaired: list[Report]
+    no_verdict: str | None  # why it is not known that nothing got worse
+
+    @property
+    def is_worse(self) -> bool:
+        added = [*self.unpaired, *(each for pair in self.pairs for each in pair.added)]
+        lost = any(pair.lost or pair.lost_keywords for pair in self.pairs)
+        return lost or any(each.level == "MUST" for each in added)
 
 
 def diff(old: Results, new: Results) -> Diff:
@@ -45,11 +64,20 @@ def diff(old: Results, new: Results) -> Diff:
         raise UsageError(
             "no target of one goes with a target of the other: " + " against ".join(names)
         )
+    pairs = [_compared(old, one, new, other) for one, other in paired]
+    only_new = [each.id for each in new.targets if all(each is not other for _, other in paired)]
+    lost = [cell for one, other in paired for cell in _lost(old, one, new, other)]
+    judged = {(other.id, cell.clause) for _, other in paired for cell in _judged(new, other)} & {
+        (other.id, cell.clause) for one, other in paired for cell in _judged(old, one)
+    }
     return Diff(
-        [_compared(old, one, new, other) for one, other in paired],
+        pairs,
         [each.id for each in old.targets if all(each is not one for one, _ in paired)],
-        [each.id for each in new.targets if all(each is not other for _, other in paired)],
+        only_new,
         (old.depth, old.seed) == (new.depth, new.seed),
+        [each for each in new.findings if each.target in only_new],
+        no_verdict(replace(new, lost=lost))
+        or (None if judged else "no clause was checked in both"),
     )
 
 
@@ -71,7 +99,7 @@ def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) ->
     missing = [
         each for each in before if not any(f.explains(each) or each.explains(f) for f in after)
     ]
-    tried = [cell for cell in now.values() if cell.outcome in ("pass", "fail")]
+    tried = _judged(new, other)
     return Pair(
         f"{one.backend} {one.version}",
         f"{other.backend} {other.version}",
@@ -79,7 +107,22 @@ def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) ->
         [each for each in missing if any(map(each.is_in, tried))],
         [each for each in missing if not any(map(each.is_in, tried))],
         list(filter(None, (_change(key, was.get(key), now.get(key)) for key in was | now))),
+        [cell for cell in _lost(old, one, new, other) if cell.is_targets_doing],
+        list(_coverage(old, one).lost_keywords(new, other.id)),
     )
+
+
+def _judged(results: Results, target: TargetInfo) -> list[Cell]:
+    return [c for c in results.cells if c.target == target.id and c.outcome in ("pass", "fail")]
+
+
+def _coverage(results: Results, target: TargetInfo) -> Coverage:
+    return Coverage({}, {}).updated(results, [target.id])
+
+
+def _lost(old: Results, one: TargetInfo, new: Results, other: TargetInfo) -> Iterator[Cell]:
+    """As the gate would see it, with a baseline of the old results."""
+    return _coverage(old, one).lost(new, other.id, (other.run and other.run.suites) or FAMILIES)
 
 
 def _change(key: tuple[str, str], was: Cell | None, now: Cell | None) -> Change | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..transcript import Answer, Died, Raised, Unsupported
+from ..transcript import Answer, Decoded, Died, Raised, Unsupported
 from ..vocabulary import Model
 from ..vocabulary.tokens import Tokens
 from . import causes, features, fresh, jump, outputs, special, state, stop, trigger
@@ -22,6 +22,9 @@ class Judgement:
     unsupported: str | None = None  # why the whole case was
     refused: str | None = None
     timed_out: str | None = None
+    over_limit: bool = False  # it ran into a resource limit of the backend
+    cut_short: str | None = None  # why a matcher did not get through its valid tokens
+    no_control: str | None = None  # how a plain control failed, so that nothing counts as held
 
     @classmethod
     def of(cls, rulings: list[Ruling], lacking: list[str], refused: str | None) -> "Judgement":
@@ -47,11 +50,14 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
     answers = play(setting.case.ops, constraint)
     if setting.case.decodes and not isinstance(answers, Died | Unsupported):
         answers = answers if isinstance(answers, list) else [answers] * len(setting.case.ops)
-        return Judgement.of(
+        judgement = Judgement.of(
             list(outputs.rulings(setting, answers, play if minimal else None)),
             [each.reason for each in answers if isinstance(each, Unsupported)],
             next((each.message for each in answers if isinstance(each, Raised)), None),
         )
+        errors = (each.error for each in answers if isinstance(each, Decoded))
+        judgement.over_limit = any(map(setting.profile.is_resource_limit, errors))
+        return judgement
     if not isinstance(answers, list):
         return _no_answers(setting, answers, minimal)
     followed = Follower(setting, answers)
@@ -68,7 +74,9 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
         a.message for (_, op), a in answered.items() if op.op == "mask" and isinstance(a, Raised)
     )
     refused = next(iter(followed.refusals), None) or next(errors, None)
-    return Judgement.of(rulings, followed.unsupported, refused)
+    judgement = Judgement.of(rulings, followed.unsupported, refused)
+    judgement.cut_short = followed.cut_short
+    return judgement
 
 
 def _rulings(

@@ -47,6 +47,7 @@ class Follower:
         self.unsupported: list[str] = []
         self.refusals: list[str] = []
         self.refused_other_shape = False
+        self.cut_short: str | None = None
         self._setting = setting
         self._tracks: dict[int, Track] = {}
         self._used: set[int] = set()
@@ -145,6 +146,7 @@ class Follower:
         setting = self._setting
         if isinstance(count, Raised):
             self._see(track, op, count)
+            self._note_refusal(track, op.tokens)
             return False
         for index, token in enumerate(op.tokens):
             taken, legal = index < count, setting.legal(track.history, token)
@@ -152,12 +154,19 @@ class Follower:
             if not (taken and legal and routine):
                 self._see_token(track, op, index, taken)
             if not taken:
+                self._note_refusal(track, (token,))
                 track.mark("refusal")
                 return not setting.profile.refusal_is_fatal
             if not legal or (token in setting.stop_ids and op.tokens[index + 1 :]):
                 return False
             track.push((token,))
         return True
+
+    def _note_refusal(self, track: Track, tokens: Tokens) -> None:
+        """After refusing valid text, a matcher is not where the rest of its case expects."""
+        setting, goes_on = self._setting, len(self._ops) < len(self._setting.case.ops)
+        if goes_on and self._is_plain(tokens) and setting.at(track.history + tokens).promised:
+            self.cut_short = f"accept does not take {setting.vocabulary.show(*tokens)}"
 
     def _see_token(self, track: Track, op: Op, index: int, taken: bool) -> None:
         """Record one token of an `accept` as if it had been an operation of its own."""
@@ -170,12 +179,14 @@ class Follower:
         setting, as_text = self._setting, op.op == "accept_text"
         if as_text and not self._is_plain(op.tokens):
             return False
-        if op.op == "accept_all" and not setting.all_legal(track.history, op.tokens):
+        whole = setting.through_stop(op.tokens)
+        if op.op == "accept_all" and not setting.all_legal(track.history, whole):
+            # A refusal is due, and on this path an error is one.
+            self._see(track, op, False if isinstance(answer, Raised) else answer)
             return False
         self._see(track, op, answer)
         if isinstance(answer, Raised):
             return False
-        whole = setting.through_stop(op.tokens)
         taken = whole * answer if isinstance(answer, bool) else op.tokens[:answer]
         fatal = op.op == "accept_all" or setting.profile.refusal_is_fatal
         if answer is False and fatal and not as_text:

@@ -73,24 +73,21 @@ class KernelInquiry(WholeInquiry[KernelCase]):
         if judgement.death and judgement.death.symptom == "hang":
             self.stalled = f"its search was cut short: {judgement.death.observed}"
 
-    def replay(self, case: KernelCase, clause: str) -> list[Violation]:
-        problem = f"the case cannot run on {self.spec.id}'s kernel {case.kernel}"
+    def judge_again(self, case: KernelCase) -> Judgement:
         if self.fit(case) != case:
-            raise UnavailableError(f"{problem}: it has no way to take one of the arguments")
+            return Judgement(unsupported="the kernel has no way to take one of the arguments")
         try:
             judgement = self.examine(case)
         except UnavailableError as error:
-            raise UnavailableError(f"{problem}: {error}") from error
-        violations = [each for each in judgement.violations if each.clause == clause]
+            return Judgement(unsupported=str(error))
         # Refusing is a way to get a form right, but a plain call has to be handled.
-        refused = judgement.refused
-        if refused and LAYOUT in judgement.held:
-            refused = self.examine(plain_call(case.kernel)).refused
-        death = judgement.death and judgement.death.observed
-        obstacle = judgement.unsupported or judgement.timed_out or death or refused
-        if obstacle and not violations:
-            raise UnavailableError(f"{problem}: {obstacle}")
-        return violations
+        if not judgement.refused:
+            judgement.held.add(LAYOUT)
+        elif LAYOUT in judgement.held and not self.examine(plain_call(case.kernel)).refused:
+            judgement.held.update(KERNEL_CLAUSES)
+        else:
+            judgement.held.clear()
+        return judgement
 
     def confirm(self, case: KernelCase, violation: Violation) -> str:
         """The witness, in a sentence."""
@@ -109,15 +106,21 @@ class KernelInquiry(WholeInquiry[KernelCase]):
         cells = [self.cell(clause, None) for clause in KERNEL_CLAUSES]
         if self.device != "emulated":
             return cells
-        absent = {"outcome": "not-run", "cases": 0, "timeouts": 0, "reason": "no GPU has run it"}
-        return cells + [replace(cell, device="gpu", **absent) for cell in cells]
+        return cells + [
+            Cell(c.target, c.clause, None, "not-run", 0, 0, "no GPU has run it", c.kernel, "gpu")
+            for c in cells
+        ]
 
     def cell(self, clause: str, label: Label) -> Cell:
         kernel, cell = self.kernel, super().cell(clause, label)
         if cell.outcome in ("pass", "not-run") and self._calls and not self._handled:
             cell.outcome, cell.cases, cell.reason = "not-run", 0, self._why_nothing_was_handled()
+            cell.gap = "refused" if self.refusals else "machine"
         elif clause == IN_BOUNDS and not kernel.profile.in_place:
             cell.outcome, cell.reason = "unsupported", "it returns new logits, and writes nothing"
+            cell.gap = None
+        elif self.stalled and self._handled and cell.reason == self.stalled:
+            cell.gap = None  # the hang is a finding
         return replace(cell, kernel=kernel.name, device=kernel.device, gpu=kernel.gpu)
 
     def notes(self) -> list[str]:

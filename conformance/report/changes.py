@@ -3,7 +3,7 @@
 from ..gate.diff import Diff
 from .fields import title
 from .tables import Table
-from .terminal import console, show_finding, show_table, text
+from .terminal import console, say, show_finding, show_table, text
 
 
 def show_diff(diff: Diff) -> None:
@@ -27,9 +27,15 @@ def show_diff(diff: Diff) -> None:
         for each in sorted(pair.added, key=lambda each: each.level == "MUST"):
             screen.print("\nNew: ", end="")
             show_finding(screen, each)
-        lost = sum(change.kind == "lost" for change in pair.changes)
+        for keyword in pair.lost_keywords:
+            say(f"Lost: {keyword.keyword} was enforced, and is now {keyword.support}", "bold red")
+        for cell in pair.lost:
+            say(f"Lost: {cell.clause} [{cell.place}] passed, but now {cell.reason}", "bold red")
+        lost = len(pair.lost) + len(pair.lost_keywords)
         counts = f"{len(pair.added)} new, {len(pair.gone)} no longer found. Passes lost: {lost}."
         screen.print(text(f"{heading}. Findings: {counts}", "bold"), soft_wrap=True, end="\n\n")
+    for each in (each for each in diff.unpaired if each.level == "MUST"):
+        say(f"New: {title(each)}", "bold red")
     notes = [
         f"Only in the {side} results: {', '.join(ids)}"
         for side, ids in (("old", diff.only_old), ("new", diff.only_new))
@@ -40,3 +46,5 @@ def show_diff(diff: Diff) -> None:
     )
     for note in notes:
         screen.print(text(note, "yellow"), soft_wrap=True)
+    if diff.no_verdict and not diff.is_worse:
+        say(f"No verdict: {diff.no_verdict}", "bold red")

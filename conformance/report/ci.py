@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..errors import UsageError
-from ..gate.verdict import callouts, fails, verdict
+from ..gate.verdict import callouts, fails, no_verdict, verdict
 from ..results import Cell, Report, Results
 from .fields import fields, title
 from .overview import columns
@@ -31,11 +31,11 @@ def junit(results: Results) -> str:
             _test(
                 suite,
                 f"baseline: {callout.name}",
-                "failure" if strict else "skipped",
+                "failure" if strict or callout.regression else "skipped",
                 callout.text,
                 [],
             )
-    if problem := results.no_verdict():
+    if problem := no_verdict(results):
         _test(SubElement(root, "testsuite", name="run"), "verdict", "error", problem, [])
     for group in (root, *root):
         for name, tag in _COUNTED.items():

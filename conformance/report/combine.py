@@ -50,6 +50,7 @@ def combine(parts: Sequence[Part], order: Sequence[str] = ()) -> Part:
         strict=any(run.strict for run in runs),
         stale=_first((each for run in runs for each in run.stale), repr),
         lost=_first((each for run in runs for each in run.lost), repr),
+        lost_keywords=_first((each for run in runs for each in run.lost_keywords), repr),
         keywords=_first((k for r in runs for k in r.keywords), lambda k: (k.target, k.keyword)),
         agreement=_first(
             (a for r in runs for a in r.agreement), lambda a: (*a.targets, a.vocabulary)
@@ -110,6 +111,7 @@ def _causes(found: list[Written]) -> list[Written]:
             other.found_by = max(other.found_by, report.found_by)
             seen = filter(None, [other.first_seen, report.first_seen])
             other.first_seen = min(seen, default=None)
+            other.keywords = sorted({*other.keywords, *report.keywords})
             other.in_baseline &= report.in_baseline
         kept += [] if explaining else [each._replace(report=replace(report))]
     return [each for kept in groups.values() for each in kept]

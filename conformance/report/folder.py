@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-import tempfile
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
@@ -10,62 +10,101 @@ from msgspec.structs import replace
 
 from .. import files
 from ..errors import UsageError
+from ..gate.verdict import no_verdict
+from ..output import PREVIOUS, Output
 from ..results import Report, Results, TargetInfo
 from .ci import junit
 from .matrix import as_markdown
 from .written import Written
 
+RESULTS, MATRIX, JUNIT = SUMMARIES = "results.json", "matrix.md", "junit.xml"
+# Where the site has a page for each finding or target, which goes when that does.
+_PAGES = "findings/*.html", "targets/*.html", "badges/*.svg"
+
 
 class Folder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, with_junit: bool = True) -> None:
         """Fails now, not after the run, if the folder cannot be written."""
-        self._path = path
+        self._output = Output(path)
+        self._with_junit = with_junit
+        self._findings: dict[str, str] = {}  # the text of each file
         self._stems: set[str] = set()
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=path).close()
-            (path / "junit.xml").unlink(missing_ok=True)  # or a run that fails would look green
-        except OSError as error:
-            raise UsageError(f"cannot write to {path}: {error.strerror}") from error
+        self._output.claim(SUMMARIES if with_junit else [RESULTS, MATRIX])
+
+    def begin(self) -> None:
+        """However this run ends, the last one's verdict cannot be taken for its own."""
+        last = self._results(RESULTS)
+        if not (last and no_verdict(last)):
+            for name in SUMMARIES:
+                self._output.set_aside(name)
 
     def has(self, file: Path) -> bool:
-        """Whether this is one of the files that a run writes here."""
-        file, here = file.resolve(), self._path.resolve()
-        return file == here / "results.json" or file.parent == here / "findings"
+        """Whether we wrote this file here."""
+        file, here = file.resolve(), self._output.path.resolve()
+        return file.is_relative_to(here) and self._output.owns(file.relative_to(here).as_posix())
 
     def add(self, finding: Written, targets: list[TargetInfo]) -> Report:
+        """Names its files, which `finish` or `write_findings` then writes."""
         report = finding.report
         target = next(each for each in targets if each.id == report.target)
         part = [report.kernel, report.device] if report.kernel else ["engine"] * bool(report.layer)
         words = [f"{target.backend} {target.version}"[:60], *part, report.clause, report.cause]
         name = "findings/" + file_name(" ".join(words))[:160]
-        stems = (f"{name}-{n}" if n > 1 else name for n in count(1))
-        stem = next(stem for stem in stems if stem.lower() not in self._stems)
+        stem = next(filter(self._is_free, (f"{name}-{n}" if n > 1 else name for n in count(1))))
         self._stems.add(stem.lower())  # some file systems ignore case
         report = replace(report, case=f"{stem}.json", repro=f"{stem}.py")
-        files.write_text(self._path / report.case, finding.case)
-        files.write_text(self._path / report.repro, finding.script)
+        self._findings |= {report.case: finding.case, report.repro: finding.script}
         return report
 
-    def finish(self, results: Results) -> None:
-        stale = self._previous_files() - _files_of(results)
-        files.save(self._path / "results.json", results, one_line=("cells", "keywords", "tokens"))
-        files.write_text(self._path / "matrix.md", as_markdown(results))
-        if results.depth != "corpus":
-            files.write_text(self._path / "junit.xml", junit(results))
-        for name in stale:
-            (self._path / "findings" / name).unlink(missing_ok=True)
+    def write_findings(self) -> None:
+        self._output.write(self._findings)
 
-    def _previous_files(self) -> set[str]:
-        """Only what an earlier run says it wrote is ever deleted."""
+    def finish(self, results: Results, site: Mapping[str, str] | None = None) -> None:
+        """Only results with a verdict take the place of earlier ones."""
+        output, texts = self._output, {**self._findings, **(site or {})}
+        texts[MATRIX] = as_markdown(results)
+        if self._with_junit:
+            texts[JUNIT] = junit(results)
+        texts[RESULTS] = files.as_json(results, one_line=("cells", "keywords", "tokens"))
+        output.claim(texts)
+        if no_verdict(results):
+            for name, text in texts.items():
+                if self._would_be_lost(name, text):
+                    output.set_aside(name)
+            output.write(texts)
+        else:
+            earlier = self._earlier_files() | (output.matching(*_PAGES) if site else set())
+            output.write(texts)
+            output.delete(earlier - texts.keys())
+
+    def _is_free(self, stem: str) -> bool:
+        names = (stem + suffix for suffix in (".json", ".py"))
+        return stem.lower() not in self._stems and all(map(self._output.is_free, names))
+
+    def _would_be_lost(self, name: str, text: str) -> bool:
+        """If one is set aside already, this one is itself from a run with no verdict."""
+        path = self._output.path / name
+        differs = path.is_file() and path.read_bytes() != files.encoded(text)
+        return differs and not path.with_name(path.name + PREVIOUS).exists()
+
+    def _earlier_files(self) -> set[str]:
+        """Only what a record or earlier results list: a user's copy of a case looks like ours."""
+        output = self._output
+        runs = filter(None, map(self._results, [RESULTS, RESULTS + PREVIOUS]))
+        listed = (path for run in runs for f in run.findings for path in (f.case, f.repro))
+        present = output.matching("findings/*.json", "findings/*.py", f"*/*{PREVIOUS}")
+        recorded = filter(output.has_recorded, present | output.matching(f"*{PREVIOUS}"))
+        return {JUNIT, *recorded, *(f"findings/{Path(path).name}" for path in listed)}
+
+    def _results(self, name: str) -> Results | None:
         with contextlib.suppress(UsageError):
-            return _files_of(files.load(self._path / "results.json", Results, "results file"))
-        return set()
+            return files.load(self._output.path / name, Results, "results file")
+        return None
+
+
+def would_write(out: Path, file: Path) -> bool:
+    return file.resolve() in {(out / name).resolve() for name in SUMMARIES}
 
 
 def file_name(words: str) -> str:
     return re.sub(r"[^A-Za-z0-9.]+", "-", words).strip("-.")
-
-
-def _files_of(results: Results) -> set[str]:
-    return {Path(path).name for each in results.findings for path in (each.case, each.repro)}

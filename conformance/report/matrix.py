@@ -28,7 +28,8 @@ class Grid:
     def label(self, cell: Cell) -> str:
         note = f" [{self.reasons.index(cell.reason) + 1}]" if cell.reason else ""
         timeouts = f", {cell.timeouts} timed out" if cell.timeouts and not cell.reason else ""
-        cases = f" ({cell.cases}{timeouts})" if cell.outcome == "pass" else ""
+        limits = f", {cell.over_limits} over a limit" if cell.over_limits else ""
+        cases = f" ({cell.cases}{timeouts}{limits})" if cell.outcome == "pass" else ""
         return ("FAIL" if cell.outcome == "fail" else cell.outcome) + cases + note
 
 

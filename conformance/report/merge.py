@@ -6,6 +6,7 @@ from pathlib import Path
 from .. import files
 from ..contract import CLAUSES
 from ..errors import UsageError
+from ..output import PREVIOUS
 from ..results import Cell, Report, Results
 from .combine import Part, combine
 from .folder import Folder
@@ -14,7 +15,10 @@ from .written import Written
 
 def load_results(path: Path) -> Results:
     """From a `results.json`, or the folder of one."""
-    results = files.load(path := _file(path), Results, "results file")
+    path = _file(path)
+    if not path.exists() and (previous := path.with_name(path.name + PREVIOUS)).exists():
+        raise UsageError(f"the last run into {path.parent} did not finish; {previous} is older")
+    results = files.load(path, Results, "results file")
     targets = {target.id for target in results.targets}
     both: list[Cell | Report] = [*results.cells, *results.findings]
     for each in both:
@@ -44,11 +48,10 @@ def read_runs(paths: Sequence[Path]) -> Part:
     )
 
 
-def write_merged(whole: Part, out: Path) -> Results:
-    """All has been read by now, so `out` may be one of the runs."""
-    folder, results = Folder(out), whole.results
-    results.findings = [folder.add(each, results.targets) for each in whole.found]
-    folder.finish(results)
+def merged_into(folder: Folder, whole: Part) -> Results:
+    """All has been read by now, so the folder may be one of the runs."""
+    results = whole.results
+    results.set_findings([folder.add(each, results.targets) for each in whole.found])
     return results
 
 

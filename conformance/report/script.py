@@ -9,9 +9,11 @@ from pathlib import Path
 from .. import vocabulary
 from ..case import DECODERS, Case, Op
 from ..constraint import Constraint, Raw, Tags, as_request
+from ..contract import MET_BY_REFUSING
 from ..files import folder_named
 from ..judge.violation import Trial
 from ..results import Report
+from ..search.control import control_of
 from ..search.findings import Finding
 from ..targets import Target
 from ..targets.worker import MEMORY_BYTES, PATIENCE
@@ -28,6 +30,7 @@ def script(target: Target, finding: Finding[Case], report: Report) -> str:
     words = vocabulary.load(case.vocabulary)
     told = list(target.profile.told(case, words.eos))
     forcing = target.profile.dialect.token_forcing
+    control = control_of(case, as_request(case.constraint)[0])
     body = render(
         "case.py.jinja",
         variant=target.spec.program or target.spec.variant,
@@ -43,6 +46,9 @@ def script(target: Target, finding: Finding[Case], report: Report) -> str:
             name: (trial, _lines(case, trial, forcing)) for name, trial in violation.trials.items()
         },
         holds=violation.holds,
+        plain=_compile(control.constraint),
+        plain_tokens=list(control.ops[-1].tokens),
+        may_refuse=violation.clause in MET_BY_REFUSING,
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )

@@ -7,6 +7,8 @@ from .. import vocabulary
 from ..case import Case, Op
 from ..constraint import Constraint, Raw, as_request
 from ..contract import CLAUSES
+from ..judge.outputs.causes import breaches
+from ..judge.violation import Invalid, Violation
 from ..results import Report
 from ..search.findings import Finding
 from ..targets import Target
@@ -15,6 +17,7 @@ from . import drawing
 from .text import shortened
 from .traits import meaning
 
+_KEYWORD_OF = {"then": "if", "else": "if", "allOf-of-several": "allOf", "named-ref": "$ref"}
 _PHRASES = {
     "new": "new matcher",
     "new_reloaded": "new matcher on the grammar, serialised and loaded",
@@ -73,8 +76,20 @@ def tell(target: Target, finding: Finding[Case]) -> Report:
         report.remedy += " " + how_to_tell(target.profile)
     report.constraint, report.stop_ids = describe(case.constraint), _stop_ids(case, target.profile)
     report.steps = [_step(case, op) for op in finding.violation.ops]
+    report.keywords = lost_keywords(case.constraint, finding.violation)
     report.tokens = drawing.of_matcher(case, finding.violation, target.profile)
     return report
+
+
+def lost_keywords(constraint: Constraint | None, violation: Violation) -> list[str]:
+    """The rows of the keyword table that a finding's invalid output gets past."""
+    if not (constraint and isinstance(violation.claim, Invalid) and "invalid" in violation.symptom):
+        return []
+    names = {each.keyword for each in breaches(constraint, violation.claim.output)}
+    names |= {_KEYWORD_OF.get(each or "") for each in (*names, *violation.traits)}
+    tags = (each.removeprefix("tag:") for each in violation.traits if each.startswith("tag:"))
+    names |= {row for name in tags for row in (f"tag: {name}", f"tag option: {name}")}
+    return sorted(filter(None, names))
 
 
 def describe(constraint: Constraint) -> str:

@@ -1,13 +1,14 @@
 """The results besides the matrix, as plain tables for the terminal and for `matrix.md`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar, get_args
 
-from ..results import Keyword, Narrowing, Results, Safety, Verdict
+from ..results import Keyword, Narrowing, Report, Results, Safety, Verdict
 from .text import shortened
 
 T = TypeVar("T")
+NOT_MEASURED = "not measured"
 
 
 class Table(NamedTuple):
@@ -15,6 +16,7 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[list[str]]
     legend: str = ""
+    links: Mapping[tuple[str, str], list[Report]] = {}  # the findings, by row and column
 
 
 def _by_target(
@@ -36,16 +38,23 @@ def _ids(results: Results) -> list[str]:
 
 def keywords(results: Results) -> Table:
     def show(each: Keyword) -> str:
-        return each.support + (", or refused" if each.refused and each.support != "refused" else "")
+        support = NOT_MEASURED if each.support == "not-run" else each.support
+        return support + (", or refused" if each.refused and each.support != "refused" else "")
 
     rows = _by_target(
-        results, ((k.keyword, k.target, k) for k in results.keywords), show, "not-run"
+        results, ((k.keyword, k.target, k) for k in results.keywords), show, NOT_MEASURED
     )
     legend = (
         "Of the outputs that only that keyword rules out, enforced stopped all, partial some "
-        "and ignored none. Refused is an error on compiling. Ignoring a format is no violation."
+        "and ignored none. Except stopped all, but a finding shows it lost in another setting. "
+        "Refused is an error on compiling. Ignoring a format is no violation."
     )
-    return Table("Keywords and tag features", ["Keyword", *_ids(results)], rows, legend)
+    by_case = {finding.case: finding for finding in results.findings}
+    links = {
+        (each.keyword, each.target): [by_case[case] for case in each.findings if case in by_case]
+        for each in results.keywords
+    }
+    return Table("Keywords and tag features", ["Keyword", *_ids(results)], rows, legend, links)
 
 
 def dialects(results: Results) -> Table:

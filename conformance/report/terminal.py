@@ -24,7 +24,7 @@ from .text import printable
 STYLES = {
     **dict.fromkeys(("pass", "safe", "enforced"), "green"),
     **dict.fromkeys(("fail", "unsafe", "ignored", "partial"), "bold red"),
-    **dict.fromkeys(("timeout", "unchecked"), "yellow"),
+    **dict.fromkeys(("timeout", "unchecked", "except"), "yellow"),
     "error": "bold magenta",
 }
 LOG_WIDTH = 120

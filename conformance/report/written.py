@@ -39,4 +39,6 @@ def written(inquiry: AnyInquiry, finding: Finding[Any]) -> Written:
             text = script(inquiry.target, finding, report)
     report.in_baseline = inquiry.in_baseline(finding)
     stored = CaseFile(1, report.clause, report.cause, finding.case, report.level)
+    if report.device == "gpu":
+        stored.device = "gpu"
     return Written(report, as_json(stored), text)

@@ -1,18 +1,18 @@
 """A baseline's entries, replayed. Each counts only while its case fails."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
 from ..case import Case
 from ..contract import excuses, family
 from ..engine.case import Scenario
-from ..errors import UnavailableError
+from ..errors import NowRefusedError, UnavailableError
 from ..gate.baseline import Entry, Fate
 from ..judge.violation import Violation
 from ..kernel.case import KernelCase
-from ..results import GENERATED, Layer
+from ..results import GENERATED
 from ..search.ledger import Label, Ledger
 from ..vocabulary import Model
 from .lineup import Lineup
@@ -22,6 +22,7 @@ class _Replay(NamedTuple):
     number: int  # of the entry
     violations: list[Violation]
     obstacle: str | None = None
+    refused: bool = False
 
 
 class Known:
@@ -45,18 +46,18 @@ class Known:
         """An entry that still fails is a finding, even if the search did not meet it."""
         for inquiry, replay in self._of(lineup):
             case = self._entries[replay.number].case
-            if replay.violations and (label := _label(case)) in (None, *labels, *get_args(Layer)):
+            if replay.violations and (label := _label(case)) in (None, *labels, "engine"):
                 inquiry.add_missed(case, replay.violations[0], label)
 
     def fates(self, lineup: Lineup) -> list[Fate]:
-        fates = [
-            Fate(inquiry.spec.id, number, next(((v.cause, v.level) for v in found), None), obstacle)
-            for inquiry, (number, found, obstacle) in self._of(lineup)
-        ]
+        fates = []
+        for inquiry, (number, found, obstacle, refused) in self._of(lineup):
+            failure = (found[0].cause, found[0].level) if found else None
+            fates.append(Fate(inquiry.spec.id, number, failure, obstacle, refused))
         for spec in (each.spec for each in lineup.matchers if "kernel" in lineup.tested):
             there = {None, *(each.kernel_name for each in lineup.kernels if each.spec == spec)}
-            fates += [  # a kernel that is gone has taken its faults along
-                Fate(spec.id, number, None, None)
+            fates += [
+                Fate(spec.id, number, None, "the kernel is gone")
                 for number, entry in enumerate(self._entries)
                 if entry.target == spec.backend and entry.kernel not in there
             ]
@@ -75,7 +76,7 @@ class Known:
                     found = inquiry.replay(entry.case, entry.clause)
                     replay = _Replay(number, sorted(found, key=lambda v: v.cause != entry.cause))
                 except UnavailableError as error:
-                    replay = _Replay(number, [], str(error))
+                    replay = _Replay(number, [], str(error), isinstance(error, NowRefusedError))
                 if replay.violations or entry.device in (UNSET, inquiry.device):
                     yield replay
 

@@ -5,18 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any, get_args
+from typing import Any
 from unittest import mock
 
 import pytest
 
 from .. import budgets
 from ..contract import FAMILIES, family
-from ..engine.ledger import ScenarioInquiry, layer_of
+from ..engine.ledger import ScenarioInquiry
 from ..engine.search import EngineSearch
 from ..errors import HarnessError, UnavailableError, UsageError
 from ..kernel.search import KernelSearch
-from ..results import GENERATED, Layer
+from ..results import GENERATED
 from ..search import Search
 from ..search.cases import Cases
 from ..search.ledger import Label, Ledger
@@ -94,7 +94,7 @@ class Suites:
         items.sort(key=lambda item: FAMILIES.index(family(clauses_of(item)[0])))
         tests = list(dict.fromkeys(map(_name, items)))
         kernels = [each for lineup in self.rig.lineups for each in lineup.kernels]
-        groups: list[object] = [*self._vocabularies, *get_args(Layer), *kernels]
+        groups: list[object] = [*self._vocabularies, "engine", *kernels]
 
         def place(item: pytest.Item) -> tuple[int, bool, int]:
             label, inquiry = subject_of(item)
@@ -130,10 +130,10 @@ class Suites:
         return self._scenarios(request)
 
     def _scenarios(self, request: pytest.FixtureRequest) -> EngineSearch:
-        (layer, inquiry), name = subject_of(request.node), self._begin(request)
+        (_, inquiry), name = subject_of(request.node), self._begin(request)
         assert isinstance(inquiry, ScenarioInquiry)
         cases = Cases([], budgets.OF_ENGINES[self._depth], name, self._made(name))
-        return EngineSearch(inquiry, clauses_of(request.node), cases, layer == "engine")
+        return EngineSearch(inquiry, clauses_of(request.node), cases)
 
     @pytest.fixture
     def kernel(self, request: pytest.FixtureRequest) -> KernelSearch:
@@ -141,7 +141,11 @@ class Suites:
         try:
             name = self._begin(request, inquiry.kernel.prepare)
         except UnavailableError as error:
-            pytest.skip(str(error))
+            if inquiry.kernel.is_optional:
+                pytest.skip(str(error))
+            for tally in tallies_of(request.node):
+                tally.inconclusive = Obstacle("not-run", str(error), "machine")
+            pytest.fail(f"No verdict: {error}", pytrace=False)
         cases = Cases([], budgets.OF_KERNELS[self._depth], name, self._calls[name])
         libraries = [each for each in self.lineup_of(inquiry).matchers if each.target.has_matchers]
         return KernelSearch(inquiry, clauses_of(request.node), cases, libraries, self._vocabularies)
@@ -194,17 +198,12 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
 def subject_of(item: pytest.Item) -> Subject:
     parameters = _parameters(item)
     label, inquiry = next(parameters[name] for name in FIXTURES if name in parameters)
-    if isinstance(inquiry, ScenarioInquiry):
-        label = layer_of(parameters.get("validated", True))
-    return label, inquiry
+    return "engine" if isinstance(inquiry, ScenarioInquiry) else label, inquiry
 
 
 def _is_wanted(item: pytest.Item) -> bool:
     """pytest makes one item, with no subject, of a test that has none."""
-    if not any(isinstance(_parameters(item).get(name), tuple) for name in FIXTURES):
-        return False
-    label, inquiry = subject_of(item)
-    return label == "engine" or not isinstance(inquiry, ServerInquiry)  # which always validates
+    return any(isinstance(_parameters(item).get(name), tuple) for name in FIXTURES)
 
 
 def _name(item: pytest.Item) -> str:

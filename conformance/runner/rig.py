@@ -4,7 +4,6 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from ..errors import UnavailableError
 from ..gate.baseline import BaselineFile
 from ..generate.vocabularies import Entry, for_model, pool
 from ..kernel.inquiry import KernelInquiry
@@ -27,19 +26,15 @@ class Rig:
         self.specs = named_targets(options.targets)
         self.vocabularies: dict[str, list[Entry]] = {GENERATED: pool(options.seed)}
         self.lineups: list[Lineup] = []
-        self._unavailable: dict[str, str] = {}  # why, by model
 
     def set_up(self, units: list[str], workers: ExitStack, progress: Progress) -> None:
         options, families = self.options, [unit for unit in units if unit != SERVERS]
         in_workers = [spec for spec in self.specs if not spec.is_server]
         for name in options.models:
             progress(0, 0, f"reading {name}")
-            try:
-                self.vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
-                if in_workers:
-                    check_scriptable(name)
-            except UnavailableError as error:
-                self._unavailable[name] = str(error)
+            self.vocabularies[f"./{name}" if name == GENERATED else name] = for_model(name)
+            if in_workers:
+                check_scriptable(name)
 
         for spec in (spec for spec in self.specs if spec.is_server and SERVERS in units):
             progress(0, 0, f"surveying {spec.id}")
@@ -72,11 +67,9 @@ class Rig:
 
     def _part(self, lineup: Lineup, complete: bool) -> Part:
         options, targets = self.options, lineup.targets()
-        cells = lineup.cells([*self.vocabularies, *self._unavailable])
+        cells = lineup.cells(list(self.vocabularies))
         for cell in cells:
-            if cell.vocabulary in self._unavailable:
-                cell.reason = self._unavailable[cell.vocabulary]
-            elif cell.outcome == "not-run" and cell.vocabulary and not complete:
+            if cell.outcome == "not-run" and cell.vocabulary and not complete:
                 cell.reason = "the run was interrupted"
         today, harness = datetime.now(UTC).date().isoformat(), version("decoding-conformance")
         for target in targets:

@@ -14,18 +14,22 @@ from ..errors import UsageError
 from ..gate.baseline import BaselineFile
 from ..jobs import in_parallel
 from ..report.combine import Part, combine
-from ..report.folder import Folder
-from ..results import Results
+from ..report.folder import Folder, would_write
+from ..results import Results, backend_of
 from ..server.answer import add_answers
 from ..starting import Progress, named_targets
+from ..targets import Spec
 from .options import SERVERS, Options, split
 from .plugin import Suites
 from .rig import Rig
 
 
 def run(options: Options, progress: Progress) -> Results:
-    specs, baseline = named_targets(options.targets), baseline_of(options)
-    folder = Folder(options.out)
+    if options.baseline and would_write(options.out, options.baseline):
+        raise UsageError(f"the results would overwrite the baseline {options.baseline}; rename it")
+    (folder := Folder(options.out)).begin()
+    specs = named_targets(options.targets)
+    baseline = baseline_of(options, specs)
     servers = [spec.id for spec in specs if spec.is_server]
     units = [*options.wanted] * (len(servers) < len(specs)) + [SERVERS] * bool(servers)
     if options.shard:
@@ -44,10 +48,13 @@ def run(options: Options, progress: Progress) -> Results:
         setting = msgspec.json.encode([baseline, options.device, version("decoding-conformance")])
         results.shard = replace(options.shard, run=f"{name} # {sha256(setting).hexdigest()[:8]}")
     results.strict = options.strict
-    baseline.note_what_is_not_compared(results)
-    results.findings = [folder.add(each, results.targets) for each in whole.found]
+    results.set_findings([folder.add(each, results.targets) for each in whole.found])
     results.stale = list(baseline.stale(whole.fates))
-    results.lost = list(baseline.lost(results, units)) if results.complete else []
+    for target in results.targets if results.complete else ():
+        covered = baseline.coverage_of(target.backend)
+        families = options.wanted if target.id in servers else units
+        results.lost += covered.lost(results, target.id, families)
+        results.lost_keywords += covered.lost_keywords(results, target.id)
     add_answers(results, servers)
     folder.finish(results)
     if options.baseline and options.update_baseline and not results.no_verdict():
@@ -69,10 +76,17 @@ def run_units(
     return rig.parts(complete)
 
 
-def baseline_of(options: Options) -> BaselineFile:
+def baseline_of(options: Options, specs: list[Spec]) -> BaselineFile:
     if not options.baseline or (options.update_baseline and not options.baseline.exists()):
         return BaselineFile(1, [])
-    return BaselineFile.load(options.baseline)
+    baseline = BaselineFile.load(options.baseline)
+    missing = [name for spec in specs if not baseline.covers(name := backend_of(spec.id))]
+    if missing and not options.update_baseline:
+        raise UsageError(
+            f"{options.baseline} has nothing for {', '.join(missing)}; check the target's name, "
+            "or add it with --update-baseline"
+        )
+    return baseline
 
 
 def _update(path: Path, baseline: BaselineFile, whole: Part) -> None:

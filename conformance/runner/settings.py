@@ -1,6 +1,7 @@
 """`[tool.conformance]`, in the `pyproject.toml` of the current folder."""
 
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -31,7 +32,9 @@ class _Settings(Struct, forbid_unknown_fields=True):
 def settings() -> dict[str, Any]:
     """Those that are set."""
     try:
-        tools = tomllib.loads(read_text(FILE) if FILE.is_file() else "").get("tool")
+        document = tomllib.loads(read_text(FILE) if FILE.is_file() else "")
+        _refuse_near_misses(document)
+        tools = document.get("tool")
         table = tools.get("conformance", {}) if isinstance(tools, dict) else {}
         found: dict[str, Any] = msgspec.to_builtins(msgspec.convert(table, _Settings))
     except tomllib.TOMLDecodeError as error:
@@ -41,3 +44,14 @@ def settings() -> dict[str, Any]:
         raise UsageError(f"{FILE}, [tool.conformance]: {error}; it takes {names}") from error
     several = (name for name in ("target", "suite", "model") if isinstance(found.get(name), str))
     return found | {name: [found[name]] for name in several}
+
+
+def _refuse_near_misses(document: dict[str, Any]) -> None:
+    """A table whose name is almost ours would be ignored, and the run would test something else."""
+    for outer, inner in document.items():
+        paths = [[outer]] if outer not in ("tool", "tools") else []
+        paths += [[outer, name] for name in inner] if not paths and isinstance(inner, dict) else []
+        for path in (path for path in paths if path != ["tool", "conformance"]):
+            name = path[-1].lower().removeprefix("tool.")
+            if get_close_matches(name, ["conformance", "decoding-conformance"], cutoff=0.8):
+                raise UsageError(f"{FILE} has [{'.'.join(path)}]; did you mean [tool.conformance]?")

@@ -12,13 +12,16 @@ from ..report.ci import as_text
 from ..report.folder import Folder
 from ..report.written import written
 from ..search import NewViolations
-from ..starting import quietly
+from ..search.tally import UNREACHED
+from ..starting import named_targets, quietly
 from .lineup import AnyInquiry
 from .options import SERVERS, Options
 from .plugin import Suites, is_ours, subject_of, tallies_of
 from .rig import Rig
 from .run import baseline_of
 from .settings import settings
+
+NO_VERDICT = 2
 
 
 def register(config: pytest.Config) -> None:
@@ -35,7 +38,7 @@ def register(config: pytest.Config) -> None:
             baseline=Path(chosen["baseline"]) if "baseline" in chosen else None,
             **{name: chosen[name] for name in ("depth", "seed", "device") if name in chosen},
         )
-        rig = Rig(options, baseline_of(options))
+        rig = Rig(options, baseline_of(options, named_targets(options.targets)))
         rig.set_up([*options.wanted, SERVERS], workers, quietly)
     except (UsageError, UnavailableError) as error:
         raise pytest.UsageError(str(error)) from error
@@ -46,6 +49,16 @@ def register(config: pytest.Config) -> None:
 class _Outcomes:
     def __init__(self, suites: Suites) -> None:
         self._suites = suites
+        self._outcomes: set[str] = set()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if "clauses" in report.keywords and (report.when == "call" or report.skipped):
+            self._outcomes.add(report.outcome)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Where every test was skipped, there is no verdict."""
+        if session.exitstatus == pytest.ExitCode.OK and self._outcomes == {"skipped"}:
+            session.exitstatus = NO_VERDICT
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -61,13 +74,16 @@ class _Outcomes:
             lineup, folder = self._suites.lineup_of(inquiry), Folder(out)
             lineup.lay_blame()
             assert isinstance(inquiry, AnyInquiry)
-            reports = (
-                folder.add(written(inquiry, each), lineup.targets()) for each in failed.findings
-            )
+            reports = [folder.add(written(inquiry, f), lineup.targets()) for f in failed.findings]
+            folder.write_findings()
             placed = (replace(r, repro=str(out / r.repro), case=str(out / r.case)) for r in reports)
             raise pytest.fail.Exception("\n\n".join(map(as_text, placed)), pytrace=False) from None
-        if all(tally.cases == cases for tally, (cases, _) in zip(tallies, before, strict=True)):
-            obstacles = (t.obstacles[n:] for t, (_, n) in zip(tallies, before, strict=True))
-            reasons = (obstacle.reason or "" for each in obstacles for obstacle in each)
-            pytest.skip(next(reasons, "no case reached the situation it is about"))
+        reached = any(t.cases > cases for t, (cases, _) in zip(tallies, before, strict=True))
+        met = [t.obstacles[count:] for t, (_, count) in zip(tallies, before, strict=True)]
+        obstacles = [] if reached else [obstacle for each in met for obstacle in each]
+        for obstacle in (*(tally.inconclusive for tally in tallies), *obstacles):
+            if obstacle and obstacle.gap:
+                pytest.fail(f"No verdict: {obstacle.reason}", pytrace=False)
+        if not reached:
+            pytest.skip([*obstacles, UNREACHED][0].reason or "")
         return outcome

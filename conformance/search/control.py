@@ -1,22 +1,27 @@
 """The plain control: nothing that a target refuses or masks is evidence unless this works."""
 
+from collections.abc import Callable
+from functools import partial
+
 from msgspec.structs import replace
 
 from .. import vocabulary
 from ..case import Case, Op
-from ..constraint import as_request
-from ..constraint.controls import CONTROLS
+from ..constraint import Kind, as_request
+from ..constraint.controls import CONTROLS, OTHER_SYNTAX
+from ..judge import Judgement
 from ..judge.fresh import MASK
 from ..reference.masks import unpack
+from ..report.text import shortened
 from ..targets import Target
 from ..transcript import Died, Unsupported, explain
 
 
-def control_for(case: Case) -> Case:
-    """A plain constraint of the same kind, with a mask and the first token of a valid output."""
-    constraint, output = CONTROLS[as_request(case.constraint)[0]]
-    token = vocabulary.load(case.vocabulary).spell(output[:1], case.stop_ids) or ()
-    return replace(case, constraint=constraint, ops=(Op("new"), MASK, Op("accept", tokens=token)))
+def controlled(target: Target, case: Case, judgement: Judgement) -> Judgement:
+    """Its violations stand either way."""
+    if why := control_failure(target, case, refused=bool(judgement.refused)):
+        judgement.held, judgement.no_control = set(), why
+    return judgement
 
 
 def control_failure(target: Target, case: Case, refused: bool) -> str | None:
@@ -25,24 +30,41 @@ def control_failure(target: Target, case: Case, refused: bool) -> str | None:
     A case that was `refused` has a control on its own vocabulary too, which may be the cause.
     """
     plain = Case(vocabulary.BYTES, (vocabulary.BYTES.eos,), "default", case.constraint, ())
-    for control in map(control_for, [plain, case] if refused else [plain]):
-        kind = as_request(control.constraint)[0]
-        key = kind, control.vocabulary, control.stop_ids, control.told
+    kind = as_request(case.constraint)[0]
+    for setting in [plain, case] if refused else [plain]:
+        key = kind, setting.vocabulary, setting.stop_ids, setting.told
         if key not in target.controls:
-            target.controls[key] = _failure(target, control)
+            target.controls[key] = first_failure(kind, partial(_failure, target, setting))
         if why := target.controls[key]:
-            return f"it fails even on a plain {kind.replace('_', ' ')} constraint: {why}"
+            return why
     return None
 
 
-def _failure(target: Target, control: Case) -> str | None:
+def first_failure(kind: Kind, failure: Callable[[Kind], str | Unsupported | None]) -> str | None:
+    """A backend may refuse one way to write a kind of constraint, if it takes the other."""
+    if not isinstance(why := failure(kind), str):
+        return None
+    if kind in OTHER_SYNTAX and failure(OTHER_SYNTAX[kind]) is None:
+        return None
+    return f"it fails even on a plain {kind.replace('_', ' ')} constraint: {shortened(why, 300)}"
+
+
+def control_of(case: Case, kind: Kind) -> Case:
+    """A plain constraint, with a mask and the first token of a valid output."""
+    constraint, output = CONTROLS[kind]
+    token = vocabulary.load(case.vocabulary).spell(output[:1], case.stop_ids) or ()
+    return replace(case, constraint=constraint, ops=(Op("new"), MASK, Op("accept", tokens=token)))
+
+
+def _failure(target: Target, case: Case, kind: Kind) -> str | Unsupported | None:
+    control = control_of(case, kind)
     answers = target.play(control, control.ops)
     if isinstance(answers, Died):
         answers = target.play(control, control.ops, patient=True)
     tokens = list(control.ops[-1].tokens)
     match answers:
-        case Unsupported():  # and so is the case
-            return None
+        case Unsupported():
+            return answers
         case [None, bytes(mask), int(taken)]:
             works = taken == len(tokens) and unpack(mask)[tokens].all()
             return None if works else "it does not allow the start of a valid output"

@@ -17,11 +17,12 @@ from ..results import Agreement, Keyword, Narrowing, TargetInfo
 from ..targets import Target
 from .agreement import Comparison
 from .cases import Prepared
+from .control import controlled
 from .examine import examine
 from .findings import Finding, Findings
 from .keywords import Measure
 from .ledger import Ledger, blocked_by
-from .replay import replay
+from .replay import judge_again
 from .shrink import shrink, weight
 from .survey import Survey
 from .tally import Obstacle, refused, timed_out
@@ -45,8 +46,8 @@ class Inquiry(Ledger[Case]):
     def takes(self, case: object) -> bool:
         return isinstance(case, Case)
 
-    def replay(self, case: Case, clause: str) -> list[Violation]:
-        return replay(self.target, case, clause)
+    def judge_again(self, case: Case) -> Judgement:
+        return judge_again(self.target, case)
 
     def describe(self, family: str) -> TargetInfo:
         profile = self.target.profile
@@ -123,14 +124,20 @@ class Inquiry(Ledger[Case]):
                 continue
             if case.decodes and survey:
                 with suppress(TooLargeError):  # the judge then says so
-                    case = Survey(self.target, case, reference).extended()
+                    case = (sweep := Survey(self.target, case, reference)).extended()
+                    for doubt in sweep.undecided:
+                        self._leave_undecided(case, doubt, label)
             judgements.append(judgement := self._examine(case, reference, label))
             self._count(judgement, clauses, label)
             suspects += [(case, violation, self.counted) for violation in judgement.violations]
             slow += filter(None, [_limit_hit(judgement)])
             if len(slow) >= (SLOW_DECODINGS if case.decodes else SLOW_CASES):
+                cut = timed_out(f"its search was cut short: {slow[0]}")
+                if not any(each.timed_out for each in judgements):  # but by a hang, a finding
+                    cut = cut._replace(gap=None)
                 for tally in (self.tallies[clause, label] for clause in clauses):
-                    tally.inconclusive = timed_out(f"its search was cut short: {slow[0]}")
+                    if not (tally.inconclusive and tally.inconclusive.gap):
+                        tally.inconclusive = cut
                 break
 
         suspects.sort(key=lambda each: _size(*each[:2]))
@@ -152,7 +159,13 @@ class Inquiry(Ledger[Case]):
                 tally = self.tallies[death.clause, label]
                 doubt = f"{death.observed}, but not when its case was run again"
                 tally.inconclusive = timed_out(doubt)
-        return judgement
+        return controlled(self.target, case, judgement)
+
+    def _leave_undecided(self, case: Case, doubt: str, label: str) -> None:
+        """A stray bit with no witness is no finding, but the masks are not shown sound either."""
+        tally = self.tallies["mask.sound", label]
+        reason = f"left undecided: under {shortened(as_request(case.constraint)[1], 200)}, {doubt}"
+        tally.inconclusive = tally.inconclusive or Obstacle("timeout", reason, "machine")
 
     def _count(self, judgement: Judgement, clauses: tuple[str, ...], label: str) -> None:
         self.tally(judgement, clauses, label)

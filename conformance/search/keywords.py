@@ -81,7 +81,7 @@ class Measure:
         )
         answers = target.play(probe.prepared.case, ops)
         first = answers[0] if isinstance(answers, list) else answers
-        self.unsupported |= isinstance(first, Unsupported)
+        self.unsupported |= isinstance(answers, Unsupported)  # not a call that measuring needs
         self.refused += isinstance(first, Raised)
         self.compiled += isinstance(first, Decoded)
         if not isinstance(answers, list) or not isinstance(first, Decoded) or not probe.misses:

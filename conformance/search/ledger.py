@@ -11,7 +11,8 @@ from ..results import BLOCKED, Cell
 from ..targets import Spec
 from ..transcript import Device
 from .findings import C, Finding, Findings
-from .tally import Tally
+from .replay import violations_of
+from .tally import Tally, refused
 
 Label = str | None  # of a vocabulary. A kernel's cells have none.
 
@@ -36,8 +37,12 @@ class Ledger(ABC, Generic[C]):
         """Whether a stored case is for this part of the target."""
 
     @abstractmethod
+    def judge_again(self, case: C) -> Judgement:
+        """A stored case."""
+
     def replay(self, case: C, clause: str) -> list[Violation]:
-        """A stored case's violations of `clause`. Raises `UnavailableError` if it cannot run."""
+        """Its violations of `clause`. Raises `UnavailableError` if it shows nothing about that."""
+        return violations_of(clause, self.judge_again(case), self.spec.id)
 
     @property
     def findings(self) -> list[Finding[C]]:
@@ -59,8 +64,11 @@ class Ledger(ABC, Generic[C]):
         for clause in judgement.held | violated:
             self.tallies[clause, label].cases += 1
             self.tallies[clause, label].held += clause not in violated
-        for clause in clauses:
-            self.tallies[clause, label].timeouts += bool(judgement.timed_out)
+        for tally in (self.tallies[clause, label] for clause in clauses):
+            tally.timeouts += bool(judgement.timed_out)
+            tally.over_limits += judgement.over_limit
+            if judgement.no_control:
+                tally.inconclusive = refused(judgement.no_control)
 
     def in_baseline(self, finding: Finding[C]) -> bool:
         return bool(self.causes.known(finding.violation))

@@ -5,12 +5,14 @@ from ..case import Case
 from ..constraint import named_tokens, schemas_in
 from ..contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES
 from ..engine.case import Scenario
-from ..errors import UnavailableError, UsageError
+from ..errors import NowRefusedError, UnavailableError, UsageError
+from ..judge import Judgement
 from ..judge.validity.schemas import check_schema
 from ..judge.violation import Violation
 from ..kernel.case import KernelCase
 from ..targets import Target
 from ..vocabulary import Generated
+from .control import controlled
 from .examine import examine
 from .shrink import weight
 
@@ -52,20 +54,30 @@ def _check_ids(case: Case) -> None:
         raise UsageError(f"the case names a token outside its vocabulary of {size}")
 
 
-def replay(target: Target, case: Case, clause: str) -> list[Violation]:
-    """The case's violations of `clause`, plainest first. Their causes are worked out afresh.
-
-    Raises `UnavailableError` if the case cannot run there, which is not the same as clean.
-    """
+def judge_again(target: Target, case: Case) -> Judgement:
+    """With the plainest violations first, and their causes worked out afresh."""
     _check_ids(case)
-    judgement = examine(target, case, patient=True, minimal=True)
-    violations = sorted((v for v in judgement.violations if v.clause == clause), key=weight)
-    death = judgement.death.observed if judgement.death else None
-    # Refusing a case is a way not to die of it or mask it wrongly, but says nothing about state.
-    excused = judgement.held or case.decodes or clause == "state.answers-in-time"
-    refused = None if excused else judgement.refused
-    obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death, refused]
-    obstacle = next(filter(None, obstacles), None)
-    if obstacle and not violations:
-        raise UnavailableError(f"the case cannot run on {target.spec.id}: {obstacle}")
-    return violations
+    judgement = controlled(target, case, examine(target, case, patient=True, minimal=True))
+    judgement.violations.sort(key=weight)
+    if not (judgement.death or judgement.no_control):
+        judgement.held |= {"state.answers-in-time", "admit.bad-input-refused"}
+    return judgement
+
+
+def violations_of(clause: str, judgement: Judgement, subject: str) -> list[Violation]:
+    """Of a stored case. With none it is clean, since it reached the clause and that held.
+
+    Raises `UnavailableError` where it shows neither.
+    """
+    if violations := [each for each in judgement.violations if each.clause == clause]:
+        return violations
+    death = judgement.death and judgement.death.observed
+    obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death]
+    if obstacle := next(filter(None, obstacles), None):
+        raise UnavailableError(f"the case cannot run on {subject}: {obstacle}")
+    if clause in judgement.held and not judgement.cut_short:
+        return []
+    if refusal := judgement.no_control or judgement.refused or judgement.cut_short:
+        raise NowRefusedError(f"the case is now refused by {subject}: {refusal}")
+    others = "".join(f", and violates {each.clause}" for each in judgement.violations[:1])
+    raise UnavailableError(f"the case never reaches {clause} on {subject}{others}")

@@ -40,20 +40,14 @@ _environment.globals.update(
 )
 
 
-def build(results: Results, scripts: list[str], out: Path) -> None:
-    """`scripts` are those of the findings, in order."""
-    atlas, written = Atlas(results), set[Path]()
+def build(results: Results, scripts: list[str]) -> dict[str, str]:
+    """The text of each file, by name. `scripts` are those of the findings, in order."""
+    atlas = Atlas(results)
+    site = {n: files.read_text(Path(__file__).with_name(n)) for n in ("style.css", "site.js")}
     for name, template, values in _pages(atlas, scripts):
-        root = "../" * name.count("/")
-        page = _environment.get_template(template).render(values, atlas=atlas, root=root, here=name)
-        files.write_text(out / name, page)
-        written.add(out / name)
-    for name in ("style.css", "site.js"):
-        files.write_text(out / name, files.read_text(Path(__file__).with_name(name)))
-    for pattern in ("findings/*.html", "targets/*.html", "badges/*.svg"):
-        for path in set(out.glob(pattern)) - written:
-            if f'content="{GENERATOR}"'.encode() in path.read_bytes():
-                path.unlink()
+        place = {"atlas": atlas, "root": "../" * name.count("/"), "here": name}
+        site[name] = _environment.get_template(template).render(values | place)
+    return site
 
 
 def _pages(atlas: Atlas, scripts: list[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:

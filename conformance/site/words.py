@@ -28,7 +28,7 @@ SIGNS = {
     **dict.fromkeys(("pass", "not found", "enforced"), "✓"),
     **dict.fromkeys(("fail", "found", "ignored"), "✗"),
     "should": "!",
-    "partial": "◐",
+    **dict.fromkeys(("partial", "except"), "◐"),
     **dict.fromkeys(("error", "timeout"), "?"),
 }
 

@@ -20,6 +20,7 @@ class KernelWorker(Worker):
         super().__init__(spec, f"--kernels={wanted}", *[f"--only={only}"] * bool(only))
         self._wanted = wanted
         self._unavailable: dict[str, str] = {}  # why, by kernel
+        self.lacking: set[str] = set()  # those of them that this installation does not offer
 
     @property
     def gpu(self) -> str | None:
@@ -44,8 +45,11 @@ class KernelWorker(Worker):
         self.connect()
         if name not in self._prepared and name not in self._unavailable:
             match self._set_up(START_SECONDS, do="prepare", kernel=name):
-                case Unsupported(reason) | Raised(reason):
+                case Unsupported(reason):
                     self._unavailable[name] = reason
+                    self.lacking.add(name)
+                case Raised(reason):
+                    self._unavailable[name] = reason.removeprefix("RuntimeError: ")
                 case Died(detail=detail):
                     self._unavailable[name] = f"on being loaded, it {detail}"
                 case None:
@@ -90,6 +94,11 @@ class Kernel:
     def seconds(self) -> float:
         """Any call may compile something, so each gets what a matcher gets only on a second try."""
         return self.worker.deadline * PATIENCE * (PATIENCE if self.profile.compiles else 1)
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether a run can pass without it. One that was asked to run on a GPU has to."""
+        return self.name in self.worker.lacking and self.device != "gpu"
 
     def prepare(self) -> None:
         self.worker.prepare(self.name)

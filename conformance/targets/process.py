@@ -41,6 +41,14 @@ class Process:
             env=os.environ | ENVIRONMENT,
             start_new_session=True,
         )
+        # Its input ends when we do, however that comes about, and a hung worker would not notice.
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", f"read line; kill -s KILL -- -{self._process.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._streams = self._process.stdin, self._process.stdout, self._process.stderr
         self._in, self._out, self._err = (stream.fileno() for stream in self._streams)
@@ -80,6 +88,8 @@ class Process:
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
+        self._watchdog.kill()
+        self._watchdog.communicate()
         self._process.wait()
         for stream in self._streams:
             stream.close()

@@ -212,7 +212,20 @@ def _answer(raw: Any, op: Op, tokens: Vocabulary) -> Answer:
         raise HarnessError(f"the adapter's answer to {op.op} is wrong: {error}") from error
     if not _has_its_size(answer, op, tokens):
         raise HarnessError(f"the adapter's answer to {op.op} has the wrong size")
+    if not _is_in_range(answer, op):
+        shown = answer[1:3] if isinstance(answer, Decoded) else answer
+        raise HarnessError(f"the adapter's answer to {op.op} is out of range: {shown}")
     return answer
+
+
+def _is_in_range(answer: Any, op: Op) -> bool:
+    """A count of tokens is at most as many as were given."""
+    if isinstance(answer, Decoded):
+        counts = answer.allowed, answer.taken
+        return min(counts) >= 0 and max(counts) <= len(answer.masks) <= len(op.tokens)
+    if op.op == "sample":
+        return len(answer) == len(op.tokens)
+    return type(answer) is not int or 0 <= answer <= len(op.tokens)
 
 
 def _has_its_size(answer: Any, op: Op, tokens: Vocabulary) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -11,12 +13,13 @@ from types import ModuleType
 from typing import Any
 
 from .arrays import MlxArrays, NumpyArrays, TorchArrays, call_kernel
-from .emulation import built_for_host, interpreted
+from .emulation import built_apart, built_for_host, interpreted
 from .portable import describe_error
 from .session import Message, attempt
 
 ON_GPU = ("torch", "torch-compile", "triton", "cuda")  # the styles that use one if there is one
 EMULATORS = {"triton": interpreted, "cuda": built_for_host}
+ON_DEVICE = {"cuda": built_apart}
 
 
 def find_gpu() -> str | None:
@@ -39,8 +42,8 @@ class Kernels:
         self._adapter, self._declared = adapter, declared
         self._loaded: dict[str, tuple[Callable[..., Any], Any]] = {}
         styles = {kernel["style"] for kernel in declared.values()}
-        wanted = device == "cuda" or (device == "auto" and not styles.isdisjoint(ON_GPU))
-        self.gpu = find_gpu() if wanted else None
+        # Some calls fault a GPU on purpose, which can reach its other users.
+        self.gpu = find_gpu() if device == "cuda" else None
         self._no_compile = None
         if not self.gpu:
             os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
@@ -60,14 +63,17 @@ class Kernels:
             if style == "torch-compile":
                 _lift_recompile_limit()
                 if self._no_compile:
-                    raise NotImplementedError(self._no_compile)
-            emulator = None if self.gpu else EMULATORS.get(style)
-            self._loaded[name] = emulator(load) if emulator else load(), self._arrays(style)
+                    raise RuntimeError(self._no_compile)
+            loader = (ON_DEVICE if self.gpu else EMULATORS).get(style)
+            self._loaded[name] = loader(load) if loader else load(), self._arrays(style)
         except NotImplementedError:
             raise
         except (ImportError, OSError, RuntimeError) as error:
-            remedy = needs or getattr(error, "name", None) or "what it lacks"
-            raise NotImplementedError(f"{describe_error(error)}; install {remedy}") from error
+            if package := _absent_package(error):
+                why = f"{describe_error(error)}; install {needs or package}"
+                raise NotImplementedError(why) from error
+            hint = f"; it needs {needs}" if needs else ""
+            raise RuntimeError(f"it could not be loaded: {build_error(error)}{hint}") from error
 
     def _arrays(self, style: str) -> Any:
         if style in ("numpy", "mlx"):
@@ -84,8 +90,20 @@ class Kernels:
         logits, bitmask, error = call_kernel(
             kernel, arrays, request["call"], request["logits"], request["bitmask"]
         )
-        message = error and describe_error(error)
+        message = error and build_error(error)
         return {"logits": logits, "bitmask": bitmask, "error": message, "eager": any(eager)}
+
+
+def _absent_package(error: Exception) -> str | None:
+    """A kernel for a package that is not installed is a feature that this installation lacks."""
+    package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+    return package if package and not importlib.util.find_spec(package) else None
+
+
+def build_error(error: BaseException) -> str:
+    """In the compiler's own words, which come far below the exception's first line."""
+    found = re.search(r"(?m)\b(fatal error|error|nvcc fatal) *: .+", str(error))
+    return found[0][:300] if found else describe_error(error)
 
 
 def _warm_compiler() -> str | None:
@@ -95,7 +113,9 @@ def _warm_compiler() -> str | None:
 
         torch.compile(lambda x: x.masked_fill_(x > 0, 0), dynamic=True)(torch.ones(64))
     except Exception as error:
-        return f"torch.compile does not work here ({describe_error(error)}); install g++"
+        if _absent_package(error):
+            return None  # which loading the kernel then says
+        return f"torch.compile does not work here ({build_error(error)}); it needs g++"
     return None
 
 

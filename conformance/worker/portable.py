@@ -168,6 +168,7 @@ def outlives(prepare: Callable[[], Callable[[], Any]], seconds: float, memory: i
     """Prepare a call and make it in a child process, which alone touches a GPU.
 
     `call_kernel` returns a kernel's own error, so here an exception is a fault like any other.
+    The call gives a true value if the kernel refuses everything, which shows nothing.
     """
     readable, writable = os.pipe()
     child = os.fork()
@@ -177,12 +178,13 @@ def outlives(prepare: Callable[[], Callable[[], Any]], seconds: float, memory: i
         if memory:
             cap_memory(memory)
         signal.setitimer(signal.ITIMER_REAL, seconds)
-        call()
+        if call():
+            os.write(writable, b", but refused")
         os._exit(0)
     os.close(writable)
     conforms = ended_well(child)
-    if not os.read(readable, 5):
-        raise RuntimeError("the kernel could not be loaded")
+    if os.read(readable, 64) != b"ready":
+        raise RuntimeError("the kernel could not be loaded, or refuses even a plain call")
     return conforms
 
 

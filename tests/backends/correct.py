@@ -85,7 +85,7 @@ class Matcher:
         return self.take(tokens)
 
     def accept_all(self, tokens):
-        return self.take(tokens) == len(tokens)
+        return self.take(tokens) == len(tokens) or self.terminated
 
     def take(self, tokens):
         return next((i for i, token in enumerate(tokens) if not self.accept(token)), len(tokens))

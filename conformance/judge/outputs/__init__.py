@@ -35,13 +35,19 @@ def rulings(setting: Setting, answers: list[Answer], play: Play | None) -> Itera
             if op.op == "decode_forced" and isinstance(unforced, Decoded):
                 yield from _forcing(setting, op, answer, unforced)
     error = next((each.message for each in answers if isinstance(each, Raised)), None)
-    if error and INTERNAL_ERROR.search(error):
+    if error and is_internal(error, setting.case.constraint):
         yield _internal_error(setting, error, minimal=bool(play))
         return
     if error:
         yield Held("admit.enforced-or-refused")
     if is_hostile(setting.case.constraint) and (error or isinstance(answers[0], Decoded)):
         yield Held("admit.bad-input-refused")
+
+
+def is_internal(error: str, constraint: Constraint) -> bool:
+    """An ordinary error may quote the constraint, whatever words that has."""
+    sent = as_request(constraint)[1]
+    return any(found[0] not in sent for found in INTERNAL_ERROR.finditer(error))
 
 
 def is_hostile(constraint: Constraint) -> bool:

@@ -66,13 +66,18 @@ class Breach(NamedTuple):
     path: Path = ()  # to the keyword that it fails
 
     @property
+    def keyword(self) -> str | None:
+        """The one that gave way: an applicator on the way to it, or else the last."""
+        found = [each for each in self.path if each in _APPLICATORS][:1] or self.path[-1:]
+        return str(found[0]) if found else None
+
+    @property
     def gist(self) -> Traits:
         """Its cause, where there are no masks to show which keyword went unread."""
-        applicators = [each for each in self.path if each in _APPLICATORS]
-        if not applicators and (settings := self.traits & (SETTINGS | {"not-json"})):
+        keyword = self.keyword
+        if keyword not in _APPLICATORS and (settings := self.traits & (SETTINGS | {"not-json"})):
             return settings
-        keywords = map(str, applicators[:1] or self.path[-1:])
-        return frozenset(GROUPS.get(each, each) for each in keywords)
+        return frozenset([GROUPS.get(keyword, keyword)] if keyword else [])
 
 
 def of_text(constraint: Constraint, text: bytes) -> Traits:

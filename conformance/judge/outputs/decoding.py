@@ -1,6 +1,5 @@
 """One output, and what the masks and `accept` said of each of its tokens."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -21,8 +20,6 @@ from . import causes
 from .causes import Breach
 from .ignored import controls
 
-_OVER_A_LIMIT = re.compile(r"(?i)limit|fuel|too (many|complex|large|big|long)")
-
 
 class Decoding:
     def __init__(self, setting: Setting, op: Op, answer: Decoded, play: Play | None) -> None:
@@ -42,20 +39,21 @@ class Decoding:
         )
         if isinstance(self._constraint, Raw) or not all(map(self._is_text, tokens[:-1])):
             return
-        if answer.error and _OVER_A_LIMIT.search(answer.error):
-            return  # a refusal
+        if self._setting.profile.is_resource_limit(answer.error):
+            return  # a refusal, which its cell counts
         bits = b"".join(answer.masks[self._index :][:1])
         allowed = unpack(bits)[: self._words.size].sum()
         if not allowed:
             yield from self._dead_end()
         elif at_stop and answer.allowed == len(tokens):
+            yield Held("mask.matches-accept")
             yield from self._produced()
         elif self._op.op == "decode_forced" and allowed == 1 and answer.allowed == self._index:
             return
         elif answer.allowed != answer.taken and not at_stop:
             yield self._mismatch()
         else:
-            yield Held("mask.matches-accept")
+            yield from map(Held, ["mask.matches-accept", "mask.no-dead-end"])
             yield from self._refused()
 
     @cached_property
@@ -117,8 +115,12 @@ class Decoding:
 
     def _refused(self) -> Iterator[Ruling]:
         setting, tokens, field = self._setting, self._op.tokens, self._op.narrowing
-        if self._valid is False and isinstance(self._constraint, Json | Structure | Tags):
-            yield Held("admit.enforced-or-refused")
+        if self._valid is False:
+            yield Held("mask.sound")
+            if isinstance(self._constraint, Json | Structure | Tags):
+                yield Held("admit.enforced-or-refused")
+            if isinstance(self._constraint, Choice):
+                yield Held("admit.choice-is-literal")
         if not self._valid:
             return
         evidence = (
