@@ -1,17 +1,21 @@
 """The gate: known findings pass, new ones fail, and fixed ones are called out."""
 
 import json
+import shutil
 
 import pytest
 from msgspec.structs import replace
-from support import BACKENDS, accept, assert_one_line, case_of, conformance, quick_run
+from support import BACKENDS, accept, assert_one_line, case_of, conformance, model, quick_run
 
 from conformance import files
 from conformance.case import Op
+from conformance.constraint import Json
 from conformance.dialect import STANDARD
 from conformance.errors import UsageError
-from conformance.gate.baseline import BaselineFile, Coverage, Entry
-from conformance.results import Results, TargetInfo
+from conformance.gate.baseline import BaselineFile, Entry
+from conformance.gate.coverage import Coverage
+from conformance.gate.verdict import verdict
+from conformance.results import Cell, Results, TargetInfo
 from conformance.runner.options import Options
 from conformance.runner.run import run
 
@@ -27,8 +31,9 @@ def gate(path, target, *more, suite="special"):
     return quick_run(path.parent, "--suite", suite, "--target", target, "--baseline", path, *more)
 
 
-def write(path, *entries):
-    files.save(path, BaselineFile(1, list(entries)))
+def write(path, *entries, covering=()):
+    coverage = {name: Coverage({}, {}) for name in covering}
+    files.save(path, BaselineFile(1, list(entries), coverage))
 
 
 def entry(target, clause="special.never-text", case=LEAK):
@@ -40,7 +45,7 @@ def stored(path):
 
 
 def test_a_recorded_finding_no_longer_fails_whatever_the_seed(path):
-    write(path)
+    write(path, covering=["seeded:SpecialsAreText"])
     assert gate(path, "seeded:SpecialsAreText")[0].returncode == 1
     assert gate(path, "seeded:SpecialsAreText", "--update-baseline")[0].returncode == 0
     assert stored(path) == [("seeded:SpecialsAreText", "allowed: text-fits", "")]
@@ -58,7 +63,7 @@ def test_a_new_cause_under_a_known_clause_fails(path):
 
 
 def test_a_should_finding_does_not_fail(path):
-    write(path)
+    write(path, covering=["seeded:TailBitsSet"])
     done, results = gate(path, "seeded:TailBitsSet")
     assert (done.returncode, [f["level"] for f in results["findings"]]) == (0, ["SHOULD"])
 
@@ -127,30 +132,99 @@ def test_a_cause_that_comes_back_with_another_case_keeps_its_words(path):
     assert stored(path) == [("seeded:SpecialsAreText", "allowed: text-fits", "keep me")]
 
 
-def test_lost_coverage_is_called_out_and_fails_a_strict_gate(path):
-    gate(path, "seeded", "--update-baseline", suite="draft")
-    assert gate(path, "seeded", "--strict", suite="draft")[0].returncode == 0
-    path.write_text(path.read_text().replace('"seeded"', '"seeded:LacksValidate"'))
-    done, results = gate(path, "seeded:LacksValidate", suite="draft")
+def recorded_as(path, target, *more, suite):
+    """The correct backend's baseline, under the name of a variant."""
+    assert gate(path, "seeded", "--update-baseline", *more, suite=suite)[0].returncode == 0
+    path.write_text(path.read_text().replace('"seeded"', f'"{target}"'))
+
+
+def test_lost_coverage_fails_the_gate_until_it_is_accepted(path):
+    recorded_as(path, target := "seeded:LacksValidate", suite="draft")
+    path.write_text(path.read_text().replace('"quick"', '"deep"'))  # a shallower run sees it too
+    done, results = gate(path, target, suite="draft")
     assert (done.returncode, [c["clause"] for c in results["lost"]]) == (
-        0,
+        1,
         ["draft.validate-is-pure"],
     )
     assert "Coverage lost on seeded:LacksValidate: draft.validate-is-pure" in done.stdout
-    assert gate(path, "seeded:LacksValidate", "--strict", suite="draft")[0].returncode == 1
-    gate(path, "seeded:LacksValidate", "--update-baseline", suite="draft")
+    assert 'failures="1"' in (path.parent / "junit.xml").read_text()
+    assert gate(path, target, "--update-baseline", suite="draft")[0].returncode == 0
     assert "validate-is-pure" not in path.read_text()
+    assert gate(path, target, "--strict", suite="draft")[0].returncode == 0
 
 
-def test_a_kernel_that_is_gone_is_lost_coverage_but_not_to_a_shallower_run():
-    target = TargetInfo("lib==2", "2", STANDARD, [], [])
-    results = Results(1, True, "standard", 0, [target], [], [])
-    coverage = {"lib": Coverage({"kernel": "standard"}, {"kernel.exact": ["kernel fast (cpu)"]})}
-    baseline = BaselineFile(1, [], coverage)
-    assert [cell.kernel for cell in baseline.lost(results, ["kernel"])] == ["fast"]
-    assert list(baseline.lost(results, ["stop"])) == []
-    results.depth = "quick"
-    assert list(baseline.lost(results, ["kernel"])) == []
+def test_a_keyword_that_was_enforced_and_is_now_refused_is_a_regression(path, tmp_path):
+    recorded_as(path, "seeded:RefusesReferences", suite="admit")
+    old = shutil.copy(tmp_path / "results.json", tmp_path / "old.json")
+    done, results = gate(path, "seeded:RefusesReferences", suite="admit")
+    assert (done.returncode, [each["keyword"] for each in results["lost_keywords"]]) == (
+        1,
+        ["$ref"],
+    )
+    assert "$ref was enforced, and is now refused" in done.stdout
+    compared = conformance("diff", old, tmp_path)
+    assert (compared.returncode, "Lost: $ref was enforced" in compared.stdout) == (1, True)
+    assert conformance("diff", tmp_path, old).returncode == 0
+
+
+def test_a_baseline_made_with_a_model_needs_that_model(path, tmp_path):
+    name = model(tmp_path / "model")
+    recorded_as(path, "seeded", "--model", name, suite="special")
+    assert gate(path, "seeded", "--model", name, "--strict")[0].returncode == 0
+    done, results = gate(path, "seeded")
+    assert (done.returncode, {c["reason"] for c in results["lost"]}) == (
+        1,
+        {f"it needs --model {name}"},
+    )
+    arguments = "run", "--target=seeded", "--baseline", path, "--model=no-such/model"
+    mistyped = conformance(*arguments, cwd=tmp_path, HF_HUB_OFFLINE="1")
+    assert_one_line(mistyped, "no-such/model")
+
+
+def test_a_baseline_with_nothing_for_a_target_gives_no_verdict(path):
+    write(path, entry("seeded"))
+    targets = "--target=seeded", "--target=seeded:Narrow"
+    done = conformance("run", *targets, "--baseline", path, cwd=path.parent)
+    assert_one_line(done, "baseline.json has nothing for seeded:Narrow")
+
+
+def test_an_entry_that_is_now_refused_is_not_fixed_and_is_kept(path):
+    schema = {"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}}
+    case = case_of(accept('"'), Op("mask"), constraint=Json(schema))
+    write(path, entry(target := "seeded:RefusesReferences", case=case))
+    done, results = gate(path, target, "--update-baseline")
+    assert (done.returncode, [each["refused"] for each in results["stale"]]) == (0, [True])
+    assert ("Now refused by" in done.stdout, "Fixed" in done.stdout) == (True, False)
+    assert stored(path) == [(target, "an old label", "keep me")]
+
+
+@pytest.mark.parametrize(
+    ("cell", "depth", "status"),
+    [
+        (("unsupported", None), "quick", 1),
+        (("not-run", "refused"), "quick", 1),
+        (("not-run", None), "standard", 1),
+        (("not-run", None), "quick", 0),  # which leaves some checks out
+        (("timeout", "machine"), "standard", 2),
+        (("not-run", "unreached"), "standard", 2),
+    ],
+)
+def test_a_lost_pass_fails_unless_the_machine_or_chance_is_the_cause(cell, depth, status):
+    cells = [
+        Cell("lib", "mask.sound", "generated", "pass", 1, 0, None),
+        Cell("lib", "mask.sound", "m", cell[0], 0, 0, "why", gap=cell[1]),
+    ]
+    results = Results(1, True, depth, 0, [TargetInfo("lib", "2", STANDARD, [], [])], cells, [])
+    coverage = Coverage({"mask": "standard"}, {"mask.sound": ["generated", "m"]})
+    results.lost = list(coverage.lost(results, "lib", ["mask"]))
+    assert verdict(results).status == status
+
+
+def test_a_kernel_that_is_gone_is_lost_coverage_if_kernels_were_tested():
+    results = Results(1, True, "quick", 0, [TargetInfo("lib", "2", STANDARD, [], [])], [], [])
+    coverage = Coverage({"kernel": "standard"}, {"kernel.exact": ["kernel fast (cpu)"]})
+    assert [cell.kernel for cell in coverage.lost(results, "lib", ["kernel"])] == ["fast"]
+    assert list(coverage.lost(results, "lib", ["stop"])) == []
 
 
 @pytest.mark.parametrize(
@@ -161,7 +235,7 @@ def test_a_kernel_that_is_gone_is_lost_coverage_but_not_to_a_shallower_run():
     ],
 )
 def test_a_strict_gate_also_fails_on_a_should_and_on_a_stale_entry(path, target, entries, reason):
-    write(path, *entries)
+    write(path, *entries, covering=[target])
     done, _ = gate(path, target, "--strict")
     assert (done.returncode, reason in done.stdout) == (1, True)
 

@@ -28,10 +28,9 @@ def test_every_engine_clause_has_a_seeded_fault():
 def test_a_correct_engine_passes_every_clause(tmp_path):
     done, results = quick_run(tmp_path, "--target=seeded-engine")
     assert (done.returncode, results["findings"]) == (0, [])
-    others = [cell["reason"] for cell in results["cells"] if cell["outcome"] != "pass"]
-    assert others == ["it refused: ValueError: a byte cannot be a stop id"]  # so has no dead end
+    assert {cell["outcome"] for cell in results["cells"]} == {"pass"}
     assert {cell["clause"] for cell in results["cells"]} >= IN_PROCESS
-    assert {cell["layer"] for cell in results["cells"]} == {"engine", "simulated frontend"}
+    assert {cell["layer"] for cell in results["cells"]} == {"engine"}
     assert results["targets"][0]["libraries"] == {"seeded": "1.0"}
 
 

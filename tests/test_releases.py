@@ -14,6 +14,7 @@ from conformance import files
 from conformance.case import CaseFile, Op
 from conformance.errors import UnavailableError, UsageError
 from conformance.gate import bisect
+from conformance.replay import Replayed
 
 PAST_THE_STOP = CaseFile(
     1, "draft.ends-at-stop", "", case_of(accept('""'), Op("accept_batch", tokens=(257, 97))), "MUST"
@@ -55,9 +56,9 @@ def test_bisect_finds_either_boundary_around_releases_that_cannot_run(
     monkeypatch, failing, broken, ends, found
 ):
     def replay(stored, spec, device):
-        if int(spec.version) in broken:
-            raise UnavailableError("it cannot run")
-        return spec.id, PAST_THE_STOP if int(spec.version) in failing else None
+        obstacle = UnavailableError("it cannot run") if int(spec.version) in broken else None
+        own = PAST_THE_STOP if int(spec.version) in failing else None
+        return Replayed(spec.id, stored.level, own, None, obstacle)
 
     monkeypatch.setattr(bisect, "replay", replay)
     monkeypatch.setattr(bisect, "releases", lambda _: [Version(str(n)) for n in range(12)])

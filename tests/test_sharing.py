@@ -73,7 +73,9 @@ def test_plain_pytest_reads_the_settings_and_skips_what_it_cannot_reach(tmp_path
 
 def test_settings_are_defaults_for_flags(tmp_path):
     settings = 'target = ["seeded:TailBitsSet"]\nsuite = "special"\ndepth = "quick"\nstrict = true'
-    (tmp_path / "pyproject.toml").write_text(f"[tool.conformance]\n{settings}", "utf-8-sig")
+    (tmp_path / "pyproject.toml").write_text(
+        f"[tool.conformance]\n{settings}\n[tool.performance]", "utf-8-sig"
+    )
     assert conformance("run", cwd=tmp_path).returncode == 1
     assert conformance("run", "--no-strict", "--seed=3", cwd=tmp_path).returncode == 0
     assert json.loads((tmp_path / "reports/latest/results.json").read_text())["seed"] == 3
@@ -84,6 +86,9 @@ def test_settings_are_defaults_for_flags(tmp_path):
     [
         ("[tool.conformance]\ntargets = []", "unknown field `targets`; it takes target, suite"),
         ("[tool.conformance]\njobs = 0", "$.jobs"),
+        ("[tool.conformence]\njobs = 2", "has [tool.conformence]; did you mean"),
+        ("[tools.conformance]\njobs = 2", "has [tools.conformance]; did you mean"),
+        ("[conformance]\njobs = 2", "has [conformance]; did you mean"),
         ("[tool.conformance", "pyproject.toml is not valid TOML"),
     ],
 )

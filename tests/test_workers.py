@@ -146,6 +146,19 @@ def test_workers_end_when_the_controller_is_killed(tmp_path):
     command = [*COMMAND, "run", "--target=seeded", "--out", tmp_path]
     variables = environment(MARK=str(tmp_path))
     with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as run:
-        wait_until(lambda: len(processes_marked(tmp_path)) >= 3)  # it, the parent and a child
+        wait_until(
+            lambda: len(processes_marked(tmp_path)) >= 4
+        )  # with a worker, its child and guard
+        run.kill()
+    wait_until(lambda: not processes_marked(tmp_path))
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_a_hung_program_ends_when_the_controller_is_killed(tmp_path, jobs):
+    target = f"--target=exec@sh -c 'touch {tmp_path}/started; sleep 600; true'"
+    command = [*COMMAND, "run", target, "--jobs", jobs, "--out", tmp_path]
+    variables = environment(MARK=str(tmp_path), CONFORMANCE_DEADLINE="600")
+    with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as run:
+        wait_until((tmp_path / "started").exists)
         run.kill()
     wait_until(lambda: not processes_marked(tmp_path))

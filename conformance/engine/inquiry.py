@@ -59,6 +59,7 @@ class EngineInquiry(ScenarioInquiry):
                 self._controls[kind] = first_failure(kind, self._control_failure)
             if why := self._controls[kind]:
                 judgement.held, judgement.no_control = set(), why
+                judgement.on_any_vocabulary = True
         return judgement
 
     def _control_failure(self, kind: Kind) -> str | Unsupported | None:

@@ -16,8 +16,9 @@ from ..search.tally import Obstacle, refused
 from ..search.whole import WholeInquiry
 from ..vocabulary import load
 from ..vocabulary.tokens import readable
-from . import shrink
+from . import shrink, traits
 from .case import SOURCE, Scenario
+from .clauses import clause_of
 from .fault import Fault
 from .reading import STOP_MEANS_VALID
 
@@ -50,7 +51,12 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
     def judge_again(self, case: Scenario) -> Judgement:
         if not case.validated:
             return Judgement(unsupported="it needs a frontend that skips validation, and none runs")
-        return self.examine(case, patient=True)
+        judgement = self.examine(case, patient=True)
+        if not (judgement.refused or judgement.violations):  # it met all it could be filed under
+            lured = any(each.lures for each in case.requests)
+            symptoms = "blocked", "error", "crash", *["escapes"] * lured
+            judgement.met |= {clause_of(each, traits.of_everything(case)) for each in symptoms}
+        return judgement
 
     def confirm(self, case: Scenario, violation: Violation) -> str:
         assert isinstance(violation, Fault)

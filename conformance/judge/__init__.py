@@ -10,7 +10,7 @@ from . import causes, features, fresh, jump, outputs, special, state, stop, trig
 from .follow import Follower
 from .outputs.causes import essence
 from .setting import Play, Setting
-from .violation import Held, Narrowed, Ruling, Trial, Violation
+from .violation import Held, Met, Narrowed, Ruling, Trial, Violation
 
 
 @dataclass
@@ -24,13 +24,16 @@ class Judgement:
     timed_out: str | None = None
     over_limit: bool = False  # it ran into a resource limit of the backend
     cut_short: str | None = None  # why a matcher did not get through its valid tokens
+    met: set[str] = field(default_factory=set)  # as `held`, on weaker evidence
     no_control: str | None = None  # how a plain control failed, so that nothing counts as held
+    on_any_vocabulary: bool = False  # whether it fails so for the whole kind of constraint
 
     @classmethod
     def of(cls, rulings: list[Ruling], lacking: list[str], refused: str | None) -> "Judgement":
         return cls(
             violations=[ruling for ruling in rulings if isinstance(ruling, Violation)],
             held={ruling.clause for ruling in rulings if isinstance(ruling, Held)},
+            met={ruling.clause for ruling in rulings if isinstance(ruling, Met)},
             narrowed={ruling.field for ruling in rulings if isinstance(ruling, Narrowed)},
             lacking=lacking,
             refused=refused,

@@ -10,7 +10,7 @@ from .follow import Observation
 from .fresh import ALLOWS, REFUSES, Question, Spot, as_bytes, fresh_ops
 from .setting import Setting
 from .stop import untold
-from .violation import Held, Ruling, Trial, Valid, Violation
+from .violation import Held, Met, Ruling, Trial, Valid, Violation
 
 
 def rulings(setting: Setting, spot: Spot, fresh: dict[Question, Answer]) -> Iterator[Ruling]:
@@ -34,8 +34,8 @@ def _never_text(setting: Setting, spot: Spot) -> Iterator[Ruling]:
         if via := spot.allowed_by(token):
             shown = f"special token {vocabulary.show(token)}"
             yield _allowed(setting, spot, clause, token, via, shown)
-        elif not position.after(text).illegal:
-            yield Held(clause)
+        else:
+            yield Met(clause) if position.after(text).illegal else Held(clause)
 
 
 def _padding(setting: Setting, spot: Spot) -> Iterator[Ruling]:
@@ -102,7 +102,7 @@ def _added(
     calls = ["accept"] if forced else ["mask", "accept"]
     via = next((via for via in calls if spot.says(token)[via] != text_taken), None)
     if not via:
-        yield from [Held(clause)] if text_taken else []
+        yield Held(clause) if text_taken else Met(clause)
         return
     yield Violation(
         clause,

@@ -13,7 +13,7 @@ from . import causes
 from .follow import Observation
 from .fresh import JUMPS, MASK, Question, control, fresh_ops
 from .setting import Setting
-from .violation import Held, Ruling, Trial, Violation
+from .violation import Held, Met, Ruling, Trial, Violation
 
 Fresh = dict[Question, Answer]
 
@@ -88,6 +88,11 @@ def _against_steps(
     traits = causes.of_batch(setting, seen.history, query, steps, count, answer is False)
     if count == steps:
         yield from map(Held, causes.clauses_of(seen.marks | traits))
+        # What an error would have been filed under, or a dispute about a stop id.
+        failing = causes.of_batch(setting, seen.history, query, steps, None, False)
+        yield from map(Met, causes.clauses_of(failing))
+        if not set(setting.stop_ids).isdisjoint(query.tokens[: steps + 1]):
+            yield Met("stop.answers-agree")
         return
     trials = {
         "used": Trial(seen.ops, on_error="error" if count is None else None),

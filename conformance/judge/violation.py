@@ -14,6 +14,13 @@ class Held:
 
 
 @dataclass(frozen=True)
+class Met:
+    """The clause held where few faults show: enough to call a case clean, not to pass a cell."""
+
+    clause: str
+
+
+@dataclass(frozen=True)
 class Narrowed:
     """The target refused a valid output that only this field of its dialect rules out."""
 
@@ -87,4 +94,4 @@ class Violation:
         return same and self.traits <= other.traits
 
 
-Ruling = Held | Narrowed | Violation
+Ruling = Held | Met | Narrowed | Violation

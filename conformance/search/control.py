@@ -21,6 +21,7 @@ def controlled(target: Target, case: Case, judgement: Judgement) -> Judgement:
     """Its violations stand either way."""
     if why := control_failure(target, case, refused=bool(judgement.refused)):
         judgement.held, judgement.no_control = set(), why
+        judgement.on_any_vocabulary = bool(control_failure(target, case, refused=False))
     return judgement
 
 

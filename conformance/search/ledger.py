@@ -67,7 +67,7 @@ class Ledger(ABC, Generic[C]):
         for tally in (self.tallies[clause, label] for clause in clauses):
             tally.timeouts += bool(judgement.timed_out)
             tally.over_limits += judgement.over_limit
-            if judgement.no_control:
+            if judgement.no_control and judgement.on_any_vocabulary:
                 tally.inconclusive = refused(judgement.no_control)
 
     def in_baseline(self, finding: Finding[C]) -> bool:

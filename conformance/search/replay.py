@@ -1,7 +1,9 @@
 """Replaying a stored case."""
 
+from msgspec.structs import replace
+
 from .. import vocabulary
-from ..case import Case
+from ..case import Case, Op
 from ..constraint import named_tokens, schemas_in
 from ..contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES
 from ..engine.case import Scenario
@@ -18,6 +20,8 @@ from .shrink import weight
 
 MAX_SIZE = 2000  # the controls grow with the square of this
 MAX_DECODED = 200_000
+# A case can end on one of these only if it failed. Once it does not, a mask shows the state.
+_CHANGES = ("accept", "rollback", "rollback_together", "reset", "reload", "new_reloaded", "fork")
 
 
 def check(case: Case | KernelCase | Scenario, clause: str) -> None:
@@ -57,10 +61,13 @@ def _check_ids(case: Case) -> None:
 def judge_again(target: Target, case: Case) -> Judgement:
     """With the plainest violations first, and their causes worked out afresh."""
     _check_ids(case)
-    judgement = controlled(target, case, examine(target, case, patient=True, minimal=True))
+    judgement = examine(target, case, patient=True, minimal=True)
+    if not judgement.violations and case.ops and (last := case.ops[-1]).op in _CHANGES:
+        case = replace(case, ops=(*case.ops, Op("mask", last.matcher)))
+        judgement = examine(target, case, patient=True, minimal=True)
+    judgement = controlled(target, case, judgement)
     judgement.violations.sort(key=weight)
-    if not (judgement.death or judgement.no_control):
-        judgement.held |= {"state.answers-in-time", "admit.bad-input-refused"}
+    judgement.met |= {"state.answers-in-time", "admit.bad-input-refused"}  # unless it died
     return judgement
 
 
@@ -75,7 +82,9 @@ def violations_of(clause: str, judgement: Judgement, subject: str) -> list[Viola
     obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death]
     if obstacle := next(filter(None, obstacles), None):
         raise UnavailableError(f"the case cannot run on {subject}: {obstacle}")
-    if clause in judgement.held and not judgement.cut_short:
+    if clause in judgement.held | judgement.met and not (
+        judgement.no_control or judgement.cut_short
+    ):
         return []
     if refusal := judgement.no_control or judgement.refused or judgement.cut_short:
         raise NowRefusedError(f"the case is now refused by {subject}: {refusal}")

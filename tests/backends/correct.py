@@ -31,6 +31,7 @@ def start(backend, vocabulary, kind, text):
 
 class Grammar:
     def __init__(self, backend, vocabulary, kind, text):
+        backend.reach("compile")
         self.vocabulary, self.kind = vocabulary, kind
         self.start = start(backend, vocabulary, kind, text)
 
@@ -51,6 +52,10 @@ class Matcher:
         self.vocabulary = grammar.vocabulary
         self.stop_ids = list(stop_ids or self.vocabulary.stop_ids)
         self.states = [State(grammar.start)]
+
+    @staticmethod
+    def reach(stage):
+        """For a variant to break at."""
 
     @property
     def position(self):

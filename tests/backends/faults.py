@@ -143,6 +143,19 @@ class BatchPastStopIsRefused(Matcher):
         return self.validate(tokens) == len(tokens) and self.take(tokens) == len(tokens)
 
 
+@breaks("draft.ends-at-stop")
+class AcceptAllPastStopFails(Matcher):
+    def accept_all(self, tokens):
+        return self.take(tokens) == len(tokens)
+
+
+@breaks("trigger.awaiting-is-not-terminated")
+class AcceptAllTakesAnythingWhileAwaiting(Matcher):
+    def accept_all(self, tokens):
+        awaiting = self.position.awaiting
+        return super().accept_all(tokens) or awaiting
+
+
 @breaks("draft.validate-is-pure")
 class ValidateCommits(Matcher):
     def validate(self, tokens):

@@ -3,6 +3,7 @@
 With this folder on PYTHONPATH, its entry point is found like any third party's.
 """
 
+import broken
 import correct
 import faults
 import kernel_faults
@@ -13,23 +14,26 @@ CHOSEN = [correct.Matcher]
 
 
 def select(variant):
-    modules = faults, kernel_faults, unruly, variants
+    modules = broken, faults, kernel_faults, unruly, variants
     CHOSEN[0] = {name: each for m in modules for name, each in vars(m).items()}[variant]
     if "apply_mask" not in vars(CHOSEN[0]):  # sampling imports torch, which takes seconds
         globals().pop("apply_mask", None)
 
 
 def describe():
+    CHOSEN[0].reach("start")
     return {
         "version": "1.0",
         "stop_routes": {"tokenizer": "load()", "matcher": "Matcher()"},
         "dialect": {n: getattr(CHOSEN[0].dialect, n) for n in CHOSEN[0].dialect.__struct_fields__},
         "documented": dict.fromkeys(CHOSEN[0].documented, "its docstring"),
         "kernels": CHOSEN[0].kernels,
+        "resource_limits": ["out of fuel"],
     }
 
 
 def load_tokenizer(tokenizer_json, size, eos, stop_ids):
+    CHOSEN[0].reach("load")
     return correct.load(tokenizer_json, size, eos, stop_ids)
 
 

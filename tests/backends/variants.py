@@ -34,6 +34,11 @@ class Unusual(Matcher):
             self.take(tokens)
         return whole
 
+    def accept_all(self, tokens):
+        if not super().accept_all(tokens):
+            raise RuntimeError("a refusal on this path may be an error")
+        return True
+
     def rollback(self, count):
         super().rollback(count or len(self.states))
 
