@@ -87,7 +87,8 @@ def test_a_program_is_sent_the_stored_requests_and_its_stored_replies_are_read(s
     """It gives the next reply once a request has come."""
     (tmp_path / "worker.py").write_text(f"""
 import re, sys
-replies = re.split(rb"(?=conformance \\d+ \\d+\\n)", open({str(STORED / "replies.frames")!r}, "rb").read())
+stored = open({str(STORED / "replies.frames")!r}, "rb").read()
+replies = re.split(rb"(?=conformance \\d+ \\d+\\n)", stored)
 log = open({str(tmp_path / "sent")!r}, "wb", 0)
 for reply in replies[1:]:
     sys.stdout.buffer.write(reply)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from random import Random
 from typing import TypeVar
 
@@ -30,7 +32,9 @@ class EngineSearch:
     cases: Cases
 
     def __call__(self, strategy: st.SearchStrategy[T], plan: Plan[T], share: float = 1) -> None:
-        self.serve(self.drawn(strategy, plan, share))
+        reached = partial(self.inquiry.has_reached, self.clauses, "engine")
+        more = self.cases.more(reached, strategy, share, partial(_planned, plan))
+        self.serve(chain(self.drawn(strategy, plan, share), more))
 
     def for_each(
         self, parts: Mapping[str, st.SearchStrategy[T]], plan: Plan[T], share: float
@@ -45,12 +49,7 @@ class EngineSearch:
     def drawn(
         self, strategy: st.SearchStrategy[T], plan: Plan[T], share: float = 1, part: str = ""
     ) -> list[Scenario]:
-        def prepare(drawn: T, rng: Random) -> Scenario | None:
-            with suppress(NothingToSay, TooLargeError):
-                return plan(drawn, rng)
-            return None
-
-        return self.cases.drawn(strategy, share, prepare, part)
+        return self.cases.drawn(strategy, share, partial(_planned, plan), part)
 
     def examples(self, strategy: st.SearchStrategy[T], share: float) -> list[T]:
         """For a plan to choose from."""
@@ -61,3 +60,9 @@ class EngineSearch:
         inquiry = self.inquiry
         fitted = map(inquiry.fit, scenarios)
         fail_on_new(inquiry, inquiry.investigate(fitted, self.clauses, "engine"))
+
+
+def _planned(plan: Plan[T], drawn: T, rng: Random) -> Scenario | None:
+    with suppress(NothingToSay, TooLargeError):
+        return plan(drawn, rng)
+    return None

@@ -163,9 +163,9 @@ class Follower:
         return True
 
     def _note_refusal(self, track: Track, tokens: Tokens) -> None:
-        """After refusing valid text, a matcher is not where the rest of its case expects."""
+        """After refusing legal text, a matcher is not where the rest of its case expects."""
         setting, goes_on = self._setting, len(self._ops) < len(self._setting.case.ops)
-        if goes_on and self._is_plain(tokens) and setting.at(track.history + tokens).promised:
+        if goes_on and self._is_plain(tokens) and setting.all_legal(track.history, tokens):
             self.cut_short = f"accept does not take {setting.vocabulary.show(*tokens)}"
 
     def _see_token(self, track: Track, op: Op, index: int, taken: bool) -> None:

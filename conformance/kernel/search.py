@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from random import Random
 
 from ..budgets import MODEL_SHARE
@@ -36,7 +38,9 @@ class KernelSearch:
         if self.inquiry.kernel.profile.compiles:
             # From the end, as Hypothesis begins with the plainest.
             layouts = layouts[len(layouts) - round(len(layouts) * COMPILED_SHARE) :]
-        self._check(case for each in layouts for case in each)
+        reached = partial(self.inquiry.has_reached, self.clauses, None)
+        more = self.cases.more(reached, calls, share, fill)
+        self._check(case for each in chain(layouts, more) for case in each)
 
     def cross(self, constraints: Constraints, share: float) -> None:
         """Apply the masks that each library of the run gives along valid outputs."""

@@ -112,10 +112,14 @@ class Suites:
         label, inquiry = request.param
         name = self._begin(request)
         tested, wrapper = family(clauses_of(request.node)[0]), bool(inquiry.target.profile.engine)
-        budget = budgets.of_matchers(tested, self._depth, wrapper, model=label != GENERATED)
+        budget, standard = (
+            budgets.of_matchers(tested, depth, wrapper, model=label != GENERATED)
+            for depth in (self._depth, "standard")
+        )
         if tested in budgets.DECODING and not budget:
             pytest.skip("at this depth it is checked on the generated vocabularies")
-        cases = Cases(self._vocabularies[label], budget, name, self._made(name, label, budget))
+        made = self._made(name, label, budget, standard)
+        cases = Cases(self._vocabularies[label], budget, name, made, standard)
         matchers = self.lineup_of(inquiry).matchers
         earlier = [each for each in matchers[: matchers.index(inquiry)] if each.families]
         return Search(inquiry, clauses_of(request.node), label, cases, earlier)
@@ -132,7 +136,8 @@ class Suites:
     def _scenarios(self, request: pytest.FixtureRequest) -> EngineSearch:
         (_, inquiry), name = subject_of(request.node), self._begin(request)
         assert isinstance(inquiry, ScenarioInquiry)
-        cases = Cases([], budgets.OF_ENGINES[self._depth], name, self._made(name))
+        by_depth = budgets.OF_ENGINES
+        cases = Cases([], by_depth[self._depth], name, self._made(name), by_depth["standard"])
         return EngineSearch(inquiry, clauses_of(request.node), cases)
 
     @pytest.fixture
@@ -146,7 +151,8 @@ class Suites:
             for tally in tallies_of(request.node):
                 tally.inconclusive = Obstacle("not-run", str(error), "machine")
             pytest.fail(f"No verdict: {error}", pytrace=False)
-        cases = Cases([], budgets.OF_KERNELS[self._depth], name, self._calls[name])
+        by_depth = budgets.OF_KERNELS
+        cases = Cases([], by_depth[self._depth], name, self._calls[name], by_depth["standard"])
         libraries = [each for each in self.lineup_of(inquiry).matchers if each.target.has_matchers]
         return KernelSearch(inquiry, clauses_of(request.node), cases, libraries, self._vocabularies)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, get_args
 
 import pytest
@@ -65,9 +66,9 @@ class Search:
         share: float = 1,
         traces: int = 5,
     ) -> None:
-        self._check(
-            self.cases.drawn(constraints, share, partial(self.cases.traces, plan, told, traces))
-        )
+        drawing = constraints, share, partial(self.cases.traces, plan, told, traces)
+        reached = partial(self.inquiry.has_reached, self.clauses, self.label)
+        self._check(chain(self.cases.drawn(*drawing), self.cases.more(reached, *drawing)))
 
     def decode(self, constraints: Constraints, share: float = 1) -> None:
         """Decode valid outputs, judge every bit of every mask on the way, and follow each lead."""

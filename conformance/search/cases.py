@@ -1,9 +1,9 @@
 """A test's cases, which are made once for all of its targets."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import cycle, islice
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice, takewhile
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,6 +40,7 @@ class Cases:
     budget: int  # constraints, for a share of 1
     seed: str
     made: dict[str, list[Any]]  # by the name of each part of the test
+    standard_budget: int = 0  # for `more`
 
     def drawn(
         self,
@@ -49,6 +50,23 @@ class Cases:
         part: str = "",
     ) -> list[U]:
         return self._made(strategy, range(self._count(share)), prepare, part)
+
+    def more(
+        self,
+        reached: Callable[[], bool],
+        strategy: st.SearchStrategy[T],
+        share: float,
+        prepare: Callable[[T, Random], U | None],
+    ) -> Iterator[U]:
+        """Where a quick run's few cases miss a clause, those of a standard run until one gets there.
+
+        Chance then never costs a quick run its verdict.
+        """
+        if self.budget < self.standard_budget and not reached():
+            if "standard" not in self.made:
+                standard = replace(self, budget=self.standard_budget, made={})
+                self.made["standard"] = standard.drawn(strategy, share, prepare)
+            yield from takewhile(lambda _: not reached(), self.made["standard"])
 
     def spread(
         self,

@@ -70,6 +70,9 @@ class Ledger(ABC, Generic[C]):
             if judgement.no_control and judgement.on_any_vocabulary:
                 tally.inconclusive = refused(judgement.no_control)
 
+    def has_reached(self, clauses: tuple[str, ...], label: Label) -> bool:
+        return all(self.tallies[clause, label].cases for clause in clauses)
+
     def in_baseline(self, finding: Finding[C]) -> bool:
         return bool(self.causes.known(finding.violation))
 

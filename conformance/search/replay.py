@@ -82,11 +82,11 @@ def violations_of(clause: str, judgement: Judgement, subject: str) -> list[Viola
     obstacles = [judgement.unsupported, judgement.timed_out, *judgement.lacking, death]
     if obstacle := next(filter(None, obstacles), None):
         raise UnavailableError(f"the case cannot run on {subject}: {obstacle}")
-    if clause in judgement.held | judgement.met and not (
-        judgement.no_control or judgement.cut_short
-    ):
+    # A case about a refused token may rest on one that only its dialect rules out.
+    cut_short = None if clause == "draft.rejection-keeps-state" else judgement.cut_short
+    if clause in judgement.held | judgement.met and not (judgement.no_control or cut_short):
         return []
-    if refusal := judgement.no_control or judgement.refused or judgement.cut_short:
+    if refusal := judgement.no_control or judgement.refused or cut_short:
         raise NowRefusedError(f"the case is now refused by {subject}: {refusal}")
     others = "".join(f", and violates {each.clause}" for each in judgement.violations[:1])
     raise UnavailableError(f"the case never reaches {clause} on {subject}{others}")
