@@ -48,7 +48,11 @@ def assert_in_every_form(explain, cause, request, reply):
     texts = [reply] if isinstance(reply, str) else [json.dumps(reply, indent=n) for n in (None, 2)]
     for text in texts:
         for name, saved in SAVED.items():
-            assert explain(saved(text), request).counts == {cause: 1}, name
+            # In a cut file, a stream with no end may have had one.
+            lost = name == "cut last line" and cause == "cancelled"
+            diagnosis = explain(saved(text), request)
+            assert diagnosis.counts == {"undecided" if lost else cause: 1}, name
+            assert diagnosis.damaged == (name == "cut last line"), name
     assert explain({"request": request, "response": reply}).counts == {cause: 1}
     assert explain(f"{json.dumps(request, indent=1)}\n{texts[-1]}").counts == {cause: 1}
 
@@ -57,7 +61,8 @@ def assert_in_every_form(explain, cause, request, reply):
 def test_each_cause_on_vllm(explain, each):
     assert_in_every_form(explain, each["cause"], each["request"], each["response"])
     (alone,) = explain(each["response"]).examples
-    assert alone.cause == ("undecided" if each["cause"] == "not-enforced" else each["cause"])
+    needs_request = each["cause"] in ("sound", "not-enforced")
+    assert alone.cause == ("undecided" if needs_request else each["cause"])
     if each["cause"] == "stop-id":
         assert (alone.stop_id, alone.path, alone.certain) == (ORDINARY, "$.a", True)
 
@@ -171,9 +176,9 @@ TOOLS = {"tools": [{"type": "function", "function": {"name": "f", "parameters": 
         (chat('{"a":"x'), JSON, "stop-id", True),
         (chat('{"a":"x'), JSON | {"stop": "END"}, "stop-string", False),
         (chat('{"a":"x'), JSON | {"stop": "\n"}, "stop-id", True),
-        (chat('{"a":"x'), {"max_tokens": 9}, "not-enforced", True),
+        (chat('{"a":"x'), {"prompt": "Hi"}, "undecided", False),
         (chat('```json\n{"a":"x"}\n```'), JSON, "not-enforced", True),
-        (chat('<think>{</think>\n{"a":"x"}'), JSON, "sound", True),
+        (chat('<think>{</think>\n{"a":"x"}'), JSON, "markup", True),
         (chat('{"a":"</think>"}'), JSON, "sound", True),
         (chat("<think>hm", "length"), JSON, "token-limit", True),
         (chat('{\n    "a": {\n        ', "length"), None, "token-limit", True),
@@ -190,7 +195,8 @@ TOOLS = {"tools": [{"type": "function", "function": {"name": "f", "parameters": 
         (call('{"a":"x'), TOOLS, "stop-id", True),
         (call(""), {"tools": [{"function": {"name": "f"}}]}, "sound", True),
         (call("{}"), {"tools": [{"function": {"name": "g"}}]}, "not-enforced", True),
-        (chat("<tool_call>{"), TOOLS | {"tool_choice": "required"}, "not-enforced", False),
+        (chat("<tool_call>{"), TOOLS | {"tool_choice": "required"}, "markup", False),
+        (chat("Hello"), TOOLS | {"tool_choice": "required"}, "not-enforced", False),
         (chat(None, function_call={"name": "f", "arguments": '{"a":"'}), TOOLS, "stop-id", True),
         (chat("", reasoning_content='{"a":"x"}'), JSON, "not-enforced", False),
         (chat('"Hello'), JSON, "not-enforced", True),
@@ -198,8 +204,8 @@ TOOLS = {"tools": [{"type": "function", "function": {"name": "f", "parameters": 
         (chat("```js", "length"), JSON, "token-limit", True),
         (chat("Okay, so", "length"), JSON, "not-enforced", False),
         (chat('{"a":"x"}', "END_TURN"), {"request": JSON}, "sound", True),
-        (chat('{"b":1}'), {"json_schema": {"required": True}}, "sound", False),
-        (chat('{"b":1}'), {"json_schema": {"$ref": "#/nowhere"}}, "sound", False),
+        (chat('{"b":1}'), {"json_schema": {"required": True}}, "undecided", False),
+        (chat('{"b":1}'), {"json_schema": {"$ref": "#/nowhere"}}, "undecided", False),
         ({"error": {"message": "too long"}}, None, "error", True),
     ],
 )
@@ -236,12 +242,12 @@ ASK = {"prompt": "Hi", **JSON}
         (["# pasted", "```json", SOUND[:-1] + ', "usage": {"completion_tokens": 5.0}}', "```"], 1),
         (["HTTP/1.1 200 OK", "Allow-Origin: ", 'X-B3-Id: {"a":1}', "", SOUND], 1),
         ([f"[12345] {SOUND}", f"2026-01-01 INFO: {SOUND}"], 2),
-        ([json.dumps(ASK), json.dumps(ASK | {"json_schema": {"type": "null"}}), SOUND, SOUND], 2),
+        ([json.dumps(ASK), json.dumps(ASK | {"prompt": "Ho"}), SOUND, SOUND], 2),
         ([json.dumps({"type": "call", "request": ASK, "response": json.loads(SOUND)})], 1),
     ],
 )
 def test_what_gateways_and_loggers_do_leaves_a_reply_sound(explain, lines, replies):
-    diagnosis = explain("\n".join(lines))
+    diagnosis = explain("\n".join(lines), ASK)
     assert (diagnosis.counts, diagnosis.problems) == ({"sound": replies}, [])
 
 
@@ -303,7 +309,8 @@ def test_the_answer_is_plain_and_its_text_stays_text(tmp_path):
         (b'{"hello": 1}', "not a Chat, Completions, Responses or llama.cpp reply"),
         (b'{"choices": [{"text": "ab', "cut short"),
         (b'{"a":' * 100_000, "it is not JSON"),
-        (b"\x1f\x8bno", "cannot read"),
+        (b"\x1f\x8bno", "cut short"),
+        (b"\x1f\x8b" + b"no" * 9, "cannot read"),
     ],
     ids=lambda each: str(each)[:20],
 )

@@ -1,16 +1,12 @@
 """`conformance diagnose`: why was this reply cut?"""
 
-import gzip
-import io
-import json
 import re
-import sys
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -23,10 +19,12 @@ from ..vocabulary import Model
 from .captures import captures
 from .causes import explain
 from .masks import Replay
-from .records import Damage, records
+from .opening import records_in
+from .pairing import batch_id
+from .records import Damage, Record
 from .reply import Reply
 from .report import Cause, Diagnosis, Explanation
-from .request import ASKING, ONLY_RULE, Asked, asked
+from .request import ASKING, ONLY_RULE, asked
 
 MOST_PROBLEMS = 5  # that are named
 MOST_BEFORE_A_REPLY = 1000  # lines that cannot be read, after which it is no capture
@@ -41,7 +39,7 @@ def diagnose(
     progress: Progress,
 ) -> Diagnosis:
     specs = libraries_or_none(targets) if targets or model else []
-    given = _request(request) if request else None
+    batch, given = _requests(request) if request else ([], None)
     source = (
         Model(str(Path(model).absolute()) if Path(model).exists() else model) if model else None
     )
@@ -50,22 +48,21 @@ def diagnose(
     first: dict[Cause, tuple[Reply, Explanation]] = {}
     damaged, problems = 0, list[str]()
     progress(0, 0, f"reading {path}")
-    with _opened(path) as file:
-        for each in captures(records(file), given):
-            if isinstance(each, Damage):
-                damaged += not each.at_end
-                problems += [f"line {each.line}: {each.message}"] * (len(problems) < MOST_PROBLEMS)
-                if damaged > MOST_BEFORE_A_REPLY and not counts:
-                    break
-                continue
-            wanted = asked(each.request, each.received.echo)
-            for reply in (Reply(each, said, wanted, words) for said in each.choices()):
-                found = explain(reply)
-                counts[found.cause] += 1
-                uncertain[found.cause] += not found.certain
-                first.setdefault(found.cause, (reply, found))
+    for each in captures(chain(batch, records_in(path)), given):
+        if isinstance(each, Damage):
+            damaged += 1
+            problems += [f"line {each.line}: {each.message}"] * (len(problems) < MOST_PROBLEMS)
+            if damaged > MOST_BEFORE_A_REPLY and not counts:
+                break
+            continue
+        wanted = asked(each.request, each.received.echo)
+        for reply in (Reply(each, said, wanted, words) for said in each.choices()):
+            found = explain(reply)
+            counts[found.cause] += 1
+            uncertain[found.cause] += not found.certain
+            first.setdefault(found.cause, (reply, found))
     if not counts:
-        why = problems[0] if problems else "it is empty, or holds only a request"
+        why = problems[0] if problems else "it is empty"
         raise UsageError(f"{path} has no reply, event stream or token ids: {why}")
 
     examples = [first[cause] for cause, _ in counts.most_common()]
@@ -98,33 +95,24 @@ def _replayed(
     return replace(found, evidence=found.evidence + notes)
 
 
-def _request(path: Path) -> Any:
-    """Or only its schema, or its `response_format`."""
-    match request := files.read_json(path):
-        case {"type": "json_schema" | "json_object"}:
-            return {"response_format": request, ONLY_RULE: True}
-        case dict() if not request.keys().isdisjoint(KEYWORDS):
-            return {"json_schema": request, ONLY_RULE: True}
-        case {"request": dict(fields)} | {"body": dict(fields)} | dict(fields):
-            if ASKING.intersection(fields) or asked(fields, {}) != Asked(known=True, whole=True):
-                return fields
-    raise UsageError(f"{path} is not a request or a schema")
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
-    """In any Unicode encoding, and perhaps gzipped. `-` is the standard input."""
-    try:
-        with (
-            open(sys.stdin.fileno(), "rb", closefd=False)
-            if str(path) == "-"
-            else path.open("rb") as raw
+def _requests(path: Path) -> tuple[list[Record], Any]:
+    """Those of a batch's input file, or else the one that is for every reply."""
+    match list(_whole_records(path)):
+        case [_, *_] as batch if all(batch_id(each.value) is not None for each in batch):
+            return batch, None
+        case [Record(value={"type": "json_schema" | "json_object"} as wanted)]:
+            return [], {"response_format": wanted, ONLY_RULE: True}
+        case [Record(value=dict(schema))] if (
+            schema.keys() & KEYWORDS and not schema.keys() & ASKING
         ):
-            data: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), errors="replace")
-    except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from error
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from error
+            return [], {"json_schema": schema, ONLY_RULE: True}
+        case [Record(value={"request": fields} | fields)] if asked(fields, {}).known:
+            return [], fields
+    raise UsageError(f"{path} is not a request, a schema or the input of a batch")
+
+
+def _whole_records(path: Path) -> Iterator[Record]:
+    for each in records_in(path):
+        if isinstance(each, Damage):
+            raise UsageError(f"cannot read {path}: line {each.line}: {each.message}")
+        yield each

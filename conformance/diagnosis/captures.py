@@ -1,19 +1,16 @@
 """From records to replies: each with its request, and a stream's chunks put together."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
 
 from ..wire import NotAReplyError, Received, Said
+from .pairing import WRAPPED, Requests, batch_id
 from .records import DONE, Damage, Record, records
-from .request import ASKING
+from .request import ASKING, asked
 
 MOST_OPEN = 1000  # streams that a log may interleave
-
-_WRAPPED = ("response", "reply", "chunks", "events", "token_ids", "output_ids", "tokens")
-_ENDING = re.compile(r'"stop": ?true|"finish_reason": ?"|"response\.(completed|incomplete)')
 
 
 @dataclass
@@ -21,45 +18,31 @@ class Capture:
     line: int
     request: Any = None
     received: Received = field(default_factory=Received)
-    closed: bool = False  # by the server's last word, or by a last chunk that is lost
+    streamed: bool = False
+    closed: bool = False  # by the server's last word
     cut: bool = False  # the file ends in the middle of it
+    gap: bool = False  # a line that could not be read may have been a chunk of it
 
     def choices(self) -> Iterable[Said]:
         return self.received.choices.values()
 
 
-class _Requests:
-    """Those that await their replies. If several differ, it is not known which a reply is to."""
-
-    def __init__(self, default: Any) -> None:
-        self._default, self._waiting, self._request = default, 0, None
-
-    def add(self, request: Any) -> None:
-        self._request = request if not self._waiting or request == self._request else None
-        self._waiting += 1
-
-    def take(self) -> Any:
-        waiting, self._waiting = self._waiting, max(self._waiting - 1, 0)
-        return (waiting and self._request) or self._default
-
-
 def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[Capture | Damage]:
     """`request` is for those that come with none."""
     open_: dict[object, Capture] = {}  # by stream, the one that was heard from last at the end
-    requests = _Requests(request)
-    for each in read:
+    requests = Requests(request)
+    for each in requests.before_their_replies(read):
         latest = next(reversed(open_.values()), None)
         if isinstance(each, Damage):
-            if each.at_end and latest and not latest.received.ended:
-                latest.cut, latest.closed = True, bool(_ENDING.search(each.text))
+            for unended in (c for c in open_.values() if not c.received.ended):
+                unended.cut |= each.at_end
+                unended.gap |= not each.at_end and "{" in each.text
             yield each
         elif each.value == DONE:
             if latest:  # if it is another stream's, this one's next chunk says so
                 latest.closed = True
-        elif _is_request(each.value):
-            requests.add(each.value)
-        elif (whole := _whole(each, requests.take)) is not None:
-            yield from whole
+        elif (whole := _whole(each, requests)) is not None:
+            yield from list(whole) or [Damage(each.line, "it wraps no reply")]
         else:
             key = _stream_of(each, open_)
             capture = open_.pop(key, None)
@@ -70,40 +53,40 @@ def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[C
                 continue
             if not capture:
                 yield from _finished(open_)
-                capture = Capture(each.line, requests.take())
+                capture = Capture(each.line, requests.take(batch_id(each.value)))
             try:
                 capture.received.add(each.value)
                 capture.cut, capture.closed = each.partial, False
+                capture.streamed |= each.streamed or capture.received.chunked
             except NotAReplyError as error:
                 yield Damage(each.line, str(error))
             open_ |= {key: capture} if capture.received.choices else {}
     yield from open_.values()
+    yield from requests.unanswered()
 
 
-def _is_request(value: Any) -> bool:
-    names = set(value) if isinstance(value, dict) else set()
-    if {"body", "method"} <= names:  # a batch's input
-        return True
-    return bool(names & ASKING) and names.isdisjoint({"choices", "content", "output", *_WRAPPED})
-
-
-def _whole(record: Record, default: Callable[[], Any]) -> Iterable[Capture | Damage] | None:
+def _whole(record: Record, requests: Requests) -> Iterable[Capture | Damage] | None:
     """Token ids, or a reply in a wrapper. Neither is part of a stream."""
     line, inner = record.line, None
     match record.value:
         case list(ids) if ids and all(type(each) is int for each in ids):
-            capture = Capture(line, default())
+            capture = Capture(line, requests.take())
             capture.received.api, capture.received.choices[0].tokens = "token ids", ids
             return [capture]
+        case {"choices": [], "object": "chat.completion"} if not record.streamed:
+            requests.take(batch_id(record.value))
+            return [Damage(line, "it is a reply with no choices")]
         case {"choices": _} | {"content": _}:
             return None
         case {"type": str(kind)} if kind.startswith("response."):
             return None
         case {"status_code": _, "body": inner}:  # a batch's output
-            request = default()
-        case dict(wrapper) if name := next(filter(wrapper.get, _WRAPPED), None):
-            beside = wrapper if ASKING.intersection(wrapper) else None
-            inner, request = wrapper[name], wrapper.get("request") or beside or default()
+            request = requests.take(batch_id(record.value))
+        case dict(wrapper) if name := next(filter(wrapper.get, WRAPPED), None):
+            # A logger may keep the prompt and drop the rest, so a prompt alone is no request.
+            beside = ASKING.intersection(wrapper) and asked(wrapper, {}).constrains
+            own = wrapper.get("request") or (wrapper if beside else None)
+            inner, request = wrapper[name], own or requests.take(batch_id(wrapper))
         case _:
             return None
     if isinstance(inner, str):

@@ -1,10 +1,14 @@
 """Why one reply ended."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from .advice import ADVICE, IDS, REQUEST, SCHEMA, WHOLE
+from . import calls
+from .advice import ADVICE, CALLS, IDS, MARKUP, REQUEST, SCHEMA, WHOLE, Advice
+from .pairing import AMBIGUOUS
 from .reply import Reply
 from .report import Cause, Explanation
+from .rules import BAD_SCHEMA, is_judged
 
 
 class _Found(NamedTuple):
@@ -12,6 +16,7 @@ class _Found(NamedTuple):
     evidence: str = ""
     others: tuple[Cause, ...] = ()  # that the evidence leaves possible
     wanted: tuple[str, ...] = ()  # to decide between them
+    advice: Advice | None = None  # where that of its cause is too general
 
     def unless(self, doubt: object, other: Cause, wanted: str) -> "_Found":
         return (
@@ -23,12 +28,15 @@ class _Found(NamedTuple):
 
 def explain(reply: Reply) -> Explanation:
     found, doc = _cause(reply), reply.document
-    summary, retry, fix = ADVICE[found.cause]
+    summary, retry, fix = found.advice or ADVICE[found.cause]
     if retry == "maybe" and reply.asked.greedy and found.cause not in ("error", "undecided"):
         retry = "no"
-    if doc.state == "valid" and found.cause in ("token-limit", "whitespace", "cancelled"):
+    usable = doc.state == "valid" and not doc.markup and not any(_doubts(reply))
+    if usable and found.cause in ("token-limit", "whitespace", "cancelled"):
         retry = "not-needed"
-    unread, wanted = reply.bare and not reply.tokens, "; and ".join(dict.fromkeys(found.wanted))
+    # Of a valid document that was not used as it came, the detail would mislead.
+    unread = (reply.bare and not reply.tokens) or found.cause == "markup" or found.advice is CALLS
+    wanted = "; and ".join(dict.fromkeys(found.wanted))
     return Explanation(
         line=reply.capture.line,
         cause=found.cause,
@@ -51,6 +59,15 @@ def _cause(reply: Reply) -> _Found:
     if said.finish in ("error", "filter") or said.declined:
         why = "The model refused." if said.declined else "A content filter ended it."
         return _Found("error", said.error or why)
+    if reply.capture.gap:
+        return _Found("undecided", "A line that cannot be read may be a chunk of it.", (), (WHOLE,))
+    if said.finish == "stop" or (reply.capture.closed and not said.finish):
+        if breach := next(calls.breaches(said, reply.asked.tools), None):
+            return _Found("not-enforced", breach, advice=CALLS)
+        if (left := _call_in_content(reply)) and left.certain and not _spent_its_limit(reply):
+            evidence = f"The content has {left.start!r}{', which is cut short' * left.cut}."
+            found = _Found("markup", evidence, advice=MARKUP["tool call"])
+            return found.unless(left.cut, "stop-string" if said.stop_string else "stop-id", IDS)
     if doc.state == "invalid":
         # A prompt can open the reasoning, which then reads as prose until it ends.
         prose = not said.reasoned and not doc.text.lstrip().startswith(("{", "[", "`"))
@@ -65,19 +82,75 @@ def _cause(reply: Reply) -> _Found:
         return _at_limit(
             reply, "Its finish reason says so" + f", after {spent:,} tokens" * bool(spent)
         )
-    if limit and spent >= limit and not named and doc.state != "valid":
+    if _spent_its_limit(reply) and doc.state != "valid":
         return _at_limit(
             reply, f"It has the request's limit of {limit:,} tokens, and does not say so"
         )
-    if not said.finish and not named:
-        return _unfinished(reply)
-    if reply.asked.needs_a_call and not said.calls and not reply.bare:
-        found = _Found("not-enforced", "The request demands a tool call, and there is none.")
-        return found.unless(True, "stop-id", IDS)
-    if doc.state == "valid":
-        found = _Found("sound", "No schema was checked." * doc.assumed)
-        return found.unless(doc.assumed and doc.rule, "not-enforced", SCHEMA)
-    return _free_text(reply) if doc.state == "free" else _stopped_early(reply)
+    if not said.finish and not named and (unfinished := _unfinished(reply)):
+        return unfinished
+    if reply.asked.tools.needed and not said.calls and not reply.bare:
+        evidence = "The request demands a tool call, and there is none."
+        return _Found("not-enforced", evidence, advice=CALLS).unless(True, "stop-id", IDS)
+    if doc.state == "open":
+        return _stopped_early(reply)
+    if doc.state == "free" and said.stop_string and (doc.rule or not reply.asked.known):
+        evidence = f"The server names the stop string {said.stop_string!r}, which may be its end."
+        return _Found("undecided", evidence, ("sound", "stop-string"), (REQUEST, SCHEMA))
+    return _complete(reply)
+
+
+def _spent_its_limit(reply: Reply) -> bool:
+    said, limit = reply.said, reply.asked.limit
+    named = reply.named or said.stop_string is not None
+    return bool(limit and not named and (said.spent or len(said.tokens)) >= limit)
+
+
+def _call_in_content(reply: Reply) -> calls.LeftCall | None:
+    """A text that fits the request's constraint is the answer, whatever it holds."""
+    last, rule = reply.parts[-1], reply.asked.rule
+    if is_judged(rule) and last.rule is rule and last.state == "valid":
+        return None
+    return calls.left_in(reply.text, reply.asked.tools)
+
+
+def _complete(reply: Reply) -> _Found:
+    """The only way to `sound`: nothing is wrong, and nothing is left unchecked."""
+    for part in () if reply.bare else reply.parts:  # no server has parsed bare ids yet
+        if part.markup and part.state == "valid" and is_judged(part.rule):
+            kind, text = part.markup
+            evidence = f"It has {text!r}. Without that {kind}, the document is complete."
+            return _Found("markup", evidence, advice=MARKUP[kind])
+    if doubts := dict(_doubts(reply)):
+        wanted = tuple(doubts.values())
+        return _Found("undecided", " ".join(doubts), ("sound", "not-enforced"), wanted)
+    return _Found("sound", "" if reply.asked.constrains else "The request has no constraint.")
+
+
+def _doubts(reply: Reply) -> Iterator[tuple[str, str]]:
+    """Each thing that was not checked, and what to keep so that it can be."""
+    asked, count = reply.asked, len(reply.capture.received.choices)
+    if not asked.known:
+        why = f": {AMBIGUOUS}" if reply.capture.request == AMBIGUOUS else ""
+        yield f"Its request is not known{why}.", f"{REQUEST}, beside its reply or for --request"
+        return
+    for name in asked.unread:
+        yield f"The request's `{name}` was not checked.", SCHEMA
+    for part in reply.parts:
+        if part.rule == BAD_SCHEMA:
+            yield "Its schema is not valid, so it was not checked.", SCHEMA
+        elif part.rule and (part.state == "free" or part.assumed):
+            yield "Its constraint cannot be judged.", SCHEMA
+        elif part.doubt and part.rule:
+            yield f"It was not fully checked: {part.doubt}.", SCHEMA
+    if left := _call_in_content(reply):
+        yield f"The content has {left.start!r}, which may be a tool call.", IDS
+    if not reply.bare:
+        for doubt in calls.doubts(reply.said, asked.tools):
+            yield doubt, f"{REQUEST} and tools; and {WHOLE}"
+        if count < asked.choices:
+            yield f"It has {count} of the {asked.choices} choices that were asked for.", WHOLE
+    elif asked.tools.offered:
+        yield "Tool calls cannot be read from token ids.", WHOLE
 
 
 def _at_limit(reply: Reply, how: str) -> _Found:
@@ -87,34 +160,22 @@ def _at_limit(reply: Reply, how: str) -> _Found:
     return _Found("token-limit", f"{how}." + " They all went on reasoning." * thought)
 
 
-def _unfinished(reply: Reply) -> _Found:
+def _unfinished(reply: Reply) -> _Found | None:
+    """None if the server closed its stream after a whole document."""
     doc, capture = reply.document, reply.capture
     if not (reply.bare or capture.closed):
-        return _Found("cancelled", "It has no finish reason.").unless(
-            capture.cut, "undecided", WHOLE
-        )
+        if capture.streamed and not capture.cut:
+            return _Found("cancelled", "It has no finish reason.")
+        return _Found("undecided", "It has no finish reason.", ("cancelled",), (WHOLE,))
     if reply.bare and (string := reply.stop_string_in_tokens()):
         return _Found("stop-string", f"Its tokens spell the request's {string!r}.")
     if doc.runaway:
         evidence = f"It ends in {doc.runaway:,} characters of white space."
         return _Found("whitespace", evidence, ("cancelled",), (WHOLE,))
-    if doc.state == "valid":
-        return _Found("sound")
+    if doc.state == "valid" and not reply.bare:
+        return None
     others: tuple[Cause, ...] = "token-limit", "stop-string", "cancelled", "stop-id"
     return _Found("undecided", "It has no finish reason or stop id.", others, (WHOLE,))
-
-
-def _free_text(reply: Reply) -> _Found:
-    if reply.asked.known and not reply.document.rule:
-        return _Found("sound", "The request has no constraint.")
-    if (string := reply.said.stop_string) is not None:
-        return _Found("stop-string", f"The server names {string!r}.")
-    if reply.asked.known:
-        return _Found(
-            "undecided", "Its constraint cannot be judged.", ("sound", "not-enforced"), (SCHEMA,)
-        )
-    evidence = "That is not JSON, and what was asked for is not known."
-    return _Found("undecided", evidence, ("sound", "not-enforced"), (REQUEST,))
 
 
 def _stopped_early(reply: Reply) -> _Found:
@@ -125,6 +186,8 @@ def _stopped_early(reply: Reply) -> _Found:
         return _Found("stop-string", f"Its tokens spell the request's {string!r}.")
     if doc.doomed:
         return _Found("not-enforced", "No document that fits its schema begins so.")
+    if said.calls and not doc.text.strip() and doc.rule is asked.rule:
+        return _Found("undecided", "No answer follows its calls.", ("stop-id",), (IDS,))
     if (said.reasoned and not doc.text.strip()) or doc.text.lstrip().startswith("<think>"):
         evidence = "No answer follows its reasoning, to which the constraint does not apply."
         return _Found("not-enforced", evidence, ("stop-id",), (IDS,))
@@ -139,7 +202,8 @@ def _stopped_early(reply: Reply) -> _Found:
         found = _Found("undecided", evidence, ("stop-id", "stop-string"), (REQUEST, IDS))
         return found.unless(limited, "token-limit", WHOLE)
     if asked.known and not doc.rule:
-        return _Found("not-enforced", "The request has no constraint that is known here.")
+        evidence = "The request has no constraint that is known here, so the model may stop there."
+        return _Found("undecided", evidence, ("sound", "not-enforced"), (REQUEST,))
     found = _Found("stop-id", _which_stop_id(reply), (), (IDS,) * (reply.stop_id is None))
     return found.unless(doc.assumed and not doc.in_string, "not-enforced", REQUEST)
 

@@ -2,30 +2,31 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from json import loads
 from typing import Literal
 
-from ..constraint import Choice, Json, Raw, as_request
+from ..constraint import Choice, Json, as_request
 from ..engine.reading import start_of
 from ..errors import UsageError
 from ..judge.validity.patterns import UnspecifiedError, matches
-from ..judge.validity.schemas import breaches
 from ..reference import Position
 from ..report.text import shortened
 from ..vocabulary.markers import STOPS_BY_NAME
 from .prefix import scan
-from .request import ANY_JSON, Rule
+from .rules import ANY_JSON, Rule, is_judged
+from .validation import validate
 
 # `open` can still become valid. `free` has no constraint that can be judged.
 State = Literal["valid", "open", "invalid", "free"]
+Markup = Literal["stop token", "reasoning", "tool call"]
 
 RUNAWAY = 10  # more white space than anywhere before, which no deeper indent explains
 
-_UNJUDGED = Raw("json_schema", ())
 _FENCE = re.compile(r"\s*(`{1,3}[json]*\Z|```(json)?\s*)")
-_STOP_TEXT = re.compile(rf"({'|'.join(map(re.escape, STOPS_BY_NAME))})\Z")
+_STOP_TEXT = re.compile(rf"({'|'.join(map(re.escape, STOPS_BY_NAME))}|<\|\w{{1,30}}\|>)\s*\Z")
+_REASONING_END = re.compile(r"</(\w+:)?think(ing)?>|\[/THINK\]|<channel\|>|final<\|message\|>")
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,13 @@ class Document:
     detail: str
     path: str | None = None
     in_string: bool = False
+    doubt: str | None = None  # why a `valid` one may still break its schema
+    markup: tuple[Markup, str] | None = None  # that was taken off to get at it
 
     @property
     def assumed(self) -> bool:
         """Whether it is taken for JSON only because it looks so."""
-        return self.state != "free" and not _is_judged(self.rule)
+        return self.state != "free" and not is_judged(self.rule)
 
     @property
     def runaway(self) -> int:
@@ -64,15 +67,21 @@ class Document:
 
 def document(text: str, rule: Rule | None, finished: bool) -> Document:
     """Without any reasoning before it, or the stop token's own text after it."""
-    text = _STOP_TEXT.sub("", text.encode(errors="replace").decode())
-    _, marker, answer = text.partition("</think>")
-    if text.lstrip().startswith("<think>") and not marker:
-        return Document(text, rule, "open" if rule else "free", "It ends inside its reasoning.")
-    if marker and _judged(text, rule).state in ("invalid", "free"):
-        text = answer.lstrip()
-    if not finished and (fence := _FENCE.match(text)):  # llama.cpp strips it only from a whole one
-        text = text[fence.end() :]
-    return _judged(text, rule)
+    doc = _judged(text.encode(errors="replace").decode(), rule)
+    if doc.state == "valid":
+        return doc
+    if stop := _STOP_TEXT.search(doc.text):
+        doc = replace(_judged(doc.text[: stop.start()], rule), markup=("stop token", stop[1]))
+    end = _REASONING_END.search(doc.text)
+    if doc.text.lstrip().startswith("<think>") and not end:
+        return Document(doc.text, rule, "open" if rule else "free", "It ends inside its reasoning.")
+    if end and doc.state in ("invalid", "free"):
+        doc = replace(_judged(doc.text[end.end() :].lstrip(), rule), markup=("reasoning", end[0]))
+    if not finished and (fence := _FENCE.match(doc.text)):
+        # llama.cpp strips a fence from a whole document, and only from that.
+        inside = _judged(doc.text[fence.end() :], rule)
+        return doc if inside.state == "valid" else inside
+    return doc
 
 
 @lru_cache(maxsize=4)
@@ -80,14 +89,10 @@ def _start(schema: str) -> Position:
     return start_of(Json(loads(schema)))
 
 
-def _is_judged(rule: Rule | None) -> bool:
-    return rule is not None and (not isinstance(rule, Raw) or rule.kind == "regex")
-
-
 def _judged(text: str, rule: Rule | None) -> Document:
     if isinstance(rule, Json):
         return _as_json(text, rule, rule)
-    if rule and _is_judged(rule):
+    if rule and is_judged(rule):
         return _as_text(text, rule)
     if text.lstrip().startswith(("{", "[")) and (json := _as_json(text, rule, ANY_JSON)).path:
         return json
@@ -95,21 +100,8 @@ def _judged(text: str, rule: Rule | None) -> Document:
 
 
 def _as_json(text: str, rule: Rule | None, json: Json) -> Document:
-    try:
-        errors = breaches(json.schema, text.encode())
-    except (UnspecifiedError, RecursionError):
-        if (prefix := scan(text)).status == "whole":
-            return Document(
-                text, rule and _UNJUDGED, "valid", "It is whole JSON, but cannot be validated.", "$"
-            )
-    except ValueError:
-        prefix = scan(text)
-    else:
-        for error in errors:
-            detail = f"At {error.json_path}, {shortened(error.message, 200)}."
-            return Document(text, rule, "invalid", detail, error.json_path)
-        fits = ", and fits its schema" if json.schema else ""
-        return Document(text, rule, "valid", f"It is whole JSON{fits}.", "$")
+    if (prefix := scan(text)).status == "whole":
+        return _validated(text, rule, json)
     if prefix.status == "broken":
         rest = text[prefix.offset :].lstrip()[:40]
         detail = f"It stops being JSON after {prefix.offset:,} characters, at {rest!r}."
@@ -118,6 +110,15 @@ def _as_json(text: str, rule: Rule | None, json: Json) -> Document:
     where = f"{'inside a string ' * prefix.in_string}at {path}"
     detail = f"It ends {where}, after {len(text):,} characters: {_ending(text.rstrip())}."
     return Document(text, rule, "open", detail, path, prefix.in_string)
+
+
+def _validated(text: str, rule: Rule | None, json: Json) -> Document:
+    error, doubt = validate(json.schema, text)
+    if error:
+        detail = f"At {error.json_path}, {shortened(error.message, 200)}."
+        return Document(text, rule, "invalid", detail, error.json_path)
+    fits = ", and fits its schema" if json.schema and not doubt else ""
+    return Document(text, rule, "valid", f"It is whole JSON{fits}.", "$", doubt=doubt)
 
 
 def _as_text(text: str, rule: Rule) -> Document:

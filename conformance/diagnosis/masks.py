@@ -20,7 +20,7 @@ from ..vocabulary import Model
 from ..vocabulary.tokens import readable
 from .reply import Reply
 from .report import Cause, LastMask
-from .request import ANY_JSON
+from .rules import ANY_JSON
 
 SAMPLE = 6
 
@@ -52,7 +52,7 @@ class Replay:
         leaky = {each.told for each in masks if each.allows_last}
         if cause == "not-enforced":
             case, clause = self._as_whole_output(targets)
-        elif cause == "sound":
+        elif self._reply.document.state == "valid":
             clause = "stop.allowed-when-complete"
         elif cause == "stop-id" and leaky == {False} and self._words.kind(self.last) == "special":
             case, clause = replace(case, told="default"), "stop.default-loading"

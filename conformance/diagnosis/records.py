@@ -10,7 +10,7 @@ from ..errors import UsageError
 from ..wire import event_data
 
 CHUNK, MOST = 1 << 16, 32 << 20  # characters: read at once, and in one record
-DONE = "[DONE]"
+DONE, CUT = "[DONE]", "the file is cut short"
 
 _DECODER = json.JSONDecoder()
 _BETWEEN = re.compile(r"[\s,\]\ufeff]*")
@@ -49,6 +49,8 @@ def records(file: TextIO) -> Iterator[Record | Damage]:
                 raise UsageError(f"line {column.line} begins more than {MOST // 8:,} token ids")
             continue
         yield from filter(None, [column, each])
+        if isinstance(each, Record) and each.partial:
+            yield Damage(each.line, CUT, at_end=True)
         column = None
     yield from filter(None, [column])
 
@@ -57,10 +59,20 @@ class _Scanner:
     def __init__(self, file: TextIO) -> None:
         self._file, self._text, self._at, self._line = file, "", 0, 1
         self._in_headers = False  # which `curl -i` shows
+        self._open_lists = 0  # of records
 
     def __iter__(self) -> Iterator[Record | Damage]:
+        last: Record | Damage = Record(1, None)
+        for last in self._read():
+            yield last
+        named = last.partial if isinstance(last, Record) else last.at_end
+        if self._open_lists > 0 and not named:
+            yield Damage(self._line, CUT, at_end=True)
+
+    def _read(self) -> Iterator[Record | Damage]:
         while self._to_next():
             if _LIST_OF_RECORDS.match(self._text, self._at):
+                self._open_lists += 1
                 self._advance(self._at + 1)
             elif _VALUE.match(self._text, self._at):
                 self._in_headers = False
@@ -72,11 +84,7 @@ class _Scanner:
         pending = self._text[self._at :]
         if len(pending) > MOST:
             raise UsageError(f"line {self._line} begins more than the limit of {MOST >> 20} MiB")
-        try:
-            read = self._file.read(max(CHUNK, len(pending)))
-        except EOFError:  # gzip's word for a file that is cut short
-            return False
-        if read:
+        if read := self._file.read(max(CHUNK, len(pending))):
             self._text, self._at = pending + read, 0
         return bool(read)
 
@@ -88,6 +96,7 @@ class _Scanner:
         """With enough ahead to tell what comes."""
         while True:
             between = _BETWEEN.match(self._text, self._at)
+            self._open_lists = max(self._open_lists - (between[0].count("]") if between else 0), 0)
             self._advance(between.end() if between else self._at)
             if len(self._text) - self._at > 1000 or not self._more():
                 return self._at < len(self._text)
@@ -122,16 +131,23 @@ class _Scanner:
         self._in_headers = data is None and (is_header or text.startswith("HTTP/"))
         if self._in_headers:
             return
-        if data is None:
+        if at_end and (data == "" or _is_start_of_event(text)):
+            yield Damage(line, CUT, at_end=True)
+        elif data is None:
             if _IDS.fullmatch(text):
                 ids = list(map(int, re.findall("[0-9]+", text)))
                 yield Record(line, ids if ids[1:] else ids[0])
-            elif not (_FRAMING.match(text) or (at_end and "data".startswith(text))):
+            elif not _FRAMING.match(text):
                 yield _parsed(line, text[max(text.find("{"), 0) :], False, at_end)  # after a prefix
         elif data and DONE.startswith(data):
-            yield Record(line, DONE, streamed=True)
+            yield Record(line, DONE, streamed=True, partial=at_end and data != DONE)
         elif data:
             yield _parsed(line, data, True, at_end)
+
+
+def _is_start_of_event(text: str) -> bool:
+    """An event's name comes before its data, so no whole stream ends in one."""
+    return text.startswith("event:") or "data".startswith(text) or "event".startswith(text)
 
 
 def _parsed(line: int, text: str, streamed: bool, at_end: bool) -> Record | Damage:
@@ -144,7 +160,7 @@ def _parsed(line: int, text: str, streamed: bool, at_end: bool) -> Record | Dama
 def _broken(line: int, text: str, streamed: bool, at_end: bool) -> Record | Damage:
     if at_end and _says_how_it_ended(start := _whole_members(text)):
         return Record(line, start, streamed, partial=True)
-    return Damage(line, "it is cut short" if at_end else "it is not JSON", text, at_end)
+    return Damage(line, CUT if at_end else "it is not JSON", text, at_end)
 
 
 def _whole_members(text: str, at: int = 0, depth: int = 3) -> dict[str, Any]:

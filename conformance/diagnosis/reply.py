@@ -4,7 +4,8 @@ from ..vocabulary import Vocabulary
 from ..wire import Said
 from .captures import Capture
 from .document import Document, document
-from .request import ANY_JSON, Asked
+from .request import Asked
+from .rules import ANY_JSON
 
 
 class Reply:
@@ -16,7 +17,13 @@ class Reply:
         self.notes = ["The file ends in the middle of it."] * capture.cut
         self.tokens = self._tokens_that_fit()
         self.stop_id = self._stop_id()
-        self.document = self._document()
+        self.text = (self.spelled() if self.bare and words else said.text).removeprefix(
+            asked.echoed
+        )
+        self.parts = self._parts()
+        self.document = next(
+            (p for p in self.parts if p.state in ("open", "invalid")), self.parts[-1]
+        )
 
     @property
     def named(self) -> bool:
@@ -66,23 +73,20 @@ class Reply:
         is_vllm = said.by_stop_id and self.capture.received.api != "llamacpp"
         return words.eos if is_vllm and not self.asked.stop_strings else None
 
-    def _document(self) -> Document:
-        """Of its text and its calls, the first that is not as it should be."""
+    def _parts(self) -> list[Document]:
+        """The input of each call that has a rule, and its text wherever that is an answer."""
         said, asked = self.said, self.asked
         finished = said.finish == "stop" and not (said.stop_string or asked.stop_strings)
-        for name in (call.name for call in said.calls.values()):
-            if asked.tools and name not in asked.tools and said.finish == "stop":
-                return Document(
-                    "", ANY_JSON, "invalid", f"It calls {name!r}, which was not offered."
-                )
-        calls = (
-            (call.arguments.getvalue() or "{}" * finished, asked.tools.get(call.name, ANY_JSON))
-            for call in said.calls.values()
-        )
-        parts = [document(text, rule, finished) for text, rule in calls]
-        text = self.spelled() if self.bare and self.words else said.text
-        parts = parts or [document(text, asked.rule, finished or self.bare)]
-        return next((each for each in parts if each.state != "valid"), parts[-1])
+        parts = []
+        for call in said.calls.values():
+            text, is_function = call.arguments.getvalue(), call.kind == "function"
+            tool = asked.tools.find(call.tool)
+            if rule := asked.tools.offered[tool] if tool else ANY_JSON if is_function else None:
+                parts.append(document(text or "{}" * (finished and is_function), rule, finished))
+        is_due = all(call.hosted for call in said.calls.values())
+        if is_due or (asked.rule and self.text.strip()):
+            parts.append(document(self.text, asked.rule, finished or self.bare))
+        return parts or [Document("", None, "free", "It calls a tool whose input is free.")]
 
     def stop_string_in_tokens(self) -> str | None:
         spelled = self.spelled() if self.tokens else ""

@@ -11,6 +11,7 @@ Cause = Literal[
     "whitespace",
     "cancelled",
     "not-enforced",
+    "markup",
     "error",
     "undecided",
     "sound",
@@ -57,7 +58,7 @@ class Explanation(Struct, frozen=True):
 class Diagnosis(Struct, frozen=True):
     """`counts` has every reply, `uncertain` some of those, and `examples` the first of each cause.
 
-    `damaged` counts what could not be read, other than a last line that is cut short.
+    `damaged` counts what could not be read, a file that is cut short, and requests with no reply.
     """
 
     replies: int

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from io import StringIO
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -23,16 +23,50 @@ _FINISHES: dict[str, Finish] = {
     "content_filter": "filter",
 }
 _UNDER_WAY = (None, "", "none", "queued", "in_progress")
+_SGLANG_NAN = "NaN happened"  # which it reports as a stop string
+# The tool that a Responses item calls, where that is not its type without `_call`.
+_KINDS = {
+    "custom_tool_call": "custom",
+    "mcp_approval_request": "mcp",
+    "program": "programmatic_tool_calling",
+}
 
 
 class NotAReplyError(Exception):
     """The message says what is wrong with it."""
 
 
+class Tool(NamedTuple):
+    """A part that is left empty stands for any."""
+
+    kind: str = ""  # `function`, `custom`, or the type of a built-in one
+    group: str = ""  # its namespace or MCP server
+    name: str = ""
+
+    @property
+    def built_in(self) -> bool:
+        return self.kind not in ("", "function", "custom")
+
+    def fits(self, wanted: "Tool") -> bool:
+        grouped = wanted.group in ("", self.group) or bool(wanted.name and not self.group)
+        return grouped and wanted.kind in ("", self.kind) and wanted.name in ("", self.name)
+
+    def __str__(self) -> str:
+        return repr(".".join(filter(None, [self.group, self.name])) or self.kind)
+
+
 @dataclass
 class Call:
     name: str = ""
     arguments: StringIO = field(default_factory=StringIO)
+    kind: str = "function"
+    group: str = ""
+    hosted: bool = False  # the server ran it, so the answer is still due
+    incomplete: bool = False
+
+    @property
+    def tool(self) -> Tool:
+        return Tool(self.kind, self.group, self.name)
 
 
 @dataclass
@@ -41,6 +75,7 @@ class Said:
 
     content: StringIO = field(default_factory=StringIO)
     calls: dict[int, Call] = field(default_factory=lambda: defaultdict(Call))
+    announces_calls: bool = False  # by its finish reason
     reasoned: bool = False
     declined: bool = False  # the model's own refusal, which no schema applies to
     finish: Finish | None = None
@@ -58,6 +93,7 @@ class Said:
     def end(self, word: str | None) -> None:
         if word not in _UNDER_WAY:
             self.finish = _FINISHES.get(str(word).lower(), "error")
+            self.announces_calls = word in ("tool_calls", "tool_use", "function_call")
             if self.finish == "error" and not self.error:
                 self.error = f"its finish reason is {word!r}"
 
@@ -67,6 +103,8 @@ class Received:
         self.api = ""
         self.choices: dict[int, Said] = defaultdict(Said)
         self.echo: dict[str, Any] = {}  # what the reply repeats of its request
+        self.chunked = False  # whether it is known to be a stream
+        self._commentary = False  # whether the text that is streamed now is no part of the answer
 
     @property
     def ended(self) -> bool:
@@ -74,6 +112,7 @@ class Received:
 
     def add(self, message: Any) -> None:
         """A whole reply, or the next chunk of one."""
+        self.chunked |= bool(self.choices)
         try:
             self._add(message)
         except (msgspec.ValidationError, UnicodeError) as error:
@@ -101,12 +140,15 @@ class Received:
         for place, choice in enumerate(completion.choices):
             said = self.choices[place if choice.index is None else choice.index]
             self.api = self.api or ("chat" if choice.text is None else "completions")
+            self.chunked |= choice.delta is not None
             said.content.write(choice.text or "")
             if message := choice.message or choice.delta:
                 _add_message(said, message)
             said.tokens += choice.token_ids or _ids_in(choice.logprobs)
             said.end(choice.finish_reason)
             named = choice.stop_reason if choice.matched_stop is None else choice.matched_stop
+            if named == _SGLANG_NAN:
+                said.finish, said.error = "error", _SGLANG_NAN
             if choice.finish_reason and said.finish == "stop" and named is not msgspec.UNSET:
                 said.by_stop_id = not isinstance(named, str)
                 said.stop_id = named if isinstance(named, int) else None
@@ -120,23 +162,26 @@ class Received:
         if response.output:  # in place of the pieces that came before
             self.choices[0] = Said()
         said = self.choices[0]
-        for item in response.output or ():
-            _add_item(said, item)
+        for place, item in enumerate(response.output or ()):
+            _add_item(said, place, item)
         said.error = error_in(message)
         reason = response.incomplete_details and response.incomplete_details.reason
         said.end(reason or ("length" if response.status == "incomplete" else response.status))
         said.spent = response.usage.output_tokens if response.usage else None
 
     def _event(self, event: shapes.Event) -> None:
-        said, delta = self.choices[0], event.delta or ""
+        said, self.chunked = self.choices[0], True
+        delta, place = event.delta if isinstance(event.delta, str) else "", event.output_index
         if event.response:
             self._response(event.response)
         elif event.type == "response.output_item.added" and event.item:
-            _add_item(said, event.item)
-        elif event.type == "response.output_text.delta":
+            self._commentary = event.item.phase == "commentary"
+            _add_item(said, len(said.calls) if place is None else place, event.item)
+        elif event.type == "response.output_text.delta" and not self._commentary:
             said.content.write(delta)
-        elif event.type == "response.function_call_arguments.delta":
-            said.calls[max(said.calls, default=0)].arguments.write(delta)
+        elif event.type.endswith(("function_call_arguments.delta", "custom_tool_call_input.delta")):
+            known = place if place in said.calls else max(said.calls, default=0)
+            said.calls[known].arguments.write(delta)
 
     def _native(self, native: shapes.Native) -> None:
         said, self.api = self.choices[0], "llamacpp"
@@ -165,23 +210,33 @@ def _add_message(said: Said, message: shapes.Message) -> None:
     older = [shapes.ToolCall(0, message.function_call)] if message.function_call else []
     for place, sent in enumerate(message.tool_calls or older):
         call = said.calls[place if sent.index is None else sent.index]
-        function = sent.function or shapes.Function()
-        call.name = function.name or call.name
-        arguments = function.arguments
-        call.arguments.write(
-            json.dumps(arguments) if isinstance(arguments, dict) else arguments or ""
-        )
+        if sent.custom:
+            call.kind, call.name = "custom", sent.custom.name or call.name
+            call.arguments.write(sent.custom.input or "")
+        elif sent.function:
+            call.name = sent.function.name or call.name
+            call.arguments.write(_as_text(sent.function.arguments))
 
 
-def _add_item(said: Said, item: shapes.Item) -> None:
-    if item.type == "function_call":
-        call = said.calls[len(said.calls)]
-        call.name = item.name or ""
-        call.arguments.write(item.arguments or "")
-    elif item.type == "message":
+def _add_item(said: Said, place: int, item: shapes.Item) -> None:
+    kind = item.type or ""
+    if kind.endswith("_call") or kind in _KINDS:
+        call = said.calls[place]
+        call.kind = _KINDS.get(kind, kind.removesuffix("_call"))
+        call.name, call.group = item.name or "", item.namespace or item.server_label or ""
+        call.arguments.write(_as_text(item.input if call.kind == "custom" else item.arguments))
+        awaited = item.call_id or not call.tool.built_in or kind == "mcp_approval_request"
+        call.hosted = item.execution == "server" if item.execution else not awaited
+        call.incomplete = item.status == "incomplete"
+    elif kind == "reasoning" or item.phase == "commentary":
+        said.reasoned = True
+    elif kind == "message":
         said.content.write(_joined(item.content or []))
-        said.declined |= any(part.type == "refusal" for part in item.content or ())
-    said.reasoned |= item.type == "reasoning"
+    said.declined |= any(part.type == "refusal" for part in item.content or ())
+
+
+def _as_text(arguments: Any) -> str:
+    return arguments or "" if isinstance(arguments, str | None) else json.dumps(arguments)
 
 
 def _joined(parts: list[shapes.Part]) -> str:

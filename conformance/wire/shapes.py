@@ -20,9 +20,15 @@ class Function(Struct):
     arguments: str | dict[str, Any] | None = None
 
 
+class Custom(Struct):
+    name: str | None = None
+    input: str | None = None
+
+
 class ToolCall(Struct):
     index: int | None = None
     function: Function | None = None
+    custom: Custom | None = None
 
 
 class Message(Struct):
@@ -64,10 +70,19 @@ class Completion(Struct):
 
 
 class Item(Struct):
+    """Of a Responses reply. Each built-in tool gives these names types of its own."""
+
     type: str | None = None
+    status: str | None = None
     content: list[Part] | None = None
+    phase: str | None = None
+    call_id: str | None = None
+    execution: str | None = None
     name: str | None = None
-    arguments: str | None = None
+    namespace: str | None = None
+    server_label: str | None = None
+    arguments: Any = None
+    input: Any = None
 
 
 class Details(Struct):
@@ -85,7 +100,8 @@ class Event(Struct):
     """Of a Responses stream."""
 
     type: str
-    delta: str | None = None
+    delta: Any = None
+    output_index: int | None = None
     item: Item | None = None
     response: dict[str, Any] | None = None
 
