@@ -6,10 +6,10 @@ from typing import Any
 import gguf
 
 from .convert import Pieces, tokenizer_of
-from .markers import STOPS_BY_NAME
+from .markers import FIM_STOPS, STOPS_BY_NAME, never_stops
 from .tokens import Kind
 
-_STOP_KEYS = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
+_STOP_KEYS = {name: f"tokenizer.ggml.{name}_token_id" for name in ("eos", "eot", "eom", *FIM_STOPS)}
 _BYTE_LEVEL = {"gpt2": True, "llama": False, "t5": False, "gemma4": False}
 _KINDS: dict[int, Kind] = {
     gguf.TokenType.NORMAL: "ordinary",
@@ -39,12 +39,20 @@ def read_gguf(path: Path) -> tuple[dict[str, Any], int, list[tuple[str, Any]], s
     while types and types[-1] == gguf.TokenType.UNUSED:  # padding
         types.pop()
     tokens: Pieces = [(p, _KINDS.get(t, "special")) for p, t in zip(pieces, types, strict=False)]
-    keys = (f"tokenizer.ggml.{name}_token_id" for name in _STOP_KEYS)
-    stops = [(key, said[key]) for key in keys if key in said]
-    by_name = [token for token, piece in enumerate(pieces) if piece in STOPS_BY_NAME]
-    stops += [("llama.cpp, by the token's name", by_name)] * bool(by_name)
     tokenizer = tokenizer_of(tokens, _BYTE_LEVEL[style])
-    return tokenizer, len(pieces), stops, said.get("tokenizer.chat_template")
+    return tokenizer, len(pieces), _stops(said, pieces), said.get("tokenizer.chat_template")
+
+
+def _stops(said: dict[str, Any], pieces: list[str]) -> list[tuple[str, Any]]:
+    """As llama.cpp works them out. Its exceptions hold against a key too."""
+    dropped = never_stops(set(pieces))
+    dropped_ids = [token for token, piece in enumerate(pieces) if piece in dropped]
+    stops = [(k, said[k]) for k in _STOP_KEYS.values() if k in said and said[k] not in dropped_ids]
+    keyed = (names for key, names in FIM_STOPS.items() if _STOP_KEYS[key] in said)
+    names = set(STOPS_BY_NAME).difference(dropped, *keyed)
+    if by_name := [token for token, piece in enumerate(pieces) if piece in names]:
+        stops.append(("llama.cpp, by the token's name", by_name))
+    return stops
 
 
 def _is_wanted(key: str) -> bool:

@@ -1,13 +1,21 @@
 """The tokens with which model families end a turn."""
 
-# llama.cpp stops on a token of one of these names, whatever the file's metadata says.
+from collections.abc import Container
+
+# For each of these keys that a GGUF file lacks, llama.cpp looks for a token of these names.
+FIM_STOPS = {
+    "fim_pad": ("<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"),
+    "fim_rep": ("<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"),
+    "fim_sep": ("<|file_sep|>",),
+}
+# llama.cpp stops on a token of one of these names, with the exceptions of `never_stops`.
 STOPS_BY_NAME = (
     *("<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>"),
     *("<end_of_turn>", "<end_of_utterance>", "<turn|>", "<|tool_response>", "<EOT>", "_<EOT>"),
     *("<|return|>", "<|call|>", "<|calls|>", "<|flush|>", "</s>", "<eos>", "[EOT]", "[EOS]"),
     "<\uff5cend\u2581of\u2581sentence\uff5c>",
-    *("<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]", "<|file_sep|>"),
-    *("<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"),
+    "[e~[",
+    *(name for names in FIM_STOPS.values() for name in names),
 )
 
 # Where the families that keep special tokens at neither end of the vocabulary have them.
@@ -18,3 +26,20 @@ LIKELY_IDS = (
     *(151329, 151336, 151338, 151643, 151644, 151645, 248044, 248046),  # GLM, Qwen
     *(163585, 163586, 255001),  # Kimi, Command
 )
+
+
+def never_stops(names: Container[str]) -> set[str]:
+    """What llama.cpp takes out of the stop set of a vocabulary with these tokens.
+
+    `<|end|>` ends only a message in gpt-oss and Solar Open, and `</s>` is text in Gemma 4.
+    """
+
+    def has(*wanted: str) -> bool:
+        return any(name in names for name in wanted)
+
+    dropped = set()
+    if has("<|call|>", "<|calls|>") and has("<|return|>", "<|flush|>"):
+        dropped.add("<|end|>")
+    if has("<|tool_response>", "<|plamo:eos|>", '<rfl:parameter name="'):
+        dropped.add("</s>")
+    return dropped
