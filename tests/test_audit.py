@@ -1,10 +1,12 @@
 """`audit`: where stop ids come from, what a template ends a turn with, and what backends allow."""
 
 import json
+import sys
 from importlib.metadata import distribution
 
+import gguf
 import pytest
-from support import CONTROL, EOS, WORD, assert_one_line, conformance, model
+from support import CONTROL, EOS, ROOT, WORD, assert_one_line, conformance, model
 
 from conformance import audit
 from conformance.auditing import template
@@ -121,6 +123,51 @@ def test_a_backend_with_other_bytes_is_flagged(tmp_path):
     result = audit(model(tmp_path, tokenizer=tokenizer), targets=["xgrammar", "llguidance"])
     assert [each.wrong_bytes for each in result.backends] == [[0], None]
     assert result.troubles[0].evidence == ["It reads ' a' (0) as '▁a'."]
+    assert result.troubles[0].fix == "Use another backend."
+
+
+def test_a_stop_id_that_fits_no_string_is_found_between_values():
+    result = audit(ROOT / "tests/inputs/models/newline-stop", targets=["xgrammar", "llguidance"])
+    assert (result.safe, [each.default.stop_ids for each in result.backends]) == ("no", [[256]] * 2)
+    evidence = "In a JSON object, after `{`, its mask allows '\\n\\n' (256)."
+    assert [each.evidence for each in result.troubles] == [[evidence]] * 2
+
+
+def test_a_stop_id_is_found_wherever_its_text_fits_and_no_fix_bans_a_token(tmp_path):
+    tokens = Token("<eos>", "special"), *(Token(t, "ordinary") for t in ('"}}', "}],", 'Ċ"Ċx'))
+    tokenizer = Generated("byte-level", tokens, 0, 0, 256).tokenizer()
+    stops = {"eos_token_id": [256, 257, 258, 259]}
+    folder = model(tmp_path, tokenizer=tokenizer, generation_config=stops)
+    result = audit(folder, targets=["llguidance"])
+    assert result.backends[0].default.stop_ids == [257, 258, 259]
+    assert "logit_bias" not in result.troubles[0].fix
+
+
+@pytest.mark.parametrize(
+    ("stage", "failure", "safe"),
+    [
+        ("none", "raise", "yes"),
+        *(
+            (stage, failure, "unknown")
+            for stage in ("load", "open", "object", "regex", "apply", "told", "token_bytes")
+            for failure in ("raise", "hang", "die")
+        ),
+        *((stage, "lack", "yes") for stage in ("regex", "told", "token_bytes")),
+        *((stage, "lack", "unknown") for stage in ("load", "open", "object", "apply")),
+        *(("apply", how, "unknown") for how in ("refuse", "allow-nothing", "never-stop")),
+        ("token_bytes", "say-nothing", "unknown"),
+    ],
+)
+def test_a_backend_that_fails_at_any_stage_gets_no_yes(tmp_path, monkeypatch, stage, failure, safe):
+    program = tmp_path / "worker"
+    source = (ROOT / "tests/backends/audited.py").read_text()
+    program.write_text(f"#!{sys.executable}\n{source}")
+    program.chmod(0o755)
+    monkeypatch.setenv("FAILS", f"{stage} {failure}")
+    monkeypatch.setenv("CONFORMANCE_DEADLINE", "0.2" if failure == "hang" else "3")
+    result = audit(model(tmp_path / "model"), targets=[f"exec@{program}"])
+    assert (result.safe, result.backends[0].complete) == (safe, safe == "yes")
+    assert bool(result.unchecked) == (stage != "none")
 
 
 def test_a_gguf_file_needs_only_its_metadata(tmp_path):
@@ -139,6 +186,56 @@ def test_a_gguf_file_needs_only_its_metadata(tmp_path):
     assert result.backends[0].wrong_bytes == []
     path.write_bytes(whole[:900])
     assert_one_line(conformance("audit", path), "damaged or cut short")
+
+
+HARMONY = "<|return|>", "<|call|>", "<|end|>", "<|endoftext|>"
+
+
+def write_gguf(path, names, template=None, **keys):
+    file = gguf.GGUFWriter(path, "llama")
+    file.add_tokenizer_model("gpt2")
+    file.add_token_list([*names, "a"])
+    file.add_token_types([gguf.TokenType.CONTROL] * len(names) + [gguf.TokenType.NORMAL])
+    for key, token in {"eos": 0, **keys}.items():
+        file.add_uint32(f"tokenizer.ggml.{key}_token_id", token)
+    if template:
+        file.add_chat_template(template)
+    file.write_header_to_file()
+    file.write_kv_data_to_file()
+    file.close()
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("names", "keys", "stop_ids"),
+    [
+        (HARMONY, {}, (0, 1, 3)),
+        (HARMONY, {"eot": 2}, (0, 1, 3)),
+        (("<|flush|>", "<|calls|>", "<|end|>"), {}, (0, 1)),
+        (("<|endoftext|>", "<|end|>", "<|call|>"), {}, (0, 1, 2)),
+        (("<eos>", "<|tool_response>", "</s>"), {}, (0, 1)),
+        (("<|plamo:eos|>", "</s>"), {}, (0,)),
+        (("<eos>", "</s>", "[e~[", "[PAD]"), {}, (0, 1, 2, 3)),
+        (("<eos>", "<pad>", "[PAD]"), {"fim_pad": 1}, (0, 1)),
+    ],
+)
+def test_a_gguf_file_has_the_stop_ids_of_llama_cpp(tmp_path, names, keys, stop_ids):
+    assert (
+        read_model(write_gguf(tmp_path / "m.gguf", names, **keys)).vocabulary.stop_ids == stop_ids
+    )
+
+
+def test_what_only_ends_a_message_is_never_advised_as_a_stop_id(tmp_path):
+    words = read_model(write_gguf(tmp_path / "m.gguf", HARMONY)).vocabulary
+    call = "{{ m.tool_calls | tojson }}<|end|><|call|>"
+    turn = f"{{% if m.tool_calls %}}{call}{{% else %}}{{{{ m.content }}}}<|end|>{{% endif %}}"
+    assert turn_ends(f"{{% for m in messages %}}{turn}{{% endfor %}}", words) == [1]
+
+
+def test_the_fix_for_a_gguf_file_keeps_the_stop_ids_that_it_has(tmp_path):
+    path = write_gguf(tmp_path / "m.gguf", ("<eos>", "<eot>", "<ctl>"), TURNS, eot=1)
+    fix = audit(path, targets=["llguidance"]).troubles[0].fix
+    assert "tokenizer.ggml.eom_token_id=int:2" in fix
 
 
 @pytest.mark.parametrize(

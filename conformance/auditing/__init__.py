@@ -33,7 +33,7 @@ def audit(name: str, targets: Sequence[str], progress: Progress) -> Audit:
     if not checks:
         unchecked.append("No backend is installed. Install one, or pass --target NAME==VERSION.")
     troubles = [*_unnamed(model, ends), *(each for check in checks for each in check.troubles())]
-    sure = sure and bool(checks) and all(check.default is not None for check in checks)
+    sure = sure and bool(checks) and all(check.complete for check in checks)
     return Audit(
         model=name,
         safe="no" if troubles else "yes" if sure else "unknown",
@@ -66,13 +66,21 @@ def _facts(model: Description, ids: Sequence[int]) -> list[TokenFacts]:
 def _unnamed(model: Description, ends: list[int]) -> Iterator[Trouble]:
     words = model.vocabulary
     for token in (token for token in ends if token not in words.stop_ids):
-        fix = f"Set `eos_token_id` to {[*words.stop_ids, token]} in generation_config.json."
-        if model.format == "GGUF":
-            fix = f"Pass `--override-kv tokenizer.ggml.eot_token_id=int:{token}` to llama.cpp."
         yield Trouble(
             "The chat template ends a turn with a token that no config names. The model cannot "
             "stop as it was trained to, and a request that stops on it can be cut short.",
             True,
             [f"It writes {words.show(token)}, and the stop ids are {words.show(*words.stop_ids)}."],
-            fix,
+            _how_to_name(model, token),
         )
+
+
+def _how_to_name(model: Description, token: int) -> str:
+    if model.format != "GGUF":
+        stop_ids = [*model.vocabulary.stop_ids, token]
+        return f"Set `eos_token_id` to {stop_ids} in generation_config.json."
+    # To override a key that is in use would lose the stop id that it names.
+    keys = (f"tokenizer.ggml.{name}_token_id" for name in ("eot", "eom"))
+    if free := next((key for key in keys if not model.stop_ids.get(key)), None):
+        return f"Pass `--override-kv {free}=int:{token}` to llama.cpp."
+    return f"Convert the model again, with {token} as one of its eos, eot and eom ids."

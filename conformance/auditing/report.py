@@ -17,7 +17,7 @@ class TokenFacts(Struct, frozen=True):
 
 
 class Leaks(Struct, frozen=True):
-    """The ids that a mask allows inside an open string, and that are not text there."""
+    """The ids that a mask allows before an output is complete, and that are not text there."""
 
     stop_ids: list[int]
     special_ids: list[int]
@@ -28,13 +28,17 @@ class Leaks(Struct, frozen=True):
 
 
 class BackendAudit(Struct, frozen=True):
-    """What could not be checked is None. `told` is with every stop id and end of a turn."""
+    """What could not be checked is None. `told` is with every stop id and end of a turn.
+
+    It is `complete` if all was checked that the backend has a call for.
+    """
 
     target: str
     version: str
     default: Leaks | None
     told: Leaks | None
     wrong_bytes: list[int] | None
+    complete: bool
 
 
 class Audit(Struct, frozen=True):

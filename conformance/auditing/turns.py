@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from ..errors import UnavailableError
 from ..vocabulary import Vocabulary
-from ..vocabulary.markers import STOPS_BY_NAME
+from ..vocabulary.markers import STOPS_BY_NAME, never_stops
 from .template import endings
 
 
@@ -13,6 +13,8 @@ def turn_ends(template: str, words: Vocabulary) -> list[int]:
     """That of an answer, and that of a tool call. Raises `UnavailableError` if it cannot tell."""
     ids = {_name(words, t): t for t in (*words.ids("special"), *words.ids("added"))}
     ids = {name: token for name, token in ids.items() if name.strip()}
+    # To stop on what only ends one message of a turn would cut the reply after its reasoning.
+    midway = {ids[name] for name in never_stops(ids) & ids.keys()} - {*words.stop_ids}
     marker = re.compile("|".join(map(re.escape, sorted(ids, key=len, reverse=True))))
     rendered = endings(template, _name(words, words.eos))
     last, followed, call = (
@@ -24,6 +26,7 @@ def turn_ends(template: str, words: Vocabulary) -> list[int]:
     closing = [token for token, _ in pairs] or last[:1] or followed[:1]
     if not closing and (markup := re.search(r"<[^<>\s]{1,40}>", rendered["last"])):
         raise UnavailableError(f"it ends a turn with {markup[0]!r}, which is not a token")
+    closing, call = ([t for t in tokens if t not in midway] for tokens in (closing, call))
     ends = [token for token in closing if token in words.stop_ids][:1] or closing[:1]
     # Markup may close a call too, so there only a name that is known to end a turn counts.
     known = (t for t in call if t in words.stop_ids or _name(words, t) in STOPS_BY_NAME)

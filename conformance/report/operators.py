@@ -28,18 +28,20 @@ def show_audit(audit: Audit) -> None:
     rows = [
         [
             f"{b.target.partition('==')[0]} {b.version}",
-            _leaks(b.default),
-            _leaks(b.told),
+            _leaks(b.default, b.complete),
+            _leaks(b.told, b.complete),
             _bytes(b.wrong_bytes),
         ]
         for b in audit.backends
     ]
     if rows:
         columns = ["Backend", "By default", "When told", "Token bytes"]
-        show_table(screen, Table("What can appear inside a string", columns, rows))
+        show_table(screen, Table("What can appear before an output is complete", columns, rows))
     headline = f"Is {audit.model} safe to constrain? {audit.safe.capitalize()}"
     fine = [
-        b.target for b in audit.backends if not (b.default is None or b.default or b.wrong_bytes)
+        b.target
+        for b in audit.backends
+        if b.complete and not (b.default or b.told or b.wrong_bytes)
     ]
     unnamed = any(not each.sources for each in audit.end_of_turn)
     if audit.safe == "no" and fine and not unnamed:
@@ -58,12 +60,14 @@ def _ranges(ids: list[int]) -> str:
     return ", ".join(spans[:SHOWN]) + ", ..." * (len(spans) > SHOWN) or "none"
 
 
-def _leaks(leaks: Leaks | None) -> str:
+def _leaks(leaks: Leaks | None, complete: bool) -> str:
     if leaks is None:
         return "unchecked"
     kinds = {"stop": leaks.stop_ids, "special": leaks.special_ids, "padding": leaks.padding_ids}
     parts = [f"{len(ids):,} {kind}" for kind, ids in kinds.items() if ids]
-    return f"unsafe ({', '.join(parts)})" if parts else "safe (only text)"
+    if parts:
+        return f"unsafe ({', '.join(parts)})"
+    return "safe (only text)" if complete else "partly checked"
 
 
 def _bytes(wrong: list[int] | None) -> str:
@@ -76,7 +80,7 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
         lead = f"Line {each.line}: " * several + "Probably: " * (
             bool(each.also_possible) and each.cause != "undecided"
         )
-        style = "bold green" if each.cause == "sound" else "bold red"
+        style = {"sound": "bold green", "undecided": "bold yellow"}.get(each.cause, "bold red")
         screen.print(text(lead + each.summary, style), soft_wrap=True)
         show_fields(screen, _fields(each))
         if each.case:
@@ -91,7 +95,7 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
         show_table(screen, Table(title, ["Cause", "Replies", "Of those, uncertain"], rows, legend))
     unnamed = diagnosis.damaged - len(diagnosis.problems)
     for problem in diagnosis.problems + [f"and {unnamed:,} more"] * (unnamed > 0):
-        screen.print(text(f"Not read: {problem}", "yellow"), soft_wrap=True)
+        screen.print(text(f"Not checked: {problem}", "yellow"), soft_wrap=True)
 
 
 def _fields(each: Explanation) -> dict[str, list[str]]:
@@ -99,7 +103,7 @@ def _fields(each: Explanation) -> dict[str, list[str]]:
     return {
         "Evidence": each.evidence,
         "Possible" if each.cause == "undecided" else "Or else": [", ".join(others)] * bool(others),
-        "Retry?": [RETRIES[each.retry]],
+        "Retry?": [] if each.cause == "undecided" else [RETRIES[each.retry]],
         "Fix": [each.fix] if each.fix else [],
         "Next time": [each.capture_next] if each.capture_next else [],
         "Last mask": list(map(_mask, each.masks)),
