@@ -8,9 +8,9 @@ from ..wire import Said
 from .prefix import scan
 from .tools import Tools
 
-# How model families open a call: Hermes, Qwen, Mistral, DeepSeek, Kimi and many more by the first.
+# How model families open a call. Hermes, Qwen, DeepSeek, Kimi and most others use the first form.
 _MARKUP = (
-    r"(?i:[<\[][^<>\[\]\s]{0,20}(?:tool|function)[_\u2581-]?(?:call|use|request))"
+    r"(?i:<[^<>\s]{0,20}(?:tool|function)[_\u2581-]?(?:call|use))|\[TOOL_(?:CALLS?|REQUEST)\]"
     r"|<function[= >]|<invoke name=|<\|(?:python_tag|python_start|START_ACTION|action_start)\|>"
     r"|<\uff5cDSML\uff5c|\bto=functions\.|\bfunctools\[|```tool_(?:code|call)"
 )
@@ -48,8 +48,6 @@ def doubts(said: Said, tools: Tools) -> Iterator[str]:
     for call in said.calls.values():
         if not (call.tool.built_in or tools.find(call.tool)):
             yield f"It calls {call.tool}, and the request's tools are not known."
-        if call.incomplete:
-            yield f"The server marks its call of {call.tool} as incomplete."
     if said.announces_calls and not said.calls:
         yield "Its finish reason announces a tool call, and there is none."
     elif tools.offered and not (said.calls or said.text.strip()):
@@ -60,8 +58,12 @@ def left_in(text: str, tools: Tools) -> LeftCall | None:
     if not (names := "|".join(re.escape(tool.name) for tool in tools.offered if tool.name)):
         return None
     text = text.rpartition("</think>")[2]
-    as_json = rf"""["'](?:name|function|tool|tool_name)["']\s*:\s*["'](?:{names})["']"""
-    if not (found := re.search(rf"{_MARKUP}|{as_json}|\b(?:{names})\n?[(<>\[{{]", text)):
+    as_json = (
+        rf"""["'](?:name|function|tool|tool_name)["']\s*:\s*["']"""
+        rf"""(?:(?:{names})["']|[\w.-]+["']\s*,\s*["']arguments["'])"""
+    )
+    by_name = rf"(?<![\w.</])(?:{names})(?:\((?:\w+=|[{{)])|\n?[{{\[>]|<(?!/))"
+    if not (found := re.search(f"{_MARKUP}|{as_json}|{by_name}", text)):
         return None
     # Prose can name a tag or a tool, but hardly both, and hardly opens with either.
     marked = re.search(_MARKUP, text) and re.search(rf"\b(?:{names})\b", text)

@@ -8,7 +8,7 @@ from .advice import ADVICE, CALLS, IDS, MARKUP, REQUEST, SCHEMA, WHOLE, Advice
 from .pairing import AMBIGUOUS
 from .reply import Reply
 from .report import Cause, Explanation
-from .rules import BAD_SCHEMA, is_judged
+from .rules import BAD_SCHEMA, GRAMMAR, is_judged
 
 
 class _Found(NamedTuple):
@@ -105,6 +105,11 @@ def _spent_its_limit(reply: Reply) -> bool:
     return bool(limit and not named and (said.spent or len(said.tokens)) >= limit)
 
 
+def _only_reasons(reply: Reply) -> bool:
+    said, text = reply.said, reply.document.text.strip()
+    return (said.reasoned and not text and not said.calls) or text.startswith("<think>")
+
+
 def _call_in_content(reply: Reply) -> calls.LeftCall | None:
     """A text that fits the request's constraint is the answer, whatever it holds."""
     last, rule = reply.parts[-1], reply.asked.rule
@@ -142,6 +147,10 @@ def _doubts(reply: Reply) -> Iterator[tuple[str, str]]:
             yield "Its constraint cannot be judged.", SCHEMA
         elif part.doubt and part.rule:
             yield f"It was not fully checked: {part.doubt}.", SCHEMA
+    if reply.said.incomplete:
+        yield "The server marks a part of it as incomplete.", WHOLE
+    if _only_reasons(reply):
+        yield "No answer follows its reasoning.", IDS
     if left := _call_in_content(reply):
         yield f"The content has {left.start!r}, which may be a tool call.", IDS
     if not reply.bare:
@@ -188,7 +197,10 @@ def _stopped_early(reply: Reply) -> _Found:
         return _Found("not-enforced", "No document that fits its schema begins so.")
     if said.calls and not doc.text.strip() and doc.rule is asked.rule:
         return _Found("undecided", "No answer follows its calls.", ("stop-id",), (IDS,))
-    if (said.reasoned and not doc.text.strip()) or doc.text.lstrip().startswith("<think>"):
+    if doc.rule == GRAMMAR and not doc.in_string:
+        evidence = "Its constraint cannot be judged, and may allow a stop there."
+        return _Found("undecided", evidence, ("sound", "stop-id"), (SCHEMA,))
+    if _only_reasons(reply):
         evidence = "No answer follows its reasoning, to which the constraint does not apply."
         return _Found("not-enforced", evidence, ("stop-id",), (IDS,))
     if not named and (strings := list(filter(doc.may_go_on_with, asked.stop_strings))):

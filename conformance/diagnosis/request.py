@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..constraint import Choice
+from ..constraint.schema import KEYWORDS
 from .rules import ANY_OBJECT, GRAMMAR, Rule, is_judged, of_regex, of_schema
 from .tools import Tools, tools_in
 
@@ -103,6 +104,8 @@ def _demands(fields: dict[str, Any]) -> Iterator[tuple[str, Rule | None]]:
                 yield from _demands(value)
             case "json_schema", {"schema": schema}:
                 yield name, of_schema(schema)
+            case "json_schema", {"name": _} if value.keys().isdisjoint(KEYWORDS):
+                yield name, None  # a wrapper that lacks its schema
             case (("json_schema" | "json" | "schema"), dict() | str()) if value != "":
                 yield name, of_schema(value)
             case "json_object", True:

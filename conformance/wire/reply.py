@@ -62,7 +62,6 @@ class Call:
     kind: str = "function"
     group: str = ""
     hosted: bool = False  # the server ran it, so the answer is still due
-    incomplete: bool = False
 
     @property
     def tool(self) -> Tool:
@@ -76,6 +75,7 @@ class Said:
     content: StringIO = field(default_factory=StringIO)
     calls: dict[int, Call] = field(default_factory=lambda: defaultdict(Call))
     announces_calls: bool = False  # by its finish reason
+    incomplete: bool = False  # the server says so of one of its items
     reasoned: bool = False
     declined: bool = False  # the model's own refusal, which no schema applies to
     finish: Finish | None = None
@@ -227,11 +227,11 @@ def _add_item(said: Said, place: int, item: shapes.Item) -> None:
         call.arguments.write(_as_text(item.input if call.kind == "custom" else item.arguments))
         awaited = item.call_id or not call.tool.built_in or kind == "mcp_approval_request"
         call.hosted = item.execution == "server" if item.execution else not awaited
-        call.incomplete = item.status == "incomplete"
     elif kind == "reasoning" or item.phase == "commentary":
         said.reasoned = True
     elif kind == "message":
         said.content.write(_joined(item.content or []))
+    said.incomplete |= item.status == "incomplete"
     said.declined |= any(part.type == "refusal" for part in item.content or ())
 
 
