@@ -5,8 +5,9 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path, PurePosixPath
 
 from . import files
@@ -61,6 +62,12 @@ class Output:
 
     def is_free(self, name: str) -> bool:
         return not os.path.lexists(self.path / name) or self.owns(name)
+
+    def free_stem(self, stem: str, *suffixes: str, taken: Container[str] = ()) -> str:
+        """With a number after it, if need be. `taken` is in lower case: some disks ignore case."""
+        stems = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+        untaken = (each for each in stems if each.lower() not in taken)
+        return next(e for e in untaken if all(self.is_free(e + suffix) for suffix in suffixes))
 
     def claim(self, names: Iterable[str]) -> None:
         """Fails before any work is done, if these cannot be written."""

@@ -82,7 +82,7 @@ def diagnose_capture(
     (terminal.show_json if as_json else operators.show_diagnosis)(result)
     if result.counts.keys() - {"sound", "undecided"}:
         return 1
-    return 2 if "undecided" in result.counts or result.damaged else 0
+    return 2 if "undecided" in result.counts or result.damaged or result.unreplayed else 0
 
 
 def merge_results(paths: list[Path], out: Path) -> int:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from .. import files, vocabulary
 from ..constraint.schema import KEYWORDS
 from ..errors import UnavailableError, UsageError
+from ..output import Output
 from ..starting import Progress, libraries_or_none, start_matchers
 from ..targets import Target
 from ..vocabulary import Model
@@ -71,7 +72,7 @@ def diagnose(
         started = list(start_matchers(needed, workers, progress))
         stem = re.sub(r"[^\w.]+", "-", path.stem).strip("-") or "stdin"
         explained = [
-            _replayed(reply, found, source, started, out / f"{stem}-{found.cause}.json")
+            _replayed(reply, found, source, started, Output(out), f"{stem}-{found.cause}")
             if source and reply.tokens
             else found
             for reply, found in examples
@@ -82,14 +83,15 @@ def diagnose(
 
 
 def _replayed(
-    reply: Reply, found: Explanation, model: Model, targets: list[Target], case: Path
+    reply: Reply, found: Explanation, model: Model, targets: list[Target], out: Output, stem: str
 ) -> Explanation:
     notes = ["No backend is installed, so no mask is shown."] * (not targets)
     try:
         replay = Replay(reply, model)
         found = replace(found, masks=[mask for each in targets for mask in replay.masks(each)])
-        files.save(case, replay.stored(found.cause, found.masks, targets))
-        found = replace(found, case=str(case))
+        name = out.free_stem(stem, ".json") + ".json"
+        out.write({name: files.as_json(replay.stored(found.cause, found.masks, targets))})
+        found = replace(found, case=str(out.path / name))
     except UnavailableError as error:
         notes.append(f"No case was written: {error}.")
     return replace(found, evidence=found.evidence + notes)

@@ -67,3 +67,8 @@ class Diagnosis(Struct, frozen=True):
     examples: list[Explanation]
     damaged: int
     problems: list[str]
+
+    @property
+    def unreplayed(self) -> bool:
+        """Whether some reply was put to backends, and none gave a mask that allows a token."""
+        return any(e.masks and not any(mask.allowed for mask in e.masks) for e in self.examples)

@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Mapping
-from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -50,8 +49,8 @@ class Folder:
         part = [report.kernel, report.device] if report.kernel else ["engine"] * bool(report.layer)
         words = [f"{target.backend} {target.version}"[:60], *part, report.clause, report.cause]
         name = "findings/" + file_name(" ".join(words))[:160]
-        stem = next(filter(self._is_free, (f"{name}-{n}" if n > 1 else name for n in count(1))))
-        self._stems.add(stem.lower())  # some file systems ignore case
+        stem = self._output.free_stem(name, ".json", ".py", taken=self._stems)
+        self._stems.add(stem.lower())
         report = replace(report, case=f"{stem}.json", repro=f"{stem}.py")
         self._findings |= {report.case: finding.case, report.repro: finding.script}
         return report
@@ -76,10 +75,6 @@ class Folder:
             earlier = self._earlier_files() | (output.matching(*_PAGES) if site else set())
             output.write(texts)
             output.delete(earlier - texts.keys())
-
-    def _is_free(self, stem: str) -> bool:
-        names = (stem + suffix for suffix in (".json", ".py"))
-        return stem.lower() not in self._stems and all(map(self._output.is_free, names))
 
     def _would_be_lost(self, name: str, text: str) -> bool:
         """If one is set aside already, this one is itself from a run with no verdict."""

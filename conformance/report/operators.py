@@ -93,6 +93,8 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
         ]
         title, legend = f"{diagnosis.replies:,} replies", "The first of each is shown above."
         show_table(screen, Table(title, ["Cause", "Replies", "Of those, uncertain"], rows, legend))
+    if diagnosis.unreplayed:
+        screen.print(text("Not checked: no backend could replay the token ids.", "yellow"))
     unnamed = diagnosis.damaged - len(diagnosis.problems)
     for problem in diagnosis.problems + [f"and {unnamed:,} more"] * (unnamed > 0):
         screen.print(text(f"Not checked: {problem}", "yellow"), soft_wrap=True)

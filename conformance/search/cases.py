@@ -58,7 +58,7 @@ class Cases:
         share: float,
         prepare: Callable[[T, Random], U | None],
     ) -> Iterator[U]:
-        """Where a quick run's few cases miss a clause, those of a standard run until one gets there.
+        """Where a quick run's cases miss a clause, those of a standard run until one reaches it.
 
         Chance then never costs a quick run its verdict.
         """
