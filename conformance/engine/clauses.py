@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+EMPTY_REPLY = "empty-reply"  # how some engines answer a constraint that they cannot compile
+
 BY_SYMPTOM = {
     "length-misreported": "finish.length-is-reported",
     "stop-string-hidden": "finish.stop-string-is-reported",
@@ -20,6 +22,15 @@ OPTIONS = frozenset({"min-tokens", "ignore-eos", "beams"})
 def may_refuse(clause: str) -> bool:
     """Whether refusing a case that violated this clause is a way to fix it."""
     return clause.startswith("admit.") or clause == "trigger.shapes-agree"
+
+
+def remedy_of(symptom: str, of_its_clause: str) -> str:
+    if symptom != EMPTY_REPLY:
+        return of_its_clause
+    return (
+        "Compile the constraint before generating, and return the compiler's error. Where a "
+        "matcher has failed, end the request with an error, and not with a stop id."
+    )
 
 
 def clause_of(symptom: str, traits: frozenset[str]) -> str:
@@ -62,6 +73,7 @@ def _candidates(symptom: str, traits: frozenset[str]) -> Iterator[str]:
     yield {
         "invalid": "admit.enforced-or-refused",
         "unenforced": "admit.enforced-or-refused",
+        EMPTY_REPLY: "admit.enforced-or-refused",
         "escapes": "mask.sound",
         "blocked": "mask.complete",
         "error": "mask.matches-accept",

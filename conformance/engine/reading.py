@@ -14,7 +14,7 @@ from ..transcript import Reply
 from ..vocabulary.tokens import is_utf8
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario, show
-from .clauses import OPTIONS, clause_of
+from .clauses import EMPTY_REPLY, OPTIONS, clause_of
 from .fault import Fault, is_clean_refusal, told
 
 STOP_MEANS_VALID = "finish.stop-means-valid"
@@ -61,11 +61,44 @@ class Reading:
         elif hostile and reply.finish in ("crash", None):
             yield from [] if self.rubbish else [self._failure(reply.finish or "unfinished")]
         elif hostile:
-            yield Held("admit.bad-input-refused")
-        elif fault := self._walk() or self._ending():
+            if not self._is_empty:  # which is no refusal, and may be right
+                yield Held("admit.bad-input-refused")
+        elif fault := self._empty_reply() or self._walk() or self._ending():
             yield fault
         else:
             yield from map(Held, self._held())
+
+    @property
+    def _is_empty(self) -> bool:
+        return self.reply.finish == "stop" and self._ends_unasked()
+
+    def _ends_unasked(self) -> bool:
+        """Whether it ends where the constraint begins, though the model had no wish to."""
+        request, start = self.request, self.gate or 0
+        if self.reply.cancelled or self.reply.stuck:
+            return False
+        if len(self.tokens) != start + 1:
+            return not self.tokens
+        last, due = self.tokens[-1], request.script[min(start, len(request.script) - 1)]
+        wished = last == due or (start, last) in request.lures
+        return last >= EOS and last in self.stops and not wished
+
+    def _empty_reply(self) -> Fault | None:
+        constraint = self.request.constraint
+        if not (constraint and self._is_empty) or is_valid(constraint, b"") is not False:
+            return None
+        if start_of(constraint).illegal:
+            return None  # nothing satisfies it, which the contract leaves open
+        self.index = start = self.gate or 0
+        fault = self._fault(
+            EMPTY_REPLY,
+            "the constraint is enforced, or refused with an error",
+            f"the reply is {self._told}, though the model had no wish to stop",
+            f'reply["finish"] != "stop" or len(reply["tokens"]) > {start + 1}',
+            traits.of_mask(constraint, b""),
+        )
+        question = ((), self.tokens[-1], True) if self.tokens else None
+        return replace(fault, claim=Invalid(b""), question=question)
 
     def _walk(self) -> Fault | None:
         constraint, script = self.request.constraint, self.request.script
@@ -225,7 +258,7 @@ class Reading:
             "trigger.enforced-after": tags and lured,
             "trigger.shapes-agree": "format-shape" in has and ended,
             "mask.no-dead-end": position,
-            "admit.enforced-or-refused": self.strayed and position,
+            "admit.enforced-or-refused": ended or (self.strayed and position),
             "admit.choice-is-literal": "choice" in has and (ended or enforced),
             "reasoning.free-until-end": self.gate,
             "reasoning.enforced-after-end": self.gate and enforced,
@@ -234,7 +267,7 @@ class Reading:
             "finish.length-is-reported": "limit" in has and reply.finish == "length",
             "finish.stop-string-is-reported": isinstance(reply.stop_reason, str),
             "finish.cancel-is-clean": reply.cancelled,
-            "finish.requests-isolated": "batch" in has and self.tokens,
+            "finish.requests-isolated": has & {"batch", "tight", "unconstrained"} and self.tokens,
             "finish.options-survive": has & OPTIONS and self.tokens,
         }
         return (clause for clause, situation in reached.items() if situation)

@@ -5,7 +5,7 @@ import ctypes
 from correct import Matcher
 from correct_engine import Engine
 
-from conformance.engine.case import END_THINK
+from conformance.engine.case import END_THINK, EOS
 
 SEEDED = {}
 
@@ -104,6 +104,20 @@ class DiesPastTheStop(Engine):
         if set(request.tokens).intersection(request.stops):
             ctypes.string_at(0)
         super().step(request)
+
+
+class StopsWhereItCannotCompile(Engine):
+    """Its matcher for a string has failed, and allows only the eos."""
+
+    def mask(self, request, tokens):
+        failed = request.constraint and '"string"' in request.constraint[1]
+        return (1 << EOS).to_bytes(40, "little") if failed else super().mask(request, tokens)
+
+
+class AllowsTheEosAnywhere(Engine):
+    def mask(self, request, tokens):
+        mask = super().mask(request, tokens)
+        return mask and (int.from_bytes(mask, "little") | 1 << EOS).to_bytes(len(mask), "little")
 
 
 class RefusesASecondKind(Engine):

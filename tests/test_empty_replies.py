@@ -1,0 +1,39 @@
+"""A constraint that an engine cannot compile is told from a stop id that leaks at once."""
+
+import pytest
+
+from conformance.constraint import Json, Raw
+from conformance.engine import story
+from conformance.engine.case import EOS, SPECIAL, Request, Scenario
+from conformance.engine.inquiry import EngineInquiry
+from conformance.engine.judge import judge
+from conformance.transcript import Reply
+
+STRING = Json({"type": "string"})
+
+
+def scenario(*lures):
+    return Scenario((Request((*b'"a"', EOS), STRING, lures),), stop_ids=(SPECIAL,))
+
+
+def test_an_empty_reply_has_its_own_cause_whatever_is_pushed(start):
+    faulty = EngineInquiry(start("seeded-engine:StopsWhereItCannotCompile"), ())
+    correct = EngineInquiry(start("seeded-engine"), ())
+    for case in (scenario(), scenario((0, EOS)), scenario((0, SPECIAL))):
+        (fault,) = faulty.examine(case).violations
+        assert (fault.clause, fault.symptom) == ("admit.enforced-or-refused", "empty-reply")
+        assert fault.clause in correct.examine(case).held
+    assert "compiler's error" in story.tell(faulty.target, faulty.causes.add(case, fault)).remedy
+
+
+def test_a_stop_id_that_leaks_at_once_is_still_a_leak(start):
+    leaky = EngineInquiry(start("seeded-engine:AllowsTheEosAnywhere"), ())
+    assert [each.symptom for each in leaky.examine(scenario((0, EOS))).violations] == ["stop-leaks"]
+
+
+@pytest.mark.parametrize("tokens", [[], [EOS]])
+def test_an_empty_reply_is_no_refusal(tokens):
+    reply = Reply(tokens, "stop", "")
+    assert [each.symptom for each in judge(scenario(), [reply], None).violations] == ["empty-reply"]
+    broken = Scenario((Request((*b"a", EOS), Raw("json_schema", (("{", 1),))),))
+    assert judge(broken, [reply], None).held == set()
