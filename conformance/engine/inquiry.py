@@ -11,6 +11,7 @@ from ..transcript import Died, Unsupported
 from ..vocabulary import load
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario
+from .empty import told_from_leaks
 from .fault import told
 from .judge import judge, judge_death
 from .ledger import ScenarioInquiry
@@ -49,6 +50,10 @@ class EngineInquiry(ScenarioInquiry):
         return replace(scenario, overlapped=scenario.overlapped and "overlapped" not in self.lacks)
 
     def examine(self, case: Scenario, patient: bool = False) -> Judgement:
+        judgement = self._examine(case, patient)
+        return told_from_leaks(case, judgement, lambda control: self._examine(control, patient))
+
+    def _examine(self, case: Scenario, patient: bool) -> Judgement:
         if lacking := sorted(traits.of_everything(case).intersection(self.lacks)):
             return Judgement(unsupported=self.lacks[lacking[0]])
         costly = self.target.profile.costly

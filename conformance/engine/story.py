@@ -15,7 +15,7 @@ from ..targets.worker import MEMORY_BYTES, PATIENCE
 from ..vocabulary import load
 from ..worker import model, portable
 from .case import SOURCE, Request, Scenario, show
-from .clauses import may_refuse
+from .clauses import may_refuse, remedy_of
 from .fault import Fault
 from .traits import meaning
 
@@ -27,8 +27,10 @@ def tell(target: Target, finding: Finding[Scenario]) -> Report:
     settings = _set_fields(scenario, but=("requests", "stop_ids"))
     steps = [f"engine with {settings}"] if settings else []
     steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
+    report = report_of(target.spec.id, finding, meaning)
     return structs.replace(
-        report_of(target.spec.id, finding, meaning),
+        report,
+        remedy=remedy_of(fault.symptom, report.remedy),
         vocabularies=[],
         layer=scenario.layer,
         constraint=describe(request.constraint) if request.constraint else "none",
