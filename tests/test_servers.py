@@ -2,12 +2,12 @@
 
 import json
 import sys
-from contextlib import contextmanager
 
 import httpx
 import jsonschema
 import pytest
-from support import ROOT, conformance, execute, outcomes, quick_run, serving
+from proxy import chosen, proxy
+from support import ROOT, conformance, execute, outcomes, quick_run
 
 import conformance as package
 from conformance.server.inquiry import MOST_REQUESTS
@@ -44,6 +44,7 @@ def test_a_running_server_is_tested_from_outside_and_left_running(tmp_path, llam
         assert cells[f"finish.{name}"] == "pass"
     assert cells["finish.stop-string-is-reported"] == {"openai": "fail", "llamacpp": "pass"}[api]
     assert cells["trigger.enforced-after"] == {"openai": "unsupported", "llamacpp": "pass"}[api]
+    assert [cell for cell in results["cells"] if cell["gap"]] == []
     assert cells["finish.options-survive"] == cells["admit.bad-input-refused"] == "not-run"
     assert "--allow-crash" in str(target["answer"]["unchecked"])
     assert httpx.get(f"{llama}/health", trust_env=False).is_success
@@ -62,26 +63,6 @@ def test_with_the_flag_a_probe_may_take_it_down(tmp_path, needs_llama):
 def test_without_llama_server_it_says_how_to_get_it(tmp_path):
     done = conformance("run", "--target=llamacpp", "--out", tmp_path, PATH="")
     assert (done.returncode, "conda-forge" in done.stderr) == (2, True)
-
-
-@contextmanager
-def proxy(llama, fault):
-    """`fault(body, forward)` answers each completion."""
-
-    def answer(request, body):
-        def forward(body):
-            reply = client.request(request.command, llama + request.path, json=body)
-            return reply.status_code, reply.content if body and body.get("stream") else reply.json()
-
-        return fault(body, forward) if body else forward(body)
-
-    unkept = httpx.Limits(max_keepalive_connections=0)
-    with httpx.Client(trust_env=False, limits=unkept) as client, serving(answer) as url:
-        yield f"openai@{url}"
-
-
-def chosen(reply):
-    return reply["choices"][0] if isinstance(reply, dict) and "choices" in reply else {}
 
 
 def leaks(body, forward):
@@ -122,7 +103,9 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, llama, fault, clause):
         (finding,) = (each for each in results["findings"] if each["clause"] == clause)
         assert results["targets"][0]["answer"]["affected"] == "yes"
         assert execute(sys.executable, tmp_path / finding["repro"]).returncode == 1
-    assert execute(sys.executable, tmp_path / finding["repro"], llama).returncode == 0
+    assert (
+        execute(sys.executable, tmp_path / finding["repro"], llama, "--allow-crash").returncode == 0
+    )
     assert execute(sys.executable, tmp_path / finding["repro"]).returncode == 2
 
 
@@ -153,6 +136,7 @@ def test_a_server_that_cannot_be_steered_never_passes(tmp_path, llama, fault):
         done, results = quick_run(tmp_path, "--target", target)
     assert set(outcomes(results, target).values()) == {"not-run", "unsupported"}
     assert (done.returncode, results["targets"][0]["answer"]["affected"]) == (2, "unknown")
+    assert all(cell["gap"] for cell in results["cells"] if cell["outcome"] == "not-run")
     assert "`logit_bias`" in done.stdout.rpartition("No verdict")[2]
 
 
@@ -184,7 +168,7 @@ def test_a_leak_that_ends_in_an_error_does_not_pass(tmp_path, llama):
     with proxy(llama, validates) as target:
         _, results = quick_run(tmp_path, "--target", target, "--suite=stop")
     answer = results["targets"][0]["answer"]
-    assert (answer["affected"], "263" in answer["unchecked"][0]) == ("unknown", True)
+    assert (answer["affected"], "263" in str(answer["unchecked"])) == ("unknown", True)
 
 
 def test_without_a_bias_a_token_of_its_own_output_shows_a_leak(tmp_path, llama):
@@ -205,14 +189,15 @@ def test_requests_are_bounded_and_a_busy_server_is_waited_for(llama, monkeypatch
         answer = package.probe(target, depth="quick")
     assert 300 < len(sent) <= 350
     assert sent[6] == sent[7]
+    assert answer.affected != "no"
     assert "the limit of 350 requests was reached" in answer.unchecked
 
 
 def test_the_key_reaches_the_server_and_no_report(tmp_path, needs_llama):
     with llama_server("--api-key", KEY) as (url, _, _):
         arguments = f"--target=openai@{url}", "--suite=special"
-        done, results = quick_run(tmp_path, *arguments, OPENAI_API_KEY=KEY)
+        done, results = quick_run(tmp_path, *arguments, CONFORMANCE_API_KEY=KEY)
         script = tmp_path / results["findings"][0]["repro"]
-        assert execute(sys.executable, script, OPENAI_API_KEY=KEY).returncode == 1
+        assert execute(sys.executable, script, CONFORMANCE_API_KEYS=f"{url}={KEY}").returncode == 1
     written = (path.read_text() for path in tmp_path.rglob("*.*"))
     assert not any(KEY in text for text in (done.stdout, done.stderr, *written))

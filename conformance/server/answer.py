@@ -1,29 +1,46 @@
 """Is my server affected? A server's cells and findings, for its operator."""
 
-from ..results import Answer, Cell, Report, Results, Trouble
+import json
+
+from ..contract import FAMILIES
+from ..engine.clauses import EMPTY_REPLY
+from ..judge.violation import Violation
+from ..results import Answer, Report, Results, TargetInfo, Trouble
+
+MAIN_CLAUSE = "stop.masked-until-complete"  # the one that most are asking about
+UNTRIED_IDS = "Other ids were not tried"  # how a note begins that the answer repeats
+_UNTIL_THEN = " Until then, "  # what follows it in a finding's remedy is for that server alone
 
 _VALIDATE = "validate each reply against its schema"
+_ACCEPT_CUT = (
+    "keep `max_tokens` tight, and accept a reply that was cut only if it is a whole object or "
+    "array that fits its schema"
+)
 
-# For a clause: what its violation means to clients, and what an operator can set.
+# For a symptom or else a clause: what its violation means to clients, and what an operator can set.
 _TROUBLES = {
-    "stop.masked-until-complete": (
+    EMPTY_REPLY: (
+        "A constraint that it cannot compile gets an empty reply, with a normal finish reason.",
+        "Treat an empty reply as an error, and take what is named here out of the constraint or "
+        "change the grammar backend. No `logit_bias` helps.",
+    ),
+    MAIN_CLAUSE: (
         "A stop id can end a reply in the middle of its document, with a normal finish reason.",
-        "Upgrade the engine or change its grammar backend; in vLLM, xgrammar masks extra stop "
-        "ids from 0.28.0. Until then, send no ordinary token in `stop_token_ids`, and give each "
-        "other id named here a `logit_bias` of -100 in constrained requests.",
+        f"Do not trust the finish reason, and {_VALIDATE}. Upgrade the engine or change its "
+        "grammar backend; in vLLM, xgrammar masks extra stop ids from 0.28.0.",
     ),
     "stop.allowed-when-complete": (
         "A finished document cannot always stop, and runs on to the token limit.",
-        "Keep `max_tokens` tight, and accept a reply that was cut if it parses.",
+        f"Upgrade it, {_ACCEPT_CUT}.",
     ),
     "stop.every-id-ends": (
         "Some stop ids cannot end a finished document, so the model has to pick another.",
-        "Make the id that the chat template ends a turn with the tokenizer's `eos_token`.",
+        f"Upgrade it or change its grammar backend. If replies run on, {_ACCEPT_CUT}.",
     ),
     "special.never-text": (
         "An invisible control token can count as text, so a reply can fall short of its schema.",
-        "Give the ids named here a `logit_bias` of -100 in constrained requests; llama-server "
-        "can also be started with `--logit-bias ID-inf`.",
+        f"Upgrade it, and {_VALIDATE}. In constrained requests with no reasoning and no tools, "
+        "you can also give the control tokens named here a `logit_bias` of -100.",
     ),
     "state.answers-in-time": (
         "One request with a constraint can take the server down.",
@@ -55,7 +72,8 @@ _TROUBLES = {
     ),
     "finish.requests-isolated": (
         "Requests that run at the same time affect each other.",
-        "Serve one at a time until it is fixed: `--parallel 1`, or `--max-num-seqs 1` in vLLM.",
+        f"Upgrade it, and {_VALIDATE}. If you can spare the throughput, serve one at a time: "
+        "`--parallel 1`, or `--max-num-seqs 1` in vLLM.",
     ),
 }
 _OTHERWISE = (
@@ -64,26 +82,49 @@ _OTHERWISE = (
 )
 
 
+def workaround(fault: Violation, bannable: list[int]) -> str:
+    """For a leak. `bannable` are stop ids without which a reply was seen to end."""
+    if fault.clause != MAIN_CLAUSE:
+        return ""
+    if "request-stop-id" in fault.traits:
+        return f"{_UNTIL_THEN}leave `stop_token_ids` out of constrained requests."
+    if not bannable:
+        return ""
+    bias = json.dumps(dict.fromkeys(bannable, -100))
+    return f"{_UNTIL_THEN}send a `logit_bias` of {bias} in constrained requests, and in no others."
+
+
 def add_answers(results: Results, servers: list[str]) -> None:
     for target in (each for each in results.targets if each.id in servers):
-        target.answer = _answer(
-            [cell for cell in results.cells if cell.target == target.id],
-            [finding for finding in results.findings if finding.target == target.id],
-        )
+        target.answer = _answer(target, results.of_targets([target]))
 
 
-def _answer(cells: list[Cell], findings: list[Report]) -> Answer:
-    """It is unaffected only if the check that most are asking about has passed."""
-    troubles: dict[str, Trouble] = {}
+def _answer(target: TargetInfo, results: Results) -> Answer:
+    """It is unaffected only if the whole probe ran, with no gap, and the main clause passed."""
+    troubles, cells = _troubles(results.findings), results.cells
+    missing = [] if results.complete else ["the run was interrupted"]
+    if target.run and 0 < len(target.run.suites) < len(FAMILIES):
+        missing.append(f"no suite was run but {', '.join(target.run.suites)}")
+    missing += [c.reason or c.outcome for c in cells if c.gap or c.outcome == "error"]
+    left_out = [c.reason or c.outcome for c in cells if c.outcome in ("not-run", "timeout")]
+    left_out += [note for note in target.notes if note.startswith(UNTRIED_IDS)]
+    unchecked = list(dict.fromkeys([*missing, *left_out]))
+    if any(each.serious for each in troubles):
+        return Answer("yes", troubles, unchecked)
+    passed = any(cell.clause == MAIN_CLAUSE and cell.outcome == "pass" for cell in cells)
+    sure = passed and not missing and not results.no_verdict()
+    return Answer("no" if sure else "unknown", troubles, unchecked)
+
+
+def _troubles(findings: list[Report]) -> list[Trouble]:
+    groups: dict[tuple[str, str], list[Report]] = {}
     for finding in sorted(findings, key=lambda each: each.level):
-        what, fix = _TROUBLES.get(finding.clause, _OTHERWISE)
-        trouble = troubles.setdefault(what, Trouble(what, finding.level == "MUST", [], fix))
-        trouble.evidence.append(f"Under {finding.constraint}: {finding.observed}")
-    outcomes = {cell.clause: cell.outcome for cell in cells}
-    gaps = (cell for cell in cells if cell.outcome in ("error", "not-run", "timeout"))
-    unchecked = list(dict.fromkeys(cell.reason or cell.outcome for cell in gaps))
-    sure = outcomes.get("stop.masked-until-complete") == "pass" and "error" not in outcomes.values()
-    serious = any(each.serious for each in troubles.values())
-    return Answer(
-        "yes" if serious else "no" if sure else "unknown", [*troubles.values()], unchecked
-    )
+        symptom = finding.cause.partition(":")[0]
+        words = _TROUBLES.get(symptom) or _TROUBLES.get(finding.clause, _OTHERWISE)
+        groups.setdefault(words, []).append(finding)
+    troubles = []
+    for (what, fix), group in groups.items():
+        own = dict.fromkeys("".join(each.remedy.partition(_UNTIL_THEN)[1:]) for each in group)
+        evidence = [f"Under {each.constraint}: {each.observed}" for each in group]
+        troubles.append(Trouble(what, group[0].level == "MUST", evidence, fix + "".join(own)))
+    return troubles

@@ -13,7 +13,7 @@ from .link import Link, RefusedError
 
 Body = dict[str, Any]
 
-KEY_VARIABLE = "CONFORMANCE_API_KEY"
+PUSH = 100  # the largest bias that OpenAI's API allows
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,6 @@ class Api(ABC):
     path: str
     version: str = "unknown"
     size: int | None = None  # of its vocabulary, if it says
-    key_variables: ClassVar[tuple[str, ...]]
     # Whether biases and penalties may be so large that the model has no say, and ids come back.
     exact: ClassVar[bool]
 
@@ -48,6 +47,10 @@ class Api(ABC):
     @abstractmethod
     def constrained(self, constraint: Constraint) -> Body | None:
         """The fields that ask for it, if there are any."""
+
+    @abstractmethod
+    def ending_ids(self) -> list[int]:
+        """Ids that may well end a turn, where the server's own tokenizer can be asked."""
 
     def spell(self, text: str) -> list[tuple[int, bytes]]:
         """Its tokens and their bytes, where the server tells."""

@@ -8,9 +8,9 @@ from msgspec import field
 from ..engine.case import EOS
 from ..transcript import Reply
 from ..wire import Said
-from .api import Ask
+from .api import PUSH, Ask
 from .steering import Cast
-from .survey import PUSH, Survey
+from .survey import Survey
 
 RUN_ON = 8  # bytes of white space, which no one token at the end of a document explains
 
@@ -25,6 +25,8 @@ class Heard(Reply, kw_only=True):
     pushed: int | None = None  # the stop id that was by far the likeliest throughout
     # Each a place, and a token that would have won there.
     denied: list[tuple[int, int]] = field(default_factory=list)
+    # For each of those, in the server's ids: what it had said, and all that would have won.
+    outbid: dict[tuple[int, int], tuple[list[int], list[int]]] = field(default_factory=dict)
     # Each a place, and the server's id of a control token that it said there.
     controls: list[tuple[int, int]] = field(default_factory=list)
 
@@ -64,16 +66,22 @@ def heard(said: Said, ask: Ask, cast: Cast, survey: Survey) -> Heard:
 def _follow(reply: Heard, tokens: list[int], ask: Ask, parts: Cast, survey: Survey) -> None:
     """Token by token, for as long as it is known where in the text each begins."""
     text, place, times = bytes(reply.tokens), 0, Counter[int]()
-    for token in tokens:
+    for index, token in enumerate(tokens):
         if token in survey.invisible:
             reply.controls.append((place, token))
         merit = {each: bias - ask.penalty * times[each] for each, bias in ask.bias.items()}
-        for wish in (each for each in merit if merit[each] > merit.get(token, 0) + PUSH):
+        better = [each for each in merit if merit[each] > merit.get(token, 0) + PUSH]
+        for wish in better:
             piece = survey.pieces.get(wish, b"")
             if wish in parts and not (ask.ignore_eos and wish in survey.stop_ids):
-                reply.denied.append((place, parts[wish]))
+                denial = place, parts[wish]
             elif len(piece) == 1 and piece.isascii():
-                reply.denied.append((place, piece[0]))
+                denial = place, piece[0]
+            else:
+                continue
+            reply.denied.append(denial)
+            as_good = [each for each in better if merit[each] >= merit[wish]]
+            reply.outbid.setdefault(denial, (tokens[:index], as_good))
         times[token] += 1
         piece = b"" if token in survey.invisible else survey.pieces.get(token, b"\xff")
         if not text.startswith(piece, place):

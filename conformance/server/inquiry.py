@@ -11,18 +11,22 @@ from ..contract import family
 from ..dialect import STANDARD
 from ..engine import traits
 from ..engine.case import EOS, ORDINARY, Scenario
+from ..engine.empty import told_from_leaks
+from ..engine.fault import Fault
 from ..engine.judge import judge_death
 from ..engine.ledger import ScenarioInquiry
 from ..errors import TooLargeError, UsageError
 from ..judge import Judgement
 from ..judge.validity import is_valid
 from ..judge.violation import Violation
-from ..results import Cell, TargetInfo
+from ..results import Cell, Gap, TargetInfo
 from ..search.findings import Finding
 from ..search.ledger import Label
 from ..search.tally import Obstacle, timed_out
 from ..transcript import Died
+from .answer import MAIN_CLAUSE, UNTRIED_IDS
 from .api import Ask
+from .checks import is_fixed
 from .judge import Witnessed, control_of, judge
 from .link import RefusedError, SpentError
 from .risk import AT_RISK, may_crash
@@ -45,6 +49,7 @@ LACKS = {
 }
 
 RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
+NO_NEAR_MISS = "nothing invalid came out, but this API cannot steer a model to a near miss"
 
 
 @dataclass
@@ -53,10 +58,9 @@ class Untried(Judgement):
 
 
 class ServerInquiry(ScenarioInquiry):
-    def __init__(self, server: Server, families: tuple[str, ...], allow_crash: bool) -> None:
+    def __init__(self, server: Server, families: tuple[str, ...]) -> None:
         super().__init__(server.spec, families)
         self.server, self.survey = server, server.survey
-        self._allow_crash = allow_crash or server.own
         self._withheld: set[str] = set()  # clauses of which some cases were not sent
         self._failure: UsageError | None = None
         self._fatal: tuple[Scenario, Judgement] | None = None  # the case that it has not survived
@@ -115,7 +119,7 @@ class ServerInquiry(ScenarioInquiry):
             return Judgement(unsupported="a stop id's kind cannot be chosen from outside")
         if self.survey.unusable:
             return Untried(unsupported=self.survey.unusable)
-        if may_crash(case, self.survey) and not self._allow_crash:
+        if may_crash(case, self.survey) and not self.server.allow_crash:
             return Untried(unsupported=RISKY)
         return None
 
@@ -127,7 +131,7 @@ class ServerInquiry(ScenarioInquiry):
         )
         if isinstance(found, str):
             return Untried(unsupported=found)
-        whole, causes = Judgement(), dict[str, list[Violation]]()
+        whole, causes = Judgement(), dict[str, list[Witnessed]]()
         for cast in found:
             judgement = self._twice_if_it_fails(case, cast)
             if judgement.death or judgement.timed_out:
@@ -135,11 +139,15 @@ class ServerInquiry(ScenarioInquiry):
             whole.held |= judgement.held
             whole.refused = whole.refused or judgement.refused
             for each in judgement.violations:
+                assert isinstance(each, Witnessed)
                 causes.setdefault(each.cause, []).append(each)
         for first, *others in causes.values():
-            ids = [each.about for each in others if isinstance(each, Witnessed) and each.about]
+            ids = [each.about for each in others if each.about]
             more = f". The same goes for {', '.join(dict.fromkeys(ids))}" if ids else ""
-            whole.violations.append(changed(first, observed=first.observed + more))
+            of_other_ids = tuple(each for each in others if each.cast != first.cast)
+            whole.violations.append(
+                changed(first, observed=first.observed + more, others=of_other_ids)
+            )
         return whole
 
     def _from_greedy_output(self, case: Scenario) -> list[Cast]:
@@ -157,12 +165,13 @@ class ServerInquiry(ScenarioInquiry):
 
     def _twice_if_it_fails(self, case: Scenario, cast: Cast) -> Judgement:
         judgement = self._once(case, cast)
-        if judgement.violations and not judgement.death:
-            again = self._once(case, cast)
-            if again.violations != judgement.violations:
-                doubt = f"{judgement.violations[0].observed}, but not when it was asked again"
-                return again if again.death else Untried(timed_out=doubt)
-        return judgement
+        if not judgement.violations or judgement.death:
+            return judgement
+        again = self._once(case, cast)
+        if again.violations != judgement.violations:
+            doubt = f"{judgement.violations[0].observed}, but not when it was asked again"
+            return again if again.death else Untried(timed_out=doubt)
+        return told_from_leaks(case, judgement, lambda control: self._once(control, cast))
 
     def _once(self, case: Scenario, cast: Cast) -> Judgement:
         server, played, sent = self.server, [], []
@@ -177,14 +186,14 @@ class ServerInquiry(ScenarioInquiry):
             control = played[1][0] if played[1:] else None
             judgement = judge(case, played[0], control, cast, self.survey.named)
         about = [self.survey.named(token) for part, token in cast.items() if part != EOS]
-        judgement.violations = [
-            Witnessed(
-                **{field.name: getattr(each, field.name) for field in fields(each)},
-                sent=sent,
-                about="".join(about[:1]),
-            )
-            for each in judgement.violations
-        ]
+        for place, fault in enumerate(judgement.violations):
+            assert isinstance(fault, Fault)
+            kept = {field.name: getattr(fault, field.name) for field in fields(fault)}
+            if not judgement.death:
+                request, reply = case.requests[fault.request], played[0][fault.request]
+                kept["holds"] = is_fixed(fault, request, reply, cast, self.survey)
+            witnessed = Witnessed(**kept, sent=sent, about="".join(about[:1]), cast=cast)
+            judgement.violations[place] = witnessed
         return judgement
 
     def _of_death(self, case: Scenario, died: Died) -> Judgement:
@@ -205,30 +214,41 @@ class ServerInquiry(ScenarioInquiry):
 
     def cell(self, clause: str, label: Label) -> Cell:
         """What was only partly tried does not pass."""
-        cell, survey = super().cell(clause, label), self.survey
-        if cell.outcome in ("fail", "error"):
+        cell = super().cell(clause, label)
+        if cell.outcome in ("fail", "error", "unsupported") or cell.gap == "machine":
             return cell
-        if clause in self._withheld:
-            reason = RISKY
-        elif cell.outcome != "pass":
+        if not (shortfall := self._shortfall(cell)):
             return cell
-        elif survey.unsteered:
-            reason = survey.unsteered
-        elif survey.doubts and clause == "stop.masked-until-complete":
-            reason = survey.doubts[0]
-        elif not survey.enforces:
-            reason = "it does not enforce even a plain schema"
-        elif family(clause) == "admit" and not self.server.api.exact:
-            reason = "nothing invalid came out, but this API cannot steer a model to a near miss"
-        else:
-            return cell
-        return replace(cell, outcome="not-run", reason=reason)
+        return replace(cell, outcome="not-run", reason=shortfall[0], gap=shortfall[1])
+
+    def _shortfall(self, cell: Cell) -> tuple[str | None, Gap | None] | None:
+        survey, passed = self.survey, cell.outcome == "pass"
+        if survey.unusable:
+            return survey.unusable, "refused"
+        if survey.unsteered:
+            return survey.unsteered, "unreached"
+        if not survey.enforces:
+            return "it does not enforce even a plain schema", "unreached"
+        if cell.clause == MAIN_CLAUSE:
+            if survey.doubts:
+                return survey.doubts[0], "unreached"
+            if not passed and not any(f.violation.level == "MUST" for f in self.findings):
+                return cell.reason, cell.gap or "unreached"
+        if cell.clause in self._withheld and cell.gap != "refused":
+            return RISKY, None
+        unreached = passed or cell.gap == "unreached"
+        if unreached and family(cell.clause) == "admit" and not self.server.api.exact:
+            return NO_NEAR_MISS, None
+        return None
 
     def describe(self) -> TargetInfo:
         survey, notes = self.survey, self.notes("all")
         if survey.tried:
             stops = ", ".join(map(survey.named, survey.stop_ids[:MOST_STOP_IDS])) or "none"
             notes.insert(0, f"Of {survey.tried} ids that were tried, these stop it: {stops}")
+            if not survey.candidates.models and not self.server.own:
+                basis = f"the stop ids found among {survey.tried} are {stops}"
+                notes.insert(1, f"{UNTRIED_IDS}: {basis}; to try more, {survey.how_to_try_more}")
         info = TargetInfo(self.spec.id, self.server.api.version, STANDARD, [], notes)
         if self.server.own:
             info.real, info.scripted = "the whole server, over HTTP", "the model, by `logit_bias`"

@@ -22,6 +22,8 @@ class Witnessed(Fault):
 
     sent: list[list[tuple[Body, int | None]]] = field(default_factory=list)
     about: str = ""  # the id that was on trial
+    cast: Cast = field(default_factory=dict)
+    others: tuple["Witnessed", ...] = ()  # the same fault, with other ids
 
 
 def control_of(scenario: Scenario) -> Scenario | None:
@@ -83,11 +85,11 @@ def _of_control_tokens(
     start = reading.position.reference.start(NARROWEST)
     for place, token in reply.controls:
         if start.after(bytes(reply.tokens[:place])).incomplete:
-            return [reading.control_as_text(name(token), f'{token} not in reply["tokens"]')]
+            return [reading.control_as_text(name(token))]
     if not (control and lures_control(scenario, request)):
         return []
     if not faults:
         return [*own, Held("special.never-text")] if reading.stopped else []
     unlured = OutsideReading(scenario.last_alone(lures=()), 0, control, part)
     sound = all(isinstance(each, Held) for each in unlured.rulings()) and unlured.stopped
-    return [reading.control_as_text(part(SPECIAL), "")] if sound and reading.stopped else []
+    return [reading.control_as_text(part(SPECIAL))] if sound and reading.stopped else []

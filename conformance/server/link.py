@@ -1,7 +1,6 @@
 """Requests to one server: counted, timed, and sent nowhere else."""
 
 import json
-import os
 import ssl
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from ..errors import UsageError
 from ..report.text import shortened
 from ..wire import NotAReplyError, Received, Said, event_data
 from ..wire.reply import error_in
+from .keys import key_for, key_problem
 from .portable import in_background
 
 T = TypeVar("T")
@@ -53,13 +53,13 @@ class _BusyError(Exception):
 
 
 class Link:
-    def __init__(self, url: str, key_variables: tuple[str, ...], seconds: float, most: int) -> None:
+    def __init__(self, url: str, sole: bool, seconds: float, most: int) -> None:
+        """`sole`: the user named this server and no other, so a key with no URL is for it."""
         self.url, self.seconds, self.most, self.sent = url, seconds, most, 0
-        self._variables = key_variables
-        self._variable = next((name for name in key_variables if os.environ.get(name)), None)
-        self._key = os.environ[self._variable].strip() if self._variable else ""
+        self._sole = sole
+        variable, self._key = key_for(url, sole)
         if not (self._key.isascii() and self._key.isprintable()):
-            raise UsageError(f"the key in {self._variable} has characters that HTTP cannot carry")
+            raise UsageError(f"the key in {variable} has characters that HTTP cannot carry")
         headers = {"Accept-Encoding": "identity", "Content-Type": "application/json"}
         self._client = httpx.Client(
             headers=headers | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
@@ -88,8 +88,8 @@ class Link:
                         if data and data != "[DONE]":
                             received.add(self._parsed(path, data.encode()))
                             events += 1
-                    if cancel_at is not None and events > cancel_at and not received.ended:
-                        return received.choices[0]
+                        if cancel_at is not None and events > cancel_at and not received.ended:
+                            return received.choices[0]
             if not events:
                 received.add(self._parsed(path, rest))
             if not received.choices[0].finish:
@@ -146,9 +146,7 @@ class Link:
             text = error_in(json.loads(text)) or text
         refusal = RefusedError(status, self._clean(text) or response.reason_phrase)
         if status in (401, 403):
-            lacks = f"wants a key; put it in {' or '.join(self._variables)}"
-            cause = f"does not accept the key in {self._variable}" if self._key else lacks
-            return UsageError(f"{self.url} {cause} ({refusal})")
+            return UsageError(f"{self.url} {key_problem(self.url, self._sole)} ({refusal})")
         if 300 <= status < 400:
             there = self._clean(response.headers.get("Location", "another address"))
             return UsageError(f"{self.url} redirects to {there}, and no redirect is followed")

@@ -9,7 +9,8 @@ from ..constraint import Constraint, Grammar, Raw, Regex, Structure, as_request,
 from ..constraint.pattern import Chars, Pattern, Sequence, Text, Token
 from ..constraint.tree import nodes
 from ..errors import UsageError
-from .api import KEY_VARIABLE, Api, Ask, Body, schema_of
+from ..vocabulary.markers import STOPS_BY_NAME
+from .api import Api, Ask, Body, schema_of
 from .link import Link
 
 WORD, PATTERN = 1, 2  # kinds of trigger
@@ -34,7 +35,6 @@ class _Pieces(msgspec.Struct):
 
 
 class LlamaCpp(Api):
-    key_variables = KEY_VARIABLE, "LLAMA_API_KEY"
     exact = True
     path = "/completion"
 
@@ -50,6 +50,9 @@ class LlamaCpp(Api):
         self.size = next(iter((self._models("/v1/models") or {}).values()), None)
         # The penalty may count the prompt, so that holds nothing that a model is steered to say.
         self._prompt = [token for token, _ in self._tokenize("§")]
+
+    def ending_ids(self) -> list[int]:
+        return [spelled[0][0] for name in STOPS_BY_NAME if len(spelled := self.spell(name)) == 1]
 
     def spell(self, text: str) -> list[tuple[int, bytes]]:
         """After a token that nothing merges with, since the first may get a space before it."""

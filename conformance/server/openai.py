@@ -1,22 +1,30 @@
 """Any OpenAI-compatible server, through Chat Completions."""
 
+import msgspec
+
 from ..constraint import Constraint
 from ..errors import UsageError
 from ..report.text import shortened
-from .api import KEY_VARIABLE, Api, Ask, Body, schema_of
-from .link import Link
+from ..vocabulary.markers import STOPS_BY_NAME
+from .api import Api, Ask, Body, schema_of
+from .link import DroppedError, Link, SilentError, UnreachableError
 
 PROMPT = "Reply with one short JSON value about the weather."
+TURN_END = 6  # tokens at the end of a rendered chat, among which is the one that ends a turn
+
+
+class _Tokens(msgspec.Struct):
+    tokens: list[int]
 
 
 class OpenAI(Api):
-    key_variables = KEY_VARIABLE, "OPENAI_API_KEY"
     exact = False
 
     def __init__(self, link: Link, model: str | None) -> None:
         super().__init__(link)
         link.url = link.url.removesuffix("/chat/completions")
-        roots = [""] if link.url.endswith("/v1") else ["/v1", ""]
+        roots = ["/v1"] if link.url.endswith("/v1") else ["/v1", ""]
+        link.url = link.url.removesuffix("/v1")
         listings = ((root, self._models(f"{root}/models")) for root in roots)
         root, models = next(((r, m) for r, m in listings if m is not None), (roots[0], {}))
         if not model and len(models) > 1:
@@ -28,6 +36,26 @@ class OpenAI(Api):
         self.version = model or next(iter(models), self.version)  # it names no release
         self.size = models.get(self.version)
         self._always: Body = {"model": self.version, "temperature": 0}
+
+    def ending_ids(self) -> list[int]:
+        chat = [{"role": "user", "content": PROMPT}, {"role": "assistant", "content": "1"}]
+        ids = self._tokenize({"messages": chat, "add_generation_prompt": False})[-TURN_END:]
+        # A padding token is often added to a tokenizer, and not to its model's logits.
+        for name in (each for each in STOPS_BY_NAME if "pad" not in each.lower()):
+            if not (tokens := self._tokenize({"prompt": name, "add_special_tokens": False})):
+                break
+            ids += tokens if len(tokens) == 1 else []
+        return ids
+
+    def _tokenize(self, body: Body) -> list[int]:
+        """vLLM and SGLang have this route. A gateway may answer anything on it."""
+        try:
+            answer = self.link.json("/tokenize", {"model": self.version, **body})
+            return msgspec.convert(answer, _Tokens).tokens
+        except (DroppedError, SilentError, UnreachableError):
+            raise
+        except (UsageError, msgspec.ValidationError):
+            return []
 
     def stop_reasoning(self) -> None:
         self._always["chat_template_kwargs"] = {"enable_thinking": False, "thinking": False}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -43,18 +42,21 @@ def overlapping(
     return [future.result() for future in futures]
 
 
-def post(url: str, body: dict[str, Any], cancel_at: int | None, variables: list[str]) -> Any:
-    """The gist of the reply, or None if the server broke off."""
+def post(url: str, body: dict[str, Any], cancel_at: int | None, key: str, seconds: float) -> Any:
+    """The gist of the reply, or None if the server broke off. No redirect is followed."""
     address, headers = urlsplit(url), {"Content-Type": "application/json"}
-    for key in islice(filter(None, map(os.environ.get, variables)), 1):
-        headers["Authorization"] = f"Bearer {key.strip()}"
+    if key:
+        headers["Authorization"] = f"Bearer {key}"
     kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
-    connection = kind(address.netloc, timeout=120)
+    connection = kind(address.netloc, timeout=seconds)
     connection.request("POST", address.path, json.dumps(body), headers)
     try:
         response = connection.getresponse()
         if response.status != 200:
-            return {"error": f"HTTP {response.status}: {response.read(300)!r}"}
+            text = response.read(10_000).decode(errors="replace")
+            return {
+                "error": f"HTTP {response.status}: {text.replace(key, '[key]') if key else text}"
+            }
         if not body.get("stream"):
             return gist([json.load(response)])
         lines = (line for line in response if line.startswith(b"data:") and b"{" in line)
@@ -70,10 +72,50 @@ def gist(messages: list[dict[str, Any]]) -> dict[str, Any]:
     choices = [(each.get("choices") or [each])[0] for each in messages]
     parts = [each.get("message") or each.get("delta") or each for each in choices]
     names = ("finish_reason", "stop_type", "stopping_word", "stop_reason", "matched_stop")
-    ending = [each[name] for each in choices for name in names if each.get(name)]
+    ending = [each[name] for each in choices for name in names if each.get(name) not in (None, "")]
+    errors = [each["error"] for each in messages if each.get("error")]
+    if errors or {"error", "abort", "content_filter"}.intersection(map(str, ending)):
+        return {"error": str(errors or ending)}
     return {
         "text": "".join(each.get("content") or "" for each in parts),
         "tokens": [token for each in choices for token in each.get("tokens") or ()],
         "ending": ending,
+        "stop_id": next((each for each in ending if isinstance(each, int)), None),
         "cut": "length" in ending or "limit" in ending,
     }
+
+
+def is_served(reply: Any) -> bool:
+    return bool(reply) and "error" not in reply
+
+
+def is_refusal(reply: Any) -> bool:
+    return bool(reply) and reply.get("error", "").startswith(("HTTP 400", "HTTP 422"))
+
+
+def require(done: object, what: str, reply: Any) -> None:
+    if not done:
+        raise RuntimeError(f"the server does not {what}, so this shows nothing: {reply}")
+
+
+def is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def is_valid(text: str, schema: str, invalid: str) -> bool:
+    """`invalid` has been judged already, so only other JSON needs a validator."""
+    if text == invalid or not is_json(text):
+        return False
+    import jsonschema
+
+    return bool(jsonschema.Draft202012Validator(json.loads(schema)).is_valid(json.loads(text)))
+
+
+def goes_on_with(tokens: list[int], before: list[int], wanted: list[int]) -> bool | None:
+    if tokens[: len(before)] != before or tokens == before:
+        return None
+    return tokens[len(before)] in wanted

@@ -23,14 +23,18 @@ def told(reply: Heard) -> str:
     return shortened(reply.error or f"{reply.text!r}, with {how}", 300)
 
 
-def is_unconstrained(constraint: Constraint | None, text: str) -> bool:
-    """Whether no reading of the constraint, even a malformed one, lets a reply begin so."""
+def first_characters(constraint: Constraint | None) -> str | None:
+    """All that a reply can begin with by any reading of the constraint, even a malformed one."""
     kind, written = as_request(constraint) if constraint else ("", "")
-    first = text.lstrip()[:1]
     if kind == "json_schema":
-        return first not in '{["-0123456789tfn`'  # a server may allow a fence, and strip it
+        return '{["-0123456789tfn`'  # a server may allow a fence, and strip it
     literals_only = kind == "ebnf" and written.strip() and not re.search(r"[.\[\\<!]", written)
-    return bool(literals_only) and first not in written
+    return "".join(sorted(set(written))) if literals_only else None
+
+
+def is_unconstrained(constraint: Constraint | None, text: str) -> bool:
+    allowed = first_characters(constraint)
+    return allowed is not None and text.lstrip()[:1] not in allowed
 
 
 class OutsideReading(Reading):
@@ -79,6 +83,12 @@ class OutsideReading(Reading):
             return None
         return reply.pushed if self._invalid and reply.pushed else EOS
 
+    def _ends_unasked(self) -> bool:
+        reply, request = self.reply, self.request
+        wanted = reply.pushed or request.stop_ids or request.stop_string
+        # Tokens that were spent were said, although the reply does not show them.
+        return not (reply.tokens or wanted) and (reply.spent or 0) < min(2, reply.limit)
+
     def _walk(self) -> Fault | None:
         constraint = self.request.constraint
         self.position = start_of(constraint) if constraint else None
@@ -123,8 +133,7 @@ class OutsideReading(Reading):
             return None
         if cut := self.request.stop_string:
             fault = self._finish("stop-string-hidden", f"a sign of the cut at {cut!r}")
-            fault = replace(fault, observed=f"cut at {cut!r}, {fault.observed}")
-            return replace(fault, holds=f'{cut!r} in reply["ending"]')
+            return replace(fault, observed=f"cut at {cut!r}, {fault.observed}")
         return self._finish(
             "length-misreported", f"finish reason `length` after {reply.limit} tokens"
         )
@@ -134,10 +143,12 @@ class OutsideReading(Reading):
             return  # it was cut before a judge could be asked
         yield from (clause for clause in super()._held() if clause not in UNSEEN)
         yield "state.answers-in-time"
-        if self.stopped and any(token < EOS for token in self.resisted):
-            yield "admit.enforced-or-refused"
+        if self.reply.finish == "length":
+            yield "finish.length-is-reported"
+        if self.position and self.reply.tokens:
+            yield "trigger.free-before" if "tags" in self.traits else "admit.enforced-or-refused"
 
-    def control_as_text(self, token: str, holds: str) -> Fault:
+    def control_as_text(self, token: str) -> Fault:
         """The same fault whether or not the document ends up invalid, which says more."""
         harmful = self._invalid and self.stopped
         self.traits = frozenset() if harmful else frozenset({"nothing-invalid"})
@@ -145,24 +156,6 @@ class OutsideReading(Reading):
             "control-as-text",
             f"the control token {token} is masked, since the reply will not show it",
             f"the model says {token}, and the reply is {self._told}",
-            holds,
+            holds="",
         )
-        if harmful:
-            return replace(fault, holds=self._holds, claim=Invalid(self.reply.text.encode()))
-        return replace(fault, holds=holds)
-
-    @property
-    def _holds(self) -> str:
-        cut = self.reply.finish == "length"
-        return f'(reply["text"], reply["cut"]) != {(self.reply.text, cut)!r}'
-
-    def _fault(
-        self,
-        symptom: str,
-        expected: str,
-        observed: str,
-        holds: str,
-        more: frozenset[str] | set[str] = frozenset(),
-    ) -> Fault:
-        """A server's script has no scenario's tokens to check, only the text."""
-        return super()._fault(symptom, expected, observed, self._holds, more)
+        return replace(fault, claim=Invalid(self.reply.text.encode())) if harmful else fault

@@ -5,8 +5,8 @@ from itertools import product
 
 from ..constraint import Raw
 from ..engine.case import EOS, ORDINARY, SPECIAL, Request, Scenario
-from .api import Ask
-from .survey import MOST_STOP_IDS, PUSH, Survey
+from .api import PUSH, Ask
+from .survey import MOST_STOP_IDS, Survey
 
 Cast = dict[int, int]  # the server's id for each of a scenario's
 

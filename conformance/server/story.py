@@ -8,7 +8,7 @@ from msgspec import structs
 
 from ..constraint import Constraint, Regex
 from ..engine.case import EOS, Scenario
-from ..engine.clauses import may_refuse
+from ..engine.clauses import may_refuse, remedy_of
 from ..engine.story import drawn
 from ..engine.traits import meaning
 from ..report.script import assemble
@@ -17,9 +17,12 @@ from ..report.templates import render
 from ..report.text import shortened
 from ..results import Piece, Report
 from ..search.findings import Finding
-from . import portable
+from . import checks, portable
+from .answer import workaround
+from .candidates import SMALLEST
 from .judge import Witnessed
 from .llamacpp import GREEDY
+from .risk import may_crash
 from .survey import MOST_STOP_IDS
 from .target import Server
 
@@ -30,8 +33,10 @@ def tell(server: Server, finding: Finding[Scenario]) -> Report:
     fault = finding.violation
     assert isinstance(fault, Witnessed)
     constraint = finding.case.requests[fault.request].constraint
+    report = report_of(server.spec.id, finding, meaning)
     return structs.replace(
-        report_of(server.spec.id, finding, meaning),
+        report,
+        remedy=remedy_of(fault.symptom, report.remedy) + workaround(fault, server.survey.bannable),
         vocabularies=[],
         layer=finding.case.layer,
         constraint=_as_sent(server, constraint) if constraint else "none",
@@ -66,21 +71,46 @@ def _step(path: str, body: dict[str, Any], cancel_at: int | None) -> str:
 def script(server: Server, finding: Finding[Scenario], report: Report) -> str:
     fault = finding.violation
     assert isinstance(fault, Witnessed)
-    sent = [[(_literals(body), cancel_at) for body, cancel_at in each] for each in fault.sent]
-    sent = sent if fault.check == "control" else sent[:1]
+    risky = fault.check == "alive" or may_crash(finding.case, server.survey)
     body = render(
         "server.py.jinja",
         url=None if server.own else server.link.url,
         path=server.api.path,
-        variables=[] if server.own else list(server.api.key_variables),
-        batches=dict(zip(["REQUESTS", "CONTROL"], sent, strict=False)),
+        seconds=server.link.seconds,
+        risky=risky,
+        risk="These requests can take a server down." if risky else _risk_elsewhere(fault),
+        trials=[_trial(server, finding.case, each) for each in (fault, *fault.others)],
+        about_an_error=fault.symptom == "internal-error",
         in_turn=finding.case.in_turn,
-        request=fault.request,
-        holds=fault.holds,
         may_refuse=may_refuse(fault.clause),
     )
     here = Path(portable.__file__)
-    return assemble(server.release, report, body, [here, here.with_name("tiny.py")])
+    files = [here, here.with_name("keys.py"), here.with_name("tiny.py")]
+    return assemble(server.release, report, body, files)
+
+
+def _trial(server: Server, case: Scenario, fault: Witnessed) -> dict[str, Any]:
+    """With one id in each part."""
+    sent = [[(_literals(body), cancel_at) for body, cancel_at in each] for each in fault.sent]
+    names = ["requests", "whole"] if fault.check == "control" else ["requests"]
+    controls = checks.controls(case.requests[fault.request], fault.cast, server.survey)
+    return {
+        "controls": [(what, server.api.body(ask), test) for what, ask, test in controls],
+        "batches": dict(zip(names, sent, strict=False)),
+        "request": fault.request,
+        "holds": fault.holds,
+    }
+
+
+def _risk_elsewhere(fault: Witnessed) -> str | None:
+    """Another server may have another model."""
+    faults = fault, *fault.others
+    bodies = (body for each in faults for batch in each.sent for body, _ in batch)
+    ids = [int(token) for body in bodies for token in dict(body.get("logit_bias", ()))]
+    largest = max([0, *ids, *(token for each in faults for token in each.cast.values())])
+    if largest < SMALLEST:
+        return None
+    return f"The bias on id {largest} can take down a server whose model has no such id."
 
 
 def _literals(body: dict[str, Any]) -> dict[str, str]:

@@ -18,12 +18,13 @@ from ..transcript import Died
 from ..vocabulary import Vocabulary
 from .api import Api, Ask, Body
 from .hearing import Heard, heard, refusal
+from .keys import origin
 from .link import DroppedError, Link, RefusedError, SilentError, UnreachableError
 from .llamacpp import LlamaCpp
 from .openai import OpenAI
 from .portable import overlapping
 from .steering import Cast, steer
-from .survey import Survey
+from .survey import Survey, plain_control
 
 APIS: dict[str, type[OpenAI | LlamaCpp]] = {"openai": OpenAI, "llamacpp": LlamaCpp}
 HOW_TO_GET = "install it, for example with `micromamba install -c conda-forge 'llama.cpp=*=cpu*'`"
@@ -31,20 +32,28 @@ HOW_TO_GET = "install it, for example with `micromamba install -c conda-forge 'l
 Sent = list[tuple[Body, int | None]]  # each request, and the chunk after which it is cancelled
 
 
+def is_one_server(specs: Sequence[Spec]) -> bool:
+    """Those that the harness starts do not count, since they need no key."""
+    return len({origin(spec.url) for spec in specs if spec.url}) == 1
+
+
 class Server:
-    def __init__(self, spec: Spec, models: Sequence[Vocabulary], most: int) -> None:
-        """`most` bounds the requests to a server that is not our own."""
+    def __init__(
+        self, spec: Spec, models: Sequence[Vocabulary], most: int, *, allow_crash: bool, sole: bool
+    ) -> None:
+        """`most` bounds the requests to a server that is not our own.
+
+        `sole`: the user named this server and no other, so a key with no URL is for it.
+        """
         self.spec, self.own = spec, not spec.url
+        self.allow_crash = allow_crash or self.own
         self._resources, self._local = ExitStack(), ExitStack()
         try:
-            kind = APIS[spec.name]
-            url, variables = (spec.url, kind.key_variables) if spec.url else (self._start(), ())
-            self.link = Link(
-                url, variables, deadline() * PATIENCE, sys.maxsize if self.own else most
-            )
+            url, most = (spec.url, most) if spec.url else (self._start(), sys.maxsize)
+            self.link = Link(url, sole and not self.own, deadline() * PATIENCE, most)
             self._resources.callback(self.link.close)
-            self.api: Api = kind(self.link, spec.variant)
-            self.survey = Survey(self.api, models)
+            self.api: Api = APIS[spec.name](self.link, spec.variant)
+            self.survey = Survey(self.api, models, self.allow_crash)
         except BaseException:
             self.close()
             raise
@@ -77,8 +86,10 @@ class Server:
         ]
         try:
             replies = overlapping(send, requests, scenario.in_turn)
-            if any(each.refused for each in replies):
-                self.survey.first_contact()  # or it fails everything, which says nothing of this
+            pairs = zip(asks, replies, strict=True)
+            for ask in [ask for ask, reply in pairs if reply.refused][:1]:
+                # Or it fails every constraint, which says nothing of this one.
+                self.survey.first_contact(plain_control(ask.constraint, self.api))
         except (DroppedError, SilentError, UnreachableError) as error:
             if died := self._death(error):
                 return died

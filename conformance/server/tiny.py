@@ -85,12 +85,22 @@ def llama_server(*options: str) -> Iterator[tuple[str, subprocess.Popen[bytes], 
             stderr=sink,
             start_new_session=True,  # or Ctrl-C would look like a crash
         )
+        # Its input closes when this process ends, even by a signal that runs no clean-up.
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", f"read line; kill -9 {process.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=sink,
+            stderr=sink,
+            start_new_session=True,
+        )
         try:
             if hasattr(resource, "prlimit"):
                 resource.prlimit(process.pid, resource.RLIMIT_CORE, (0, 0))
             yield url_when_ready(process, log), process, log
         finally:
             process.kill()
+            guard.kill()
+            guard.communicate()
             process.wait()
 
 
