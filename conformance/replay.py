@@ -70,8 +70,9 @@ def _in_worker(case: Case | Scenario, clause: str, spec: Spec) -> Report | None:
 
 
 def _on_server(case: Scenario, clause: str, spec: Spec, allow_crash: bool) -> Report | None:
-    with closing(Server(spec, [], MOST_REQUESTS["quick"])) as server:
-        inquiry = ServerInquiry(server, (), allow_crash)
+    most = MOST_REQUESTS["quick"]
+    with closing(Server(spec, [], most, allow_crash=allow_crash, sole=True)) as server:
+        inquiry = ServerInquiry(server, ())
         for violation in inquiry.replay(case, clause):
             return server_story.tell(server, inquiry.causes.add(case, violation))
     return None

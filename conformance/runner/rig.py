@@ -12,7 +12,7 @@ from ..report.combine import Part
 from ..report.written import written
 from ..results import GENERATED, Provenance, Results
 from ..server.inquiry import MOST_REQUESTS, ServerInquiry
-from ..server.target import Server
+from ..server.target import Server, is_one_server
 from ..starting import Progress, named_targets, start, start_kernels
 from ..targets import Spec
 from ..vocabulary import check_scriptable, load
@@ -58,8 +58,9 @@ class Rig:
     def _server(self, spec: Spec, workers: ExitStack) -> ServerInquiry:
         options = self.options
         models = [load(entries[0].source) for entries in list(self.vocabularies.values())[1:]]
-        server = workers.enter_context(closing(Server(spec, models, MOST_REQUESTS[options.depth])))
-        return ServerInquiry(server, options.wanted, options.allow_crash)
+        most, sole = MOST_REQUESTS[options.depth], is_one_server(self.specs)
+        server = Server(spec, models, most, allow_crash=options.allow_crash, sole=sole)
+        return ServerInquiry(workers.enter_context(closing(server)), options.wanted)
 
     def conclude(self) -> None:
         """For a run that got to its end."""
