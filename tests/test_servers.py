@@ -50,6 +50,11 @@ def test_a_running_server_is_tested_from_outside_and_left_running(tmp_path, llam
     assert httpx.get(f"{llama}/health", trust_env=False).is_success
 
 
+def test_a_fault_is_found_although_no_drawn_case_reaches_it(tmp_path, llama):
+    _, results = quick_run(tmp_path, f"--target=openai@{llama}", "--suite=finish", "--seed=2")
+    assert outcomes(results, f"openai@{llama}")["finish.stop-string-is-reported"] == "fail"
+
+
 def test_with_the_flag_a_probe_may_take_it_down(tmp_path, needs_llama):
     with llama_server() as (url, process, _):
         _, results = quick_run(

@@ -29,6 +29,7 @@ from .api import Ask
 from .checks import is_fixed
 from .judge import Witnessed, control_of, judge
 from .link import RefusedError, SpentError
+from .plain import SURE_TO_REACH
 from .risk import AT_RISK, may_crash
 from .steering import UNSTEERED, Cast, casts, is_castable
 from .survey import MOST_STOP_IDS
@@ -78,7 +79,8 @@ class ServerInquiry(ScenarioInquiry):
         if family(clauses[0]) == "draft":  # whose cases, once fitted, are like any others
             self.tally(Judgement(unsupported=LACKS["drafts"]), clauses, label)
             return []
-        return super().investigate(cases, clauses, label)
+        sure = [SURE_TO_REACH[clause] for clause in clauses if clause in SURE_TO_REACH]
+        return super().investigate([*sure, *cases], clauses, label)
 
     def tally(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
         if not isinstance(judgement, Untried):
