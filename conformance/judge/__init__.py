@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..transcript import Answer, Died, Raised, Unsupported
+from ..transcript import Answer, Decoded, Died, Raised, Unsupported
 from ..vocabulary import Model
 from ..vocabulary.tokens import Tokens
 from . import causes, features, fresh, jump, outputs, special, state, stop, trigger
 from .follow import Follower
 from .outputs.causes import essence
 from .setting import Play, Setting
-from .violation import Held, Narrowed, Ruling, Trial, Violation
+from .violation import Held, Met, Narrowed, Ruling, Trial, Violation
 
 
 @dataclass
@@ -22,12 +22,18 @@ class Judgement:
     unsupported: str | None = None  # why the whole case was
     refused: str | None = None
     timed_out: str | None = None
+    over_limit: bool = False  # it ran into a resource limit of the backend
+    cut_short: str | None = None  # why a matcher did not get through its valid tokens
+    met: set[str] = field(default_factory=set)  # as `held`, on weaker evidence
+    no_control: str | None = None  # how a plain control failed, so that nothing counts as held
+    on_any_vocabulary: bool = False  # whether it fails so for the whole kind of constraint
 
     @classmethod
     def of(cls, rulings: list[Ruling], lacking: list[str], refused: str | None) -> "Judgement":
         return cls(
             violations=[ruling for ruling in rulings if isinstance(ruling, Violation)],
             held={ruling.clause for ruling in rulings if isinstance(ruling, Held)},
+            met={ruling.clause for ruling in rulings if isinstance(ruling, Met)},
             narrowed={ruling.field for ruling in rulings if isinstance(ruling, Narrowed)},
             lacking=lacking,
             refused=refused,
@@ -47,11 +53,14 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
     answers = play(setting.case.ops, constraint)
     if setting.case.decodes and not isinstance(answers, Died | Unsupported):
         answers = answers if isinstance(answers, list) else [answers] * len(setting.case.ops)
-        return Judgement.of(
+        judgement = Judgement.of(
             list(outputs.rulings(setting, answers, play if minimal else None)),
             [each.reason for each in answers if isinstance(each, Unsupported)],
             next((each.message for each in answers if isinstance(each, Raised)), None),
         )
+        errors = (each.error for each in answers if isinstance(each, Decoded))
+        judgement.over_limit = any(map(setting.profile.is_resource_limit, errors))
+        return judgement
     if not isinstance(answers, list):
         return _no_answers(setting, answers, minimal)
     followed = Follower(setting, answers)
@@ -68,7 +77,9 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
         a.message for (_, op), a in answered.items() if op.op == "mask" and isinstance(a, Raised)
     )
     refused = next(iter(followed.refusals), None) or next(errors, None)
-    return Judgement.of(rulings, followed.unsupported, refused)
+    judgement = Judgement.of(rulings, followed.unsupported, refused)
+    judgement.cut_short = followed.cut_short
+    return judgement
 
 
 def _rulings(
