@@ -180,6 +180,8 @@ class Survey:
         """A reply that ends although the known stop ids are banned has ended on another."""
         while len(self.stop_ids) <= MOST_STOP_IDS:
             said = self._ask(Ask(A_TURN, dict.fromkeys(self.stop_ids, -PUSH)))
+            if said.error:
+                self.doubts.append(f"it fails once its stop ids are banned: {said.error}")
             cut = not self.reports_limit and (said.spent or A_TURN) >= A_TURN
             last = said.tokens[-1] if said.tokens and said.stop_id is None else said.stop_id
             if said.finish != "stop" or cut or said.stop_string or last in self.stop_ids:
