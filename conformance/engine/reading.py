@@ -246,6 +246,7 @@ class Reading:
         lured, by_stop = bool(self.resisted), self.resisted.intersection(self.stops)
         enforced = lured or (self.strayed and bool(position))
         tags = "tags" in has
+        still_reasons = self.gate is None and self.request.constraint and self.tokens
         reached = {
             "stop.masked-until-complete": by_stop and self.scenario.told,
             "stop.default-loading": by_stop - {EOS} and not self.scenario.told,
@@ -260,7 +261,7 @@ class Reading:
             "mask.no-dead-end": position,
             "admit.enforced-or-refused": ended or (self.strayed and position),
             "admit.choice-is-literal": "choice" in has and (ended or enforced),
-            "reasoning.free-until-end": self.gate,
+            "reasoning.free-until-end": self.gate or (still_reasons and not self.strayed),
             "reasoning.enforced-after-end": self.gate and enforced,
             "reasoning.hint-honoured": has & {"hint", "closed-prompt"} and enforced,
             STOP_MEANS_VALID: ended and reply.finish == "stop",
