@@ -184,6 +184,14 @@ def test_another_reply_is_not_yet_a_fix(servers, tmp_path, case, fault, then, ex
     assert status(script) == expected
 
 
+@pytest.mark.parametrize("api", ["openai", "llamacpp"])
+def test_an_ignored_keyword_is_not_blamed_on_a_control_token(servers, api):
+    servers.acts = as_it_is  # which ignores a length that has no type
+    request = Request((*b'"abcdefgh"', EOS), Json({"minLength": 8}), ((9, SPECIAL),))
+    judgement = ServerInquiry(getattr(servers, api), ()).examine(Scenario((request,)))
+    assert [each.symptom for each in judgement.violations] == ["invalid"]
+
+
 def test_a_script_sends_only_a_key_that_was_given_for_its_server(servers, tmp_path):
     servers.acts = always(*says("Sure"))
     _, script = script_of(servers.openai, scenario(), tmp_path)

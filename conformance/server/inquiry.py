@@ -177,10 +177,10 @@ class ServerInquiry(ScenarioInquiry):
 
     def _once(self, case: Scenario, cast: Cast) -> Judgement:
         server, played, sent = self.server, [], []
-        for scenario in filter(None, [case, control_of(case)]):
-            asks = server.asks(scenario, cast)
-            sent.append(server.sent(scenario, asks))
-            if isinstance(replies := server.serve(scenario, asks, cast), Died):
+        asks = server.asks(case, cast)
+        for scenario, its_asks in filter(None, [(case, asks), control_of(case, asks[-1], cast)]):
+            sent.append(server.sent(scenario, its_asks))
+            if isinstance(replies := server.serve(scenario, its_asks, cast), Died):
                 judgement = self._of_death(case, replies)
                 break
             played.append(replies)

@@ -1,7 +1,7 @@
 """From a scenario and a server's replies to violations. Nothing here touches a server itself."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..dialect import NARROWEST
 from ..engine import traits
@@ -10,7 +10,7 @@ from ..engine.clauses import clause_of
 from ..engine.fault import Fault
 from ..judge import Judgement
 from ..judge.violation import Held, Violation
-from .api import Body
+from .api import Ask, Body
 from .hearing import Heard
 from .reading import OutsideReading, told
 from .steering import Cast, lures_control
@@ -26,12 +26,16 @@ class Witnessed(Fault):
     others: tuple["Witnessed", ...] = ()  # the same fault, with other ids
 
 
-def control_of(scenario: Scenario) -> Scenario | None:
+def control_of(scenario: Scenario, ask: Ask, cast: Cast) -> tuple[Scenario, list[Ask]] | None:
     """What the last request is compared with: itself, sent whole or with no control token."""
     request = scenario.requests[-1]
     if request.stream:
-        return scenario.last_alone(stream=False)
-    return scenario.last_alone(lures=()) if lures_control(scenario, request) else None
+        return scenario.last_alone(stream=False), [replace(ask, stream=False)]
+    if not lures_control(scenario, request):
+        return None
+    # Nothing else may differ, or the control token would get the blame for it.
+    bias = {token: each for token, each in ask.bias.items() if token != cast[SPECIAL]}
+    return scenario.last_alone(lures=()), [replace(ask, bias=bias)]
 
 
 def judge(
