@@ -60,8 +60,8 @@ def replay(stored: CaseFile, spec: Spec, device: Wanted, allow_crash: bool = Fal
             worker = workers.enter_context(closing(KernelWorker(spec, device, stored.case.kernel)))
             return _on_kernel(stored, worker.kernel(stored.case.kernel))
         if isinstance(stored.case, Scenario) and spec.is_server:
-            server = workers.enter_context(closing(Server(spec, [], MOST_REQUESTS["quick"])))
-            inquiry = ServerInquiry(server, (), allow_crash)
+            server = Server(spec, [], MOST_REQUESTS["quick"], allow_crash=allow_crash, sole=True)
+            inquiry = ServerInquiry(workers.enter_context(closing(server)), ())
             return _replayed(stored, inquiry, spec.id, partial(server_story.tell, server))
         return _in_worker(stored, spec, workers)
 

@@ -13,6 +13,7 @@ from ..transcript import Died, Unsupported, explain
 from ..vocabulary import load
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario, plain_scenario
+from .empty import told_from_leaks
 from .fault import told
 from .judge import judge, judge_death
 from .ledger import ScenarioInquiry
@@ -53,6 +54,9 @@ class EngineInquiry(ScenarioInquiry):
 
     def examine(self, case: Scenario, patient: bool = False) -> Judgement:
         judgement = self._examine(case, patient)
+        judgement = told_from_leaks(
+            case, judgement, lambda control: self._examine(control, patient)
+        )
         kinds = (as_request(each.constraint)[0] for each in case.requests if each.constraint)
         for kind in kinds if judgement.refused or judgement.death else ():
             if kind not in self._controls:

@@ -1,7 +1,7 @@
 """From a scenario and a server's replies to violations. Nothing here touches a server itself."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..dialect import NARROWEST
 from ..engine import traits
@@ -10,7 +10,7 @@ from ..engine.clauses import clause_of
 from ..engine.fault import Fault
 from ..judge import Judgement
 from ..judge.violation import Held, Violation
-from .api import Body
+from .api import Ask, Body
 from .hearing import Heard
 from .reading import OutsideReading, told
 from .steering import Cast, lures_control
@@ -22,14 +22,20 @@ class Witnessed(Fault):
 
     sent: list[list[tuple[Body, int | None]]] = field(default_factory=list)
     about: str = ""  # the id that was on trial
+    cast: Cast = field(default_factory=dict)
+    others: tuple["Witnessed", ...] = ()  # the same fault, with other ids
 
 
-def control_of(scenario: Scenario) -> Scenario | None:
+def control_of(scenario: Scenario, ask: Ask, cast: Cast) -> tuple[Scenario, list[Ask]] | None:
     """What the last request is compared with: itself, sent whole or with no control token."""
     request = scenario.requests[-1]
     if request.stream:
-        return scenario.last_alone(stream=False)
-    return scenario.last_alone(lures=()) if lures_control(scenario, request) else None
+        return scenario.last_alone(stream=False), [replace(ask, stream=False)]
+    if not lures_control(scenario, request):
+        return None
+    # Nothing else may differ, or the control token would get the blame for it.
+    bias = {token: each for token, each in ask.bias.items() if token != cast[SPECIAL]}
+    return scenario.last_alone(lures=()), [replace(ask, bias=bias)]
 
 
 def judge(
@@ -83,11 +89,11 @@ def _of_control_tokens(
     start = reading.position.reference.start(NARROWEST)
     for place, token in reply.controls:
         if start.after(bytes(reply.tokens[:place])).incomplete:
-            return [reading.control_as_text(name(token), f'{token} not in reply["tokens"]')]
+            return [reading.control_as_text(name(token))]
     if not (control and lures_control(scenario, request)):
         return []
     if not faults:
         return [*own, Held("special.never-text")] if reading.stopped else []
     unlured = OutsideReading(scenario.last_alone(lures=()), 0, control, part)
     sound = all(isinstance(each, Held) for each in unlured.rulings()) and unlured.stopped
-    return [reading.control_as_text(part(SPECIAL), "")] if sound and reading.stopped else []
+    return [reading.control_as_text(part(SPECIAL))] if sound and reading.stopped else []
