@@ -88,3 +88,18 @@ def test_no_request_goes_to_a_proxy_and_a_constant_reply_never_passes(tmp_path):
         done = run(tmp_path, url, http_proxy=proxy, HTTP_PROXY=proxy, no_proxy="", NO_PROXY="")
     assert (done.returncode, proxied) == (2, [])
     assert "affected? Unknown." in done.stdout
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_the_key_goes_to_no_server_that_only_the_projects_settings_name(tmp_path, named):
+    keys = set()
+
+    def answer(request, _):
+        keys.add(request.headers.get("Authorization"))
+        return 401, {"error": "who are you?"}
+
+    with serving(answer) as url:
+        (tmp_path / "pyproject.toml").write_text(f'[tool.conformance]\ntarget = "openai@{url}"')
+        flags = [f"--target=openai@{url}"] if named else []
+        conformance("run", *flags, cwd=tmp_path, CONFORMANCE_API_KEY="a-secret")
+    assert keys == {"Bearer a-secret" if named else None}

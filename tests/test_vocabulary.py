@@ -115,13 +115,9 @@ def hub(tmp_path):
         server.shutdown()
 
 
-def test_with_no_hub_a_models_cells_are_not_run_and_the_rest_goes_on(tmp_path, hub):
-    arguments = "--suite=special", "--target=seeded", "--model=down/model"
-    done, results = quick_run(tmp_path, *arguments, **hub)
-    assert done.returncode == 0
-    assert set(outcomes(results, "seeded").values()) == {"pass"}
-    assert set(outcomes(results, "seeded", "down/model").values()) == {"not-run"}
-    assert "hub cannot be reached" in results["cells"][-1]["reason"]
+def test_a_model_that_cannot_be_read_gives_no_verdict(tmp_path, hub):
+    done = conformance("run", "--target=seeded", "--model=down/model", "--out", tmp_path, **hub)
+    assert (done.returncode, "hub cannot be reached" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("name", ["nobody/nothing", "./no/such/folder"])

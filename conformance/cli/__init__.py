@@ -52,6 +52,7 @@ def _read_settings(context: typer.Context) -> None:
 
 @app.command()
 def run(
+    context: typer.Context,
     target: Targets = None,
     suite: Annotated[
         list[str] | None,
@@ -87,6 +88,7 @@ def run(
     from ..runner.options import Options, parse_shard
     from .commands import run_suites
 
+    source = context.get_parameter_source("target")
     options = Options(
         targets=target or [],
         out=out,
@@ -101,6 +103,7 @@ def run(
         strict=strict,
         jobs=jobs,
         shard=None if shard is None else parse_shard(shard),
+        targets_from_settings=not source or source.name != "COMMANDLINE",
     )
     raise _Verdict(run_suites(options, as_json))
 

@@ -53,8 +53,9 @@ class ScenarioInquiry(WholeInquiry[Scenario]):
             return Judgement(unsupported="it needs a frontend that skips validation, and none runs")
         judgement = self.examine(case, patient=True)
         if not (judgement.refused or judgement.violations):  # it met all it could be filed under
-            lured = any(each.lures for each in case.requests)
-            symptoms = "blocked", "error", "crash", *["escapes"] * lured
+            symptoms = ["blocked", "reasoning-blocked", "invalid", "error", "crash"]
+            if any(each.lures for each in case.requests):
+                symptoms.append("escapes")
             judgement.met |= {clause_of(each, traits.of_everything(case)) for each in symptoms}
         return judgement
 

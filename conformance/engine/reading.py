@@ -246,7 +246,6 @@ class Reading:
         lured, by_stop = bool(self.resisted), self.resisted.intersection(self.stops)
         enforced = lured or (self.strayed and bool(position))
         tags = "tags" in has
-        still_reasons = self.gate is None and self.request.constraint and self.tokens
         reached = {
             "stop.masked-until-complete": by_stop and self.scenario.told,
             "stop.default-loading": by_stop - {EOS} and not self.scenario.told,
@@ -259,16 +258,16 @@ class Reading:
             "trigger.enforced-after": tags and lured,
             "trigger.shapes-agree": "format-shape" in has and ended,
             "mask.no-dead-end": position,
-            "admit.enforced-or-refused": ended or (self.strayed and position),
+            "admit.enforced-or-refused": self.strayed and position,
             "admit.choice-is-literal": "choice" in has and (ended or enforced),
-            "reasoning.free-until-end": self.gate or (still_reasons and not self.strayed),
+            "reasoning.free-until-end": self.gate,
             "reasoning.enforced-after-end": self.gate and enforced,
             "reasoning.hint-honoured": has & {"hint", "closed-prompt"} and enforced,
             STOP_MEANS_VALID: ended and reply.finish == "stop",
             "finish.length-is-reported": "limit" in has and reply.finish == "length",
             "finish.stop-string-is-reported": isinstance(reply.stop_reason, str),
             "finish.cancel-is-clean": reply.cancelled,
-            "finish.requests-isolated": has & {"batch", "tight", "unconstrained"} and self.tokens,
+            "finish.requests-isolated": "batch" in has and self.tokens,
             "finish.options-survive": has & OPTIONS and self.tokens,
         }
         return (clause for clause, situation in reached.items() if situation)

@@ -38,6 +38,7 @@ class Options:
     strict: bool = False
     jobs: int = 1
     shard: Shard | None = None
+    targets_from_settings: bool = False  # a project's file must not decide where a key goes
 
     def __post_init__(self) -> None:
         for name in (name for name in self.families if name not in FAMILIES):

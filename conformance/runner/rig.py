@@ -53,7 +53,8 @@ class Rig:
     def _server(self, spec: Spec, workers: ExitStack) -> ServerInquiry:
         options = self.options
         models = [load(entries[0].source) for entries in list(self.vocabularies.values())[1:]]
-        most, sole = MOST_REQUESTS[options.depth], is_one_server(self.specs)
+        most = MOST_REQUESTS[options.depth]
+        sole = is_one_server(self.specs) and not options.targets_from_settings
         server = Server(spec, models, most, allow_crash=options.allow_crash, sole=sole)
         return ServerInquiry(workers.enter_context(closing(server)), options.wanted)
 

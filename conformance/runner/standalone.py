@@ -33,6 +33,7 @@ def register(config: pytest.Config) -> None:
         options = Options(
             targets=chosen.get("target", []),
             out=Path(chosen.get("out", "reports/latest"), "pytest"),
+            targets_from_settings=given["target"] is None,
             families=chosen.get("suite", []),
             models=chosen.get("model", []),
             baseline=Path(chosen["baseline"]) if "baseline" in chosen else None,
