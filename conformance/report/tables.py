@@ -84,7 +84,7 @@ def schemas(results: Results) -> Table:
     causes = {finding.case: finding.cause for finding in results.findings}
 
     def show(verdict: Verdict) -> str:
-        why = "; ".join(causes[case] for case in verdict.findings) or verdict.reason
+        why = "; ".join(filter(None, [*map(causes.get, verdict.findings), verdict.reason]))
         return verdict.safety + (f" ({shortened(why, 160)})" if why else "")
 
     rows = _by_target(results, ((v.schema, v.target, v) for v in results.schemas), show, "not-run")

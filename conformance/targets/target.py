@@ -68,6 +68,10 @@ class Target(Worker):
             return [self._decoded[op] for op in ops]
         return outcome
 
+    def forget_answers(self) -> None:
+        """Frees the masks of the decodings so far, and keeps their grammar."""
+        self._decoded = {}
+
     def apply(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> list[Answer] | Died:
         """Go on with the matchers of the case that was played last."""
         tokens, forcing = vocabulary.load(case.vocabulary), self.profile.dialect.token_forcing
