@@ -1,31 +1,28 @@
 """Whether one schema is safe to serve on one target."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from .. import vocabulary
 from ..case import Case, Op
-from ..constraint import Json
-from ..constraint.schema import subschemas
 from ..errors import TooLargeError, UsageError
 from ..judge import Judgement
-from ..judge.validity import is_valid
-from ..reference import Reference
 from ..results import Counts, Safety, Verdict
+from ..search.control import control_failure
 from ..search.examine import examine
-from ..search.survey import Survey
 from ..targets import Target
 from ..transcript import Decoded
 from ..vocabulary import Source
-from ..vocabulary.tokens import is_utf8
-from .instances import instances
 from .items import Item
-from .references import unjudgeable, unprobed
+from .owner import Owner, produced
+from .spelling import COMPACT, Spelling, asked_for
+from .subject import Subject, batches
+from .sweep import Sweep
 
-# Beyond these, the masks are not surveyed: that takes the reference tens of seconds.
-MOST_SUBSCHEMAS, LONGEST_OUTPUT = 100, 600
+BATCH_TOKENS, BATCH_MASK_BITS = 50_000, 1 << 29
 
 
 class Checked(NamedTuple):
@@ -39,7 +36,7 @@ def check(item: Item, source: Source, targets: list[Target]) -> list[Checked]:
     subject, checked = Subject(item, source), []
     for target in targets:
         try:
-            checked.append(subject.check(target))
+            checked.append(_Search(subject, target).run())
         except UsageError:
             raise
         except Exception as error:
@@ -52,105 +49,185 @@ def failed(name: str, target: Target, error: Exception) -> Checked:
     return Checked(Verdict(name, target.spec.id, "unchecked", reason, [], Counts()), error=reason)
 
 
-class Subject:
-    """A schema, with the outputs that every target is given for it."""
+class _Halted(Exception):
+    """The search cannot go on. This is the verdict, unless it has already found a fault."""
 
-    def __init__(self, item: Item, source: Source) -> None:
-        self._item = item
-        self._words = words = vocabulary.load(source)
-        self._case = Case(source, (words.eos,), "tokenizer", Json(item.schema), ())
-        self._reference = Reference(self._case.constraint, words)
-        self._given = [(op, valid) for text, valid in item.instances if (op := self._decode(text))]
-        self._generates = {valid for _, valid in self._given} != {True, False}
+    def __init__(self, safety: Safety, reason: str) -> None:
+        self.safety, self.reason = safety, reason
 
-    def check(self, target: Target) -> Checked:
-        counts = Counts()
-        given = tuple(dict.fromkeys(op for op, _ in self._given))
-        case = replace(self._case, ops=given or (Op("decode", tokens=self._case.stop_ids),))
 
-        def verdict(safety: Safety, reason: str | None = None) -> Verdict:
-            return Verdict(self._item.name, target.spec.id, safety, reason, [], counts)
+class _Search:
+    """Every schema gets the same one. `safe` needs all of it done, with no doubt left."""
 
-        judgement = examine(target, case)
-        if obstacle := _obstacle(judgement):
-            return Checked(verdict(*obstacle))
-        doubt = self._count(target, case, counts)
-        if self._generates and not judgement.death:
-            try:
-                case = self._with_generated(target, case)
-            except (TooLargeError, RecursionError) as error:
-                doubt = f"no instances could be generated, since {error}"
-            counts.generated = len(case.ops) - max(len(given), 1)
-            judgement = examine(target, case)
-        if judgement.death:  # it counts once it repeats, with a far longer deadline
-            death, judgement = judgement.death, examine(target, case, patient=True)
+    def __init__(self, subject: Subject, target: Target) -> None:
+        self._subject, self._target, self._owner = subject, target, Owner(subject, target)
+        self._counts = Counts()
+        self._judgement = Judgement()
+        self._produced: dict[Op, bool] = {}
+        self._harms: list[str] = []  # to the owner, which break no clause
+        self._doubts: list[str] = []
+        self._remark: str | None = None
+
+    def run(self) -> Checked:
+        halted = None
+        try:
+            self._search()
+        except _Halted as halt:
+            halted = halt
+        safety, reason = self._safety(halted)
+        verdict = Verdict(
+            self._subject.item.name, self._target.spec.id, safety, reason, [], self._counts
+        )
+        if not self._produced:
+            return Checked(verdict)
+        ops = (op for violation in self._judgement.violations for op in violation.ops)
+        case = self._case(tuple(dict.fromkeys(ops)) or tuple(self._produced))
+        return Checked(verdict, (case, self._judgement))
+
+    def _safety(self, halted: _Halted | None) -> tuple[Safety, str | None]:
+        if self._judgement.violations or self._harms:
+            return "unsafe", next(iter(self._harms), None)
+        if halted:
+            return halted.safety, halted.reason
+        return ("unchecked", self._doubts[0]) if self._doubts else ("safe", self._remark)
+
+    def _search(self) -> None:
+        subject = self._subject
+        if why := control_failure(self._target, subject.case, refused=True):
+            raise _Halted("unchecked", why)
+        self._put((Op("decode", tokens=subject.case.stop_ids),))
+        spelling = self._spelling()
+        outputs = subject.outputs(spelling)
+        self._doubts += filter(None, [outputs.doubt])
+        given = list(dict.fromkeys(op for op, _ in outputs.given))
+        most = min(BATCH_TOKENS, BATCH_MASK_BITS // subject.words.size)
+        for batch in batches(given, most):
+            self._put(batch)
+        self._count(outputs.given)
+
+        walks: list[Op] = []
+        with self._doubting_if_too_large():
+            walks = subject.walks(spelling)
+        try:
+            for batch in batches(list(dict.fromkeys([*outputs.spans, *given, *walks])), most):
+                self._put(batch)
+                with self._doubting_if_too_large():
+                    self._sweep(batch, outputs.spans, spelling)
+                self._target.forget_answers()
+                if self._judgement.violations:
+                    break
+        finally:
+            self._counts.generated = len(self._produced.keys() - given) - 1
+            with self._doubting_if_too_large():
+                self._look_for_harm(outputs.given, outputs.wanted)
+
+    def _sweep(self, ops: tuple[Op, ...], spans: dict[Op, list[range]], spelling: Spelling) -> None:
+        self._subject.make_room()
+        sweep = Sweep(self._target, self._case(ops), self._subject.reference, spans, spelling)
+        self._put(tuple(sweep.outputs()))
+        self._doubts += filter(None, [sweep.doubt])
+
+    @contextmanager
+    def _doubting_if_too_large(self) -> Iterator[None]:
+        """The rest of the search can still show it unsafe."""
+        try:
+            yield
+        except (TooLargeError, RecursionError) as error:
+            self._doubts.append(f"it is too large for the reference: {error}")
+
+    def _spelling(self) -> Spelling:
+        """The schema's own separators, on a target that reads them."""
+        subject, asked = self._subject, asked_for(self._subject.item.schema)
+        if asked == COMPACT:
+            return COMPACT
+
+        def taken(spelling: Spelling) -> int:
+            ops = tuple(subject.outputs(spelling).wanted)[:50]
+            answers = self._target.play(self._case(ops), ops)
+            return sum(map(produced, ops, answers)) if isinstance(answers, list) else 0
+
+        return max(COMPACT, asked, key=taken)
+
+    def _case(self, ops: tuple[Op, ...]) -> Case:
+        return replace(self._subject.case, ops=ops)
+
+    def _put(self, ops: tuple[Op, ...]) -> None:
+        """Decodes these outputs, and has the judge rule on them."""
+        if not (ops := tuple(op for op in ops if op not in self._produced)):
+            return
+        case = self._case(ops)
+        judgement = self._examine(case)
+        answers = None if judgement.death else self._target.play(case, ops)
+        for op, answer in zip(ops, answers if isinstance(answers, list) else (), strict=False):
+            if isinstance(answer, Decoded) and answer.error:
+                self._doubts.append(f"it failed with {answer.error}, on {self._owner.quoted(op)}")
+            self._produced[op] = produced(op, answer)
+        for op in ops:
+            self._produced.setdefault(op, False)
+
+        masked = [each.ops[0] for each in judgement.violations if each.symptom == "valid-masked"]
+        asked = self._owner.asked_to_refuse(masked)
+        self._judgement.violations += [v for v in judgement.violations if asked.isdisjoint(v.ops)]
+        self._judgement.held |= judgement.held
+        if failure := judgement.refused or (judgement.death and judgement.death.observed):
+            raise _Halted("unchecked", f"it compiled, and then failed: {failure}")
+
+    def _examine(self, case: Case) -> Judgement:
+        """A user's schema need not be small, so running out of time or memory is no violation."""
+        judgement = examine(self._target, case)
+        # A death counts once it repeats, with a far longer deadline.
+        if (death := judgement.death) and (death.symptom == "crash" or self._produced):
+            judgement = examine(self._target, case, patient=True)
             if death.symptom == "crash" and not judgement.death:
-                doubt = f"{death.observed}, but not when it was checked again"
-        if judgement.violations:
-            return Checked(verdict("unsafe"), (case, judgement))
-        doubt = judgement.timed_out or self._doubt or doubt
-        if not doubt and "mask.complete" not in judgement.held and not counts.valid:
-            doubt = "it produced no valid instance, and there may be none"
-        reason = doubt or self._remark(counts)
-        return Checked(verdict("unchecked" if doubt else "safe", reason), (case, judgement))
+                self._doubts.append(f"{death.observed}, but not when it was checked again")
+        if judgement.death and judgement.death.symptom != "crash":
+            raise _Halted("timeout", judgement.death.observed)
+        if judgement.timed_out:
+            ours = "for the reference" in judgement.timed_out
+            raise _Halted("unchecked" if ours else "timeout", judgement.timed_out)
+        if gap := judgement.unsupported or next(iter(judgement.lacking), None):
+            raise _Halted("unchecked", f"the harness cannot check it there: {gap}")
+        if judgement.refused and not (self._produced or judgement.violations):
+            raise _Halted("refused", judgement.refused)
+        return judgement
 
-    def _count(self, target: Target, case: Case, counts: Counts) -> str | None:
-        """By the instances' own labels. Returns a doubt that the judge cannot settle."""
-        answers, doubt = target.play(case, case.ops), None
-        decoded = dict(zip(case.ops, answers, strict=True)) if isinstance(answers, list) else {}
-        for op, valid in self._given:
-            answer = decoded.get(op)
-            produced = isinstance(answer, Decoded) and answer.allowed == len(op.tokens)
+    def _count(self, given: list[tuple[Op, bool]]) -> None:
+        """By the instances' own labels."""
+        counts = self._counts
+        for op, valid in given:
             counts.valid += valid
             counts.invalid += not valid
-            counts.valid_rejected += valid and not produced
-            counts.invalid_accepted += produced and not valid
-            text = self._words.text(op.tokens[:-1])
-            if produced and not valid and is_valid(case.constraint, text) is None:
-                doubt = "it accepts an instance labelled invalid, which the judge cannot confirm"
-        return doubt
+            counts.valid_rejected += valid and not self._produced[op]
+            counts.invalid_accepted += self._produced[op] and not valid
 
-    @cached_property
-    def _doubt(self) -> str | None:
-        schema = self._item.schema
-        return unjudgeable(schema) or (unprobed(schema) if self._generates else None)
+    def _look_for_harm(self, given: list[tuple[Op, bool]], wanted: dict[Op, list[str]]) -> None:
+        owner, made = self._owner, [op for op, yes in self._produced.items() if yes]
+        refused = [op for op in wanted if self._produced.get(op) is False and owner.would_take(op)]
+        rejected = [op for op, valid in given if valid and not self._produced[op]]
+        accepted = [op for op, valid in given if not valid and self._produced[op]]
+        found = {op for violation in self._judgement.violations for op in violation.ops}
+        lost = [op for op in (*filter(owner.would_take, rejected), *refused) if op not in found]
+        # Where the standard allows what is labelled invalid, only a format can be meant.
+        mislabelled = (owner.broken_format(op, fits=lambda *_: False) for op in accepted)
+        harms = chain(map(owner.broken_format, made), mislabelled)
+        self._harms += filter(None, [owner.loss(lost) or next(filter(None, harms), None)])
 
-    def _remark(self, counts: Counts) -> str | None:
-        if counts.invalid_accepted:
-            return "it accepts an instance labelled invalid, which the standard allows"
-        if counts.valid_rejected:
-            return (
-                "it rejects an instance labelled valid, which its dialect or the standard rules out"
-            )
-        return None if self._generates else f"on the {len(self._given)} given instances alone"
-
-    def _with_generated(self, target: Target, case: Case) -> Case:
-        """Without ill-formed bytes and needless escapes, which fault a target on any schema."""
-        more = replace(case, ops=tuple(dict.fromkeys((*case.ops, *self._generated))))
-        longest = max(len(op.tokens) for op in more.ops)
-        if longest > LONGEST_OUTPUT or len(subschemas(self._item.schema)) > MOST_SUBSCHEMAS:
-            return more
-        texts = (
-            (op, self._words.text(op.tokens))
-            for op in Survey(target, more, self._reference).extended().ops
-        )
-        plain = (op for op, text in texts if is_utf8(text) and b"\\u" not in text)
-        return replace(case, ops=tuple(dict.fromkeys((*more.ops, *plain))))
-
-    @cached_property
-    def _generated(self) -> list[Op]:
-        return list(filter(None, map(self._decode, instances(self._item.schema, self._reference))))
-
-    def _decode(self, text: bytes) -> Op | None:
-        tokens = self._words.spell_greedily(text, avoiding=self._case.stop_ids)
-        return None if tokens is None else Op("decode", tokens=(*tokens, *self._case.stop_ids))
-
-
-def _obstacle(first: Judgement) -> tuple[Safety, str] | None:
-    """A user's schema need not be small, so running out of time or memory is no violation."""
-    if first.death and first.death.symptom != "crash":
-        return "timeout", first.death.observed
-    if first.timed_out:
-        return "timeout", first.timed_out
-    refusal = first.refused or first.unsupported or next(iter(first.lacking), None)
-    return ("refused", refusal) if refusal and not first.violations else None
+        for op in refused[:1]:
+            why = f"it does not produce {owner.quoted(op)}"
+            self._doubts.append(f"{wanted[op][0]} could not be searched, since {why}")
+        reached = set[str]()
+        for op in made:
+            if not reached.issuperset(wanted.get(op, ())) and owner.would_take(op):
+                reached.update(wanted[op])
+        for path in chain(["$"], *wanted.values()):
+            if path not in reached:
+                self._doubts.append(f"no valid output with a value at {path} was found")
+                break
+        if any(owner.is_valid(op) is None for op in accepted):
+            self._doubts.append("it accepts an instance labelled invalid, which cannot be judged")
+        if accepted:
+            self._remark = "it accepts an instance labelled invalid, which the standard allows"
+        elif rejected:
+            self._remark = "it rejects an instance labelled valid, for its spelling or its format"
+            if not all(map(owner.is_valid, rejected)):
+                self._remark = "it rejects an instance labelled valid, which the standard rules out"

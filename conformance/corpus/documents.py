@@ -1,6 +1,7 @@
 """From users' files to JSON values: JSON, JSON Lines or YAML, in any Unicode encoding."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,8 @@ from ..results import Problem
 
 LINES, YAMLS = (".jsonl", ".ndjson"), (".yaml", ".yml")
 SUFFIXES = (".json", *LINES, *YAMLS)
+GRAMMARS = (".gbnf", ".ebnf", ".lark", ".regex")
+NOT_READ = (*GRAMMARS, ".jsonc", ".json5")  # in a folder these are named, not passed over
 
 MOST_BYTES, MOST_YAML_BYTES = 16 << 20, 1 << 20  # YAML is read a hundred times more slowly
 MOST_LEVELS = 100
@@ -32,24 +35,36 @@ class _Refused(Exception):
 
 def files_under(paths: list[Path]) -> list[Path]:
     """A file that is named counts whatever its suffix. Hidden files in a folder do not count."""
-    found: dict[Path, Path] = {}
+    found: dict[str, Path] = {}
     for path in paths:
         if not path.exists():
             raise UsageError(f"cannot read {path}: no such file or folder")
-        inside = (
-            each
-            for each in sorted(path.rglob("*"))
-            if each.suffix.lower() in SUFFIXES and not each.is_dir()
-            if not any(part.startswith(".") for part in each.relative_to(path).parts)
-        )
-        for file in inside if path.is_dir() else [path]:
-            found.setdefault(file.resolve(), file)
+        for file in _inside(path, set()) if path.is_dir() else [path]:
+            found.setdefault(os.path.realpath(file), file)
     return list(found.values())
+
+
+def _inside(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Links are followed. What cannot be looked into is given too, so that reading it names it."""
+    seen.add(folder.resolve())
+    try:
+        entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+    except OSError:
+        yield folder
+        return
+    for each in entries:
+        if os.path.isdir(each):  # noqa: PTH112, since `Path` raises where it may not look
+            if each.resolve() not in seen:
+                yield from _inside(each, seen)
+        elif each.suffix.lower() in (*SUFFIXES, *NOT_READ) or not os.access(each, os.F_OK):
+            yield each
 
 
 def documents(path: Path) -> Iterator[Document | Problem]:
     suffix = path.suffix.lower()
     try:
+        if suffix in GRAMMARS:
+            raise _Refused("it is not a JSON schema, and only those are checked")
         text = _text(path, MOST_YAML_BYTES if suffix in YAMLS else MOST_BYTES)
         if suffix in YAMLS:
             yield from _yaml(text)

@@ -11,14 +11,14 @@ from ..constraint.schema import DEFINITIONS, KEYWORDS
 from ..errors import UsageError
 from ..results import Problem
 from .documents import documents
-from .instances import compact
 from .references import reachable
+from .spelling import compact
+from .wrappers import Found, Unread, find
 
 MOST_SCHEMA_BYTES, MOST_INSTANCE_BYTES = 1 << 20, 100_000
 
 _SIGNS_OF_A_SCHEMA = {*KEYWORDS, *DEFINITIONS, "$schema", "$id"}
 _NOTES = {"$comment", "title", "description", "default", "examples"}
-_REQUEST_FIELDS = ("tools", "functions", "response_format")
 
 
 class Instance(NamedTuple):
@@ -33,23 +33,19 @@ class Item:
     instances: list[Instance] = field(default_factory=list)
 
 
-class _Found(NamedTuple):
-    label: str
-    schema: Any
-    tests: Any = ()
-    wrapped: bool = True  # in something that says it is a schema
-
-
 def items(path: Path) -> Iterator[Item | Problem]:
     """Each named by its file, and by its line, place or own name where the file has several."""
     read, names = list(documents(path)), set[str]()
+    if not read:
+        yield Problem(str(path), None, "it is empty")
     for number, document in enumerate(read, 1):
         if isinstance(document, Problem):
             yield document
             continue
-        found = list(_find(document.value))
-        if not found:
-            yield Problem(str(path), document.line, "it holds no schema")
+        parts = list(find(document.value)) or [Unread("it holds no schema")]
+        unread = (each.message for each in parts if isinstance(each, Unread))
+        yield from (Problem(str(path), document.line, message) for message in unread)
+        found = [each for each in parts if isinstance(each, Found)]
         for index, each in enumerate(found, 1):
             place = index if found[1:] else number if read[1:] and not document.line else ""
             label = each.label or str(place)
@@ -63,55 +59,6 @@ def items(path: Path) -> Iterator[Item | Problem]:
                 yield Problem(
                     str(path), document.line, f"{label}: {error}" if label else str(error)
                 )
-
-
-def _find(value: Any) -> Iterator[_Found]:
-    match value:
-        case list():
-            yield from (found for each in value for found in _find(each))
-        case {"schema": schema, "tests": tests}:
-            yield _Found(
-                str(value.get("description", "")) if "meta" not in value else "", schema, tests
-            )
-        case {"type": "function", "function": dict(inner)} | {
-            "type": "json_schema",
-            "json_schema": dict(inner),
-        }:
-            yield from _find({"type": value["type"], **inner})
-        case {"type": "function"} | {"name": str(), "parameters": _}:
-            no_arguments = {"type": "object", "properties": {}}
-            yield _Found(str(value.get("name", "")), value.get("parameters") or no_arguments)
-        case (
-            {"type": "json_schema", "schema": schema}
-            | {"name": str(), "schema": schema}
-            | {"name": str(), "input_schema": schema}
-        ):
-            yield _Found(str(value.get("name", "")), schema)
-        case {"type": "json_schema"}:
-            yield _Found(str(value.get("name", "")), None)
-        case {"type": "json_object"}:
-            yield _Found("json_object", {"type": "object"})
-        case {"type": "text"}:
-            return
-        case dict() if "type" not in value and any(name in value for name in _REQUEST_FIELDS):
-            tools = [each for name in ("tools", "functions") for each in _listed(value.get(name))]
-            # A provider's built-in tools have no schema.
-            own = [
-                t
-                for t in tools
-                if not isinstance(t, dict) or t.get("type", "function") == "function"
-            ]
-            own = [
-                {"type": "function", **t} if isinstance(t, dict) and "input_schema" not in t else t
-                for t in own
-            ]
-            yield from _find([*own, *_listed(value.get("response_format"))])
-        case _:
-            yield _Found("", value, wrapped=False)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _schema(schema: Any, wrapped: bool) -> Schema:

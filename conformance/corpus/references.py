@@ -1,11 +1,9 @@
-"""What a schema's `$ref`s lead to, and what of it no instance can be relied on to test."""
+"""What a schema's `$ref`s lead to, and whether the judge can follow."""
 
-from ..constraint import Schema, ecma
+from ..constraint import Schema
 from ..constraint.schema import DEFINITIONS, children, has_own_metaschema
 from ..judge.validity.schemas import check_schema
 from ..reference.json.document import Document, Place
-
-_NOT_MODELLED = ("unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef")
 
 
 def reachable(schema: Schema) -> list[tuple[Place, str | None]]:
@@ -43,17 +41,3 @@ def unjudgeable(schema: Schema) -> str | None:
         return "its `$schema` is not a standard one, and is never fetched"
     outside = next((reference for _, reference in reachable(schema) if reference), None)
     return outside and f"the `$ref` to {outside} leads outside, and is never fetched"
-
-
-def unprobed(schema: Schema) -> str | None:
-    """What no near miss can be generated for."""
-    for each in (place.schema for place, _ in reachable(schema)):
-        if isinstance(each, dict):
-            patterns = [
-                *each.get("patternProperties", ()),
-                *([each["pattern"]] if "pattern" in each else []),
-            ]
-            unread = [f"the pattern {text}" for text in patterns if not ecma.read(text)]
-            if what := unread + [f"`{name}`" for name in _NOT_MODELLED if name in each]:
-                return f"no near miss can be generated for {what[0]}: give instances"
-    return None

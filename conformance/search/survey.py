@@ -4,7 +4,7 @@ A bit that looks wrong is only a lead. It is followed to a whole output, which j
 the judge to rule on. Bits that go wrong at the same point of the reference share one lead.
 """
 
-from collections.abc import Hashable, Iterator, KeysView
+from collections.abc import Hashable, Iterable, Iterator, KeysView
 from itertools import chain
 from random import Random
 
@@ -32,6 +32,8 @@ Leads = dict[Hashable, Tokens]
 
 
 class Survey:
+    most_leads = MOST_LEADS
+
     def __init__(self, target: Target, case: Case, reference: Reference) -> None:
         self.target = target
         self._rng = Random(msgspec.json.encode(case.ops))
@@ -46,8 +48,12 @@ class Survey:
         ):
             if op.op == "decode" and isinstance(answer, Decoded):
                 reached = range(min(answer.allowed, answer.taken, len(answer.masks) - 1) + 1)
-                for n in chain(reached[:STATES_AT_EACH_END], reached[-STATES_AT_EACH_END:]):
+                for n in self._surveyed(op, reached):
                     self._bits[op.tokens[:n]] = answer.masks[n]
+
+    def _surveyed(self, op: Op, reached: range) -> Iterable[int]:
+        """After how many of an output's tokens the mask is looked at."""
+        return chain(reached[:STATES_AT_EACH_END], reached[-STATES_AT_EACH_END:])
 
     @property
     def points(self) -> KeysView[Tokens]:
@@ -84,7 +90,7 @@ class Survey:
             return self.case
         strays, endings = self.leads()
         points = list(self.points)
-        starts = [*_varied(strays), *rng.choices(points, k=FREE_WALKS)]
+        starts = [*_varied(strays)[: self.most_leads], *rng.choices(points, k=FREE_WALKS)]
         outputs = steer(self.target, setting, starts, wander=FREE_WALKS, rng=rng)
         self.undecided = [
             f"after {readable(words.text(start[:-1]))} its mask allows {words.show(start[-1])}, "
@@ -92,7 +98,7 @@ class Survey:
             for start, output in zip(starts[:-FREE_WALKS], outputs, strict=False)
             if self._is_still_open(output)
         ]
-        outputs += map(self.completed, _varied(endings))
+        outputs += map(self.completed, _varied(endings)[: self.most_leads])
         outputs += (
             each
             for history in rng.choices(points, k=SAMPLED_TOKENS)
@@ -192,4 +198,4 @@ def _varied(leads: Leads) -> list[Tokens]:
         assert isinstance(key, tuple)
         counts[key[0]] = counts.get(key[0], 0) + 1
         ranked.append((counts[key[0]], len(ranked), tokens))
-    return [tokens for *_, tokens in sorted(ranked)[:MOST_LEADS]]
+    return [tokens for *_, tokens in sorted(ranked)]

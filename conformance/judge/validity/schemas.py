@@ -34,14 +34,18 @@ def satisfies(schema: Schema, output: bytes) -> bool:
 
 def breaches(schema: Schema, output: bytes) -> list[ValidationError]:
     """Raises `ValueError` if the output is not JSON."""
-    value = json.loads(
-        output.decode(), parse_float=_exact, parse_constant=_refuse, object_pairs_hook=_unique
-    )
+    value = parse(output)
     try:
         json.dumps(value, ensure_ascii=False, default=str).encode()  # refuses lone surrogates
         return list(validator(schema).iter_errors(value))
     except (UnicodeEncodeError, Unresolvable, RecursionError) as error:
         raise UnspecifiedError from error
+
+
+def parse(output: bytes) -> Any:
+    return json.loads(
+        output.decode(), parse_float=_exact, parse_constant=_refuse, object_pairs_hook=_unique
+    )
 
 
 def check_schema(schema: Schema, part: str = "") -> None:

@@ -33,10 +33,6 @@ class JsonLowering:
         space = self._text.space if self._text.dialect.outer_whitespace else self._terms.empty
         return self._terms.seq(space, self._value(((self._document.root, True),)), space)
 
-    def failing(self, other: Schema) -> Term:
-        """The values of this schema that are not valid under `other`."""
-        return self._value(((self._document.root, True), (Document(other).root, False)))
-
     def _value(self, claims: Claims) -> Term:
         claims = tuple(dict.fromkeys(claims))
 

@@ -35,6 +35,10 @@ class ObjectLowering:
             raise TooLargeError(f"an object has more than {MOST_PATTERNS} `patternProperties`")
         names = [m.name for m in shape.members if m.name is not None] + [*shape.required]
         names += [name for m in shape.members for name in m.unless_named]
+        if not text.dialect.any_key_order:  # keys that a negation asks about count as others
+            listed_keys = {name for order in shape.orders for name in order}
+            names.sort(key=lambda name: name not in listed_keys)
+        self._required = frozenset(shape.required)
         self._members = {name: self._named(name) for name in dict.fromkeys(names)}
 
     def lower(self) -> Term:
@@ -99,10 +103,10 @@ class ObjectLowering:
         return self._terms.alt(*options)
 
     def _example(self, offered: Keys, count: int) -> bytes | None:
-        chosen = [name for name in offered if name in self._shape.required]
-        spare = [name for name in offered if name not in chosen]
-        chosen += spare[: max(self._least - count - len(chosen), 0)]
-        members = [self._members[name].example for name in offered if name in chosen]
+        chosen = self._required.intersection(offered)
+        if (more := self._least - count - len(chosen)) > 0:
+            chosen = chosen.union([name for name in offered if name not in chosen][:more])
+        members = [self._members[name].example for name in filter(chosen.__contains__, offered)]
         if (short := self._least - count - len(members)) > 0:
             if self._unnamed is self._terms.dead:
                 return None

@@ -62,7 +62,7 @@ ANY, NONE = [Shape()], list[Shape]()
 END = 1 << 62
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
-_OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
+OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
 _TYPE_NAMES = {type(None): "null", bool: "boolean", str: "string", list: "array", dict: "object"}
 
 
@@ -188,7 +188,7 @@ class Shapes:
             case _ if keyword in _BOUNDS and not isinstance(value, bool):
                 strict = schema.get(f"exclusive{keyword.title()}") is True  # as draft 4 says it
                 sign = _BOUNDS[keyword][:1] if strict else _BOUNDS[keyword]
-                return [Shape(bounds=((sign if valid else _OPPOSITES[sign], exact(value)),))]
+                return [Shape(bounds=((sign if valid else OPPOSITES[sign], exact(value)),))]
             case "multipleOf":
                 return [Shape(multiples=((exact(value), valid),))]
             case "pattern" if ecma.read(value):
@@ -203,7 +203,10 @@ class Shapes:
                 return nothing
         rule = self._of_array if self._kind == "array" else self._of_object
         shapes = rule(place, schema, keyword, valid)
-        return self._unknown if shapes is None else shapes
+        return self._not_modelled(schema, keyword, valid) if shapes is None else shapes
+
+    def _not_modelled(self, schema: Any, keyword: str, valid: bool) -> list[Shape]:
+        return self._unknown
 
     def _constant(self, value: Any, valid: bool) -> list[Shape]:
         if type_of(value) != self._kind:
