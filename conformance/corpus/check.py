@@ -1,6 +1,6 @@
 """Whether one schema is safe to serve on one target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple
@@ -17,9 +17,9 @@ from ..targets import Target
 from ..transcript import Decoded
 from ..vocabulary import Source
 from .items import Item
-from .owner import Owner, produced
+from .owner import Owner
 from .spelling import COMPACT, Spelling, asked_for
-from .subject import Subject, batches
+from .subject import Outputs, Subject, batches
 from .sweep import Sweep
 
 BATCH_TOKENS, BATCH_MASK_BITS = 50_000, 1 << 29
@@ -64,7 +64,8 @@ class _Search:
         self._counts = Counts()
         self._judgement = Judgement()
         self._produced: dict[Op, bool] = {}
-        self._harms: list[str] = []  # to the owner, which break no clause
+        self._broken: set[Op] = set()  # on which it raised an error, as at a limit of its own
+        self._harm: str | None = None  # to the owner, which breaks no clause
         self._doubts: list[str] = []
         self._remark: str | None = None
 
@@ -85,8 +86,8 @@ class _Search:
         return Checked(verdict, (case, self._judgement))
 
     def _safety(self, halted: _Halted | None) -> tuple[Safety, str | None]:
-        if self._judgement.violations or self._harms:
-            return "unsafe", next(iter(self._harms), None)
+        if self._judgement.violations or self._harm:
+            return "unsafe", self._harm
         if halted:
             return halted.safety, halted.reason
         return ("unchecked", self._doubts[0]) if self._doubts else ("safe", self._remark)
@@ -96,7 +97,7 @@ class _Search:
         if why := control_failure(self._target, subject.case, refused=True):
             raise _Halted("unchecked", why)
         self._put((Op("decode", tokens=subject.case.stop_ids),))
-        spelling = self._spelling()
+        spelling = self._owner.spelling = self._spelling()
         outputs = subject.outputs(spelling)
         self._doubts += filter(None, [outputs.doubt])
         given = list(dict.fromkeys(op for op, _ in outputs.given))
@@ -119,7 +120,9 @@ class _Search:
         finally:
             self._counts.generated = len(self._produced.keys() - given) - 1
             with self._doubting_if_too_large():
-                self._look_for_harm(outputs.given, outputs.wanted)
+                self._look_for_harm(outputs)
+        self._look_for_gaps(outputs.wanted)
+        self._compare_labels(outputs.given)
 
     def _sweep(self, ops: tuple[Op, ...], spans: dict[Op, list[range]], spelling: Spelling) -> None:
         self._subject.make_room()
@@ -142,9 +145,8 @@ class _Search:
             return COMPACT
 
         def taken(spelling: Spelling) -> int:
-            ops = tuple(subject.outputs(spelling).wanted)[:50]
-            answers = self._target.play(self._case(ops), ops)
-            return sum(map(produced, ops, answers)) if isinstance(answers, list) else 0
+            ops = list(subject.outputs(spelling).wanted)[:50]
+            return sum(self._owner.produces(ops, subject.item.schema))
 
         return max(COMPACT, asked, key=taken)
 
@@ -158,16 +160,16 @@ class _Search:
         case = self._case(ops)
         judgement = self._examine(case)
         answers = None if judgement.death else self._target.play(case, ops)
+        self._produced |= dict.fromkeys(ops, False)
         for op, answer in zip(ops, answers if isinstance(answers, list) else (), strict=False):
-            if isinstance(answer, Decoded) and answer.error:
-                self._doubts.append(f"it failed with {answer.error}, on {self._owner.quoted(op)}")
-            self._produced[op] = produced(op, answer)
-        for op in ops:
-            self._produced.setdefault(op, False)
-
-        masked = [each.ops[0] for each in judgement.violations if each.symptom == "valid-masked"]
-        asked = self._owner.asked_to_refuse(masked)
-        self._judgement.violations += [v for v in judgement.violations if asked.isdisjoint(v.ops)]
+            if isinstance(answer, Decoded):
+                self._produced[op] = answer.allowed == len(op.tokens)
+                if answer.error:
+                    self._broken.add(op)
+                    self._doubts.append(
+                        f"it fails with {answer.error}, on {self._owner.quoted(op)}"
+                    )
+        self._judgement.violations += self._owner.that_matter(judgement.violations)
         self._judgement.held |= judgement.held
         if failure := judgement.refused or (judgement.death and judgement.death.observed):
             raise _Halted("unchecked", f"it compiled, and then failed: {failure}")
@@ -200,29 +202,40 @@ class _Search:
             counts.valid_rejected += valid and not self._produced[op]
             counts.invalid_accepted += self._produced[op] and not valid
 
-    def _look_for_harm(self, given: list[tuple[Op, bool]], wanted: dict[Op, list[str]]) -> None:
-        owner, made = self._owner, [op for op, yes in self._produced.items() if yes]
-        refused = [op for op in wanted if self._produced.get(op) is False and owner.would_take(op)]
-        rejected = [op for op, valid in given if valid and not self._produced[op]]
-        accepted = [op for op, valid in given if not valid and self._produced[op]]
-        found = {op for violation in self._judgement.violations for op in violation.ops}
-        lost = [op for op in (*filter(owner.would_take, rejected), *refused) if op not in found]
-        # Where the standard allows what is labelled invalid, only a format can be meant.
-        mislabelled = (owner.broken_format(op, fits=lambda *_: False) for op in accepted)
-        harms = chain(map(owner.broken_format, made), mislabelled)
-        self._harms += filter(None, [owner.loss(lost) or next(filter(None, harms), None)])
+    def _outputs(self, ops: Iterable[Op], produced: bool) -> list[Op]:
+        return [op for op in ops if self._produced.get(op) is produced and op not in self._broken]
 
-        for op in refused[:1]:
+    def _look_for_harm(self, outputs: Outputs) -> None:
+        owner = self._owner
+        labelled = (op for op, valid in outputs.given if valid)
+        refused = self._outputs(dict.fromkeys([*labelled, *outputs.wanted]), produced=False)
+        explained = any(each.symptom != "invalid-output" for each in self._judgement.violations)
+        loss = None if explained else owner.loss(filter(owner.would_take, refused))
+        # Where the standard allows what is labelled invalid, only a format can be meant.
+        accepted = self._outputs((op for op, valid in outputs.given if not valid), produced=True)
+        formats = chain(
+            map(owner.broken_format, self._outputs(self._produced, produced=True)),
+            (owner.broken_format(op, fits=lambda *_: False) for op in accepted),
+        )
+        self._harm = loss or next(filter(None, formats), None)
+
+    def _look_for_gaps(self, wanted: dict[Op, list[str]]) -> None:
+        """A near miss shows nothing unless the target takes the valid output beside it."""
+        owner, reached = self._owner, set[str]()
+        if op := next(filter(owner.would_take, self._outputs(wanted, produced=False)), None):
             why = f"it does not produce {owner.quoted(op)}"
             self._doubts.append(f"{wanted[op][0]} could not be searched, since {why}")
-        reached = set[str]()
-        for op in made:
-            if not reached.issuperset(wanted.get(op, ())) and owner.would_take(op):
+        for op in self._outputs(wanted, produced=True):
+            if not reached.issuperset(wanted[op]) and owner.would_take(op):
                 reached.update(wanted[op])
-        for path in chain(["$"], *wanted.values()):
-            if path not in reached:
-                self._doubts.append(f"no valid output with a value at {path} was found")
-                break
+        if path := next((p for p in chain(["$"], *wanted.values()) if p not in reached), None):
+            self._doubts.append(f"no valid output with a value at {path} was found")
+        self._doubts += filter(None, [owner.doubt])
+
+    def _compare_labels(self, given: list[tuple[Op, bool]]) -> None:
+        owner = self._owner
+        rejected = self._outputs((op for op, valid in given if valid), produced=False)
+        accepted = self._outputs((op for op, valid in given if not valid), produced=True)
         if any(owner.is_valid(op) is None for op in accepted):
             self._doubts.append("it accepts an instance labelled invalid, which cannot be judged")
         if accepted:

@@ -45,7 +45,7 @@ def near_misses(examples: Examples, kind: str, shape: Shape) -> Iterator[Any]:
     for name in (name for name in shape.formats if name in FORMATS):
         outline = f"^({FORMATS[name].outline})$", False
         outside = shape._replace(formats=(), patterns=(*shape.patterns, outline))
-        yield from (text for text in [f"not a {name}"] if examples.admits(outside, text))
+        yield from (text for text in ["plain text"] if examples.admits(outside, text))
         yield from examples.of_shape(kind, outside)
     for flipped in _flips(shape):
         yield from examples.of_shape(kind, flipped)

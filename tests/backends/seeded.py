@@ -6,6 +6,7 @@ With this folder on PYTHONPATH, its entry point is found like any third party's.
 import correct
 import faults
 import kernel_faults
+import obstinate
 import unruly
 import variants
 
@@ -13,7 +14,7 @@ CHOSEN = [correct.Matcher]
 
 
 def select(variant):
-    modules = faults, kernel_faults, unruly, variants
+    modules = faults, kernel_faults, obstinate, unruly, variants
     CHOSEN[0] = {name: each for m in modules for name, each in vars(m).items()}[variant]
     if "apply_mask" not in vars(CHOSEN[0]):  # sampling imports torch, which takes seconds
         globals().pop("apply_mask", None)
