@@ -139,6 +139,12 @@ def test_a_keyword_has_a_near_miss_wherever_it_stands(keyword, place):
     assert any(is_valid(Json(place(lax)), text) for text in misses)
 
 
+def test_each_branch_has_its_own_near_misses():
+    branches = [{**record(kind={"const": k}), "additionalProperties": False} for k in "ab"]
+    texts = {probe.text for probe in probes({"anyOf": branches})[0]}
+    assert {b'{"kind":"a","key":null}', b'{"kind":"b","key":null}'} <= texts
+
+
 def test_masks_are_searched_whatever_the_size_and_the_instances(verdict):
     short = {"type": "string", "maxLength": 5}
     groups = {f"g{n}": record(False, **{k: dict(NULLS) for k in "abcde"}) for n in range(10)}

@@ -116,11 +116,11 @@ def _forbidden(examples: Examples, slot: _Slot) -> Iterator[Probe]:
 
 
 def _inner_slots(examples: Examples, slot: _Slot) -> Iterable[_Slot]:
-    found: dict[tuple[str, Claims], _Slot] = {}
+    found: dict[tuple[bytes, bytes, Claims], _Slot] = {}
     for kind, shape in examples.shapes(slot.claims):
         if kind in ("array", "object"):
             for each in (_items if kind == "array" else _members)(examples, slot, shape):
-                found.setdefault((each.path, each.claims), each)
+                found.setdefault((each.before, each.after, each.claims), each)
     return found.values()
 
 
