@@ -185,7 +185,7 @@ class _Search:
         if judgement.death and judgement.death.symptom != "crash":
             raise _Halted("timeout", judgement.death.observed)
         if judgement.timed_out:
-            ours = "for the reference" in judgement.timed_out
+            ours = "too large for the reference" in judgement.timed_out
             raise _Halted("unchecked" if ours else "timeout", judgement.timed_out)
         if gap := judgement.unsupported or next(iter(judgement.lacking), None):
             raise _Halted("unchecked", f"the harness cannot check it there: {gap}")
@@ -209,6 +209,7 @@ class _Search:
         owner = self._owner
         labelled = (op for op, valid in outputs.given if valid)
         refused = self._outputs(dict.fromkeys([*labelled, *outputs.wanted]), produced=False)
+        # A finding about a masked token already says why valid outputs are refused.
         explained = any(each.symptom != "invalid-output" for each in self._judgement.violations)
         loss = None if explained else owner.loss(filter(owner.would_take, refused))
         # Where the standard allows what is labelled invalid, only a format can be meant.

@@ -44,6 +44,8 @@ class Sweep(Survey):
 
     def outputs(self) -> list[Op]:
         """One for each lead, and some free walks."""
+        if not self.points:
+            self.doubt = "it gave no masks when it was asked again"
         words, ops = self.setting.vocabulary, self.extended().ops[len(self.case.ops) :]
         self.doubt = next(iter(self.undecided), self.doubt)
         return [op for op in ops if is_utf8(words.text(op.tokens))]
