@@ -7,6 +7,7 @@ import broken
 import correct
 import faults
 import kernel_faults
+import obstinate
 import unruly
 import variants
 
@@ -14,7 +15,7 @@ CHOSEN = [correct.Matcher]
 
 
 def select(variant):
-    modules = broken, faults, kernel_faults, unruly, variants
+    modules = broken, faults, kernel_faults, obstinate, unruly, variants
     CHOSEN[0] = {name: each for m in modules for name, each in vars(m).items()}[variant]
     if "apply_mask" not in vars(CHOSEN[0]):  # sampling imports torch, which takes seconds
         globals().pop("apply_mask", None)
