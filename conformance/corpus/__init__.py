@@ -31,7 +31,8 @@ def check_corpus(
     out: Path,
     progress: Progress,
 ) -> Results:
-    specs, folder = named_targets(targets), Folder(out)
+    (folder := Folder(out, with_junit=False)).begin()
+    specs = named_targets(targets)
     files = [file for file in files_under(paths) if not folder.has(file)]
     if not files:
         raise UsageError(f"there is no {', '.join(SUFFIXES)} file in {', '.join(map(str, paths))}")
