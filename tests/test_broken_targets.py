@@ -68,7 +68,7 @@ def test_no_command_passes_a_broken_target(project, tmp_path, monkeypatch, way, 
         assert "Fixed" not in done.stdout, command
     assert contents(project) <= contents(folder)
     assert (folder / "known.json").read_text() == (project / "known.json").read_text()
-    if way != "hangs":
+    if way != "hangs" and stage != "start":  # a script has no such stage
         assert seeded_script(folder / "script.py").returncode != 0
 
 

@@ -3,14 +3,13 @@
 import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 
 from ..errors import HarnessError
-from ..process import SIGNALS, set_up_process
+from ..process import SIGNALS, follow_parent, set_up_process
 from ..starting import quietly, start_matchers
 from ..targets import Spec, Target
 from ..vocabulary import Source
@@ -64,13 +63,7 @@ def _set_up() -> None:
         _workers.close()
         os._exit(0)
 
-    def follow_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
-        leave()
-
-    threading.Thread(target=follow_parent, daemon=True).start()
+    follow_parent(leave)
     set_up_process(leave)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # its parent gets that too, and ends it
 

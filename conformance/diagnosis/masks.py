@@ -87,7 +87,7 @@ class Replay:
             case [_, int(taken), *_] if self._before[taken:]:
                 refused = words.show(self._before[taken])
                 return replace(mask, problem=f"it refuses token {taken + 1}, {refused}")
-            case [*_, bytes(bits)]:
+            case [None, bytes(bits)] | [None, int(), bytes(bits)]:
                 allowed = unpack(bits)[: words.size]
                 ids = allowed.nonzero()[0].tolist()
                 return replace(
