@@ -89,11 +89,13 @@ class Output:
             files.write_text(self.path / name, text)
 
     def set_aside(self, name: str) -> None:
-        if self.owns(name):
-            self.claim([name + PREVIOUS])
-            with self._writing():
-                self._record({name + PREVIOUS: (self.path / name).read_bytes()})
-                (self.path / name).replace(self.path / (name + PREVIOUS))
+        """What was set aside under that name before gets a number."""
+        if not self.owns(name):
+            return
+        if self.owns(name + PREVIOUS):
+            older = (f"{name}.{number}{PREVIOUS}" for number in count(2))
+            self._move(name + PREVIOUS, next(n for n in older if not (self.path / n).exists()))
+        self._move(name, name + PREVIOUS)
 
     def delete(self, names: Iterable[str]) -> None:
         """Those of them that are ours. The record then lists only files that are there."""
@@ -110,6 +112,12 @@ class Output:
     def matching(self, *patterns: str) -> set[str]:
         found = (path for pattern in patterns for path in self.path.glob(pattern))
         return {path.relative_to(self.path).as_posix() for path in found}
+
+    def _move(self, name: str, to: str) -> None:
+        self.claim([to])
+        with self._writing():
+            self._record({to: (self.path / name).read_bytes()})
+            (self.path / name).replace(self.path / to)
 
     def _record(self, contents: Mapping[str, bytes]) -> None:
         with self._writing(), (self.path / RECORD).open("a", encoding="utf-8") as record:

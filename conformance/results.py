@@ -387,7 +387,8 @@ class Results(Struct):
             yield "nothing ran"
         judged = [cell for cell in self.cells if cell.outcome in ("pass", "fail")]
         tested = {cell.target for cell in judged}
-        for target in [] if self.shard else self.targets:  # a shard may have no work for it
+        is_part = self.shard and self.shard.count > 1  # which may have no work for a target
+        for target in [] if is_part else self.targets:
             cells = [cell for cell in self.cells if cell.target == target.id]
             unasked = tested and target.run and not target.run.named
             excused = unasked and all(cell.outcome == "unsupported" for cell in cells)

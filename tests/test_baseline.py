@@ -2,10 +2,20 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 from msgspec.structs import replace
-from support import BACKENDS, accept, assert_one_line, case_of, conformance, model, quick_run
+from support import (
+    BACKENDS,
+    accept,
+    assert_one_line,
+    case_of,
+    conformance,
+    execute,
+    model,
+    quick_run,
+)
 
 from conformance import files
 from conformance.case import Op
@@ -15,7 +25,7 @@ from conformance.errors import UsageError
 from conformance.gate.baseline import BaselineFile, Entry
 from conformance.gate.coverage import Coverage
 from conformance.gate.verdict import verdict
-from conformance.results import Cell, Results, TargetInfo
+from conformance.results import Cell, Keyword, Results, TargetInfo
 from conformance.runner.options import Options
 from conformance.runner.run import run
 
@@ -148,6 +158,10 @@ def test_lost_coverage_fails_the_gate_until_it_is_accepted(path):
     )
     assert "Coverage lost on seeded:LacksValidate: draft.validate-is-pure" in done.stdout
     assert 'failures="1"' in (path.parent / "junit.xml").read_text()
+    command = sys.executable, "-m", "pytest", "--pyargs", "conformance.suites", "-k", "test_draft"
+    options = f"--conformance-target={target}", f"--conformance-baseline={path}"
+    done = execute(*command, *options, "--conformance-depth=quick", cwd=path.parent)
+    assert (done.returncode, done.stdout.count("Coverage lost")) == (1, 1)
     assert gate(path, target, "--update-baseline", suite="draft")[0].returncode == 0
     assert "validate-is-pure" not in path.read_text()
     assert gate(path, target, "--strict", suite="draft")[0].returncode == 0
@@ -170,7 +184,7 @@ def test_a_keyword_that_was_enforced_and_is_now_refused_is_a_regression(path, tm
 def test_a_baseline_made_with_a_model_needs_that_model(path, tmp_path):
     name = model(tmp_path / "model")
     recorded_as(path, "seeded", "--model", name, suite="special")
-    assert gate(path, "seeded", "--model", name, "--strict")[0].returncode == 0
+    assert gate(path, "seeded", "--model", f"{name}/", "--strict")[0].returncode == 0
     done, results = gate(path, "seeded")
     assert (done.returncode, {c["reason"] for c in results["lost"]}) == (
         1,
@@ -218,6 +232,14 @@ def test_a_lost_pass_fails_unless_the_machine_or_chance_is_the_cause(cell, depth
     coverage = Coverage({"mask": "standard"}, {"mask.sound": ["generated", "m"]})
     results.lost = list(coverage.lost(results, "lib", ["mask"]))
     assert verdict(results).status == status
+
+
+@pytest.mark.parametrize(("seed", "lost"), [(0, True), (1, False)])
+def test_a_keyword_that_is_now_partly_refused_is_lost_on_the_same_cases(seed, lost):
+    keywords = [Keyword("lib", "$ref", "enforced", compiled=1, refused=3, stopped=1, passed=0)]
+    results = Results(1, True, "standard", seed, [], [], [], keywords=keywords)
+    coverage = Coverage({"admit": "standard"}, {}, {"$ref": "enforced"}, seed=0)
+    assert list(coverage.lost_keywords(results, "lib")) == keywords * lost
 
 
 def test_a_kernel_that_is_gone_is_lost_coverage_if_kernels_were_tested():

@@ -107,8 +107,9 @@ def test_a_script_does_not_take_a_refusal_of_its_constraint_for_a_fix(tmp_path):
     _, results = quick_run(tmp_path, "--suite=special", "--target=seeded:SpecialsAreText")
     source = (tmp_path / results["findings"][0]["repro"]).read_text()
     assert "compile_json_schema(tokenizer" in source
-    (tmp_path / "s.py").write_text(source.replace("'SpecialsAreText'", "'RefusesSchemas'"))
-    assert execute(sys.executable, tmp_path / "s.py").returncode == 2
+    for variant in ("'RefusesSchemas'", "'RefusesQuotes'"):
+        (tmp_path / "s.py").write_text(source.replace("'SpecialsAreText'", variant))
+        assert execute(sys.executable, tmp_path / "s.py").returncode == 2
     (tmp_path / "s.py").write_text(source.replace("'SpecialsAreText'", "'Matcher'"))
     assert seeded_script(tmp_path / "s.py").returncode == 0
 
@@ -258,6 +259,16 @@ def test_a_keyword_that_a_finding_shows_lost_is_not_called_enforced(tmp_path):
     conformance("report", tmp_path, "--out", tmp_path)
     page = finding["repro"].removesuffix(".py") + ".html"
     assert f'<a href="{page}"' in (tmp_path / "keywords.html").read_text()
+
+
+def test_a_keyword_on_which_every_mask_fails_is_not_called_enforced(tmp_path):
+    quick_run(tmp_path, "--target=seeded:FailsAlongReferences", "--suite=admit")
+    assert "| \\$ref | refused |" in (tmp_path / "matrix.md").read_text()
+
+
+def test_a_single_shard_on_which_nothing_ran_gives_no_verdict(tmp_path):
+    done, _ = quick_run(tmp_path, "--target=seeded", "--suite=reasoning", "--shard=1/1")
+    assert done.returncode == 2
 
 
 def test_a_keyword_that_we_could_not_measure_is_not_called_unsupported(tmp_path):

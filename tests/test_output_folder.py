@@ -97,14 +97,21 @@ def assert_not_current(folder):
 def test_after_a_failed_start_the_last_results_are_kept_but_not_current(tmp_path):
     quick_run(tmp_path, *FAULTY)
     first = snapshot(tmp_path)
-    for target in ("seeded:NoSuch", "nonesuch"):
-        assert conformance("run", f"--target={target}", "--out", tmp_path).returncode == 2
+    for slip in ("--suite=specail", "--target=seeded:NoSuch"):
+        assert conformance("run", slip, "--out", tmp_path).returncode == 2
         assert_not_current(tmp_path)
     previous = tmp_path / "results.json.previous"
     assert conformance("report", previous, "--out", tmp_path / "site").returncode == 0
     shutil.rmtree(tmp_path / "site")
     quick_run(tmp_path, *FAULTY)
     assert snapshot(tmp_path) == first
+
+
+def test_after_bad_settings_the_last_results_are_not_current(tmp_path):
+    shutil.copytree(FORMAT_1 / "run", tmp_path / "out")
+    (tmp_path / "pyproject.toml").write_text("[Tool.conformance]")
+    assert_one_line(conformance("run", "--out=out", cwd=tmp_path), "did you mean")
+    assert_not_current(tmp_path / "out")
 
 
 def test_after_a_kill_the_last_results_are_not_current(tmp_path):

@@ -47,7 +47,10 @@ def _read_settings(context: typer.Context) -> None:
     if context.invoked_subcommand == "run" and "--help" not in sys.argv:
         from ..runner.settings import settings
 
-        context.default_map = {"run": settings()}
+        try:
+            context.default_map = {"run": settings()}
+        except UsageError as error:
+            context.obj = error  # for `run` to raise, once it knows whose results are out of date
 
 
 @app.command()
@@ -85,9 +88,13 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Test targets, and write the matrix and the findings. Defaults are in [tool.conformance]."""
+    from ..report.folder import set_aside_last_results
     from ..runner.options import Options, parse_shard
     from .commands import run_suites
 
+    set_aside_last_results(out)
+    if context.obj:
+        raise context.obj
     source = context.get_parameter_source("target")
     options = Options(
         targets=target or [],

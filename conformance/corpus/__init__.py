@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import UsageError
 from ..judge.violation import Violation
-from ..report.folder import Folder
+from ..report.folder import Folder, set_aside_last_results
 from ..report.written import written
 from ..results import GENERATED, Problem, Results, Verdict
 from ..search.inquiry import Inquiry
@@ -31,8 +31,8 @@ def check_corpus(
     out: Path,
     progress: Progress,
 ) -> Results:
-    (folder := Folder(out, with_junit=False)).begin()
-    specs = named_targets(targets)
+    set_aside_last_results(out)
+    folder, specs = Folder(out, with_junit=False), named_targets(targets)
     files = [file for file in files_under(paths) if not folder.has(file)]
     if not files:
         raise UsageError(f"there is no {', '.join(SUFFIXES)} file in {', '.join(map(str, paths))}")

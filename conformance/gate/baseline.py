@@ -1,6 +1,6 @@
 """The baseline file: the findings that are already known, and the cells that passed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -72,6 +72,13 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
 
     def coverage_of(self, backend: str) -> Coverage:
         return self.coverage.get(backend, Coverage({}, {}))
+
+    def note_losses(self, results: Results, families: Callable[[str], Collection[str]]) -> None:
+        """`families` gives those that ran on a target."""
+        for target in results.targets:
+            covered = self.coverage_of(target.backend)
+            results.lost += covered.lost(results, target.id, families(target.id))
+            results.lost_keywords += covered.lost_keywords(results, target.id)
 
     def stale(self, fates: Sequence[Fate]) -> Iterator[Stale]:
         for fate in sorted(fates, key=lambda each: (each.target, each.number)):

@@ -53,8 +53,8 @@ def verdict(results: Results) -> Verdict:
         return Verdict(1, counts, f"Failed, since it has lost {lost} of the baseline's passes.")
     if problem := no_verdict(results):
         return Verdict(2, counts, f"No verdict: {problem}")
-    if not results.targets:
-        return Verdict(0, counts, "This shard has no work: there are more shards than families.")
+    if not any(cell.outcome in ("pass", "fail") for cell in results.cells):
+        return Verdict(0, counts, "This shard has no work. `report` gives the whole run's verdict.")
     more = {
         "new SHOULD violations": sum(not each.in_baseline for each in results.findings),
         "stale baseline entries": len(results.stale),
@@ -86,6 +86,12 @@ def _of_cell(cell: Cell) -> Callout:
     return Callout(cell.target, name, text, cell.is_targets_doing)
 
 
+def lost_keyword(each: Keyword) -> str:
+    partly = each.refused and each.compiled
+    now = f"refused in {each.refused} of {each.refused + each.compiled} cases"
+    return f"{each.keyword} was enforced, and is now {now if partly else each.support}"
+
+
 def _of_keyword(each: Keyword) -> Callout:
-    text = f"Coverage lost on {each.target}: {each.keyword} was enforced, and is now {each.support}"
+    text = f"Coverage lost on {each.target}: {lost_keyword(each)}"
     return Callout(each.target, each.keyword, text, regression=True)

@@ -1,6 +1,7 @@
 """A diff, in the terminal."""
 
 from ..gate.diff import Diff
+from ..gate.verdict import lost_keyword
 from .fields import title
 from .tables import Table
 from .terminal import console, say, show_finding, show_table, text
@@ -28,7 +29,7 @@ def show_diff(diff: Diff) -> None:
             screen.print("\nNew: ", end="")
             show_finding(screen, each)
         for keyword in pair.lost_keywords:
-            say(f"Lost: {keyword.keyword} was enforced, and is now {keyword.support}", "bold red")
+            say(f"Lost: {lost_keyword(keyword)}", "bold red")
         for cell in pair.lost:
             say(f"Lost: {cell.clause} [{cell.place}] passed, but now {cell.reason}", "bold red")
         lost = len(pair.lost) + len(pair.lost_keywords)

@@ -30,13 +30,6 @@ class Folder:
         self._stems: set[str] = set()
         self._output.claim(SUMMARIES if with_junit else [RESULTS, MATRIX])
 
-    def begin(self) -> None:
-        """However this run ends, the last one's verdict cannot be taken for its own."""
-        last = self._results(RESULTS)
-        if not (last and no_verdict(last)):
-            for name in SUMMARIES:
-                self._output.set_aside(name)
-
     def has(self, file: Path) -> bool:
         """Whether we wrote this file here."""
         file, here = file.resolve(), self._output.path.resolve()
@@ -68,7 +61,7 @@ class Folder:
         output.claim(texts)
         if no_verdict(results):
             for name, text in texts.items():
-                if self._would_be_lost(name, text):
+                if self._differs(name, text):
                     output.set_aside(name)
             output.write(texts)
         else:
@@ -76,16 +69,14 @@ class Folder:
             output.write(texts)
             output.delete(earlier - texts.keys())
 
-    def _would_be_lost(self, name: str, text: str) -> bool:
-        """If one is set aside already, this one is itself from a run with no verdict."""
+    def _differs(self, name: str, text: str) -> bool:
         path = self._output.path / name
-        differs = path.is_file() and path.read_bytes() != files.encoded(text)
-        return differs and not path.with_name(path.name + PREVIOUS).exists()
+        return path.is_file() and path.read_bytes() != files.encoded(text)
 
     def _earlier_files(self) -> set[str]:
         """Only what a record or earlier results list: a user's copy of a case looks like ours."""
         output = self._output
-        runs = filter(None, map(self._results, [RESULTS, RESULTS + PREVIOUS]))
+        runs = filter(None, map(self._results, output.matching(RESULTS, f"{RESULTS}*{PREVIOUS}")))
         listed = (path for run in runs for f in run.findings for path in (f.case, f.repro))
         present = output.matching("findings/*.json", "findings/*.py", f"*/*{PREVIOUS}")
         recorded = filter(output.has_recorded, present | output.matching(f"*{PREVIOUS}"))
@@ -95,6 +86,13 @@ class Folder:
         with contextlib.suppress(UsageError):
             return files.load(self._output.path / name, Results, "results file")
         return None
+
+
+def set_aside_last_results(out: Path) -> None:
+    """Before all else, so that however a run ends, the last one's verdict is not taken for it."""
+    output = Output(out)
+    for name in SUMMARIES:
+        output.set_aside(name)
 
 
 def would_write(out: Path, file: Path) -> bool:

@@ -30,6 +30,7 @@ def script(target: Target, finding: Finding[Case], report: Report) -> str:
     words = vocabulary.load(case.vocabulary)
     told = list(target.profile.told(case, words.eos))
     forcing = target.profile.dialect.token_forcing
+    all_taken = bool(violation.holds) and "refusal" not in violation.traits
     control = control_of(case, as_request(case.constraint)[0])
     body = render(
         "case.py.jinja",
@@ -43,7 +44,8 @@ def script(target: Target, finding: Finding[Case], report: Report) -> str:
         for_matcher=told if case.told == "matcher" else None,
         grammar=_compile(case.constraint),
         trials={
-            name: (trial, _lines(case, trial, forcing)) for name, trial in violation.trials.items()
+            name: (trial, _lines(case, trial, forcing, all_taken))
+            for name, trial in violation.trials.items()
         },
         holds=violation.holds,
         plain=_compile(control.constraint),
@@ -124,7 +126,8 @@ def _compile(constraint: Constraint) -> str:
     return f"compile_{kind}(tokenizer, {shown})"
 
 
-def _lines(case: Case, trial: Trial, forcing: bool) -> list[str]:
+def _lines(case: Case, trial: Trial, forcing: bool, all_taken: bool) -> list[str]:
+    """With `all_taken`, the matcher that is asked took every token on its way to the question."""
     words, lines = vocabulary.load(case.vocabulary), []
     for index, op in enumerate(trial.ops, 1):
         line = _call(case, op, forcing)
@@ -140,6 +143,8 @@ def _lines(case: Case, trial: Trial, forcing: bool) -> list[str]:
             continue
         elif index == len(trial.ops):
             line = "return " + trial.view.replace("{}", line)
+        elif op.op == "accept" and all_taken and op.matcher == trial.ops[-1].matcher:
+            line = line.replace("in_turn", "feed", 1)
         lines.append(f"{line}  # {words.show(*op.tokens)}" if op.tokens else line)
     return lines
 

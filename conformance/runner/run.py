@@ -14,7 +14,7 @@ from ..errors import UsageError
 from ..gate.baseline import BaselineFile
 from ..jobs import in_parallel
 from ..report.combine import Part, combine
-from ..report.folder import Folder, would_write
+from ..report.folder import Folder, set_aside_last_results, would_write
 from ..results import Results, backend_of
 from ..server.answer import add_answers
 from ..starting import Progress, named_targets
@@ -25,10 +25,10 @@ from .rig import Rig
 
 
 def run(options: Options, progress: Progress) -> Results:
+    set_aside_last_results(options.out)
     if options.baseline and would_write(options.out, options.baseline):
         raise UsageError(f"the results would overwrite the baseline {options.baseline}; rename it")
-    (folder := Folder(options.out)).begin()
-    specs = named_targets(options.targets)
+    folder, specs = Folder(options.out), named_targets(options.targets)
     baseline = baseline_of(options, specs)
     servers = [spec.id for spec in specs if spec.is_server]
     units = [*options.wanted] * (len(servers) < len(specs)) + [SERVERS] * bool(servers)
@@ -50,11 +50,8 @@ def run(options: Options, progress: Progress) -> Results:
     results.strict = options.strict
     results.set_findings([folder.add(each, results.targets) for each in whole.found])
     results.stale = list(baseline.stale(whole.fates))
-    for target in results.targets if results.complete else ():
-        covered = baseline.coverage_of(target.backend)
-        families = options.wanted if target.id in servers else units
-        results.lost += covered.lost(results, target.id, families)
-        results.lost_keywords += covered.lost_keywords(results, target.id)
+    if results.complete:
+        baseline.note_losses(results, lambda target: options.wanted if target in servers else units)
     add_answers(results, servers)
     folder.finish(results)
     if options.baseline and options.update_baseline and not results.no_verdict():

@@ -8,8 +8,12 @@ import pytest
 from msgspec.structs import replace
 
 from ..errors import UnavailableError, UsageError
+from ..gate.baseline import BaselineFile
+from ..gate.verdict import callouts
 from ..report.ci import as_text
+from ..report.combine import combine
 from ..report.folder import Folder
+from ..report.text import printable
 from ..report.written import written
 from ..search import NewViolations
 from ..search.tally import UNREACHED
@@ -39,17 +43,18 @@ def register(config: pytest.Config) -> None:
             baseline=Path(chosen["baseline"]) if "baseline" in chosen else None,
             **{name: chosen[name] for name in ("depth", "seed", "device") if name in chosen},
         )
-        rig = Rig(options, baseline_of(options, named_targets(options.targets)))
+        rig = Rig(options, baseline := baseline_of(options, named_targets(options.targets)))
         rig.set_up([*options.wanted, SERVERS], workers, quietly)
     except (UsageError, UnavailableError) as error:
         raise pytest.UsageError(str(error)) from error
     config.pluginmanager.register(suites := Suites(rig, quietly))
-    config.pluginmanager.register(_Outcomes(suites))
+    config.pluginmanager.register(_Outcomes(suites, baseline))
 
 
 class _Outcomes:
-    def __init__(self, suites: Suites) -> None:
-        self._suites = suites
+    def __init__(self, suites: Suites, baseline: BaselineFile) -> None:
+        self._suites, self._baseline = suites, baseline
+        self._losses: list[str] = []
         self._outcomes: set[str] = set()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -57,9 +62,21 @@ class _Outcomes:
             self._outcomes.add(report.outcome)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """Where every test was skipped, there is no verdict."""
-        if session.exitstatus == pytest.ExitCode.OK and self._outcomes == {"skipped"}:
+        """No single test shows a lost pass, or that all were skipped."""
+        if session.exitstatus != pytest.ExitCode.OK or not self._outcomes:
+            return
+        rig = self._suites.rig
+        results = combine(rig.parts(complete=True)).results
+        self._baseline.note_losses(results, lambda _: rig.options.wanted)
+        self._losses = [each.text for each in callouts(results) if each.regression]
+        if self._losses:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        elif self._outcomes == {"skipped"}:
             session.exitstatus = NO_VERDICT
+
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+        for loss in self._losses:
+            terminalreporter.write_line(printable(loss), red=True)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:

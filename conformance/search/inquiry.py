@@ -21,7 +21,7 @@ from .control import controlled
 from .examine import examine
 from .findings import Finding, Findings
 from .keywords import Measure
-from .ledger import Ledger, blocked_by
+from .ledger import Ledger
 from .replay import judge_again
 from .shrink import shrink, weight
 from .survey import Survey
@@ -142,8 +142,9 @@ class Inquiry(Ledger[Case]):
 
         suspects.sort(key=lambda each: _size(*each[:2]))
         shown = [(each[1], self.causes.settle(*each, label)) for each in suspects]
+        blockers = [(violation, self.blocked_by(finding)) for violation, finding in shown]
         for clause in clauses:
-            obstacle = _obstacle(clause, judgements, shown)
+            obstacle = _obstacle(clause, judgements, blockers)
             if clause == "stop.every-id-ends" and self.target.profile.single_stop_id:
                 obstacle = Obstacle("unsupported", "its API takes only one stop id")
             self.tallies[clause, label].obstacles += [obstacle] if obstacle else []
@@ -188,16 +189,16 @@ def _limit_hit(judgement: Judgement) -> str | None:
 
 
 def _obstacle(
-    clause: str, judgements: list[Judgement], shown: list[tuple[Violation, Finding[Case]]]
+    clause: str, judgements: list[Judgement], blockers: list[tuple[Violation, Obstacle]]
 ) -> Obstacle | None:
     """What would explain it if these cases never reached `clause`."""
     lacking = Counter(reason for judgement in judgements for reason in judgement.lacking)
     if lacking:
         return Obstacle("unsupported", "; ".join(reason for reason, _ in lacking.most_common(3)))
-    for violation, finding in shown:
+    for violation, blocked in blockers:
         accepting = violation.ops and violation.ops[-1].op.startswith("accept")
         if accepting or violation.clause == clause or violation.check == "alive":
-            return Obstacle("not-run", blocked_by(finding))
+            return blocked
     for judgement in judgements:
         if judgement.timed_out:
             return timed_out(judgement.timed_out)

@@ -1,7 +1,7 @@
 """Measures what a target does with a keyword or a tag feature: enforce, refuse or ignore it."""
 
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from random import Random
 from typing import NamedTuple
 
@@ -83,15 +83,20 @@ class Measure:
         first = answers[0] if isinstance(answers, list) else answers
         self.unsupported |= isinstance(answers, Unsupported)  # not a call that measuring needs
         self.refused += isinstance(first, Raised)
-        self.compiled += isinstance(first, Decoded)
-        if not isinstance(answers, list) or not isinstance(first, Decoded) or not probe.misses:
+        if not isinstance(answers, list) or not isinstance(first, Decoded):
             return
-        controls = target.play(replace(probe.prepared.case, constraint=probe.lax), ops)
-        for index, op in enumerate(ops):
-            if _produced(answers[index], op):
-                self.passed += 1
-            elif isinstance(controls, list) and _produced(controls[index], op):
-                self.stopped += 1
+        lax = replace(probe.prepared.case, constraint=probe.lax)
+        controls = target.play(lax, ops) if probe.misses else None
+        works = list(map(_produced, controls, ops)) if isinstance(controls, list) else []
+        # An error along an output stops it too, but that is a late refusal and no enforcement.
+        if any(each.error for each in compress(answers, works) if isinstance(each, Decoded)):
+            self.refused += 1
+            return
+        self.compiled += 1
+        if probe.misses:
+            produced = list(map(_produced, answers, ops))
+            self.passed += sum(produced)
+            self.stopped += sum(not each for each in compress(produced, works))
 
     def as_result(self, target: str, keyword: str) -> Keyword:
         return Keyword(

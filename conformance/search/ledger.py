@@ -12,7 +12,7 @@ from ..targets import Spec
 from ..transcript import Device
 from .findings import C, Finding, Findings
 from .replay import violations_of
-from .tally import Tally, refused
+from .tally import Obstacle, Tally, refused
 
 Label = str | None  # of a vocabulary. A kernel's cells have none.
 
@@ -47,12 +47,7 @@ class Ledger(ABC, Generic[C]):
     @property
     def findings(self) -> list[Finding[C]]:
         """Any death, and those in the families asked for. The rest only explain what they block."""
-        chosen = (
-            finding
-            for finding in self.causes.all
-            if family(finding.violation.clause) in self.families
-            or finding.violation.check == "alive"
-        )
+        chosen = filter(self._is_reported, self.causes.all)
         order = list(CLAUSES)
         return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
 
@@ -87,7 +82,7 @@ class Ledger(ABC, Generic[C]):
             for f in self.findings
         )
         blocker = tally.violated and self.causes.explaining(tally.violated)
-        outcome, reason, gap = tally.outcome(failed, blocked_by(blocker) if blocker else None)
+        outcome, reason, gap = tally.outcome(failed, self.blocked_by(blocker) if blocker else None)
         cell = Cell(self.spec.id, clause, label, outcome, tally.cases, tally.timeouts, reason)
         cell.gap, cell.over_limits = gap, tally.over_limits
         return cell
@@ -98,6 +93,14 @@ class Ledger(ABC, Generic[C]):
             self.causes.add(case, violation).met_in([label], None)
             self.tallies[violation.clause, label].cases += 1
 
+    def blocked_by(self, finding: Finding[C]) -> Obstacle:
+        """A fault that the gate never gets to see excuses nothing."""
+        clause = finding.violation.clause
+        reason = f"{BLOCKED} {clause} ({finding.violation.cause})"
+        if self._is_reported(finding) or self.in_baseline(finding):
+            return Obstacle("not-run", reason)
+        return refused(f"{reason}; add --suite {family(clause)}")
 
-def blocked_by(finding: Finding[C]) -> str:
-    return f"{BLOCKED} {finding.violation.clause} ({finding.violation.cause})"
+    def _is_reported(self, finding: Finding[C]) -> bool:
+        violation = finding.violation
+        return family(violation.clause) in self.families or violation.check == "alive"

@@ -43,7 +43,7 @@ class Tally:
     violated: Violation | None = None  # by a fresh matcher, whichever finding explains that
     obstacles: list[Obstacle] = field(default_factory=list)
 
-    def outcome(self, failed: bool, blocked: str | None) -> Obstacle:
+    def outcome(self, failed: bool, blocked: Obstacle | None) -> Obstacle:
         if self.error:
             return Obstacle("error", self.error)
         if failed:
@@ -53,7 +53,7 @@ class Tally:
         if self.inconclusive:
             return self.inconclusive
         if blocked:
-            return Obstacle("not-run", blocked)
+            return blocked
         if self.held:
             return Obstacle("pass", None)
         return min(self.obstacles, key=lambda e: _PRECEDENCE.index(e.outcome), default=UNREACHED)

@@ -8,8 +8,8 @@ from ..judge.violation import Violation
 from ..targets import Spec
 from .findings import C, Finding, Findings
 from .greedy import shrink_greedily
-from .ledger import Label, Ledger, blocked_by
-from .tally import Obstacle, timed_out
+from .ledger import Label, Ledger
+from .tally import timed_out
 
 HANGING_CALLS = 4  # to shrink a finding of which each takes seconds
 
@@ -52,9 +52,7 @@ class WholeInquiry(Ledger[C]):
         suspects.sort(key=lambda each: (len(each[1].traits), self.size(each[0])))
         findings = list(dict.fromkeys(self.causes.settle(*each, label) for each in suspects))
         for clause in clauses if findings else ():
-            self.tallies[clause, label].obstacles.insert(
-                0, Obstacle("not-run", blocked_by(findings[0]))
-            )
+            self.tallies[clause, label].obstacles.insert(0, self.blocked_by(findings[0]))
         return findings
 
     def _examine_again_if_it_dies(self, case: C, label: Label) -> Judgement:

@@ -57,6 +57,16 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
 class Decoded(NamedTuple):
     masks: list[bytes]  # before each token, up to the first that was refused
     allowed: int  # how many tokens were each in their mask, before one was not
@@ -134,6 +144,8 @@ def allowed(mask: bytes) -> set[int]:
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

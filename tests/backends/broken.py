@@ -47,6 +47,22 @@ class RefusesReferences(Matcher):
         return parse(kind, text)
 
 
+class FailsAlongReferences(Matcher):
+    def __init__(self, grammar, stop_ids):
+        super().__init__(grammar, stop_ids)
+        self.refers = "$ref" in repr(self.position.reference.constraint)
+
+    def mask(self):
+        if self.refers:
+            raise RuntimeError("out of fuel")
+        return super().mask()
+
+
+class RefusesQuotes(Matcher):
+    def accept(self, token):
+        return self.vocabulary.text([token]) != b'"' and super().accept(token)
+
+
 class RefusesSchemas(Matcher):
     @staticmethod
     def read(kind, text):
