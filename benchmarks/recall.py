@@ -9,6 +9,7 @@ import pytest
 
 from conformance.case import CaseFile
 from conformance.contract import family
+from conformance.errors import UnavailableError
 from conformance.gate.baseline import BaselineFile
 from conformance.replay import replay
 from conformance.runner.options import SERVERS, Options
@@ -53,8 +54,10 @@ class Hunt(Suites):
 def _is_clean(found: Finding[Any], target: str) -> bool:
     violation = found.violation
     stored = CaseFile(1, violation.clause, violation.cause, found.case, violation.level)
-    replayed = replay(stored, Spec.parse(target), "cpu")
-    return not (replayed.obstacle or replayed.fails())
+    try:
+        return not replay(stored, Spec.parse(target), "cpu").fails()
+    except UnavailableError:
+        return False
 
 
 def hunt(target: str, seed: int) -> list[int | None]:

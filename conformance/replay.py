@@ -47,9 +47,18 @@ class Replayed(NamedTuple):
     other: Report | None  # the worst of another clause
     obstacle: UnavailableError | None  # why it shows nothing about its clause
 
+    @property
+    def instead(self) -> str | None:
+        """The other clause that keeps it from being clean."""
+        other = self.other
+        return other.clause if other and (self.obstacle or other.level == "MUST") else None
+
     def fails(self) -> bool:
-        """A MUST violation that has become a SHOULD is gone. Raises if it shows nothing."""
-        if self.obstacle:
+        """Under its own clause, where a MUST that has become a SHOULD is gone.
+
+        Raises if the target's answers show nothing.
+        """
+        if self.obstacle and not (self.other and self.other.check != "alive"):
             raise self.obstacle
         return self.own is not None and excuses(self.own.level, self.level)
 

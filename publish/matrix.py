@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from conformance.errors import UsageError
+from conformance.gate.baseline import BaselineFile
 from conformance.output import RECORD, Output
 from conformance.report.folder import Folder, file_name
 from conformance.report.merge import load_results, merged_into, read_runs
@@ -76,7 +77,9 @@ def complete(targets: Run, work: Path, options: list[str]) -> list[Path | str]:
         # Replaying a baseline checks each release for the faults that the search may miss there.
         baseline = "reports/baseline.json" if is_library else "reports/engines/baseline.json"
         command = [sys.executable, "-m", "conformance", "run", f"--out={folder}", *options]
-        command += [f"--baseline={baseline}", *[f"--model={MODEL}"] * is_library]
+        if BaselineFile.load(Path(baseline)).covers(Spec.parse(targets[0]).backend):
+            command.append(f"--baseline={baseline}")
+        command += [f"--model={MODEL}"] * is_library
         done = subprocess.run(
             [*command, *(f"--target={each}" for each in targets)],
             capture_output=True,

@@ -21,9 +21,11 @@ def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(tmp_path):
     assert (done.returncode, results["targets"][0]["version"]) == (1, "1.1.0")
     at_the_stop = (each for each in results["findings"] if each["clause"] == "draft.ends-at-stop")
     finding = next(each for each in at_the_stop if "error" in each["cause"])
+    # The fix ends the error, but that release still leaves the stop out of its count.
     for version, status in (("1.1.0", 1), ("1.1.1", 0)):
-        target = f"--target=llguidance=={version}"
-        assert conformance("replay", tmp_path / finding["case"], target).returncode == status
+        done = conformance("replay", tmp_path / finding["case"], f"--target=llguidance=={version}")
+        instead = "but it violates stop.answers-agree" in done.stdout
+        assert (done.returncode, instead) == (1, not status)
         python, release = install("llguidance", version)
         script = execute(python, tmp_path / finding["repro"], PYTHONPATH=str(release))
         assert (script.returncode, "The fault is" in script.stdout) == (status, True)
@@ -69,9 +71,8 @@ def test_each_backend_samples_through_its_own_kernel(start, name):
 
 
 def test_the_outlines_adapter_builds_the_vocabulary_that_its_loader_does():
-    from outlines_core import Vocabulary
-
     from conformance.adapters.outlines_core import load_tokenizer
+    from outlines_core import Vocabulary
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     try:

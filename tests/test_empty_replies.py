@@ -22,7 +22,7 @@ def test_an_empty_reply_has_its_own_cause_whatever_is_pushed(start):
     for case in (scenario(), scenario((0, EOS)), scenario((0, SPECIAL))):
         (fault,) = faulty.examine(case).violations
         assert (fault.clause, fault.symptom) == ("admit.enforced-or-refused", "empty-reply")
-        assert fault.clause in correct.examine(case).held
+        assert correct.replay(case, fault.clause) == []
     assert "compiler's error" in story.tell(faulty.target, faulty.causes.add(case, fault)).remedy
 
 

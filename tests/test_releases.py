@@ -63,7 +63,7 @@ def test_bisect_finds_either_boundary_around_releases_that_cannot_run(
     monkeypatch.setattr(bisect, "replay", replay)
     monkeypatch.setattr(bisect, "releases", lambda _: [Version(str(n)) for n in range(12)])
     try:
-        assert bisect.bisect(PAST_THE_STOP, "llguidance", *ends, "cpu", print) == found
+        assert bisect.bisect(PAST_THE_STOP, "llguidance", *ends, "cpu", print)[:4] == found
     except UsageError as error:
         assert found in str(error)
 
@@ -72,7 +72,8 @@ def test_bisect_finds_a_real_fix(tmp_path):
     files.save(tmp_path / "case.json", PAST_THE_STOP)
     arguments = "--target=llguidance", "--bad=1.1.0", "--good=1.1.2"
     done = conformance("bisect", tmp_path / "case.json", *arguments)
-    assert (done.returncode, done.stdout.endswith("is clean is llguidance 1.1.1.\n")) == (0, True)
+    ending = "it violates stop.answers-agree instead is llguidance 1.1.1.\n"
+    assert (done.returncode, done.stdout.endswith(ending)) == (0, True)
 
 
 @pytest.mark.slow

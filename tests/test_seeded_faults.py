@@ -5,7 +5,7 @@ import sys
 import kernel_faults  # noqa: F401, it adds to SEEDED
 import pytest
 from faults import SEEDED
-from support import execute, findings, outcomes, quick_run, seeded_script
+from support import conformance, execute, findings, outcomes, quick_run, seeded_script
 
 from conformance import files
 from conformance.case import CaseFile
@@ -79,7 +79,8 @@ def test_what_could_not_be_checked_does_not_look_like_a_pass(tmp_path):
     assert reasons["stop.every-id-ends"].startswith("blocked by stop.allowed-when-complete")
     assert set(outcomes(results, "seeded:MaskRaises").values()) == {"not-run"}
     assert "RuntimeError: internal error" in results["targets"][1]["notes"][0]
-    assert done.returncode == 2
+    assert done.returncode == 1  # for the finding on the first
+    assert conformance("report", tmp_path, "--out", tmp_path).returncode == 2
 
 
 def test_a_crash_is_reported_whichever_suite_meets_it(tmp_path):

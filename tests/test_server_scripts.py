@@ -161,8 +161,7 @@ def test_a_script_checks_the_fault_itself(servers, tmp_path, api, symptom, case,
     for servers.acts in (fault, refuses_constraints, lambda *_: (400, {"error": "no"}), correct):
         statuses.append(status(script, "--allow-crash"))
     assert statuses == [1, 2, 2, 0]
-    fixed = ServerInquiry(server, ()).examine(case)
-    assert (fixed.violations, violation.clause in fixed.held) == ([], True)
+    assert ServerInquiry(server, ()).replay(case, violation.clause) == []
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,8 @@ def replay_case(path: Path, target: str, device: Wanted, allow_crash: bool) -> i
 
 def bisect_case(path: Path, target: str, good: str, bad: str, device: Wanted) -> int:
     found = bisect(load_case(path), target, good, bad, device, say)
-    now, before = ("fails", "is clean") if found.fails else ("is clean", "fails")
+    otherwise = f"violates {found.instead} instead" if found.instead else "is clean"
+    now, before = ("fails", otherwise) if found.fails else (otherwise, "fails")
     first = " or ".join([*found.untested, found.first])
     say(f"The case {before} on {target} {found.last}.")
     say(f"The first release on which it {now} is {target} {first}.", "bold")

@@ -18,6 +18,7 @@ class Boundary(NamedTuple):
     last: str  # that was seen to do otherwise
     first: str
     untested: list[str]  # between them, on which the case cannot run
+    instead: str | None = None  # another clause that it violates, where it does not fail its own
 
 
 def bisect(
@@ -33,9 +34,13 @@ def bisect(
     if len(ends) < 2:
         raise UsageError("--good and --bad are the same release")
 
+    instead: dict[Version, str | None] = {}
+
     def fails(version: Version) -> bool:
-        failing = replay(stored, Spec.parse(f"{name}=={version}"), device).fails()
-        tell(f"{name} {version}: {'fails' if failing else 'clean'}")
+        replayed = replay(stored, Spec.parse(f"{name}=={version}"), device)
+        failing, instead[version] = replayed.fails(), replayed.instead
+        otherwise = f"violates {replayed.instead} instead" if replayed.instead else "clean"
+        tell(f"{name} {version}: {'fails' if failing else otherwise}")
         return failing
 
     for version, expected in ends.items():
@@ -53,4 +58,5 @@ def bisect(
             untested.append(version)
         left = [each for each in left if low < each < high]
     between = [str(each) for each in sorted(untested) if low < each < high]
-    return Boundary(ends[max(ends)], str(low), str(high), between)
+    broke = ends[max(ends)]
+    return Boundary(broke, str(low), str(high), between, instead[low if broke else high])

@@ -6,21 +6,24 @@ import numpy as np
 
 from ..case import Op
 from ..reference.masks import unpack
+from ..transcript import Raised
 from ..vocabulary.tokens import Tokens, readable
 from . import causes
 from .follow import Observation
-from .fresh import MASK, along_forced_text, fresh_ops, jump_of
+from .fresh import JUMPS, MASK, along_forced_text, fresh_ops, jump_of
 from .setting import Setting
 from .state import Fresh
-from .violation import Held, Ruling, Trial, Violation
+from .violation import Held, Met, Ruling, Trial, Violation
 
 CLAUSE = "state.forced-text-is-forced"
 
 
 def rulings(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
     text, accepting = jump_of(setting, seen)
-    if not (text or accepting) or fresh.get((seen.history, seen.query)) != seen.answer:
+    answered = seen.query.op in JUMPS and not isinstance(seen.answer, Raised)
+    if not answered or fresh.get((seen.history, seen.query)) != seen.answer:
         return  # or a fault of state
+    yield Met(CLAUSE)  # even if it forces nothing
     count = len(accepting.tokens) if accepting else 0
     if accepting and fresh.get((seen.history, accepting), count) != count:
         yield _refused(setting, seen, accepting)

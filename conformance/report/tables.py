@@ -53,6 +53,7 @@ def keywords(results: Results) -> Table:
     links = {
         (each.keyword, each.target): [by_case[case] for case in each.findings if case in by_case]
         for each in results.keywords
+        if each.support == "except"
     }
     return Table("Keywords and tag features", ["Keyword", *_ids(results)], rows, legend, links)
 

@@ -136,8 +136,9 @@ class Suites:
     def _scenarios(self, request: pytest.FixtureRequest) -> EngineSearch:
         (_, inquiry), name = subject_of(request.node), self._begin(request)
         assert isinstance(inquiry, ScenarioInquiry)
-        by_depth = budgets.OF_ENGINES
-        cases = Cases([], by_depth[self._depth], name, self._made(name), by_depth["standard"])
+        cases = Cases([], budgets.OF_ENGINES[self._depth], name, self._made(name))
+        if not isinstance(inquiry, ServerInquiry):  # whose requests are counted
+            cases.standard_budget = budgets.OF_ENGINES["standard"]
         return EngineSearch(inquiry, clauses_of(request.node), cases)
 
     @pytest.fixture

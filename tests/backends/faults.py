@@ -284,7 +284,7 @@ class AwaitingCountsAsTerminated(Matcher):
         return self.take(tokens)
 
 
-@breaks("trigger.enforced-after")
+@breaks("trigger.enforced-after", "trigger.free-before")
 class AwaitingAcceptsEverything(Matcher):
     """The same fix, in an engine that sends single tokens down that path too."""
 

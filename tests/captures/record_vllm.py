@@ -35,9 +35,8 @@ ROUTES = {
 
 
 def record(cause, script, options):
-    from starlette.testclient import TestClient
-
     from conformance.adapters import vllm as adapter
+    from starlette.testclient import TestClient
 
     class Served(adapter.Intercept):
         async def generate(self, prompt, params, request_id, *_, **hints):
