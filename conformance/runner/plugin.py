@@ -32,6 +32,10 @@ FIXTURES = ("search", "engine", "server", "kernel")
 Subject = tuple[Label, Ledger[Any]]
 
 
+class NothingReached(pytest.skip.Exception):  # type: ignore[misc,name-defined]
+    """A skip whose reason the tallies have already."""
+
+
 @dataclass(eq=False)
 class Suites:
     rig: Rig
@@ -183,6 +187,8 @@ class Suites:
         error = call.excinfo.value if call.excinfo else None
         for tally in tallies_of(item) if is_ours(item) else ():
             tally.pending -= call.when == "call" or (call.when == "setup" and bool(error))
+            if isinstance(error, NothingReached):
+                continue
             if isinstance(error, pytest.skip.Exception):
                 tally.obstacles.append(Obstacle("not-run", str(error)))
             elif isinstance(error, HarnessError | UsageError):

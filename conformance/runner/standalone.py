@@ -20,7 +20,7 @@ from ..search.tally import UNREACHED
 from ..starting import named_targets, quietly
 from .lineup import AnyInquiry
 from .options import SERVERS, Options
-from .plugin import Suites, is_ours, subject_of, tallies_of
+from .plugin import NothingReached, Suites, is_ours, subject_of, tallies_of
 from .rig import Rig
 from .run import baseline_of
 from .settings import settings
@@ -103,5 +103,5 @@ class _Outcomes:
             if obstacle and obstacle.gap:
                 pytest.fail(f"No verdict: {obstacle.reason}", pytrace=False)
         if not reached:
-            pytest.skip([*obstacles, UNREACHED][0].reason or "")
+            raise NothingReached([*obstacles, UNREACHED][0].reason or "")
         return outcome
