@@ -11,7 +11,7 @@ from referencing.exceptions import Unresolvable
 
 from ..constraint import Schema
 from ..judge.validity.patterns import UnspecifiedError
-from ..judge.validity.schemas import breaches, validator
+from ..judge.validity.schemas import parse, validator
 from .formats import has_format
 
 Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
@@ -28,8 +28,7 @@ class Validation(NamedTuple):
 def validate(schema: Schema, text: str) -> Validation:
     """`text` is whole JSON."""
     try:
-        # The schema that refuses everything hands back the value, parsed strictly and exactly.
-        value = breaches(False, text.encode())[0].instance
+        value = parse(text.encode())
     except (UnspecifiedError, RecursionError, ValueError):
         return Validation(None, "parsers disagree on it, as they do on a repeated key")
     try:
