@@ -231,7 +231,7 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def raise_if_lacking(error: Exception) -> None:
+def raise_if_lacking(error: BaseException) -> None:
     if LACKS_THE_KIND.search(str(error)):
         raise NotImplementedError(str(error)) from error
 
@@ -505,6 +505,7 @@ def admit(engine: Any, scenario: dict[str, Any], number: int, reply: dict[str, A
     if structured := request.structured_output_request:
         reply["library"] = LIBRARIES.get(request.sampling_params.structured_outputs._backend)
         if failure := compile_error(structured):
+            raise_if_lacking(failure)
             reply["error"] = its_own(failure)
     return request
 
