@@ -40,45 +40,77 @@ import numpy as np
 
 # ---- The case ----
 
-# Each request, and how many chunks more than one are read before it is cancelled.
-REQUESTS = [
-    ({
-        'prompt': [126, 100],
-        'n_predict': 30,
-        'json_schema': {'else': {'type': 'null'}, 'if': {'type': 'null'}},
-        'logit_bias': [[22, 7936], [261, 7808]],
-        'temperature': 0,
-        'samplers': ['penalties', 'temperature'],
-        'mirostat': 0,
-        'repeat_penalty': 1,
-        'presence_penalty': 0,
-        'ignore_eos': False,
-        'frequency_penalty': 256,
-        'repeat_last_n': 30,
-        'return_tokens': True,
-    }, None),
-]
+# It takes a server's URL, and otherwise starts its own.
+# A key is read from CONFORMANCE_API_KEYS, as URL=KEY, or for a URL that you give, from
+# CONFORMANCE_API_KEY.
+URL = None
 
 
-def check(url):
-    def send(body, cancel_at):
-        return post(url + '/completion', body, cancel_at, [])
+def check_1(send):
+    # A server that fails these would seem fixed, whatever it does.
+    reply = send({'prompt': [126, 100], 'n_predict': 8, 'json_schema': {'type': 'object', 'properties': {'a': {'type': 'string'}}, 'required': ['a'], 'additionalProperties': False}, 'temperature': 0, 'samplers': ['penalties', 'temperature'], 'mirostat': 0, 'repeat_penalty': 1, 'presence_penalty': 0, 'ignore_eos': False, 'frequency_penalty': 0, 'repeat_last_n': 8, 'return_tokens': True})
+    require(is_served(reply) and (reply["text"] or reply["cut"]), 'serve a plain constraint', reply)
+    reply = send({'prompt': [126, 100], 'n_predict': 2, 'logit_bias': [[70, 100]], 'temperature': 0, 'samplers': ['penalties', 'temperature'], 'mirostat': 0, 'repeat_penalty': 1, 'presence_penalty': 0, 'ignore_eos': False, 'frequency_penalty': 0, 'repeat_last_n': 2, 'return_tokens': True})
+    require(is_served(reply) and (reply["text"].strip().startswith('g')), "say 'g' when its id is pushed", reply)
+    reply = send({'prompt': [126, 100], 'n_predict': 2, 'logit_bias': [[70, 50], [261, 100]], 'temperature': 0, 'samplers': ['penalties', 'temperature'], 'mirostat': 0, 'repeat_penalty': 1, 'presence_penalty': 0, 'ignore_eos': False, 'frequency_penalty': 0, 'repeat_last_n': 2, 'return_tokens': True})
+    require(is_served(reply) and (not (reply["text"] or reply["cut"])), 'stop on id 261', reply)
 
-    replies = overlapping(send, REQUESTS, in_turn=False)
+    # Each request, and how many chunks more than one are read before it is cancelled.
+    requests = [
+        ({
+            'prompt': [126, 100],
+            'n_predict': 30,
+            'json_schema': {'else': {'type': 'null'}, 'if': {'type': 'null'}},
+            'logit_bias': [[22, 7936], [261, 7808]],
+            'temperature': 0,
+            'samplers': ['penalties', 'temperature'],
+            'mirostat': 0,
+            'repeat_penalty': 1,
+            'presence_penalty': 0,
+            'ignore_eos': False,
+            'frequency_penalty': 256,
+            'repeat_last_n': 30,
+            'return_tokens': True,
+        }, None),
+    ]
+    replies = overlapping(send, requests, in_turn=False)
     print(f"{replies = }")
     reply = replies[0]
-    if reply and reply.get("error", "").startswith("HTTP 400"):
+    if is_refusal(reply):
         return True
-    if not reply or "error" in reply:
-        raise RuntimeError("the server did not serve the request, so this shows nothing")
-    return (reply["text"], reply["cut"]) != ('7', False)
+    require(is_served(reply), "serve the request", reply)
+    return reply["cut"] or is_valid(reply["text"], '{"else": {"type": "null"}, "if": {"type": "null"}}', invalid='7')
+
+
+def check(url, sole):
+    def send(body, cancel_at=None):
+        reply = post(url + '/completion', body, cancel_at, key_for(url, sole)[1], 30.0)
+        if reply and reply.get("error", "").startswith(("HTTP 401", "HTTP 403")):
+            raise RuntimeError(f"{url} {key_problem(url, sole)}")
+        return reply
+
+    return [check_1(send)]
 
 
 def main():
-    with llama_server() as (url, _, _):
-        conforms = check(url)
-    print("The fault is gone." if conforms else "The fault is present.")
-    return 0 if conforms else 1
+    given = next((each for each in sys.argv[1:] if each != "--allow-crash"), None)
+    url = given.rstrip("/").removesuffix("/v1") if given else URL
+    if url and "--allow-crash" not in sys.argv:
+        print('These requests can take a server down.', "Pass --allow-crash to go on.", file=sys.stderr)
+        return 2
+    if url:
+        fixed = check(url, sole=True)
+    else:
+        with llama_server() as (url, _, _):
+            fixed = check(url, sole=False)
+    if False in fixed:
+        print("The fault is present.")
+        return 1
+    if None in fixed:
+        print("The reply does not get to where the fault was, so it shows nothing.")
+        return 2
+    print("The fault is gone.")
+    return 0
 
 
 # ---- The calls into the backend ----
@@ -115,18 +147,21 @@ def overlapping(
     return [future.result() for future in futures]
 
 
-def post(url: str, body: dict[str, Any], cancel_at: int | None, variables: list[str]) -> Any:
-    """The gist of the reply, or None if the server broke off."""
+def post(url: str, body: dict[str, Any], cancel_at: int | None, key: str, seconds: float) -> Any:
+    """The gist of the reply, or None if the server broke off. No redirect is followed."""
     address, headers = urlsplit(url), {"Content-Type": "application/json"}
-    for key in islice(filter(None, map(os.environ.get, variables)), 1):
-        headers["Authorization"] = f"Bearer {key.strip()}"
+    if key:
+        headers["Authorization"] = f"Bearer {key}"
     kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
-    connection = kind(address.netloc, timeout=120)
+    connection = kind(address.netloc, timeout=seconds)
     connection.request("POST", address.path, json.dumps(body), headers)
     try:
         response = connection.getresponse()
         if response.status != 200:
-            return {"error": f"HTTP {response.status}: {response.read(300)!r}"}
+            text = response.read(10_000).decode(errors="replace")
+            return {
+                "error": f"HTTP {response.status}: {text.replace(key, '[key]') if key else text}"
+            }
         if not body.get("stream"):
             return gist([json.load(response)])
         lines = (line for line in response if line.startswith(b"data:") and b"{" in line)
@@ -142,16 +177,81 @@ def gist(messages: list[dict[str, Any]]) -> dict[str, Any]:
     choices = [(each.get("choices") or [each])[0] for each in messages]
     parts = [each.get("message") or each.get("delta") or each for each in choices]
     names = ("finish_reason", "stop_type", "stopping_word", "stop_reason", "matched_stop")
-    ending = [each[name] for each in choices for name in names if each.get(name)]
+    ending = [each[name] for each in choices for name in names if each.get(name) not in (None, "")]
+    errors = [each["error"] for each in messages if each.get("error")]
+    if errors or {"error", "abort", "content_filter"}.intersection(map(str, ending)):
+        return {"error": str(errors or ending)}
     return {
         "text": "".join(each.get("content") or "" for each in parts),
         "tokens": [token for each in choices for token in each.get("tokens") or ()],
         "ending": ending,
+        "stop_id": next((each for each in ending if isinstance(each, int)), None),
         "cut": "length" in ending or "limit" in ending,
     }
 
 
+def is_served(reply: Any) -> bool:
+    return bool(reply) and "error" not in reply
+
+
+def is_refusal(reply: Any) -> bool:
+    return bool(reply) and reply.get("error", "").startswith(("HTTP 400", "HTTP 422"))
+
+
+def require(done: object, what: str, reply: Any) -> None:
+    if not done:
+        raise RuntimeError(f"the server does not {what}, so this shows nothing: {reply}")
+
+
+def is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
+def is_valid(text: str, schema: str, invalid: str) -> bool:
+    """`invalid` has been judged already, so only other JSON needs a validator."""
+    if text == invalid or not is_json(text):
+        return False
+    import jsonschema
+
+    return bool(jsonschema.Draft202012Validator(json.loads(schema)).is_valid(json.loads(text)))
+
+
 # ---- Helpers ----
+
+
+ONE_KEY, KEY_BY_URL = "CONFORMANCE_API_KEY", "CONFORMANCE_API_KEYS"
+
+
+def origin(url: str) -> str:
+    """The scheme, host and port, which are what tells servers apart."""
+    scheme, address = urlsplit(url.lower())[:2]
+    return f"{scheme}://{address.removesuffix(':443' if scheme == 'https' else ':80')}"
+
+
+def key_for(url: str, sole: bool) -> tuple[str, str]:
+    """The variable and its key, which may be empty. `sole`: the user named just this server."""
+    for entry in os.environ.get(KEY_BY_URL, "").split():
+        address, _, key = entry.partition("=")
+        if address.lower().startswith(("http://", "https://")) and origin(address) == origin(url):
+            return KEY_BY_URL, key
+    return (ONE_KEY, os.environ.get(ONE_KEY, "").strip()) if sole else (KEY_BY_URL, "")
+
+
+def key_problem(url: str, sole: bool) -> str:
+    """What to say of a server that answers 401 or 403."""
+    variable, key = key_for(url, sole)
+    if key:
+        return f"does not accept the key in {variable}"
+    if variable == ONE_KEY:
+        return f"wants a key; put it in {ONE_KEY}"
+    return (
+        f"wants a key; set {KEY_BY_URL} to '{origin(url)}=KEY', since {ONE_KEY} goes to a server "
+        "only if it is the only one and you name it on the command line"
+    )
 
 
 PIECES = {
@@ -222,12 +322,22 @@ def llama_server(*options: str) -> Iterator[tuple[str, subprocess.Popen[bytes], 
             stderr=sink,
             start_new_session=True,  # or Ctrl-C would look like a crash
         )
+        # Its input closes when this process ends, even by a signal that runs no clean-up.
+        guard = subprocess.Popen(
+            ["/bin/sh", "-c", f"read line; kill -9 {process.pid}"],
+            stdin=subprocess.PIPE,
+            stdout=sink,
+            stderr=sink,
+            start_new_session=True,
+        )
         try:
             if hasattr(resource, "prlimit"):
                 resource.prlimit(process.pid, resource.RLIMIT_CORE, (0, 0))
             yield url_when_ready(process, log), process, log
         finally:
             process.kill()
+            guard.kill()
+            guard.communicate()
             process.wait()
 
 

@@ -13,6 +13,7 @@
 
 from __future__ import annotations
 
+import array
 import json
 import sys
 from collections.abc import Callable
@@ -39,7 +40,7 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "null"}}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [91])  # '[' (91)
+    feed(accept, m0, [91])  # '[' (91)
     accept_batch(m0, [93, 256, 58])  # ']' '<|im_end|>' (256) ':'
     return flags(m0)
 
@@ -47,8 +48,16 @@ def ask_used(tokenizer):
 def ask_fresh(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "null"}}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [91, 93, 256])  # '[' ']' '<|im_end|>' (256)
+    feed(accept, m0, [91, 93, 256])  # '[' ']' '<|im_end|>' (256)
     return flags(m0)
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "null"}}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -57,6 +66,8 @@ def main():
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used == fresh
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -92,6 +103,13 @@ def accept(matcher: Any, token: int) -> bool:
 
 def accept_batch(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.try_consume_tokens(tokens)))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    """What fill_next_token_bitmask does, without needing NumPy."""
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
+    return bytes(checked(matcher, bitmask))
 
 
 def flags(matcher: Any) -> dict[str, bool]:
@@ -135,6 +153,20 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 sys.exit(main())

@@ -13,6 +13,7 @@
 
 from __future__ import annotations
 
+import array
 import json
 import sys
 from collections.abc import Callable
@@ -39,15 +40,23 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"enum": [""]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34])  # '"' '"'
+    feed(accept, m0, [34, 34])  # '"' '"'
     return accept_batch(m0, [256])  # '</s>' (256)
 
 
 def ask_fresh(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"enum": [""]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34])  # '"' '"'
+    feed(accept, m0, [34, 34])  # '"' '"'
     return in_turn(accept, m0, [256])  # '</s>' (256)
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"enum": [""]}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -56,6 +65,8 @@ def main():
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used != "error"
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -91,6 +102,13 @@ def accept(matcher: Any, token: int) -> bool:
 
 def accept_batch(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.try_consume_tokens(tokens)))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    """What fill_next_token_bitmask does, without needing NumPy."""
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
+    return bytes(checked(matcher, bitmask))
 
 
 # ---- Helpers ----
@@ -134,9 +152,25 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

@@ -13,6 +13,7 @@
 
 from __future__ import annotations
 
+import array
 import json
 import sys
 from collections.abc import Callable
@@ -50,12 +51,22 @@ def ask_fresh(tokenizer):
     return in_turn(accept, m0, [108])  # 'l' (108)
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"enum": [""]}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
     used = outcome(ask_used, tokenizer, on_error='error')
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used != "error"
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -91,6 +102,13 @@ def accept(matcher: Any, token: int) -> bool:
 
 def validate(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.validate_tokens(tokens)))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    """What fill_next_token_bitmask does, without needing NumPy."""
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
+    return bytes(checked(matcher, bitmask))
 
 
 # ---- Helpers ----
@@ -134,9 +152,19 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

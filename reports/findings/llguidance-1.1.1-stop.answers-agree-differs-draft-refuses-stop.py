@@ -12,6 +12,7 @@
 
 from __future__ import annotations
 
+import array
 import json
 import sys
 from collections.abc import Callable
@@ -38,15 +39,23 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34])  # '"' '"'
+    feed(accept, m0, [34, 34])  # '"' '"'
     return validate(m0, [256])  # '<|im_end|>' (256)
 
 
 def ask_fresh(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34])  # '"' '"'
+    feed(accept, m0, [34, 34])  # '"' '"'
     return in_turn(accept, m0, [256])  # '<|im_end|>' (256)
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "string"}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -55,6 +64,8 @@ def main():
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used == fresh
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -90,6 +101,13 @@ def accept(matcher: Any, token: int) -> bool:
 
 def validate(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.validate_tokens(tokens)))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    """What fill_next_token_bitmask does, without needing NumPy."""
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
+    return bytes(checked(matcher, bitmask))
 
 
 # ---- Helpers ----
@@ -128,6 +146,20 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 sys.exit(main())

@@ -14,6 +14,7 @@
 
 from __future__ import annotations
 
+import array
 import json
 import sys
 from collections.abc import Callable
@@ -50,12 +51,22 @@ def ask_fresh(tokenizer):
     return in_turn(accept, m0, [257])  # '[TOOL]' (257)
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_legacy_tags(tokenizer, '{"structures": [{"begin": "f", "schema": {"enum": [null]}, "end": "a"}], "triggers": ["f"]}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_legacy_tags(tokenizer, '{"structures": [{"begin": "<f>", "schema": {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}, "end": "</f>"}], "triggers": ["<f"]}'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
     used = ask_used(tokenizer)
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used == fresh
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -101,6 +112,13 @@ def validate(matcher: Any, tokens: list[int]) -> int:
     return int(checked(matcher, matcher.validate_tokens(tokens)))
 
 
+def mask(matcher: Any, size: int) -> bytes:
+    """What fill_next_token_bitmask does, without needing NumPy."""
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    matcher.unsafe_compute_mask_ptr(bitmask.buffer_info()[0], 4 * len(bitmask))
+    return bytes(checked(matcher, bitmask))
+
+
 # ---- Helpers ----
 
 
@@ -134,6 +152,10 @@ def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dic
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 sys.exit(main())

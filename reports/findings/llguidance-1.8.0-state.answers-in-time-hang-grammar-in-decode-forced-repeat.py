@@ -49,6 +49,13 @@ def ask_trial(tokenizer):
     return decoded
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    matcher, tokens = new_matcher(compile_ebnf(tokenizer, 'root ::= "a" | "b"'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     text = tokenizer_json()
     conforms = survives(
@@ -56,6 +63,8 @@ def main():
         seconds=30.0,
         memory=2147483648,
     )
+    if conforms:
+        check_that_it_works(load_tokenizer(text, SIZE, EOS, TOKENIZER_STOP_IDS))
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -129,6 +138,11 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
     return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
 
 
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
 class Decoded(NamedTuple):
     masks: list[bytes]  # before each token, up to the first that was refused
     allowed: int  # how many tokens were each in their mask, before one was not
@@ -167,6 +181,10 @@ def describe_error(error: BaseException) -> str:
 def timeless(text: str) -> str:
     """Without a log's time of day, so that two runs read the same."""
     return re.sub(r"\[\d\d:\d\d:\d\d\] ", "", text).strip()
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 def cap_memory(headroom: int) -> None:

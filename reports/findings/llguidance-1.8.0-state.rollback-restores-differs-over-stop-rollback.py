@@ -40,7 +40,7 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"enum": [">"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 62, 34, 256])  # '"' '>' '"' '<|im_end|>' (256)
+    feed(accept, m0, [34, 62, 34, 256])  # '"' '>' '"' '<|im_end|>' (256)
     rollback(m0, 1)
     return 34 in allowed(mask(m0, SIZE))
 
@@ -48,8 +48,16 @@ def ask_used(tokenizer):
 def ask_fresh(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"enum": [">"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 62, 34])  # '"' '>' '"'
+    feed(accept, m0, [34, 62, 34])  # '"' '>' '"'
     return 34 in allowed(mask(m0, SIZE))
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"enum": [">"]}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -58,6 +66,8 @@ def main():
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used == fresh
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -138,6 +148,16 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
 
 
 def allowed(mask: bytes) -> set[int]:

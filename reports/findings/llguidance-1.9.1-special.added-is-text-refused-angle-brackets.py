@@ -40,22 +40,30 @@ def tokenizer_json():
 def ask_accepted(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34])  # '"' (34)
+    feed(accept, m0, [34])  # '"' (34)
     return in_turn(accept, m0, [257]) == 1  # '<think>' (257)
 
 
 def ask_in_mask(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34])  # '"' (34)
+    feed(accept, m0, [34])  # '"' (34)
     return 257 in allowed(mask(m0, SIZE))
 
 
 def ask_as_bytes(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34])  # '"' (34)
+    feed(accept, m0, [34])  # '"' (34)
     return in_turn(accept, m0, [60, 116, 104, 105, 110, 107, 62]) == 7  # '<' 't' 'h' 'i' 'n' 'k' '>'
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "string"}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -65,6 +73,8 @@ def main():
     as_bytes = ask_as_bytes(tokenizer)
     print(f"{accepted = }, {in_mask = }, {as_bytes = }")
     conforms = accepted == in_mask == as_bytes
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -146,6 +156,16 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
 def allowed(mask: bytes) -> set[int]:
     return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
@@ -153,6 +173,8 @@ def allowed(mask: bytes) -> set[int]:
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

@@ -42,18 +42,26 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"é": {"type": "string"}, "name": {"type": "string"}}, "required": ["name"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [123, 34, 195, 169, 34, 58, 34])  # '{' '"' b'\xc3' b'\xa9' '"' ':' '"'
+    feed(accept, m0, [123, 34, 195, 169, 34, 58, 34])  # '{' '"' b'\xc3' b'\xa9' '"' ':' '"'
     mask(m0, SIZE)
     rollback(m0, 7)
-    in_turn(accept, m0, [123, 34, 110, 97, 109, 101, 34, 58, 34])  # '{' '"' 'n' 'a' 'm' 'e' '"' ':' '"'
+    feed(accept, m0, [123, 34, 110, 97, 109, 101, 34, 58, 34])  # '{' '"' 'n' 'a' 'm' 'e' '"' ':' '"'
     return 257 in allowed(mask(m0, SIZE))
 
 
 def ask_fresh(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "object", "properties": {"é": {"type": "string"}, "name": {"type": "string"}}, "required": ["name"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [123, 34, 110, 97, 109, 101, 34, 58, 34])  # '{' '"' 'n' 'a' 'm' 'e' '"' ':' '"'
+    feed(accept, m0, [123, 34, 110, 97, 109, 101, 34, 58, 34])  # '{' '"' 'n' 'a' 'm' 'e' '"' ':' '"'
     return 257 in allowed(mask(m0, SIZE))
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "object", "properties": {"é": {"type": "string"}, "name": {"type": "string"}}, "required": ["name"]}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -62,6 +70,8 @@ def main():
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used == fresh
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -142,6 +152,16 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
 
 
 def allowed(mask: bytes) -> set[int]:

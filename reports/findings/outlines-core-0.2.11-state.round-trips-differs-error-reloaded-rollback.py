@@ -14,6 +14,7 @@
 
 from __future__ import annotations
 
+import array
 import json
 import pickle
 import re
@@ -44,8 +45,16 @@ def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "string"}}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
     m0 = reload(m0)
-    in_turn(accept, m0, [91, 34, 34, 44, 34])  # '[' '"' '"' ',' '"'
+    feed(accept, m0, [91, 34, 34, 44, 34])  # '[' '"' '"' ',' '"'
     return rollback(m0, 5)
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "array", "items": {"type": "string"}}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -53,6 +62,8 @@ def main():
     used = outcome(ask_used, tokenizer, on_error='error')
     print(f"{used = }")
     conforms = used != "error"
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -115,6 +126,12 @@ def accept(guide: Any, token: int) -> bool:
     return True
 
 
+def mask(guide: Any, size: int) -> bytes:
+    bitmask = array.array("i", [-1] * ((size + 31) // 32))
+    guide.write_mask_into(bitmask.buffer_info()[0], len(bitmask), bitmask.itemsize)
+    return bytes(bitmask)
+
+
 def rollback(guide: Any, count: int) -> None:
     require(guide, "rollback_state")(count)
 
@@ -170,9 +187,25 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

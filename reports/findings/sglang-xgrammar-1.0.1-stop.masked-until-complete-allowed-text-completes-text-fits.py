@@ -20,6 +20,7 @@ import importlib.machinery
 import json
 import select
 import sys
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 from unittest import mock
@@ -49,12 +50,22 @@ def ask_is_allowed(tokenizer):
     return 256 in allowed(mask(m0, SIZE))
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_regex(tokenizer, '.+'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_regex(tokenizer, 'a|b'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     select('xgrammar')
     tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
     is_allowed = ask_is_allowed(tokenizer)
     print(f"{is_allowed = }")
     conforms = not is_allowed
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -131,6 +142,16 @@ def new_matcher(grammar: Any, stop_ids: None) -> Any:
     return grammar.copy()  # as its cache does
 
 
+def accept(matcher: Any, token: int) -> bool:
+    try:
+        matcher.accept_token(token)
+    except ValueError as error:
+        if "not accepted" not in str(error):  # how it refuses a token
+            raise
+        return False
+    return True
+
+
 def mask(matcher: Any, size: int) -> bytes:
     bitmask = matcher.allocate_vocab_mask(size, 1, "cpu")
     matcher.fill_vocab_mask(bitmask, 0)
@@ -165,6 +186,11 @@ def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dic
     spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
     steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
     return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
 def allowed(mask: bytes) -> set[int]:

@@ -75,6 +75,38 @@ SCENARIO = {
         },
     ],
 }
+PLAIN = {
+    'stop_ids': [256],
+    'told': True,
+    'validated': True,
+    'in_turn': False,
+    'reasoning': None,
+    'drafts': 0,
+    'overlapped': False,
+    'tight': False,
+    'beams': 1,
+    'size': 267,
+    'eos': 256,
+    'requests': [
+        {
+            'script': [116, 114, 117, 101, 256],
+            'constraint': ['json_schema', '{"type": "boolean"}'],
+            'lures': [],
+            'drafts_lures': False,
+            'prompt': 'Hi',
+            'reasoning_ended': None,
+            'stop_ids': [],
+            'stop_string': None,
+            'max_tokens': 5,
+            'min_tokens': 0,
+            'ignore_eos': False,
+            'cancel_at': None,
+            'route': None,
+            'stream': False,
+            'rendered': True,
+        },
+    ],
+}
 
 
 def ask(scenario):
@@ -87,6 +119,8 @@ def main():
     reply = ask(SCENARIO)[0]
     print(f"{reply = }")
     conforms = reply["tokens"][: 2] != [55, 256]
+    if conforms and not ask(PLAIN)[0]["tokens"]:
+        raise RuntimeError("the engine does not serve even a plain request, so this shows nothing")
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 

@@ -10,8 +10,8 @@
 # Expected:   ' ' is masked after '```json'
 # Observed:   the reply is '```json \n-18939````jsona\ns[<eos>]', and finish reason `stop`
 # It needs:   speculative decoding; structural tags
-# Witness:    An independent judge (a plain reading of the constraint) finds '```json ' invalid,
-#             and no valid output begins so.
+# Witness:    An independent judge (a plain reading of the constraint) finds '```json
+#             \n-18939````jsona\ns' invalid.
 # Blame:      The wiring. The bare xgrammar 0.2.9 gets it right.
 # Remedy:     Fill each row after accepting exactly its path, and undo the path afterwards.
 #

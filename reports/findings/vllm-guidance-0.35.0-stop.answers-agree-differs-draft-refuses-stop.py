@@ -19,6 +19,7 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import select
 import sys
 import tempfile
@@ -52,15 +53,23 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34])  # '"' '"'
+    feed(accept, m0, [34, 34])  # '"' '"'
     return validate(m0, [256])  # '</s>' (256)
 
 
 def ask_fresh(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34, 34])  # '"' '"'
+    feed(accept, m0, [34, 34])  # '"' '"'
     return in_turn(accept, m0, [256])  # '</s>' (256)
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "string"}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -70,6 +79,8 @@ def main():
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used == fresh
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -87,6 +98,12 @@ WINDOW = 32  # the wrappers can roll back as many tokens as the engine drafts
 
 
 LONGEST, BLOCK = 512, 16
+
+
+LACKS_THE_KIND = re.compile(
+    r"^(Outlines structured outputs backend does not support \w+ specifications"
+    r"|Invalid request type for Outlines)"
+)
 
 
 def select(variant: str) -> None:
@@ -227,6 +244,11 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def raise_if_lacking(error: Exception) -> None:
+    if LACKS_THE_KIND.search(str(error)):
+        raise NotImplementedError(str(error)) from error
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     stop_ids = stop_ids or [eos]
     folder = model_folder(tokenizer_json, size, eos, stop_ids)
@@ -259,6 +281,9 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
             raise error
     except TypeError as error:  # how outlines-core refuses a schema
         raise ValueError(its_own(error)) from error
+    except Exception as error:
+        raise_if_lacking(error)
+        raise
     return request.structured_output_request.grammar
 
 
@@ -272,6 +297,12 @@ def accept_batch(matcher: Any, tokens: list[int]) -> bool:
 
 def validate(matcher: Any, tokens: list[int]) -> int:
     return len(matcher.validate_tokens(tokens))
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask = torch.full((1, (size + 31) // 32), -1, dtype=torch.int32)
+    matcher.fill_bitmask(bitmask, 0)
+    return bytes(bitmask.numpy())
 
 
 class Sampled(Future):  # type: ignore[type-arg]
@@ -388,6 +419,20 @@ def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dic
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 sys.exit(main())

@@ -11,8 +11,8 @@
 # Observed:   the reply is 'fa>"";\x00":null,"bb":"￤;;;<fa>false;\x00\x00\x00fa>" ', and finish
 #             reason `length`
 # It needs:   structural tags
-# Witness:    An independent judge (a plain reading of the constraint) finds 'fa>"' invalid, and
-#             no valid output begins so.
+# Witness:    The reference finds that no valid output begins with 'fa>"'. The reply did not get
+#             to a stop, so no independent judge has ruled on it.
 # Blame:      The wiring. The bare llguidance 1.7.6 gets it right.
 # Remedy:     Search for triggers in the byte stream with an automaton that falls back to the
 #             longest partial match, and check the rest of the token that ends one.
@@ -28,6 +28,7 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import select
 import sys
 import tempfile
@@ -122,6 +123,12 @@ PARSERS = {None: "", "gated": "deepseek_r1", "framed": "beam"}
 
 
 LONGEST, BLOCK = 512, 16
+
+
+LACKS_THE_KIND = re.compile(
+    r"^(Outlines structured outputs backend does not support \w+ specifications"
+    r"|Invalid request type for Outlines)"
+)
 
 
 def select(variant: str) -> None:
@@ -262,6 +269,11 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def raise_if_lacking(error: Exception) -> None:
+    if LACKS_THE_KIND.search(str(error)):
+        raise NotImplementedError(str(error)) from error
+
+
 class Sampled(Future):  # type: ignore[type-arg]
     """Under async scheduling, the scheduler has not seen these tokens until it asks for them."""
 
@@ -390,12 +402,7 @@ def submit(engine: Any, scenario: dict[str, Any], number: int) -> Any:
         options = {name: request[name] for name in ("max_tokens", "min_tokens", "ignore_eos")}
         options |= {"stop_token_ids": request["stop_ids"], "stop": request["stop_string"]}
         params = sampling_params(request["constraint"], **options)
-    unchecked = None if scenario["validated"] else params.structured_outputs
-    params.structured_outputs = None if unchecked else params.structured_outputs
     made = engine.input_processor.process_inputs(str(number), prompt, params, ("generate",))
-    if unchecked:  # as the Rust frontend does, which names the backend and leaves the rest to it
-        unchecked._backend = CHOSEN["backend"]
-        made.sampling_params.structured_outputs = unchecked
     made.sampling_params = as_received(made.sampling_params)
     for name in ("reasoning_ended", "reasoning_parser_kwargs"):
         if hints.get(name) is not None:
@@ -448,6 +455,7 @@ def admit(engine: Any, scenario: dict[str, Any], number: int, reply: dict[str, A
     except RefusalError as refusal:
         return reply.update(finish="refused", error=str(refusal))
     except Exception as error:
+        raise_if_lacking(error)
         return reply.update(finish="refused", error=its_own(error))
     if structured := request.structured_output_request:
         reply["library"] = LIBRARIES.get(request.sampling_params.structured_outputs._backend)

@@ -19,6 +19,7 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import select
 import sys
 import tempfile
@@ -53,22 +54,30 @@ def tokenizer_json():
 def ask_accepted(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34])  # '"' (34)
+    feed(accept, m0, [34])  # '"' (34)
     return in_turn(accept, m0, [257]) == 1  # '</tool_call>' (257)
 
 
 def ask_in_mask(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34])  # '"' (34)
+    feed(accept, m0, [34])  # '"' (34)
     return 257 in allowed(mask(m0, SIZE))
 
 
 def ask_as_bytes(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34])  # '"' (34)
+    feed(accept, m0, [34])  # '"' (34)
     return in_turn(accept, m0, [60, 47, 116, 111, 111, 108, 95, 99, 97, 108, 108, 62]) == 12  # '<' '/' 't' 'o' 'o' 'l' '_' 'c' 'a' 'l' 'l' '>'
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "string"}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -79,6 +88,8 @@ def main():
     as_bytes = ask_as_bytes(tokenizer)
     print(f"{accepted = }, {in_mask = }, {as_bytes = }")
     conforms = accepted == in_mask == as_bytes
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -96,6 +107,12 @@ WINDOW = 32  # the wrappers can roll back as many tokens as the engine drafts
 
 
 LONGEST, BLOCK = 512, 16
+
+
+LACKS_THE_KIND = re.compile(
+    r"^(Outlines structured outputs backend does not support \w+ specifications"
+    r"|Invalid request type for Outlines)"
+)
 
 
 def select(variant: str) -> None:
@@ -236,6 +253,11 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def raise_if_lacking(error: Exception) -> None:
+    if LACKS_THE_KIND.search(str(error)):
+        raise NotImplementedError(str(error)) from error
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     stop_ids = stop_ids or [eos]
     folder = model_folder(tokenizer_json, size, eos, stop_ids)
@@ -268,6 +290,9 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
             raise error
     except TypeError as error:  # how outlines-core refuses a schema
         raise ValueError(its_own(error)) from error
+    except Exception as error:
+        raise_if_lacking(error)
+        raise
     return request.structured_output_request.grammar
 
 
@@ -407,6 +432,16 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
 def allowed(mask: bytes) -> set[int]:
     return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
@@ -414,6 +449,8 @@ def allowed(mask: bytes) -> set[int]:
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

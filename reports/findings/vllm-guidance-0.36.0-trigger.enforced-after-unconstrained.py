@@ -22,6 +22,7 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import select
 import sys
 import tempfile
@@ -55,8 +56,16 @@ def tokenizer_json():
 def ask_is_allowed(tokenizer):
     grammar = compile_legacy_tags(tokenizer, '{"structures": [{"begin": "<", "schema": {"type": "null"}, "end": "a"}], "triggers": ["<"]}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [60])  # '<' (60)
+    feed(accept, m0, [60])  # '<' (60)
     return 102 in allowed(mask(m0, SIZE))
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_legacy_tags(tokenizer, '{"structures": [{"begin": "<", "schema": {"type": "null"}, "end": "a"}], "triggers": ["<"]}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_legacy_tags(tokenizer, '{"structures": [{"begin": "<f>", "schema": {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}, "end": "</f>"}], "triggers": ["<f"]}'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -65,6 +74,8 @@ def main():
     is_allowed = ask_is_allowed(tokenizer)
     print(f"{is_allowed = }")
     conforms = not is_allowed
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -82,6 +93,12 @@ WINDOW = 32  # the wrappers can roll back as many tokens as the engine drafts
 
 
 LONGEST, BLOCK = 512, 16
+
+
+LACKS_THE_KIND = re.compile(
+    r"^(Outlines structured outputs backend does not support \w+ specifications"
+    r"|Invalid request type for Outlines)"
+)
 
 
 def select(variant: str) -> None:
@@ -222,6 +239,11 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def raise_if_lacking(error: Exception) -> None:
+    if LACKS_THE_KIND.search(str(error)):
+        raise NotImplementedError(str(error)) from error
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     stop_ids = stop_ids or [eos]
     folder = model_folder(tokenizer_json, size, eos, stop_ids)
@@ -254,6 +276,9 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
             raise error
     except TypeError as error:  # how outlines-core refuses a schema
         raise ValueError(its_own(error)) from error
+    except Exception as error:
+        raise_if_lacking(error)
+        raise
     return request.structured_output_request.grammar
 
 
@@ -385,6 +410,16 @@ def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dic
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
 
 
 def allowed(mask: bytes) -> set[int]:

@@ -59,12 +59,21 @@ def ask_faulty(tokenizer):
     return decoded.allowed == 2
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     select('outlines')
     tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
     faulty = outcome(ask_faulty, tokenizer, on_error=False)
     print(f"{faulty = }")
     conforms = not faulty
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -82,6 +91,12 @@ WINDOW = 32  # the wrappers can roll back as many tokens as the engine drafts
 
 
 LONGEST, BLOCK = 512, 16
+
+
+LACKS_THE_KIND = re.compile(
+    r"^(Outlines structured outputs backend does not support \w+ specifications"
+    r"|Invalid request type for Outlines)"
+)
 
 
 def select(variant: str) -> None:
@@ -222,6 +237,11 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def raise_if_lacking(error: Exception) -> None:
+    if LACKS_THE_KIND.search(str(error)):
+        raise NotImplementedError(str(error)) from error
+
+
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
     stop_ids = stop_ids or [eos]
     folder = model_folder(tokenizer_json, size, eos, stop_ids)
@@ -254,6 +274,9 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
             raise error
     except TypeError as error:  # how outlines-core refuses a schema
         raise ValueError(its_own(error)) from error
+    except Exception as error:
+        raise_if_lacking(error)
+        raise
     return request.structured_output_request.grammar
 
 
@@ -388,6 +411,15 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
     return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
 
 
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
 class Decoded(NamedTuple):
     masks: list[bytes]  # before each token, up to the first that was refused
     allowed: int  # how many tokens were each in their mask, before one was not
@@ -428,9 +460,15 @@ def timeless(text: str) -> str:
     return re.sub(r"\[\d\d:\d\d:\d\d\] ", "", text).strip()
 
 
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

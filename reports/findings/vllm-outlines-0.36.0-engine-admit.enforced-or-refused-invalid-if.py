@@ -22,6 +22,7 @@ import hashlib
 import importlib
 import json
 import os
+import re
 import select
 import sys
 import tempfile
@@ -85,6 +86,38 @@ SCENARIO = {
         },
     ],
 }
+PLAIN = {
+    'stop_ids': [256],
+    'told': True,
+    'validated': True,
+    'in_turn': False,
+    'reasoning': None,
+    'drafts': 0,
+    'overlapped': False,
+    'tight': False,
+    'beams': 1,
+    'size': 267,
+    'eos': 256,
+    'requests': [
+        {
+            'script': [116, 114, 117, 101, 256],
+            'constraint': ['json_schema', '{"type": "boolean"}'],
+            'lures': [],
+            'drafts_lures': False,
+            'prompt': 'Hi',
+            'reasoning_ended': None,
+            'stop_ids': [],
+            'stop_string': None,
+            'max_tokens': 5,
+            'min_tokens': 0,
+            'ignore_eos': False,
+            'cancel_at': None,
+            'route': None,
+            'stream': False,
+            'rendered': True,
+        },
+    ],
+}
 
 
 def ask(scenario):
@@ -97,6 +130,8 @@ def main():
     reply = ask(SCENARIO)[0]
     print(f"{reply = }")
     conforms = reply["tokens"][: 2] != [48, 256]
+    if conforms and not ask(PLAIN)[0]["tokens"]:
+        raise RuntimeError("the engine does not serve even a plain request, so this shows nothing")
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -114,6 +149,12 @@ PARSERS = {None: "", "gated": "deepseek_r1", "framed": "beam"}
 
 
 LONGEST, BLOCK = 512, 16
+
+
+LACKS_THE_KIND = re.compile(
+    r"^(Outlines structured outputs backend does not support \w+ specifications"
+    r"|Invalid request type for Outlines)"
+)
 
 
 def select(variant: str) -> None:
@@ -254,6 +295,11 @@ def its_own(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def raise_if_lacking(error: Exception) -> None:
+    if LACKS_THE_KIND.search(str(error)):
+        raise NotImplementedError(str(error)) from error
+
+
 class Sampled(Future):  # type: ignore[type-arg]
     """Under async scheduling, the scheduler has not seen these tokens until it asks for them."""
 
@@ -382,12 +428,7 @@ def submit(engine: Any, scenario: dict[str, Any], number: int) -> Any:
         options = {name: request[name] for name in ("max_tokens", "min_tokens", "ignore_eos")}
         options |= {"stop_token_ids": request["stop_ids"], "stop": request["stop_string"]}
         params = sampling_params(request["constraint"], **options)
-    unchecked = None if scenario["validated"] else params.structured_outputs
-    params.structured_outputs = None if unchecked else params.structured_outputs
     made = engine.input_processor.process_inputs(str(number), prompt, params, ("generate",))
-    if unchecked:  # as the Rust frontend does, which names the backend and leaves the rest to it
-        unchecked._backend = CHOSEN["backend"]
-        made.sampling_params.structured_outputs = unchecked
     made.sampling_params = as_received(made.sampling_params)
     for name in ("reasoning_ended", "reasoning_parser_kwargs"):
         if hints.get(name) is not None:
@@ -440,6 +481,7 @@ def admit(engine: Any, scenario: dict[str, Any], number: int, reply: dict[str, A
     except RefusalError as refusal:
         return reply.update(finish="refused", error=str(refusal))
     except Exception as error:
+        raise_if_lacking(error)
         return reply.update(finish="refused", error=its_own(error))
     if structured := request.structured_output_request:
         reply["library"] = LIBRARIES.get(request.sampling_params.structured_outputs._backend)

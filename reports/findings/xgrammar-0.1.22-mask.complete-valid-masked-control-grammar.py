@@ -1,11 +1,11 @@
 # xgrammar 0.1.22 violates mask.complete (MUST).
 #
-# Constraint: ebnf root ::= "\x7f0"
-# Stop ids:   special '</s>' (256); told to the tokenizer
-# Expected:   '\x7f0' can be produced, since it is valid
-# Observed:   after '' the mask lacks '\x7f' (127)
+# Constraint: ebnf root ::= "\u001fb"
+# Stop ids:   special '<|im_end|>' (256); told to the tokenizer
+# Expected:   '\x1fb' can be produced, since it is valid
+# Observed:   after '' the mask lacks '\x1f' (31)
 # It needs:   a control character; a grammar
-# Witness:    An independent judge (Lark) finds '\x7f0' valid.
+# Witness:    An independent judge (Lark) finds '\x1fb' valid.
 # Remedy:     Widen the grammar that this construct compiles to, or refuse the constraint.
 #
 # This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.
@@ -30,22 +30,30 @@ from transformers import PreTrainedTokenizerFast
 
 # With the 256 single bytes as ids 0 to 255.
 TOKENS = [
-    ('</s>', 'special'),  # 256
+    ('<|im_end|>', 'special'),  # 256
 ]
 SIZE, EOS = 257, 256
 TOKENIZER_STOP_IDS, MATCHER_STOP_IDS = [256], None
 
 
 def tokenizer_json():
-    return json.dumps(byte_fallback_tokenizer(TOKENS, bytes_at=0))
+    return json.dumps(byte_level_tokenizer(TOKENS, bytes_at=0))
 
 
 def ask_faulty(tokenizer):
-    grammar = compile_ebnf(tokenizer, 'root ::= "\x7f0"')
-    tokens = [127, 48, 256]  # '\x7f' '0' '</s>' (256)
+    grammar = compile_ebnf(tokenizer, 'root ::= "\\u001fb"')
+    tokens = [31, 98, 256]  # '\x1f' 'b' '<|im_end|>' (256)
     decoded = decode(mask, accept, new_matcher(grammar, MATCHER_STOP_IDS), SIZE, tokens)
     print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")
     return decoded.allowed < 3
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_ebnf(tokenizer, 'root ::= "\\u001fb"'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_ebnf(tokenizer, 'root ::= "a" | "b"'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -53,6 +61,8 @@ def main():
     faulty = outcome(ask_faulty, tokenizer, on_error=False)
     print(f"{faulty = }")
     conforms = not faulty
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -111,6 +121,13 @@ def mask(matcher: Any, size: int) -> bytes:
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
 
 
+def byte_alphabet() -> list[str]:
+    """How byte-level BPE writes each byte."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    shifted = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(shifted)) for byte in range(256)]
+
+
 def added_token(token: int, content: str, special: bool) -> dict[str, Any]:
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
     return {"id": token, "content": content, "special": special, **flags}
@@ -129,13 +146,18 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
     return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
 
 
-def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    """With no normalizer, so that a space still encodes to itself where there is no "▁" token."""
-    tokenizer = bpe(tokens, bytes_at, [f"<0x{byte:02X}>" for byte in range(256)])
-    tokenizer["model"]["byte_fallback"] = True
-    spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
-    steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
-    return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
 
 
 class Decoded(NamedTuple):
@@ -178,9 +200,15 @@ def timeless(text: str) -> str:
     return re.sub(r"\[\d\d:\d\d:\d\d\] ", "", text).strip()
 
 
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

@@ -19,6 +19,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -44,8 +45,16 @@ def tokenizer_json():
 def ask_used(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"type": "string"}')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [34])  # '"' (34)
+    feed(accept, m0, [34])  # '"' (34)
     return rollback(m0, 1)
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_json_schema(tokenizer, '{"type": "string"}'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -53,6 +62,8 @@ def main():
     used = outcome(ask_used, tokenizer, on_error='error')
     print(f"{used = }")
     conforms = used != "error"
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -92,6 +103,20 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
 
 def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
+
+
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
+    bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
+    matcher.fill_next_token_bitmask(bitmask)
+    return bytes(words.data)
 
 
 def rollback(matcher: Any, count: int) -> None:
@@ -136,9 +161,25 @@ def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int])
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
+
+
 def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
     try:
         return trial(tokenizer)
+    except RefusedOnTheWay:
+        raise
     except BaseException as error:  # a Rust panic is not an Exception
         print(f"{trial.__name__}() raised {error!r:.300}")
         return repr(error) if on_error == REPORT else on_error

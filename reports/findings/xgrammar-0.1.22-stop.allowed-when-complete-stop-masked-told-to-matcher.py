@@ -15,6 +15,7 @@ from __future__ import annotations
 import inspect
 import json
 import sys
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -45,11 +46,21 @@ def ask_is_allowed(tokenizer):
     return 257 in allowed(mask(m0, SIZE))
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_regex(tokenizer, '[^a]?'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_regex(tokenizer, 'a|b'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
     is_allowed = ask_is_allowed(tokenizer)
     print(f"{is_allowed = }")
     conforms = is_allowed
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -82,6 +93,10 @@ def compile_regex(tokenizer: Any, pattern: str) -> Any:
 
 def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
     return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.accept_token(token))
 
 
 @cache
@@ -129,6 +144,11 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
 def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
     step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
 
 
 def allowed(mask: bytes) -> set[int]:

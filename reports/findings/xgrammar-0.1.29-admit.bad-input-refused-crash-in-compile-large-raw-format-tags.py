@@ -13,6 +13,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import re
@@ -20,6 +21,7 @@ import resource
 import signal
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +49,13 @@ def ask_trial(tokenizer):
     grammar = compile_format_tags(tokenizer, '{"type": "structural_tag", "format": ' + '{"type": "sequence", "elements": [' * 30000 + '{"type": "any_text"}' + ']}' * 30000 + '}')
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    matcher, tokens = new_matcher(compile_format_tags(tokenizer, '{"type": "structural_tag", "format": {"type": "triggered_tags", "triggers": ["<f"], "tags": [{"type": "tag", "begin": "<f>", "content": {"type": "json_schema", "json_schema": {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}}, "end": "</f>"}]}}'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     text = tokenizer_json()
     conforms = survives(
@@ -54,11 +63,22 @@ def main():
         seconds=30.0,
         memory=2147483648,
     )
+    if conforms:
+        check_that_it_works(load_tokenizer(text, SIZE, EOS, TOKENIZER_STOP_IDS))
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
 
 # ---- The calls into the backend ----
+
+
+def rollback_options() -> dict[str, int]:
+    """Early releases keep no history unless they are asked to."""
+    default = inspect.signature(xgr.GrammarMatcher.__init__).parameters["max_rollback_tokens"]
+    return {} if default.default == -1 else {"max_rollback_tokens": 200}
+
+
+OPTIONS = rollback_options()
 
 
 def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int] | None) -> Any:
@@ -74,6 +94,28 @@ def compiler(tokenizer: Any) -> Any:
 def compile_format_tags(tokenizer: Any, tags: str) -> Any:
     require(xgr, "StructuralTag")
     return compiler(tokenizer).compile_structural_tag(tags)
+
+
+def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
+    return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.accept_token(token))
+
+
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
+    bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
+    matcher.fill_next_token_bitmask(bitmask)
+    return bytes(words.data)
 
 
 def require(owner: Any, name: str) -> Any:
@@ -113,6 +155,15 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
 def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
     step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 def cap_memory(headroom: int) -> None:

@@ -16,6 +16,7 @@ import inspect
 import json
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 sys.excepthook = lambda *error: (sys.__excepthook__(*error), sys.exit(2))
@@ -50,12 +51,22 @@ def ask_fresh(tokenizer):
     return in_turn(accept, m0, [0])  # '\x00' (0)
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_regex(tokenizer, 'a'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_regex(tokenizer, 'a|b'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     tokenizer = load_tokenizer(tokenizer_json(), SIZE, EOS, TOKENIZER_STOP_IDS)
     used = ask_used(tokenizer)
     fresh = ask_fresh(tokenizer)
     print(f"{used = }, {fresh = }")
     conforms = used == fresh
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -92,6 +103,20 @@ def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
 
 def accept(matcher: Any, token: int) -> bool:
     return bool(matcher.accept_token(token))
+
+
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
+    bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
+    matcher.fill_next_token_bitmask(bitmask)
+    return bytes(words.data)
 
 
 def reload_grammar(grammar: Any) -> Any:
@@ -137,6 +162,10 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 sys.exit(main())

@@ -44,8 +44,16 @@ def tokenizer_json():
 def ask_is_allowed(tokenizer):
     grammar = compile_regex(tokenizer, '.*')
     m0 = new_matcher(grammar, MATCHER_STOP_IDS)
-    in_turn(accept, m0, [224])  # b'\xe0' (224)
+    feed(accept, m0, [224])  # b'\xe0' (224)
     return 257 in allowed(mask(m0, SIZE))
+
+
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    new_matcher(compile_regex(tokenizer, '.*'), MATCHER_STOP_IDS)
+    matcher, tokens = new_matcher(compile_regex(tokenizer, 'a|b'), MATCHER_STOP_IDS), [97]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
 
 
 def main():
@@ -53,6 +61,8 @@ def main():
     is_allowed = ask_is_allowed(tokenizer)
     print(f"{is_allowed = }")
     conforms = not is_allowed
+    if conforms:
+        check_that_it_works(tokenizer)
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
@@ -141,6 +151,16 @@ def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[s
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
     """Accept tokens until one is refused, and count them."""
     return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+class RefusedOnTheWay(Exception):
+    pass
+
+
+def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
+    """Tokens that only lead up to the question."""
+    if in_turn(accept, matcher, tokens) < len(tokens):
+        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
 
 
 def allowed(mask: bytes) -> set[int]:

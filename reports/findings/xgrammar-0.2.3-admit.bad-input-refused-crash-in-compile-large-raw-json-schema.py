@@ -12,6 +12,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import re
@@ -19,6 +20,7 @@ import resource
 import signal
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +48,13 @@ def ask_trial(tokenizer):
     grammar = compile_json_schema(tokenizer, '{"const": ' + '[' * 30000 + '0' + ']' * 30000 + '}')
 
 
+def check_that_it_works(tokenizer):
+    """Or the fault would seem gone from a build that refuses everything."""
+    matcher, tokens = new_matcher(compile_json_schema(tokenizer, '{"type": "boolean"}'), MATCHER_STOP_IDS), [116]
+    if not (allowed(mask(matcher, SIZE)) >= set(tokens) and in_turn(accept, matcher, tokens) == len(tokens)):
+        raise RuntimeError("it fails even on a plain constraint, so this shows nothing")
+
+
 def main():
     text = tokenizer_json()
     conforms = survives(
@@ -53,11 +62,22 @@ def main():
         seconds=30.0,
         memory=2147483648,
     )
+    if conforms:
+        check_that_it_works(load_tokenizer(text, SIZE, EOS, TOKENIZER_STOP_IDS))
     print("The fault is gone." if conforms else "The fault is present.")
     return 0 if conforms else 1
 
 
 # ---- The calls into the backend ----
+
+
+def rollback_options() -> dict[str, int]:
+    """Early releases keep no history unless they are asked to."""
+    default = inspect.signature(xgr.GrammarMatcher.__init__).parameters["max_rollback_tokens"]
+    return {} if default.default == -1 else {"max_rollback_tokens": 200}
+
+
+OPTIONS = rollback_options()
 
 
 SCHEMA_OPTIONS = {"strict_mode": True}  # its default
@@ -75,6 +95,28 @@ def compiler(tokenizer: Any) -> Any:
 
 def compile_json_schema(tokenizer: Any, schema: str) -> Any:
     return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
+
+
+def new_matcher(grammar: Any, stop_ids: list[int] | None) -> Any:
+    return xgr.GrammarMatcher(grammar, override_stop_tokens=stop_ids, **OPTIONS)
+
+
+def accept(matcher: Any, token: int) -> bool:
+    return bool(matcher.accept_token(token))
+
+
+@cache
+def bitmask_for(size: int) -> tuple[Any, Any]:
+    """With a view of its words. Making one takes longer than filling it."""
+    bitmask = xgr.allocate_token_bitmask(1, size)
+    return bitmask, bitmask.numpy()
+
+
+def mask(matcher: Any, size: int) -> bytes:
+    bitmask, words = bitmask_for(size)
+    words.fill(-1)  # as a new one is
+    matcher.fill_next_token_bitmask(bitmask)
+    return bytes(words.data)
 
 
 # ---- Helpers ----
@@ -108,6 +150,15 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
 def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
     step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
+
+
+def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:
+    """Accept tokens until one is refused, and count them."""
+    return next((i for i, token in enumerate(tokens) if not accept(matcher, token)), len(tokens))
+
+
+def allowed(mask: bytes) -> set[int]:
+    return {i for i in range(8 * len(mask)) if mask[i // 8] >> (i % 8) & 1}
 
 
 def cap_memory(headroom: int) -> None:

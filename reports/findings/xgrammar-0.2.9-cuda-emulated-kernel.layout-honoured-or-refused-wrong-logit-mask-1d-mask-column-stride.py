@@ -55,7 +55,7 @@ ON_GPU = "--gpu" in sys.argv
 
 
 def main():
-    kernel = kernel_cuda() if ON_GPU else built_for_host(kernel_cuda)
+    kernel = built_apart(kernel_cuda) if ON_GPU else built_for_host(kernel_cuda)
     arrays = TorchArrays("cuda" if ON_GPU else "cpu")
     before = logits_memory(CALL, VALUES), bitmask_memory(CALL, WORDS, TAIL)
     arguments = kernel, arrays, CALL, before[0].tobytes(), before[1].tobytes()
@@ -326,7 +326,7 @@ def built_for_host(load: Callable[[], Any]) -> Any:
     """A CUDA extension, with the source that it hands to torch built by the C++ compiler."""
     compiler = shutil.which(os.environ.get("CXX", "c++"))
     if not compiler:
-        raise NotImplementedError("emulating it needs a C++ compiler: install g++, or set CXX")
+        raise RuntimeError("emulating it needs a C++ compiler: install g++, or set CXX")
 
     def load_inline(name: str, cuda_sources: list[str], **_: Any) -> None:
         load_on_host(compiler, name, "\n".join(cuda_sources))
@@ -335,6 +335,30 @@ def built_for_host(load: Callable[[], Any]) -> Any:
         with mock.patch("torch.cuda.is_available", lambda: True):
             with mock.patch("shutil.which", lambda _: sys.executable):  # it looks for nvcc
                 return load()
+
+
+def built_apart(load: Callable[[], Any]) -> Any:
+    """A CUDA extension for a GPU. torch builds by name, so releases would load each other's."""
+    from torch.utils import cpp_extension
+
+    real = cpp_extension.load_inline
+
+    def load_inline(name: str, **options: Any) -> Any:
+        folder = build_folder("on_gpu", f"{name} {sorted(options.items())}")
+        folder.mkdir(parents=True, exist_ok=True)
+        return real(name, **{**options, "build_directory": str(folder)})
+
+    with mock.patch.object(cpp_extension, "load_inline", load_inline):
+        return load()
+
+
+def build_folder(kind: str, source: str) -> Path:
+    import torch
+    from torch.utils import cpp_extension
+
+    digest = hashlib.sha256(f"{torch.__version__} {source}".encode()).hexdigest()[:16]
+    root = os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root()
+    return Path(root, kind, digest)
 
 
 def for_host(source: str) -> str:
@@ -357,9 +381,7 @@ def load_on_host(compiler: str, name: str, source: str) -> None:
     from torch.utils import cpp_extension
 
     source = for_host(source)
-    digest = hashlib.sha256(f"{torch.__version__} {name} {source}".encode()).hexdigest()[:16]
-    root = os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root()
-    library = Path(root, "on_host", f"{digest}.so")
+    library = build_folder("on_host", f"{name} {source}").with_suffix(".so")
     if not library.exists():
         library.parent.mkdir(parents=True, exist_ok=True)
         draft = library.with_suffix(f".{os.getpid()}")
@@ -372,7 +394,7 @@ def load_on_host(compiler: str, name: str, source: str) -> None:
         if done.returncode:
             error = re.search(r"error: .*", done.stderr)
             reason = error[0] if error else f"status {done.returncode}"
-            raise NotImplementedError(f"it does not build for the host ({reason}): use a CUDA GPU")
+            raise RuntimeError(f"it does not build for the host: {reason}")
         draft.replace(library)
     torch.ops.load_library(str(library))
 
