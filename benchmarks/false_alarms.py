@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from conformance.contract import CLAUSES, ENGINE_CLAUSES, family
+from conformance.gate.evidence import missing_evidence
 from conformance.runner.options import Options
 from conformance.runner.run import run
 from conformance.starting import quietly
@@ -28,7 +29,7 @@ def alarms(depth: str, seed: int, suite: str) -> tuple[int, list[str]]:
     found = [f"{each.target}: {each.clause} ({each.cause})" for each in results.findings]
     return sum(cell.cases for cell in results.cells), [
         *found,
-        *filter(None, [results.no_verdict()]),
+        *filter(None, [missing_evidence(results)]),
     ]
 
 

@@ -1,7 +1,6 @@
 """The contents of `results.json`. `docs/results.schema.json` is generated from these types."""
 
 import re
-from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -129,6 +128,10 @@ class Cell(Struct):
         if self.kernel:
             return f"kernel {self.kernel} ({self.device})"
         return self.vocabulary or self.layer or "kernels"
+
+    @property
+    def is_judged(self) -> bool:
+        return self.outcome in ("pass", "fail")
 
     @property
     def overrules_a_pass(self) -> bool:
@@ -362,42 +365,3 @@ class Results(Struct):
             each.findings = [finding.case for finding in its]
             if each.support in ("enforced", "except"):
                 each.support = "except" if each.findings else "enforced"
-
-    def breakdown(self) -> str | None:
-        """Why not even their failures can be relied on."""
-        if not self.complete:
-            return "the run was interrupted"
-        errors = (cell for cell in self.cells if cell.outcome == "error")
-        return next((f"error on {cell.target}: {cell.reason}" for cell in errors), None)
-
-    def no_verdict(self) -> str | None:
-        """Why these results cannot be a pass."""
-        gaps = self._unchecked_schemas() if self.depth == "corpus" else self._unchecked_clauses()
-        return self.breakdown() or next(gaps, None)
-
-    def _unchecked_schemas(self) -> Iterator[str]:
-        if self.problems:
-            yield "some of the input could not be used"
-        for each in self.schemas:
-            if each.safety in ("timeout", "unchecked"):
-                yield f"{each.schema} was not checked on {each.target}: {each.reason}"
-
-    def _unchecked_clauses(self) -> Iterator[str]:
-        if not (self.targets or self.shard):
-            yield "nothing ran"
-        judged = [cell for cell in self.cells if cell.outcome in ("pass", "fail")]
-        tested = {cell.target for cell in judged}
-        is_part = self.shard and self.shard.count > 1  # which may have no work for a target
-        for target in [] if is_part else self.targets:
-            cells = [cell for cell in self.cells if cell.target == target.id]
-            unasked = tested and target.run and not target.run.named
-            excused = unasked and all(cell.outcome == "unsupported" for cell in cells)
-            if target.id not in tested and not excused:
-                why = cells[0].reason if cells else "it has no such part"
-                yield f"nothing ran on {target.id}: {why}"
-        # A real tokenizer gets few cases, so it is enough to reach a clause on any vocabulary.
-        reached = {(cell.target, cell.clause, cell.kernel) for cell in judged}
-        for cell in (cell for cell in self.cells if cell.gap):
-            if cell.gap != "unreached" or (cell.target, cell.clause, cell.kernel) not in reached:
-                name = f"{cell.clause} [{cell.place}]"
-                yield f"{name} was not checked on {cell.target}: {cell.reason}"

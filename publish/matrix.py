@@ -10,6 +10,7 @@ from pathlib import Path
 
 from conformance.errors import UsageError
 from conformance.gate.baseline import BaselineFile
+from conformance.gate.evidence import missing_evidence
 from conformance.output import RECORD, Output
 from conformance.report.folder import Folder, file_name
 from conformance.report.merge import load_results, merged_into, read_runs
@@ -63,7 +64,7 @@ def unpublished(published: Path) -> Iterator[Run]:
 
 def problem_with(folder: Path) -> str | None:
     try:
-        return load_results(folder).no_verdict()
+        return missing_evidence(load_results(folder))
     except UsageError as error:
         return str(error)
 

@@ -8,6 +8,7 @@ from ..diagnosis import diagnose
 from ..errors import UsageError
 from ..gate.bisect import bisect
 from ..gate.diff import diff
+from ..gate.evidence import breakdown, missing_evidence
 from ..gate.verdict import callouts, no_verdict, verdict
 from ..replay import load_case, replay
 from ..report import changes, ci, operators, terminal
@@ -25,10 +26,11 @@ def run_suites(options: Options, as_json: bool) -> int:
     with terminal.progress() as progress:
         results = run(options, progress)
     status, counts, words = verdict(results)
-    if options.update_baseline and not results.no_verdict():
+    missing = missing_evidence(results)
+    if options.update_baseline and not missing:
         status, words = 0, f"Updated {options.baseline}."
     elif options.update_baseline:
-        status, words = 2, f"No verdict, so the baseline is as it was: {results.no_verdict()}"
+        status, words = 2, f"No verdict, so the baseline is as it was: {missing}"
     else:
         ci.append_step_summary(results)
     if as_json:
@@ -36,7 +38,7 @@ def run_suites(options: Options, as_json: bool) -> int:
         return status
     terminal.show_results(results, options.out)
     say(f"{counts} See {options.out / 'matrix.md'}")
-    if callouts(results) and not (options.update_baseline or results.no_verdict()):
+    if callouts(results) and not (options.update_baseline or missing):
         say("Pass --update-baseline to accept these changes from the baseline.")
     say(words, "bold red" if status else "bold green")
     return status
@@ -57,7 +59,7 @@ def check_schemas(
         f"more refused, timed out or unchecked. See {out / 'matrix.md'}"
     )
     say(counts, "bold red" if unsafe else "bold")
-    if problem := results.breakdown() if unsafe else results.no_verdict():
+    if problem := breakdown(results) if unsafe else missing_evidence(results):
         say(f"No verdict: {problem}", "bold red")
     return 2 if problem else int(bool(unsafe))
 
@@ -100,7 +102,7 @@ def diff_results(old: Path, new: Path, as_json: bool) -> int:
     for path, results in sides.items():
         if results.shard:
             raise UsageError(f"{path} has only one shard; merge them with `report`")
-        if problem := results.no_verdict() if path == old else results.breakdown():
+        if problem := missing_evidence(results) if path == old else breakdown(results):
             raise UsageError(f"{path} has no verdict: {problem}")
     result = diff(sides[old], sides[new])
     (terminal.show_json if as_json else changes.show_diff)(result)

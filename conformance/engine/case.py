@@ -68,7 +68,7 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     requests: Annotated[tuple[Request, ...], Meta(min_length=1, max_length=8)]  # one each step
     stop_ids: tuple[Id, ...] = ()  # the model's, besides the tokenizer's eos
     told: bool = True  # whether the caller, where that is its job, gives the library those
-    validated: bool = True  # a stored case may be without, and then cannot run
+    validated: bool = True  # False only in older stored cases, which cannot be replayed
     in_turn: bool = False  # each request waits for the one before
     reasoning: Literal["gated", "framed"] | None = None  # framed: the parser writes the grammar
     drafts: Annotated[int, Meta(ge=0, le=8)] = 0

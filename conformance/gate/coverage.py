@@ -23,8 +23,9 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
         """Cells of the families that ran, which passed and now give no result."""
         cells = [cell for cell in results.cells if cell.target == target]
         for cell in (cell for cell in cells if family(cell.clause) in families):
-            passed = _key(cell.place) in map(_key, self.passes.get(cell.clause, ()))
-            if passed and cell.outcome in NO_RESULT and self._was_due(cell, results.depth):
+            if cell.outcome not in NO_RESULT or not self._was_due(cell, results.depth):
+                continue
+            if _key(cell.place) in map(_key, self.passes.get(cell.clause, ())):
                 unloaded = cell.kernel and cell.outcome == "not-run" and not cell.cases
                 yield structs.replace(cell, gap=cell.gap or "machine") if unloaded else cell
         for clause, place in self._absent(cells, families):

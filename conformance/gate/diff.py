@@ -67,9 +67,7 @@ def diff(old: Results, new: Results) -> Diff:
     pairs = [_compared(old, one, new, other) for one, other in paired]
     only_new = [each.id for each in new.targets if all(each is not other for _, other in paired)]
     lost = [cell for one, other in paired for cell in _lost(old, one, new, other)]
-    judged = {(other.id, cell.clause) for _, other in paired for cell in _judged(new, other)} & {
-        (other.id, cell.clause) for one, other in paired for cell in _judged(old, one)
-    }
+    comparable = any(_clauses(old, one) & _clauses(new, other) for one, other in paired)
     return Diff(
         pairs,
         [each.id for each in old.targets if all(each is not one for one, _ in paired)],
@@ -77,7 +75,7 @@ def diff(old: Results, new: Results) -> Diff:
         (old.depth, old.seed) == (new.depth, new.seed),
         [each for each in new.findings if each.target in only_new],
         no_verdict(replace(new, lost=lost))
-        or (None if judged else "no clause was checked in both"),
+        or (None if comparable else "no clause was checked in both"),
     )
 
 
@@ -113,7 +111,11 @@ def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) ->
 
 
 def _judged(results: Results, target: TargetInfo) -> list[Cell]:
-    return [c for c in results.cells if c.target == target.id and c.outcome in ("pass", "fail")]
+    return [c for c in results.cells if c.target == target.id and c.is_judged]
+
+
+def _clauses(results: Results, target: TargetInfo) -> set[str]:
+    return {cell.clause for cell in _judged(results, target)}
 
 
 def _coverage(results: Results, target: TargetInfo) -> Coverage:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..results import Cell, Keyword, Report, Results, Stale
+from .evidence import breakdown, missing_evidence
 
 
 class Callout(NamedTuple):
@@ -35,7 +36,7 @@ def callouts(results: Results) -> list[Callout]:
 def no_verdict(results: Results) -> str | None:
     """Why they cannot pass: something went unchecked, or cannot be set against the baseline."""
     unsure = (_of_cell(cell).text for cell in results.lost if not cell.is_targets_doing)
-    return results.no_verdict() or next(unsure, None)
+    return missing_evidence(results) or next(unsure, None)
 
 
 def verdict(results: Results) -> Verdict:
@@ -45,7 +46,7 @@ def verdict(results: Results) -> Verdict:
         f"Findings: {len(results.findings)}, of which {known} in the baseline and "
         f"{new} new MUST violation{'s' * (new != 1)}."
     )
-    if problem := results.breakdown():
+    if problem := breakdown(results):
         return Verdict(2, counts, f"No verdict: {problem}")
     if new:
         return Verdict(1, counts, "Failed.")
@@ -53,7 +54,7 @@ def verdict(results: Results) -> Verdict:
         return Verdict(1, counts, f"Failed, since it has lost {lost} of the baseline's passes.")
     if problem := no_verdict(results):
         return Verdict(2, counts, f"No verdict: {problem}")
-    if not any(cell.outcome in ("pass", "fail") for cell in results.cells):
+    if not any(cell.is_judged for cell in results.cells):
         return Verdict(0, counts, "This shard has no work. `report` gives the whole run's verdict.")
     more = {
         "new SHOULD violations": sum(not each.in_baseline for each in results.findings),

@@ -28,7 +28,7 @@ class Standing:
         outcomes = {cell.outcome for cell in self.cells}
         if self.must or "error" in outcomes:
             return "fail" if self.must else "error"
-        reached = {cell.clause for cell in self.cells if cell.outcome in ("pass", "fail")}
+        reached = {cell.clause for cell in self.cells if cell.is_judged}
         if not reached:
             return next((each for each in reversed(NO_RESULT) if each in outcomes), self.if_empty)
         missed = {cell.clause for cell in self.cells if cell.outcome in ("not-run", "timeout")}

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ..case import CaseFile
 from ..errors import UsageError
 from ..gate.baseline import BaselineFile
+from ..gate.evidence import missing_evidence
 from ..jobs import in_parallel
 from ..report.combine import Part, combine
 from ..report.folder import Folder, set_aside_last_results, would_write
@@ -54,7 +55,7 @@ def run(options: Options, progress: Progress) -> Results:
         baseline.note_losses(results, lambda target: options.wanted if target in servers else units)
     add_answers(results, servers)
     folder.finish(results)
-    if options.baseline and options.update_baseline and not results.no_verdict():
+    if options.baseline and options.update_baseline and not missing_evidence(results):
         _update(options.baseline, baseline, whole)
     return results
 

@@ -49,8 +49,9 @@ def settings() -> dict[str, Any]:
 def _refuse_near_misses(document: dict[str, Any]) -> None:
     """A table whose name is almost ours would be ignored, and the run would test something else."""
     for outer, inner in document.items():
-        paths = [[outer]] if outer.lower() not in ("tool", "tools") else []
-        paths += [[outer, name] for name in inner] if not paths and isinstance(inner, dict) else []
+        paths = [[outer]]
+        if outer.lower() in ("tool", "tools"):
+            paths = [[outer, name] for name in inner] if isinstance(inner, dict) else []
         for path in (path for path in paths if path != ["tool", "conformance"]):
             name = path[-1].lower().removeprefix("tool.")
             if get_close_matches(name, ["conformance", "decoding-conformance"], cutoff=0.8):

@@ -166,7 +166,7 @@ class Inquiry(Ledger[Case]):
         """A stray bit with no witness is no finding, but the masks are not shown sound either."""
         tally = self.tallies["mask.sound", label]
         reason = f"left undecided: under {shortened(as_request(case.constraint)[1], 200)}, {doubt}"
-        tally.inconclusive = tally.inconclusive or Obstacle("timeout", reason, "machine")
+        tally.inconclusive = tally.inconclusive or timed_out(reason)
 
     def _count(self, judgement: Judgement, clauses: tuple[str, ...], label: str) -> None:
         self.tally(judgement, clauses, label)

@@ -4,6 +4,7 @@ import json
 
 from ..contract import FAMILIES
 from ..engine.clauses import EMPTY_REPLY
+from ..gate.evidence import missing_evidence
 from ..judge.violation import Violation
 from ..results import Answer, Report, Results, TargetInfo, Trouble
 
@@ -112,7 +113,7 @@ def _answer(target: TargetInfo, results: Results) -> Answer:
     if any(each.serious for each in troubles):
         return Answer("yes", troubles, unchecked)
     passed = any(cell.clause == MAIN_CLAUSE and cell.outcome == "pass" for cell in cells)
-    sure = passed and not missing and not results.no_verdict()
+    sure = passed and not missing and not missing_evidence(results)
     return Answer("no" if sure else "unknown", troubles, unchecked)
 
 

@@ -50,7 +50,7 @@ class Atlas:
         wider = (each for each in column.whole.findings if each.explains(report))
         if found := fault.found.get(column) or next(wider, None):
             return "found", self.finding_page(found)
-        tried = (cell for cell in column.whole.cells if cell.outcome in ("pass", "fail"))
+        tried = (cell for cell in column.whole.cells if cell.is_judged)
         state = "not found" if any(map(report.is_in, tried)) else "not checked"
         return state, self.page(column) + f"#{report.clause}" * (state == "not found")
 
