@@ -16,7 +16,8 @@ nox.options.reuse_venv = "yes"
 TORCH = "torch==2.13.0"
 BACKENDS = "xgrammar==0.2.9", "llguidance==1.9.1", "outlines-core==0.2.14"
 KERNELS = "numba==0.68.1", "mlx[cpu]==0.32.5; sys_platform == 'linux'"
-PINS = *BACKENDS, *KERNELS, "transformers==5.27.1", "hypothesis==6.177.3", "pytest-xdist"
+HYPOTHESIS = "hypothesis==6.177.3"
+PINS = *BACKENDS, *KERNELS, HYPOTHESIS, "transformers==5.27.1", "pytest-xdist"
 # The first has SentencePiece and Tekken tokenizers, and the last is for the benchmarks.
 FOR_TESTS = "mistral-common", "playwright", "psutil"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -84,7 +85,7 @@ def gpu(session: nox.Session) -> None:
     if not on_host(TORCH):
         session.install(TORCH)
     missing = [pin for pin in BACKENDS if not on_host(pin)]
-    session.install("--no-build-isolation", "--editable", ".", *missing)
+    session.install("--no-build-isolation", "--editable", ".", HYPOTHESIS, *missing)
     options = (
         "--suite=kernel",
         "--device=cuda",

@@ -30,7 +30,8 @@ class KernelWorker(Worker):
         super().connect()
         if self._wanted == "cuda" and not self.gpu:
             raise UsageError(
-                f"--device cuda: target {self.spec.id!r} finds no CUDA GPU that torch can use"
+                f"--device cuda: target {self.spec.id!r} finds no CUDA GPU that torch can use "
+                f"({self.hello.get('no_gpu')})"
             )
 
     def kernel(self, name: str) -> "Kernel":

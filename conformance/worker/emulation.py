@@ -5,6 +5,7 @@ This is also copied into a finding's script, so it imports nothing of ours.
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import re
@@ -128,7 +129,11 @@ def built_apart(load: Callable[[], Any]) -> Any:
     def load_inline(name: str, **options: Any) -> Any:
         folder = build_folder("on_gpu", f"{name} {sorted(options.items())}")
         folder.mkdir(parents=True, exist_ok=True)
-        return real(name, **{**options, "build_directory": str(folder)})
+        # torch's own lock file outlives a killed build, and later builds would wait on it for ever.
+        with (folder / "flock").open("w") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            (folder / "lock").unlink(missing_ok=True)
+            return real(name, **{**options, "build_directory": str(folder)})
 
     with mock.patch.object(cpp_extension, "load_inline", load_inline):
         return load()

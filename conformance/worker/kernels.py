@@ -22,17 +22,14 @@ EMULATORS = {"triton": interpreted, "cuda": built_for_host}
 ON_DEVICE = {"cuda": built_apart}
 
 
-def find_gpu() -> str | None:
+def find_gpu() -> str:
     """Asked in another process, since one that has touched CUDA cannot fork a child to use it."""
-    try:
-        import torch
-    except ImportError:
-        return None
-    if not torch.backends.cuda.is_built():
-        return None
     code = "import torch; torch.ones(1).cuda().sum().item(); print(torch.cuda.get_device_name())"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    return None if done.returncode else done.stdout.splitlines()[-1]
+    if done.returncode:
+        reason = re.search(r"(?m)^[\w.]*(Error|Exception): .*", done.stderr)
+        raise RuntimeError(reason[0] if reason else f"status {done.returncode}")
+    return done.stdout.splitlines()[-1]
 
 
 class Kernels:
@@ -42,10 +39,13 @@ class Kernels:
         self._adapter, self._declared = adapter, declared
         self._loaded: dict[str, tuple[Callable[..., Any], Any]] = {}
         styles = {kernel["style"] for kernel in declared.values()}
-        # Some calls fault a GPU on purpose, which can reach its other users.
-        self.gpu = find_gpu() if device == "cuda" else None
-        self._no_compile = None
-        if not self.gpu:
+        self.gpu = self.no_gpu = self._no_compile = None
+        if device == "cuda":  # only on request: some calls fault a GPU, which can reach other users
+            try:
+                self.gpu = find_gpu()
+            except RuntimeError as error:
+                self.no_gpu = str(error)
+        else:
             os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
             self._no_compile = _warm_compiler() if "torch-compile" in styles else None
 

@@ -11,6 +11,7 @@ import gc
 import importlib.util
 import mmap
 import os
+import resource
 import signal
 import sys
 import traceback
@@ -39,6 +40,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.kernels:  # torch.compile would start CUDA, which no child could then use
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashes are expected, and dumps are large
     requests, replies = _claim_streams()
     gc.disable()  # importing torch makes a million objects, and hardly any garbage
     if options.first_on_path:
@@ -60,7 +62,7 @@ def main() -> None:
         declared = description.get("kernels", {})
         chosen = {name: each for name, each in declared.items() if options.only in (None, name)}
         session = Kernels(adapter, chosen, options.kernels)
-        hello["gpu"] = session.gpu
+        hello.update(gpu=session.gpu, no_gpu=session.no_gpu)
     else:
         no_sampling = _warm_kernel(adapter) if options.sampling else "the kernel was not prepared"
         session = Session(adapter, no_sampling, lambda step: state.__setitem__(STEP, step))
