@@ -6,10 +6,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from conformance.errors import UsageError
-from conformance.process import set_up_process
+from conformance.core.errors import UsageError
 from conformance.runner.options import DEPTHS
-
+from conformance.runner.process import set_up_process
 from .plan import Plan
 
 # Each is imported when it runs, since some import a backend.

@@ -5,12 +5,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from conformance.contract import CLAUSES, ENGINE_CLAUSES, family
-from conformance.gate.evidence import missing_evidence
+from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, family
+from conformance.core.evidence import missing_evidence
 from conformance.runner.options import Options
 from conformance.runner.run import run
-from conformance.starting import quietly
-
+from conformance.targets.starting import quietly
 from .plan import Plan
 from .table import Table
 

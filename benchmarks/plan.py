@@ -9,9 +9,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from conformance import files
-from conformance.process import set_up_process
+from conformance.core import files
 from conformance.report.folder import file_name
+from conformance.runner.process import set_up_process
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMAND = [sys.executable, "-m", "conformance"]

@@ -7,18 +7,17 @@ from typing import Any
 
 import pytest
 
-from conformance.case import CaseFile
-from conformance.contract import family
-from conformance.errors import UnavailableError
-from conformance.gate.baseline import BaselineFile
-from conformance.replay import replay
+from conformance.campaign.findings import Finding
+from conformance.commands.replay import replay
+from conformance.core.contract import family
+from conformance.core.errors import UnavailableError
+from conformance.core.operations import CaseFile
+from conformance.runner.baseline import BaselineFile
 from conformance.runner.options import SERVERS, Options
 from conformance.runner.plugin import Suites, clauses_of, subject_of
 from conformance.runner.rig import Rig
-from conformance.search.findings import Finding
-from conformance.starting import quietly
 from conformance.targets import Spec
-
+from conformance.targets.starting import quietly
 from .bugs import BUGS
 from .bugs.bug import Bug
 from .plan import Plan

@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
+from conformance.core.results import TargetInfo
 from conformance.report.merge import load_results
-from conformance.results import TargetInfo
 from conformance.targets import Spec
 from conformance.targets.install import install
 from conformance.targets.process import ENVIRONMENT
-
 from .plan import Plan
 from .table import Table
 

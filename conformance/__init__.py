@@ -7,7 +7,7 @@ functions. Every module in this package is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .errors import UnavailableError, UsageError
+from .core.errors import UnavailableError, UsageError
 
 if TYPE_CHECKING:
     from .api import Answer, Audit, Diagnosis, audit, diagnose, probe

@@ -5,15 +5,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import auditing, diagnosis
-from .auditing.report import Audit
-from .diagnosis.report import Diagnosis
-from .errors import UsageError
-from .results import Answer
+from .commands import audit as auditing
+from .commands import diagnose as diagnosis
+from .commands.audit.report import Audit
+from .commands.diagnose.report import Diagnosis
+from .core.errors import UsageError
+from .core.results import Answer
 from .runner.options import Options
 from .runner.run import run
-from .starting import quietly
 from .targets import Spec
+from .targets.starting import quietly
 
 __all__ = ["Answer", "Audit", "Diagnosis", "audit", "diagnose", "probe"]
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from conformance.errors import UsageError
-from conformance.gate.baseline import BaselineFile
-from conformance.gate.evidence import missing_evidence
-from conformance.output import RECORD, Output
+from conformance.core.errors import UsageError
+from conformance.core.evidence import missing_evidence
+from conformance.core.output_folder import RECORD, Output
 from conformance.report.folder import Folder, file_name
 from conformance.report.merge import load_results, merged_into, read_runs
 from conformance.report.overview import columns, release_order
+from conformance.runner.baseline import BaselineFile
 from conformance.targets import Spec
 from conformance.targets.install import releases
 

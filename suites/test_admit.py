@@ -2,13 +2,13 @@
 
 from random import Random
 
-from conformance.constraint import Constraint
-from conformance.engine.case import EOS, Request, Scenario
-from conformance.engine.generate import lured, near_miss, valid
-from conformance.engine.search import EngineSearch, through_validation
-from conformance.generate import features, hostile, patterns
-from conformance.generate.constraints import any_constraint
-from conformance.search import Search, clauses
+from conformance.core.constraint import Constraint
+from conformance.kinds.engine.case import EOS, Request, Scenario
+from conformance.kinds.engine.generate import lured, near_miss, valid
+from conformance.kinds.engine.search import EngineSearch, through_validation
+from conformance.kinds.matcher.search import Search, clauses
+from conformance.strategies import features, hostile, patterns
+from conformance.strategies.constraints import any_constraint
 
 # Ignoring a `format` is no violation.
 ASSERTIONS = {name: each for name, each in features.keywords().items() if "format" not in name}

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from conformance.constraint import Constraint
-from conformance.engine.case import EOS, Request, Scenario
-from conformance.engine.generate import served, tempted, unconstrained, valid
-from conformance.engine.search import EngineSearch
-from conformance.generate.constraints import closed_strings, documents
-from conformance.search import clauses
+from conformance.core.constraint import Constraint
+from conformance.kinds.engine.case import EOS, Request, Scenario
+from conformance.kinds.engine.generate import served, tempted, unconstrained, valid
+from conformance.kinds.engine.search import EngineSearch
+from conformance.kinds.matcher.search import clauses
+from conformance.strategies.constraints import closed_strings, documents
 
 batches = st.lists(documents(), min_size=2, max_size=4)
 

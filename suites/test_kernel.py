@@ -2,10 +2,10 @@
 
 import pytest
 
-from conformance.generate.constraints import documents
-from conformance.kernel import generate
-from conformance.kernel.search import KernelSearch
-from conformance.search import clauses
+from conformance.kinds.kernel import generate
+from conformance.kinds.kernel.search import KernelSearch
+from conformance.kinds.matcher.search import clauses
+from conformance.strategies.constraints import documents
 
 any_layout = clauses("kernel.layout-honoured-or-refused", "kernel.in-bounds")
 

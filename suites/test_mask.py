@@ -5,23 +5,23 @@ from random import Random
 import pytest
 from hypothesis import strategies as st
 
-from conformance.constraint import Constraint, Json, Structure
-from conformance.engine.case import Scenario
-from conformance.engine.generate import valid
-from conformance.engine.search import EngineSearch
-from conformance.generate import (
+from conformance.core.constraint import Constraint, Json, Structure
+from conformance.kinds.engine.case import Scenario
+from conformance.kinds.engine.generate import valid
+from conformance.kinds.engine.search import EngineSearch
+from conformance.kinds.matcher.search import Search, clauses
+from conformance.strategies import (
     authored,
     characters,
-    joints,
     keywords,
     narrowings,
     pairs,
     patterns,
+    rule_boundaries,
     schemas,
     structures,
 )
-from conformance.generate.constraints import documents, lazy_tags
-from conformance.search import Search, clauses
+from conformance.strategies.constraints import documents, lazy_tags
 
 exact_masks = clauses("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept")
 
@@ -49,22 +49,22 @@ def test_terminals_that_can_run_into_each_other(search: Search) -> None:
 
 @exact_masks
 def test_tokens_that_span_each_two_operators(search: Search) -> None:
-    search.decode_kinds(joints.ADJACENT, tailored=True)
+    search.decode_kinds(rule_boundaries.ADJACENT, tailored=True)
 
 
 @exact_masks
 def test_tokens_that_span_each_kind_of_recursion(search: Search) -> None:
-    search.decode_kinds(joints.RECURSIVE, rounds=2, tailored=True)
+    search.decode_kinds(rule_boundaries.RECURSIVE, rounds=2, tailored=True)
 
 
 @exact_masks
 def test_tokens_that_span_the_end_of_a_long_count(search: Search) -> None:
-    search.decode_kinds(joints.LONG_COUNTS, tailored=True)
+    search.decode_kinds(rule_boundaries.LONG_COUNTS, tailored=True)
 
 
 @exact_masks
 def test_rules_that_a_cache_may_take_for_each_other(search: Search) -> None:
-    search.decode_kinds(joints.TWINS, tailored=True)
+    search.decode_kinds(rule_boundaries.TWINS, tailored=True)
 
 
 @exact_masks

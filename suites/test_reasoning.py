@@ -5,12 +5,12 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from conformance.constraint import Constraint
-from conformance.engine.case import Scenario
-from conformance.engine.generate import after_reasoning, in_blocks, served, tempted, valid
-from conformance.engine.search import EngineSearch
-from conformance.generate.constraints import any_constraint, documents, json_schemas
-from conformance.search import clauses
+from conformance.core.constraint import Constraint
+from conformance.kinds.engine.case import Scenario
+from conformance.kinds.engine.generate import after_reasoning, in_blocks, served, tempted, valid
+from conformance.kinds.engine.search import EngineSearch
+from conformance.kinds.matcher.search import clauses
+from conformance.strategies.constraints import any_constraint, documents, json_schemas
 
 
 @clauses("reasoning.free-until-end", "reasoning.enforced-after-end")

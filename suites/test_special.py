@@ -5,20 +5,20 @@ from random import Random
 
 from hypothesis import strategies as st
 
-from conformance.case import Route
-from conformance.constraint import Constraint
-from conformance.engine.case import SPECIAL, Scenario
-from conformance.engine.generate import in_its_string, valid
-from conformance.engine.search import EngineSearch
-from conformance.generate.constraints import (
+from conformance.core.constraint import Constraint
+from conformance.core.operations import Route
+from conformance.kinds.engine.case import SPECIAL, Scenario
+from conformance.kinds.engine.generate import in_its_string, valid
+from conformance.kinds.engine.search import EngineSearch
+from conformance.kinds.matcher.generate.trace import Plan, Trace
+from conformance.kinds.matcher.search import Search, clauses, however_told
+from conformance.strategies.constraints import (
     any_constraint,
     closed_strings,
     documents,
     json_strings,
     regexes,
 )
-from conformance.generate.trace import Plan, Trace
-from conformance.search import Search, clauses, however_told
 
 
 def push(tokens: Callable[[Trace], list[int]]) -> Plan:

@@ -2,11 +2,11 @@
 
 import pytest
 
-from conformance.generate import moves, orders
-from conformance.generate.constraints import any_constraint, branching_schemas, documents
-from conformance.generate.patterns import spelled_alike
-from conformance.generate.trace import Plan, Trace
-from conformance.search import Search, clauses
+from conformance.kinds.matcher.generate import moves, orders
+from conformance.kinds.matcher.generate.trace import Plan, Trace
+from conformance.kinds.matcher.search import Search, clauses
+from conformance.strategies.constraints import any_constraint, branching_schemas, documents
+from conformance.strategies.patterns import spelled_alike
 
 
 def any_order_of(*main: moves.Move) -> Plan:

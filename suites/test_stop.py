@@ -5,14 +5,19 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from conformance.case import Route
-from conformance.constraint import Constraint
-from conformance.engine.case import EOS, ORDINARY, SPECIAL, Scenario
-from conformance.engine.generate import OTHER_STOPS, in_its_string, lured, served, valid
-from conformance.engine.search import EngineSearch
-from conformance.generate.constraints import any_constraint, closed_strings, documents, json_strings
-from conformance.generate.trace import Trace
-from conformance.search import Search, clauses, however_told
+from conformance.core.constraint import Constraint
+from conformance.core.operations import Route
+from conformance.kinds.engine.case import EOS, ORDINARY, SPECIAL, Scenario
+from conformance.kinds.engine.generate import OTHER_STOPS, in_its_string, lured, served, valid
+from conformance.kinds.engine.search import EngineSearch
+from conformance.kinds.matcher.generate.trace import Trace
+from conformance.kinds.matcher.search import Search, clauses, however_told
+from conformance.strategies.constraints import (
+    any_constraint,
+    closed_strings,
+    documents,
+    json_strings,
+)
 
 
 def push_every_stop_id_at_every_point(trace: Trace) -> None:

@@ -4,15 +4,15 @@ from random import Random
 
 import pytest
 
-from conformance.case import OpName
-from conformance.constraint import Constraint
-from conformance.engine.case import Scenario
-from conformance.engine.generate import lured, served, valid
-from conformance.engine.search import EngineSearch, through_validation
-from conformance.generate import moves
-from conformance.generate.constraints import lazy_tags, single_tags
-from conformance.generate.trace import Trace
-from conformance.search import Search, clauses
+from conformance.core.constraint import Constraint
+from conformance.core.operations import OpName
+from conformance.kinds.engine.case import Scenario
+from conformance.kinds.engine.generate import lured, served, valid
+from conformance.kinds.engine.search import EngineSearch, through_validation
+from conformance.kinds.matcher.generate import moves
+from conformance.kinds.matcher.generate.trace import Trace
+from conformance.kinds.matcher.search import Search, clauses
+from conformance.strategies.constraints import lazy_tags, single_tags
 
 
 @clauses("trigger.free-before", "trigger.enforced-after")

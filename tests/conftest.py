@@ -5,9 +5,9 @@ import pytest
 from hypothesis import settings
 from support import BACKENDS
 
-from conformance.server.target import HOW_TO_GET
-from conformance.server.tiny import llama_server
+from conformance.kinds.engine.server.target import HOW_TO_GET
 from conformance.targets import Spec, Target
+from conformance.targets.http.tiny_server import llama_server
 from conformance.targets.kernel import KernelWorker
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -14,10 +14,10 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from conformance.case import Case, Op
 from conformance.cli import main
-from conformance.constraint import Json
-from conformance.vocabulary import Generated, Token
+from conformance.core.constraint import Json
+from conformance.core.operations import Case, Op
+from conformance.core.vocabulary import Generated, Token
 
 ROOT = Path(__file__).parent.parent
 BACKENDS = ROOT / "tests" / "backends"

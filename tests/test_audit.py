@@ -9,12 +9,12 @@ import pytest
 from support import CONTROL, EOS, ROOT, WORD, assert_one_line, conformance, model
 
 from conformance import audit
-from conformance.auditing import template
-from conformance.auditing.turns import turn_ends
-from conformance.errors import UnavailableError
-from conformance.server.tiny import write_model
-from conformance.vocabulary import Generated, Token, load
-from conformance.vocabulary.model import read_model
+from conformance.commands.audit import template
+from conformance.commands.audit.turns import turn_ends
+from conformance.core.errors import UnavailableError
+from conformance.core.vocabulary import Generated, Token, load
+from conformance.core.vocabulary.model import read_model
+from conformance.targets.http.tiny_server import write_model
 
 MISTRAL = distribution("mistral-common").locate_file("mistral_common/data")
 TURNS = "{% for m in messages %}{{ m.role }}: {{ m.content }}<ctl>\n{% endfor %}"

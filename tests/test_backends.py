@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import accept, case_of, conformance, execute, outcomes, quick_run
 
-from conformance.case import Case, Op
-from conformance.constraint import Regex
-from conformance.constraint.pattern import Text
-from conformance.errors import UnavailableError
-from conformance.search.examine import examine
-from conformance.search.shrink import shrink
+from conformance.core.constraint import Regex
+from conformance.core.constraint.pattern import Text
+from conformance.core.errors import UnavailableError
+from conformance.core.operations import Case, Op
+from conformance.core.vocabulary import Generated, Model, Token, load
+from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.shrink import shrink
 from conformance.targets.install import install
-from conformance.vocabulary import Generated, Model, Token, load
 
 
 def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(tmp_path):

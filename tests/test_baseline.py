@@ -17,15 +17,15 @@ from support import (
     quick_run,
 )
 
-from conformance import files
-from conformance.case import Op
-from conformance.constraint import Json
-from conformance.dialect import STANDARD
-from conformance.errors import UsageError
-from conformance.gate.baseline import BaselineFile, Entry
-from conformance.gate.coverage import Coverage
-from conformance.gate.verdict import verdict
-from conformance.results import Cell, Keyword, Results, TargetInfo
+from conformance.core import files
+from conformance.core.constraint import Json
+from conformance.core.coverage import Coverage
+from conformance.core.dialect import STANDARD
+from conformance.core.errors import UsageError
+from conformance.core.operations import Op
+from conformance.core.results import Cell, Keyword, Results, TargetInfo
+from conformance.core.verdict import verdict
+from conformance.runner.baseline import BaselineFile, Entry
 from conformance.runner.options import Options
 from conformance.runner.run import run
 

@@ -9,8 +9,8 @@ import msgspec
 import pytest
 from support import COMMAND, ROOT, accept, assert_one_line, case_of, conformance, execute, quick_run
 
-from conformance.case import CaseFile, Op
-from conformance.contract import CLAUSES
+from conformance.core.contract import CLAUSES
+from conformance.core.operations import CaseFile, Op
 
 LEAK = msgspec.json.encode(
     CaseFile(1, "special.never-text", "allowed", case_of(accept('"'), Op("mask")))

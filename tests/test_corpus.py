@@ -8,9 +8,9 @@ import jsonschema
 import pytest
 from support import ROOT, conformance, execute
 
-from conformance.corpus.documents import files_under
-from conformance.corpus.items import Instance, Item, items
-from conformance.results import Problem
+from conformance.commands.corpus.documents import files_under
+from conformance.commands.corpus.items import Instance, Item, items
+from conformance.core.results import Problem
 
 CITY = {"type": "object", "properties": {"città": {"enum": ["no", "2024-01-02"]}}}
 TOOL = {"name": "go", "parameters": CITY}

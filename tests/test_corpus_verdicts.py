@@ -9,17 +9,17 @@ import pytest
 from msgspec.structs import replace
 from support import BACKENDS, ROOT, conformance, execute
 
-from conformance.constraint import Json
-from conformance.corpus.check import check
-from conformance.corpus.documents import files_under
-from conformance.corpus.items import Instance, Item, items
-from conformance.corpus.probes import probes
-from conformance.dialect import NARROWEST
-from conformance.judge.validity import is_valid
-from conformance.reference import Reference
-from conformance.results import Problem
-from conformance.starting import named_targets, quietly, start_matchers
-from conformance.vocabulary import BYTES, load
+from conformance.commands.corpus.check import check
+from conformance.commands.corpus.documents import files_under
+from conformance.commands.corpus.items import Instance, Item, items
+from conformance.commands.corpus.probes import probes
+from conformance.core.constraint import Json
+from conformance.core.dialect import NARROWEST
+from conformance.core.results import Problem
+from conformance.core.vocabulary import BYTES, load
+from conformance.oracle.reference import Reference
+from conformance.oracle.validators import is_valid
+from conformance.targets.starting import named_targets, quietly, start_matchers
 
 SCHEMAS = ROOT / "tests/inputs/schemas"
 NULLS = {"type": "array", "items": {"type": "null"}}

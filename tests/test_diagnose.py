@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import ROOT, assert_one_line, conformance, model
 
 from conformance import diagnose
-from conformance.constraint import Json
-from conformance.diagnosis.prefix import scan
-from conformance.engine.case import EOS, ORDINARY, SOURCE, SPECIAL, Request, Scenario
+from conformance.commands.diagnose.prefix import scan
+from conformance.core.constraint import Json
+from conformance.kinds.engine.case import EOS, ORDINARY, SOURCE, SPECIAL, Request, Scenario
 
 VLLM = list(map(json.loads, (ROOT / "tests/captures/vllm.jsonl").read_text().splitlines()))
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}

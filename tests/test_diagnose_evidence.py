@@ -8,7 +8,7 @@ import pytest
 from support import ROOT, conformance
 
 from conformance import diagnose
-from conformance.diagnosis.advice import ADVICE
+from conformance.commands.diagnose.advice import ADVICE
 
 INPUTS = ROOT / "tests/inputs/replies"
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}

@@ -2,12 +2,12 @@
 
 import pytest
 
-from conformance.constraint import Json, Raw
-from conformance.engine import story
-from conformance.engine.case import EOS, SPECIAL, Request, Scenario
-from conformance.engine.inquiry import EngineInquiry
-from conformance.engine.judge import judge
-from conformance.transcript import Reply
+from conformance.core.constraint import Json, Raw
+from conformance.kinds.engine import render as story
+from conformance.kinds.engine.case import EOS, SPECIAL, Request, Scenario
+from conformance.kinds.engine.executor import EngineInquiry
+from conformance.kinds.engine.judge import judge
+from conformance.targets.transcript import Reply
 
 STRING = Json({"type": "string"})
 

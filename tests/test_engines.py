@@ -8,15 +8,15 @@ import pytest
 from engine_faults import SEEDED
 from support import ROOT, conformance, execute, findings, outcomes, quick_run, seeded_script
 
-from conformance import files
-from conformance.case import CaseFile
-from conformance.constraint import Json, Raw, Regex
-from conformance.constraint.pattern import Dot, Repeat, Text
-from conformance.contract import ENGINE_CLAUSES, family
-from conformance.engine.case import END_THINK, EOS, SPECIAL, Request, Scenario
-from conformance.engine.inquiry import EngineInquiry
-from conformance.engine.judge import judge
-from conformance.transcript import Reply
+from conformance.core import files
+from conformance.core.constraint import Json, Raw, Regex
+from conformance.core.constraint.pattern import Dot, Repeat, Text
+from conformance.core.contract import ENGINE_CLAUSES, family
+from conformance.core.operations import CaseFile
+from conformance.kinds.engine.case import END_THINK, EOS, SPECIAL, Request, Scenario
+from conformance.kinds.engine.executor import EngineInquiry
+from conformance.kinds.engine.judge import judge
+from conformance.targets.transcript import Reply
 
 IN_PROCESS = set(ENGINE_CLAUSES) - {"finish.stream-agrees"}  # which the servers' tests seed
 

@@ -22,20 +22,20 @@ from support import (
     seeded_script,
 )
 
-from conformance import files
-from conformance.case import Case, CaseFile, Op
-from conformance.constraint import Grammar, Json, Regex, as_request
-from conformance.constraint.pattern import Chars, Text
-from conformance.engine.case import EOS as ENGINE_EOS
-from conformance.engine.case import Request, Scenario
-from conformance.engine.inquiry import EngineInquiry
-from conformance.engine.judge import judge
-from conformance.errors import HarnessError
-from conformance.judge.outputs import is_internal
-from conformance.search.cases import Prepared
-from conformance.search.examine import examine
-from conformance.search.inquiry import Inquiry
-from conformance.transcript import Reply
+from conformance.core import files
+from conformance.core.constraint import Grammar, Json, Regex, as_request
+from conformance.core.constraint.pattern import Chars, Text
+from conformance.core.errors import HarnessError
+from conformance.core.operations import Case, CaseFile, Op
+from conformance.kinds.engine.case import EOS as ENGINE_EOS
+from conformance.kinds.engine.case import Request, Scenario
+from conformance.kinds.engine.executor import EngineInquiry
+from conformance.kinds.engine.judge import judge
+from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.executor import Inquiry
+from conformance.kinds.matcher.generate.cases import Prepared
+from conformance.kinds.matcher.judge.outputs import is_internal
+from conformance.targets.transcript import Reply
 from conformance.worker import emulation, kernels
 
 STORED = ROOT / "tests/format1/cases"

@@ -10,12 +10,12 @@ import msgspec
 import pytest
 from support import BACKENDS, ROOT, conformance, environment, quick_run
 
-from conformance import files
-from conformance.case import CaseFile
-from conformance.gate.baseline import BaselineFile
-from conformance.replay import load_case
-from conformance.results import Results
-from conformance.transcript import Raised
+from conformance.commands.replay import load_case
+from conformance.core import files
+from conformance.core.operations import CaseFile
+from conformance.core.results import Results
+from conformance.runner.baseline import BaselineFile
+from conformance.targets.transcript import Raised
 from conformance.worker import protocol
 
 STORED = ROOT / "tests/format1"

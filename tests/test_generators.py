@@ -5,16 +5,16 @@ from random import Random
 import pytest
 from support import EOS, SMALL
 
-from conformance import vocabulary
-from conformance.budgets import OF_DECODINGS
-from conformance.constraint import Json, Regex
-from conformance.constraint.pattern import Text
-from conformance.dialect import STANDARD
-from conformance.generate import joints
-from conformance.generate.outputs import draw_output
-from conformance.generate.vocabularies import pool
-from conformance.reference import Reference
-from conformance.search.cases import Cases
+from conformance.core import vocabulary
+from conformance.core.budgets import OF_DECODINGS
+from conformance.core.constraint import Json, Regex
+from conformance.core.constraint.pattern import Text
+from conformance.core.dialect import STANDARD
+from conformance.kinds.matcher.generate.cases import Cases
+from conformance.oracle.reference import Reference
+from conformance.strategies import rule_boundaries
+from conformance.strategies.outputs import draw_output
+from conformance.strategies.vocabularies import pool
 
 
 def test_a_walk_through_an_open_object_spells_its_declared_key():
@@ -39,7 +39,7 @@ def test_a_tailored_vocabulary_spans_the_output_and_keeps_its_ids(entry):
 @pytest.mark.parametrize("rounds", [1, 2])
 def test_a_standard_run_draws_every_kind(rounds):
     cases = Cases([], OF_DECODINGS["standard"], "0", {})
-    cases.spread(joints.RECURSIVE, rounds, lambda constraint, _: constraint)
+    cases.spread(rule_boundaries.RECURSIVE, rounds, lambda constraint, _: constraint)
     assert {kind: len(made) for kind, made in cases.made.items()} == dict.fromkeys(
-        joints.RECURSIVE, rounds
+        rule_boundaries.RECURSIVE, rounds
     )

@@ -6,14 +6,14 @@ import pytest
 from msgspec.structs import replace
 from support import CONTROL, EOS, WORD, accept, case_of
 
-from conformance.case import Op
-from conformance.constraint import Regex, Tag, Tags
-from conformance.constraint.pattern import Dot, Repeat, Text
-from conformance.errors import HarnessError
-from conformance.judge.violation import Doomed, Valid
-from conformance.search.examine import examine
-from conformance.search.shrink import shrink
-from conformance.search.witness import confirm
+from conformance.core.constraint import Regex, Tag, Tags
+from conformance.core.constraint.pattern import Dot, Repeat, Text
+from conformance.core.errors import HarnessError
+from conformance.core.operations import Op
+from conformance.core.violation import Doomed, Valid
+from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.shrink import shrink
+from conformance.kinds.matcher.witness import confirm
 
 MASK = Op("mask")
 ANYTHING = Regex(Repeat(Dot(), 1, None))

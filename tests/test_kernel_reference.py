@@ -8,11 +8,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conformance.kernel import generate
-from conformance.kernel.case import KernelCase, Layout
-from conformance.kernel.reference import bit_patterns, bitmask_memory, departures, logits_memory
-from conformance.kernel.traits import MEANINGS, traits_of
-from conformance.search.draw import draw
+from conformance.campaign.draw import draw
+from conformance.kinds.kernel import generate
+from conformance.kinds.kernel.case import KernelCase, Layout
+from conformance.kinds.kernel.reference import (
+    bit_patterns,
+    bitmask_memory,
+    departures,
+    logits_memory,
+)
+from conformance.kinds.kernel.traits import MEANINGS, traits_of
 
 narrow = generate.mixed_calls().filter(lambda case: case.logits.width < 300)
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import conformance, execute, findings, outcomes, quick_run
 
-from conformance.contract import KERNEL_CLAUSES
+from conformance.core.contract import KERNEL_CLAUSES
 from conformance.targets.install import install
 from conformance.worker.emulation import for_host
 

@@ -4,18 +4,18 @@ import pytest
 from msgspec.structs import replace
 from support import EOS, SMALL, quick_run
 
-from conformance import vocabulary
-from conformance.case import Case, Op
-from conformance.constraint import Json, Regex, Structure
-from conformance.constraint.formats import AnyTokens, Tag
-from conformance.constraint.pattern import Chars, Repeat, Text
-from conformance.dialect import NARROWEST
-from conformance.judge.outputs import causes
-from conformance.reference import Reference
-from conformance.search.agreement import Comparison, Side
-from conformance.search.examine import examine
-from conformance.search.shrink import shrink
-from conformance.search.survey import Survey
+from conformance.core import vocabulary
+from conformance.core.constraint import Json, Regex, Structure
+from conformance.core.constraint.formats import AnyTokens, Tag
+from conformance.core.constraint.pattern import Chars, Repeat, Text
+from conformance.core.dialect import NARROWEST
+from conformance.core.operations import Case, Op
+from conformance.kinds.matcher.agreement import Comparison, Side
+from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.judge.outputs import causes
+from conformance.kinds.matcher.shrink import shrink
+from conformance.kinds.matcher.sweep import Survey
+from conformance.oracle.reference import Reference
 
 NULL = {"type": "null"}
 PAIR = Json({"type": "object", "properties": {"a": NULL, "b": NULL}})

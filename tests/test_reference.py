@@ -7,17 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SMALL, STRING
 
-from conformance import vocabulary
-from conformance.constraint import Json, Regex, Tag, Tags
-from conformance.constraint.pattern import Chars, Dot, Either, Repeat, Sequence, Text, source
-from conformance.dialect import NARROWEST, Dialect
-from conformance.generate.constraints import any_constraint
-from conformance.generate.vocabularies import pool
-from conformance.generate.walk import Walker
-from conformance.judge.validity import is_valid
-from conformance.reference import Reference
-from conformance.reference.characters import unicode_escape, utf8
-from conformance.reference.terms import Terms
+from conformance.core import vocabulary
+from conformance.core.constraint import Json, Regex, Tag, Tags
+from conformance.core.constraint.pattern import Chars, Dot, Either, Repeat, Sequence, Text, source
+from conformance.core.dialect import NARROWEST, Dialect
+from conformance.oracle.reference import Reference
+from conformance.oracle.reference.characters import unicode_escape, utf8
+from conformance.oracle.reference.terms import Terms
+from conformance.oracle.validators import is_valid
+from conformance.strategies.constraints import any_constraint
+from conformance.strategies.vocabularies import pool
+from conformance.strategies.walk import Walker
 
 seeds = st.integers(0, 2**32)
 

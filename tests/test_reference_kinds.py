@@ -11,13 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import CONTROL, SMALL
 
-from conformance import vocabulary
-from conformance.constraint import Grammar, Json, Regex, Structure, as_request, ecma, formats
-from conformance.constraint.formats import AnyText, ConstString, Tag
-from conformance.constraint.pattern import Chars, Either, Repeat, Rule, Sequence, Text, Token
-from conformance.corpus.items import items
-from conformance.dialect import NARROWEST, STANDARD, WIDEST
-from conformance.generate import (
+from conformance.commands.corpus.items import items
+from conformance.core import vocabulary
+from conformance.core.constraint import Grammar, Json, Regex, Structure, as_request, ecma, formats
+from conformance.core.constraint.formats import AnyText, ConstString, Tag
+from conformance.core.constraint.pattern import Chars, Either, Repeat, Rule, Sequence, Text, Token
+from conformance.core.dialect import NARROWEST, STANDARD, WIDEST
+from conformance.kinds.matcher.generate.decodings import set_up
+from conformance.oracle.reference import Positions, Reference
+from conformance.oracle.validators import is_valid
+from conformance.strategies import (
     authored,
     characters,
     keywords,
@@ -26,11 +29,8 @@ from conformance.generate import (
     schemas,
     structures,
 )
-from conformance.generate.decodings import set_up
-from conformance.generate.outputs import draw_output
-from conformance.generate.vocabularies import pool
-from conformance.judge.validity import is_valid
-from conformance.reference import Positions, Reference
+from conformance.strategies.outputs import draw_output
+from conformance.strategies.vocabularies import pool
 
 WORDS = vocabulary.load(SMALL)
 KINDS = {

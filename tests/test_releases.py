@@ -10,11 +10,11 @@ from packaging.version import Version
 from ruamel.yaml import YAML
 from support import ROOT, accept, assert_one_line, case_of, conformance, execute, quick_run
 
-from conformance import files
-from conformance.case import CaseFile, Op
-from conformance.errors import UnavailableError, UsageError
-from conformance.gate import bisect
-from conformance.replay import Replayed
+from conformance.commands import bisect
+from conformance.commands.replay import Replayed
+from conformance.core import files
+from conformance.core.errors import UnavailableError, UsageError
+from conformance.core.operations import CaseFile, Op
 
 PAST_THE_STOP = CaseFile(
     1, "draft.ends-at-stop", "", case_of(accept('""'), Op("accept_batch", tokens=(257, 97))), "MUST"

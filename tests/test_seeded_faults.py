@@ -7,11 +7,11 @@ import pytest
 from faults import SEEDED
 from support import conformance, execute, findings, outcomes, quick_run, seeded_script
 
-from conformance import files
-from conformance.case import CaseFile
-from conformance.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, family
-from conformance.kernel.inquiry import KernelInquiry
-from conformance.search.inquiry import Inquiry
+from conformance.core import files
+from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, family
+from conformance.core.operations import CaseFile
+from conformance.kinds.kernel.executor import KernelInquiry
+from conformance.kinds.matcher.executor import Inquiry
 
 OF_LIBRARIES = [clause for clause in CLAUSES if clause not in ENGINE_CLAUSES]
 

@@ -24,18 +24,18 @@ from proxy import (
 )
 from support import conformance, quick_run, serving
 
-from conformance import vocabulary
-from conformance.constraint import Json
-from conformance.engine import case as engine
-from conformance.engine.case import Request, Scenario
-from conformance.errors import UsageError
-from conformance.results import Results
-from conformance.server.answer import add_answers
-from conformance.server.inquiry import ServerInquiry
-from conformance.server.target import Server
-from conformance.server.tiny import write_model
+from conformance.core import vocabulary
+from conformance.core.constraint import Json
+from conformance.core.errors import UsageError
+from conformance.core.results import Results
+from conformance.core.vocabulary import Model
+from conformance.kinds.engine import case as engine
+from conformance.kinds.engine.case import Request, Scenario
+from conformance.kinds.engine.server.answer import add_answers
+from conformance.kinds.engine.server.executor import ServerInquiry
+from conformance.kinds.engine.server.target import Server
 from conformance.targets import Spec
-from conformance.vocabulary import Model
+from conformance.targets.http.tiny_server import write_model
 
 KEY = "sk-very-secret-key"
 NO_SIZE = {"/v1/models": lambda _: (200, {"data": [{"id": "tiny"}]})}
@@ -214,7 +214,7 @@ def test_a_server_that_fails_after_the_survey_is_left_alone(llama, then):
 
 def test_our_own_server_does_not_outlive_a_killed_harness(needs_llama, tmp_path):
     program = (
-        "from conformance.server.tiny import llama_server\n"
+        "from conformance.targets.http.tiny_server import llama_server\n"
         "with llama_server() as (url, _, _): print(url, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -19,12 +19,12 @@ from proxy import (
 )
 from support import execute, serving
 
-from conformance.constraint import Json, Raw, Regex, Structure, formats
-from conformance.constraint.pattern import Text
-from conformance.engine.case import EOS, SPECIAL, Request, Scenario
-from conformance.server import story
-from conformance.server.inquiry import ServerInquiry
-from conformance.server.target import Server
+from conformance.core.constraint import Json, Raw, Regex, Structure, formats
+from conformance.core.constraint.pattern import Text
+from conformance.kinds.engine.case import EOS, SPECIAL, Request, Scenario
+from conformance.kinds.engine.server import render as story
+from conformance.kinds.engine.server.executor import ServerInquiry
+from conformance.kinds.engine.server.target import Server
 from conformance.targets import Spec
 
 KEY = "sk-very-secret-key"

@@ -10,8 +10,8 @@ from proxy import chosen, proxy
 from support import ROOT, conformance, execute, outcomes, quick_run
 
 import conformance as package
-from conformance.server.inquiry import MOST_REQUESTS
-from conformance.server.tiny import llama_server
+from conformance.kinds.engine.server.executor import MOST_REQUESTS
+from conformance.targets.http.tiny_server import llama_server
 
 KEY = "sk-very-secret-key"
 

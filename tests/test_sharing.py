@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import assert_one_line, conformance, execute, quick_run
 
-from conformance.contract import FAMILIES
+from conformance.core.contract import FAMILIES
 from conformance.runner.options import DEPTHS, SAMPLING, split
 
 # Its fault shows in the tests of several families.

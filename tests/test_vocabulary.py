@@ -19,10 +19,10 @@ from support import (
 )
 from tokenizers import Tokenizer
 
-from conformance import vocabulary
-from conformance.errors import UsageError
-from conformance.generate.vocabularies import pool
-from conformance.vocabulary.model import read_model
+from conformance.core import vocabulary
+from conformance.core.errors import UsageError
+from conformance.core.vocabulary.model import read_model
+from conformance.strategies.vocabularies import pool
 
 
 @pytest.mark.parametrize("entry", pool(0))

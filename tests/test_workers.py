@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 from support import COMMAND, accept, case_of, environment, execute, findings, outcomes, quick_run
 
-from conformance.case import Op
-from conformance.constraint import Raw
-from conformance.engine.case import EOS, SOURCE, Request, Scenario
-from conformance.search.examine import examine
+from conformance.core.constraint import Raw
+from conformance.core.operations import Op
+from conformance.kinds.engine.case import EOS, SOURCE, Request, Scenario
+from conformance.kinds.matcher.examine import examine
 
 RESET = case_of(accept('"'), Op("reset"), Op("mask"))
 
@@ -126,7 +126,7 @@ def test_an_interrupted_run_writes_what_it_has_and_leaves_nothing_behind(tmp_pat
 
 SIGNALLED_IN_A_FINALISER = """
 import signal, time, weakref
-from conformance.process import set_up_process
+from conformance.runner.process import set_up_process
 
 set_up_process()
 try:

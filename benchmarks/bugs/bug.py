@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from conformance.search.findings import Finding
+from conformance.campaign.findings import Finding
 
 
 class Bug(NamedTuple):

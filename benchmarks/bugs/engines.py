@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from conformance.engine.case import Scenario
-from conformance.search.findings import Finding
-
+from conformance.campaign.findings import Finding
+from conformance.kinds.engine.case import Scenario
 from .bug import Bug
 
 EARLY_STOP = "stop.masked-until-complete"

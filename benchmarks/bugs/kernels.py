@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from conformance.contract import KERNEL_CLAUSES
-from conformance.kernel.case import KernelCase
-from conformance.kernel.traits import traits_of
-from conformance.search.findings import Finding
-
+from conformance.campaign.findings import Finding
+from conformance.core.contract import KERNEL_CLAUSES
+from conformance.kinds.kernel.case import KernelCase
+from conformance.kinds.kernel.traits import traits_of
 from .bug import Bug
 
 NEW, OLD = ("xgrammar==0.2.9", None), ("xgrammar==0.1.22", "0.1.23")

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from conformance import vocabulary
-from conformance.case import Case
-from conformance.constraint import as_request, schemas_in
-from conformance.constraint.pattern import Chars, Either
-from conformance.constraint.schema import KEYWORDS, subschemas
-from conformance.constraint.tree import nodes
-from conformance.judge.validity import is_valid
-from conformance.search.findings import Finding
-from conformance.vocabulary.tokens import is_utf8
-
+from conformance.campaign.findings import Finding
+from conformance.core import vocabulary
+from conformance.core.constraint import as_request, schemas_in
+from conformance.core.constraint.pattern import Chars, Either
+from conformance.core.constraint.schema import KEYWORDS, subschemas
+from conformance.core.constraint.tree import nodes
+from conformance.core.operations import Case
+from conformance.core.vocabulary.tokens import is_utf8
+from conformance.oracle.validators import is_valid
 from .bug import Bug
 
 Found = Finding[Case]

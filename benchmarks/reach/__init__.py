@@ -5,16 +5,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
-from conformance.case import Case
-from conformance.contract import FAMILIES
-from conformance.gate.baseline import BaselineFile
+from conformance.core.contract import FAMILIES
+from conformance.core.operations import Case
+from conformance.kinds.matcher.generate.cases import Prepared
+from conformance.kinds.matcher.search import Search
+from conformance.runner.baseline import BaselineFile
 from conformance.runner.options import Options
 from conformance.runner.plugin import Suites
 from conformance.runner.rig import Rig
-from conformance.search import Search
-from conformance.search.cases import Prepared
-from conformance.starting import quietly
-
+from conformance.targets.starting import quietly
 from ..plan import Plan
 from ..table import Table
 from . import inputs, methods

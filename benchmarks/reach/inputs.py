@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import combinations, pairwise, product
 from typing import NamedTuple, get_args
 
-from conformance import vocabulary
-from conformance.case import CREATORS, Case, OpName
-from conformance.constraint import Grammar, Regex, ecma, schemas_in
-from conformance.constraint.pattern import Chars, Dot, Either, Group, Repeat, Text, quantifier
-from conformance.constraint.schema import KEYWORDS, TYPE_OF, subschemas
-from conformance.constraint.tree import nodes
-from conformance.vocabulary.tokens import is_utf8
+from conformance.core import vocabulary
+from conformance.core.constraint import Grammar, Regex, ecma, schemas_in
+from conformance.core.constraint.pattern import Chars, Dot, Either, Group, Repeat, Text, quantifier
+from conformance.core.constraint.schema import KEYWORDS, TYPE_OF, subschemas
+from conformance.core.constraint.tree import nodes
+from conformance.core.operations import CREATORS, Case, OpName
+from conformance.core.vocabulary.tokens import is_utf8
 
 # These are part of another keyword, or another draft's spelling of one.
 _FOLDED = {"then", "else", "additionalItems", "dependencies", "$dynamicRef", "$recursiveRef"}

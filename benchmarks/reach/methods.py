@@ -9,12 +9,11 @@ from pkgutil import resolve_name
 from types import FrameType
 from typing import Any
 
-from conformance import vocabulary
-from conformance.case import Case, Op
+from conformance.core import vocabulary
+from conformance.core.operations import Case, Op
 from conformance.targets import Spec, Target
 from conformance.worker import protocol
 from conformance.worker.session import Session
-
 from .inputs import Count
 
 MATCHERS = {

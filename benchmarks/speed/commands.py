@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import psutil
 
-from conformance.errors import UsageError
+from conformance.core.errors import UsageError
 
 
 class Cost(NamedTuple):

@@ -3,8 +3,7 @@
 import sys
 from pathlib import Path
 
-from conformance.errors import UsageError
-
+from conformance.core.errors import UsageError
 from ..plan import COMMAND, MODEL, Plan
 from ..table import Table, figures
 from .commands import cost

@@ -11,19 +11,18 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from conformance import vocabulary
-from conformance.case import Case, Op
-from conformance.constraint import Json
-from conformance.corpus import check_corpus
-from conformance.corpus.check import check
-from conformance.corpus.items import Item
-from conformance.reference import Reference
-from conformance.search.examine import examine
-from conformance.search.survey import Survey
-from conformance.starting import quietly, start_matchers
+from conformance.commands.corpus import check_corpus
+from conformance.commands.corpus.check import check
+from conformance.commands.corpus.items import Item
+from conformance.core import vocabulary
+from conformance.core.constraint import Json
+from conformance.core.operations import Case, Op
+from conformance.core.vocabulary import BYTES, Generated, Token
+from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.sweep import Survey
+from conformance.oracle.reference import Reference
 from conformance.targets import Spec, Target
-from conformance.vocabulary import BYTES, Generated, Token
-
+from conformance.targets.starting import quietly, start_matchers
 from ..plan import Plan
 from ..table import Table, figures
 from . import seconds

@@ -11,19 +11,18 @@ import numpy as np
 import regex
 import xgrammar
 
-from conformance import vocabulary
-from conformance.case import Case, Op
-from conformance.constraint import Constraint, Json, Regex, as_request
-from conformance.constraint.pattern import Chars, Repeat, Sequence, Text
-from conformance.dialect import NARROWEST
-from conformance.generate.constraints import json_schemas
-from conformance.generate.decodings import draw_outputs
-from conformance.reference import Reference
-from conformance.search.draw import draw
-from conformance.search.survey import STATES_AT_EACH_END, Survey
-from conformance.starting import quietly, start_matchers
+from conformance.campaign.draw import draw
+from conformance.core import vocabulary
+from conformance.core.constraint import Constraint, Json, Regex, as_request
+from conformance.core.constraint.pattern import Chars, Repeat, Sequence, Text
+from conformance.core.dialect import NARROWEST
+from conformance.core.operations import Case, Op
+from conformance.kinds.matcher.generate.decodings import draw_outputs
+from conformance.kinds.matcher.sweep import STATES_AT_EACH_END, Survey
+from conformance.oracle.reference import Reference
+from conformance.strategies.constraints import json_schemas
 from conformance.targets import Spec, Target
-
+from conformance.targets.starting import quietly, start_matchers
 from ..plan import MODEL, Plan
 from ..table import Table, figures
 from . import seconds

@@ -7,9 +7,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from ..errors import HarnessError, UnavailableError, UsageError
-from ..process import set_up_process
-from ..report.text import printable
+from conformance.core.errors import HarnessError, UnavailableError, UsageError
+from conformance.core.text import printable
+from conformance.runner.process import set_up_process
 from .parameters import (
     AllowCrash,
     AsJson,
@@ -45,7 +45,7 @@ class Listing(StrEnum):
 @app.callback()
 def _read_settings(context: typer.Context) -> None:
     if context.invoked_subcommand == "run" and "--help" not in sys.argv:
-        from ..runner.settings import settings
+        from conformance.runner.settings import settings
 
         try:
             context.default_map = {"run": settings()}
@@ -88,8 +88,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Test targets, and write the matrix and the findings. Defaults are in [tool.conformance]."""
-    from ..report.folder import set_aside_last_results
-    from ..runner.options import Options, parse_shard
+    from conformance.report.folder import set_aside_last_results
+    from conformance.runner.options import Options, parse_shard
     from .commands import run_suites
 
     set_aside_last_results(out)

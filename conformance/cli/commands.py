@@ -2,24 +2,27 @@
 
 from pathlib import Path
 
-from ..auditing import audit
-from ..corpus import check_corpus
-from ..diagnosis import diagnose
-from ..errors import UsageError
-from ..gate.bisect import bisect
-from ..gate.diff import diff
-from ..gate.evidence import breakdown, missing_evidence
-from ..gate.verdict import callouts, no_verdict, verdict
-from ..replay import load_case, replay
-from ..report import changes, ci, operators, terminal
-from ..report.folder import Folder
-from ..report.merge import load_results, merged_into, read_runs
-from ..report.terminal import say
-from ..runner.options import Options
-from ..runner.run import run
-from ..site import build
-from ..targets import Spec
-from ..targets.kernel import Wanted
+from conformance.commands.audit import audit
+from conformance.commands.audit.view import show_audit
+from conformance.commands.bisect import bisect
+from conformance.commands.corpus import check_corpus
+from conformance.commands.diagnose import diagnose
+from conformance.commands.diagnose.view import show_diagnosis
+from conformance.commands.diff import diff
+from conformance.commands.diff_view import show_diff
+from conformance.commands.replay import load_case, replay
+from conformance.core.errors import UsageError
+from conformance.core.evidence import breakdown, missing_evidence
+from conformance.core.verdict import callouts, no_verdict, verdict
+from conformance.report import ci, terminal
+from conformance.report.folder import Folder
+from conformance.report.merge import load_results, merged_into, read_runs
+from conformance.report.site import build
+from conformance.report.terminal import say
+from conformance.runner.options import Options
+from conformance.runner.run import run
+from conformance.targets import Spec
+from conformance.targets.kernel import Wanted
 
 
 def run_suites(options: Options, as_json: bool) -> int:
@@ -67,7 +70,7 @@ def check_schemas(
 def audit_model(model: str, targets: list[str], as_json: bool) -> int:
     with terminal.progress() as progress:
         result = audit(model, targets, progress)
-    (terminal.show_json if as_json else operators.show_audit)(result)
+    (terminal.show_json if as_json else show_audit)(result)
     return {"yes": 0, "no": 1, "unknown": 2}[result.safe]
 
 
@@ -81,7 +84,7 @@ def diagnose_capture(
 ) -> int:
     with terminal.progress() as progress:
         result = diagnose(path, request, model, targets, out, progress)
-    (terminal.show_json if as_json else operators.show_diagnosis)(result)
+    (terminal.show_json if as_json else show_diagnosis)(result)
     if result.counts.keys() - {"sound", "undecided"}:
         return 1
     return 2 if "undecided" in result.counts or result.damaged or result.unreplayed else 0
@@ -105,7 +108,7 @@ def diff_results(old: Path, new: Path, as_json: bool) -> int:
         if problem := missing_evidence(results) if path == old else breakdown(results):
             raise UsageError(f"{path} has no verdict: {problem}")
     result = diff(sides[old], sides[new])
-    (terminal.show_json if as_json else changes.show_diff)(result)
+    (terminal.show_json if as_json else show_diff)(result)
     return 1 if result.is_worse else 2 if result.no_verdict else 0
 
 

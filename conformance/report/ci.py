@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..errors import UsageError
-from ..gate.verdict import callouts, fails, no_verdict, verdict
-from ..results import Cell, Report, Results
+from conformance.core.errors import UsageError
+from conformance.core.results import Cell, Report, Results
+from conformance.core.templates import render
+from conformance.core.text import printable
+from conformance.core.verdict import callouts, fails, no_verdict, verdict
 from .fields import fields, title
 from .overview import columns
-from .templates import render
-from .text import printable
 
 SUMMARISED = 30  # findings, since GitHub drops a summary over 1 MiB
 
@@ -78,7 +78,7 @@ def append_step_summary(results: Results) -> None:
         return
     new = sorted((f for f in results.findings if not f.in_baseline), key=lambda each: each.level)
     text = render(
-        "summary.md.jinja",
+        "report/summary.md.jinja",
         verdict=verdict(results),
         columns=columns(results),
         findings=[(title(each), fields(each), each) for each in new[:SUMMARISED]],

@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ..contract import CLAUSES
-from ..errors import UsageError
-from ..gate.baseline import Fate
-from ..results import GENERATED, Cell, Outcome, Report, Results, TargetInfo
-from .written import Written
+from conformance.core.contract import CLAUSES
+from conformance.core.errors import UsageError
+from conformance.core.results import GENERATED, Cell, Outcome, Report, Results, TargetInfo
+from conformance.runner.baseline import Fate
+from conformance.runner.written import Written
 
 T = TypeVar("T")
 

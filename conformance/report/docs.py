@@ -5,17 +5,17 @@ from pathlib import Path
 
 import msgspec
 
-from ..contract import CLAUSES, FAMILIES, family
-from ..files import write_text
-from ..results import Results
-from .templates import render
+from conformance.core.contract import CLAUSES, FAMILIES, family
+from conformance.core.files import write_text
+from conformance.core.results import Results
+from conformance.core.templates import render
 
 
 def pages() -> dict[str, str]:
     families = {name: [c for c in CLAUSES.values() if family(c.id) == name] for name in FAMILIES}
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {
-        "contract.md": render("contract.md.jinja", families=families),
+        "contract.md": render("report/contract.md.jinja", families=families),
         "results.schema.json": json.dumps(schema | msgspec.json.schema(Results), indent=2) + "\n",
     }
 

@@ -1,6 +1,6 @@
 """A finding as a title and named lines, which each form of report lays out in its own way."""
 
-from ..results import Report
+from conformance.core.results import Report
 
 
 def title(finding: Report) -> str:

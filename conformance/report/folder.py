@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from .. import files
-from ..errors import UsageError
-from ..gate.verdict import no_verdict
-from ..output import PREVIOUS, Output
-from ..results import Report, Results, TargetInfo
+from conformance.core import files
+from conformance.core.errors import UsageError
+from conformance.core.output_folder import PREVIOUS, Output
+from conformance.core.results import Report, Results, TargetInfo
+from conformance.core.verdict import no_verdict
+from conformance.runner.written import Written
 from .ci import junit
 from .matrix import as_markdown
-from .written import Written
 
 RESULTS, MATRIX, JUNIT = SUMMARIES = "results.json", "matrix.md", "junit.xml"
 # Where the site has a page for each finding or target, which goes when that does.

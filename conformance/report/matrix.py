@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ..contract import CLAUSES
-from ..gate.verdict import callouts
-from ..results import GENERATED, Cell, Results, TargetInfo, placed
+from conformance.core.contract import CLAUSES
+from conformance.core.results import GENERATED, Cell, Results, TargetInfo, placed
+from conformance.core.templates import render
+from conformance.core.verdict import callouts
 from .fields import fields
 from .overview import columns, faults
 from .tables import problems, tables
-from .templates import render
 
 SIDE_BY_SIDE = 8  # targets
 
@@ -73,7 +73,7 @@ def as_markdown(results: Results) -> str:
     kept = [each.target for each in shown if each.newest or len(shown) <= SIDE_BY_SIDE]
     newest = results.of_targets(kept)
     return render(
-        "matrix.md.jinja",
+        "report/matrix.md.jinja",
         results=results,
         columns=shown,
         older=len(newest.targets) < len(shown),

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import files
-from ..contract import CLAUSES
-from ..errors import UsageError
-from ..output import PREVIOUS
-from ..results import Cell, Report, Results
+from conformance.core import files
+from conformance.core.contract import CLAUSES
+from conformance.core.errors import UsageError
+from conformance.core.output_folder import PREVIOUS
+from conformance.core.results import Cell, Report, Results
+from conformance.runner.written import Written
 from .combine import Part, combine
 from .folder import Folder
-from .written import Written
 
 
 def load_results(path: Path) -> Results:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from packaging.version import InvalidVersion, Version
 
-from ..contract import CLAUSES, FAMILIES, family
-from ..results import NO_RESULT, Cell, Report, Results, TargetInfo
+from conformance.core.contract import CLAUSES, FAMILIES, family
+from conformance.core.results import NO_RESULT, Cell, Report, Results, TargetInfo
 
 
 @dataclass

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar, get_args
 
-from ..results import Keyword, Narrowing, Report, Results, Safety, Verdict
-from .text import shortened
+from conformance.core.results import Keyword, Narrowing, Report, Results, Safety, Verdict
+from conformance.core.text import shortened
 
 T = TypeVar("T")
 NOT_MEASURED = "not measured"

@@ -13,13 +13,13 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..gate.verdict import callouts
-from ..results import Report, Results, Trouble
+from conformance.core.results import Report, Results, Trouble
+from conformance.core.text import printable
+from conformance.core.verdict import callouts
 from .fields import fields, title
 from .matrix import Grid, grids
 from .tables import Table as PlainTable
 from .tables import problems, tables
-from .text import printable
 
 STYLES = {
     **dict.fromkeys(("pass", "safe", "enforced"), "green"),

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from ..case import Case
-from ..contract import excuses, family
-from ..engine.case import Scenario
-from ..errors import NowRefusedError, UnavailableError
-from ..gate.baseline import Entry, Fate
-from ..judge.violation import Violation
-from ..kernel.case import KernelCase
-from ..results import GENERATED
-from ..search.ledger import Label, Ledger
-from ..vocabulary import Model
+from conformance.campaign.ledger import Label, Ledger
+from conformance.core.contract import excuses, family
+from conformance.core.errors import NowRefusedError, UnavailableError
+from conformance.core.operations import Case
+from conformance.core.results import GENERATED
+from conformance.core.violation import Violation
+from conformance.core.vocabulary import Model
+from conformance.kinds.engine.case import Scenario
+from conformance.kinds.kernel.case import KernelCase
+from .baseline import Entry, Fate
 from .lineup import Lineup
 
 

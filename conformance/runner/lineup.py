@@ -6,14 +6,14 @@ A family keeps its own books, so it finds the same whichever others run beside i
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
-from ..engine.blame import Libraries
-from ..engine.inquiry import EngineInquiry
-from ..kernel.inquiry import KernelInquiry
-from ..results import Cell, TargetInfo
-from ..search.inquiry import Inquiry
-from ..server.inquiry import ServerInquiry
-from ..targets import Target
+from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
+from conformance.core.results import Cell, TargetInfo
+from conformance.kinds.engine.blame import Libraries
+from conformance.kinds.engine.executor import EngineInquiry
+from conformance.kinds.engine.server.executor import ServerInquiry
+from conformance.kinds.kernel.executor import KernelInquiry
+from conformance.kinds.matcher.executor import Inquiry
+from conformance.targets import Target
 
 AnyInquiry = Inquiry | KernelInquiry | EngineInquiry | ServerInquiry
 

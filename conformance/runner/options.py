@@ -5,11 +5,11 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..budgets import OF_TRACES
-from ..contract import FAMILIES
-from ..errors import UsageError
-from ..results import Shard
-from ..targets.kernel import Wanted
+from conformance.core.budgets import OF_TRACES
+from conformance.core.contract import FAMILIES
+from conformance.core.errors import UsageError
+from conformance.core.results import Shard
+from conformance.targets.kernel import Wanted
 
 DEPTHS = ("quick", "standard", "deep")
 SERVERS = "servers"  # a unit of work, as each family is

@@ -10,20 +10,20 @@ from unittest import mock
 
 import pytest
 
-from .. import budgets
-from ..contract import FAMILIES, family
-from ..engine.ledger import ScenarioInquiry
-from ..engine.search import EngineSearch
-from ..errors import HarnessError, UnavailableError, UsageError
-from ..kernel.search import KernelSearch
-from ..results import GENERATED
-from ..search import Search
-from ..search.cases import Cases
-from ..search.ledger import Label, Ledger
-from ..search.tally import Obstacle, Tally
-from ..server.inquiry import ServerInquiry
-from ..server.risk import AT_RISK
-from ..starting import Progress
+from conformance.campaign.counts import Obstacle, Tally
+from conformance.campaign.ledger import Label, Ledger
+from conformance.core import budgets
+from conformance.core.contract import FAMILIES, family
+from conformance.core.errors import HarnessError, UnavailableError, UsageError
+from conformance.core.results import GENERATED
+from conformance.kinds.engine.scenario_executor import ScenarioInquiry
+from conformance.kinds.engine.search import EngineSearch
+from conformance.kinds.engine.server.executor import ServerInquiry
+from conformance.kinds.engine.server.risk import AT_RISK
+from conformance.kinds.kernel.search import KernelSearch
+from conformance.kinds.matcher.generate.cases import Cases
+from conformance.kinds.matcher.search import Search
+from conformance.targets.starting import Progress
 from .lineup import Lineup
 from .rig import Rig
 

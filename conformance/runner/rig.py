@@ -4,20 +4,20 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from ..gate.baseline import BaselineFile
-from ..generate.vocabularies import Entry, for_model, pool
-from ..kernel.inquiry import KernelInquiry
-from ..report.combine import Part
-from ..report.written import written
-from ..results import GENERATED, Provenance, Results
-from ..server.inquiry import MOST_REQUESTS, ServerInquiry
-from ..server.target import Server, is_one_server
-from ..starting import Progress, named_targets, start, start_kernels
-from ..targets import Spec
-from ..vocabulary import check_scriptable, load
+from conformance.core.results import GENERATED, Provenance, Results
+from conformance.core.vocabulary import check_scriptable, load
+from conformance.kinds.engine.server.executor import MOST_REQUESTS, ServerInquiry
+from conformance.kinds.engine.server.target import Server, is_one_server
+from conformance.kinds.kernel.executor import KernelInquiry
+from conformance.report.combine import Part
+from conformance.strategies.vocabularies import Entry, for_model, pool
+from conformance.targets import Spec
+from conformance.targets.starting import Progress, named_targets, start, start_kernels
+from .baseline import BaselineFile
 from .known import Known
 from .lineup import Lineup
 from .options import SAMPLING, SERVERS, Options
+from .written import written
 
 
 class Rig:

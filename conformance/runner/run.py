@@ -9,17 +9,17 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ..case import CaseFile
-from ..errors import UsageError
-from ..gate.baseline import BaselineFile
-from ..gate.evidence import missing_evidence
-from ..jobs import in_parallel
-from ..report.combine import Part, combine
-from ..report.folder import Folder, set_aside_last_results, would_write
-from ..results import Results, backend_of
-from ..server.answer import add_answers
-from ..starting import Progress, named_targets
-from ..targets import Spec
+from conformance.core.errors import UsageError
+from conformance.core.evidence import missing_evidence
+from conformance.core.operations import CaseFile
+from conformance.core.results import Results, backend_of
+from conformance.kinds.engine.server.answer import add_answers
+from conformance.report.combine import Part, combine
+from conformance.report.folder import Folder, set_aside_last_results, would_write
+from conformance.targets import Spec
+from conformance.targets.starting import Progress, named_targets
+from .baseline import BaselineFile
+from .jobs import in_parallel
 from .options import SERVERS, Options, split
 from .plugin import Suites
 from .rig import Rig

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from ..errors import UsageError
-from ..files import read_text
+from conformance.core.errors import UsageError
+from conformance.core.files import read_text
 
 FILE = Path("pyproject.toml")
 

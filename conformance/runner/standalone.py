@@ -7,23 +7,23 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from ..errors import UnavailableError, UsageError
-from ..gate.baseline import BaselineFile
-from ..gate.verdict import callouts
-from ..report.ci import as_text
-from ..report.combine import combine
-from ..report.folder import Folder
-from ..report.text import printable
-from ..report.written import written
-from ..search import NewViolations
-from ..search.tally import UNREACHED
-from ..starting import named_targets, quietly
+from conformance.campaign.counts import UNREACHED
+from conformance.core.errors import UnavailableError, UsageError
+from conformance.core.text import printable
+from conformance.core.verdict import callouts
+from conformance.kinds.matcher.search import NewViolations
+from conformance.report.ci import as_text
+from conformance.report.combine import combine
+from conformance.report.folder import Folder
+from conformance.targets.starting import named_targets, quietly
+from .baseline import BaselineFile
 from .lineup import AnyInquiry
 from .options import SERVERS, Options
 from .plugin import NothingReached, Suites, is_ours, subject_of, tallies_of
 from .rig import Rig
 from .run import baseline_of
 from .settings import settings
+from .written import written
 
 NO_VERDICT = 2
 

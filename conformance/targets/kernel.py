@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..errors import HarnessError, UnavailableError, UsageError
-from ..transcript import Applied, Device, Died, KernelProfile, Raised, Unsupported
-from ..worker.kernels import EMULATORS, ON_GPU
+from conformance.core.errors import HarnessError, UnavailableError, UsageError
+from conformance.worker.kernels import EMULATORS, ON_GPU
 from .spec import Spec
+from .transcript import Applied, Device, Died, KernelProfile, Raised, Unsupported
 from .worker import PATIENCE, START_SECONDS, Worker, failure
 
 Wanted = Literal["auto", "cpu", "cuda"]

@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from .. import vocabulary
-from ..case import Case, Op
-from ..constraint import Tags, as_request
-from ..errors import HarnessError
-from ..transcript import Answer, Decoded, Died, Raised, Reply, Transcript, Unsupported
-from ..vocabulary import Model, Vocabulary
-from ..worker.portable import timeless
+from conformance.core import vocabulary
+from conformance.core.constraint import Tags, as_request
+from conformance.core.errors import HarnessError
+from conformance.core.operations import Case, Op
+from conformance.core.vocabulary import Model, Vocabulary
+from conformance.worker.portable import timeless
 from .spec import Spec
+from .transcript import Answer, Decoded, Died, Raised, Reply, Transcript, Unsupported
 from .worker import MISFIT, PATIENCE, Worker, failure
 
 STEP_SHARE = 1 / 6  # of the deadline, for operations, which are far quicker than compiling

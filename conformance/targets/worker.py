@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from .. import worker
-from ..case import Op
-from ..errors import HarnessError, UsageError
-from ..transcript import Died, Profile, Raised, Unsupported
-from ..worker import protocol
+from conformance import worker
+from conformance.core.errors import HarnessError, UsageError
+from conformance.core.operations import Op
+from conformance.worker import protocol
 from .install import install
 from .process import Process
 from .spec import Spec
+from .transcript import Died, Profile, Raised, Unsupported
 
 PATIENCE = 10  # how much longer a large case gets, or one that seemed to hang
 START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machine

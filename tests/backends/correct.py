@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from parsing import parse
 
-from conformance.dialect import STANDARD
-from conformance.reference import Position, Reference
-from conformance.reference.masks import unpack
-from conformance.vocabulary import Vocabulary
+from conformance.core.dialect import STANDARD
+from conformance.core.vocabulary import Vocabulary
+from conformance.oracle.reference import Position, Reference
+from conformance.oracle.reference.masks import unpack
 
 gc.set_threshold(1_000_000)  # as in the controller, since this has a reference too
 

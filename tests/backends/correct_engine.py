@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from correct import Grammar, Matcher, load
 
-from conformance.engine.case import END_THINK
+from conformance.kinds.engine.case import END_THINK
 
 
 class Engine:

@@ -5,7 +5,7 @@ import ctypes
 from correct import Matcher
 from correct_engine import Engine
 
-from conformance.engine.case import END_THINK, EOS
+from conformance.kinds.engine.case import END_THINK, EOS
 
 SEEDED = {}
 

@@ -10,10 +10,10 @@ from correct import Matcher, State
 from msgspec.structs import replace
 from parsing import parse
 
-from conformance.constraint import Choice, Json
-from conformance.constraint.pattern import Either, Repeat
-from conformance.constraint.schema import without
-from conformance.constraint.tree import rewrite
+from conformance.core.constraint import Choice, Json
+from conformance.core.constraint.pattern import Either, Repeat
+from conformance.core.constraint.schema import without
+from conformance.core.constraint.tree import rewrite
 
 SEEDED = {}
 

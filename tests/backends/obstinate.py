@@ -6,8 +6,8 @@ import time
 from correct import Matcher
 from msgspec.structs import replace
 
-from conformance.constraint import Json
-from conformance.dialect import NARROWEST
+from conformance.core.constraint import Json
+from conformance.core.dialect import NARROWEST
 
 
 class RefusesEverySchema(Matcher):

@@ -9,7 +9,7 @@ import re
 import msgspec
 from lark import Lark, Transformer
 
-from conformance.constraint import (
+from conformance.core.constraint import (
     AnyJson,
     Choice,
     Grammar,
@@ -23,8 +23,8 @@ from conformance.constraint import (
     pattern,
     schemas_in,
 )
-from conformance.constraint.schema import subschemas
-from conformance.judge.validity.schemas import check_schema
+from conformance.core.constraint.schema import subschemas
+from conformance.oracle.validators.schemas import check_schema
 
 
 def parse(kind, text):

@@ -3,7 +3,7 @@
 from correct import Matcher
 from faults import TailBitsSet
 
-from conformance.dialect import NARROWEST, NARROWINGS
+from conformance.core.dialect import NARROWEST, NARROWINGS
 
 
 class Narrow(Matcher):

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from conformance.engine.case import EOS, ORDINARY, SOURCE, Request, Scenario
+from conformance.kinds.engine.case import EOS, ORDINARY, SOURCE, Request, Scenario
 from conformance.targets import Spec
 from conformance.targets.install import install
 from conformance.worker.model import ScriptedModel

@@ -1,0 +1,68 @@
+"""Assembling a finding's standalone script, which imports only the backend."""
+
+import ast
+import sys
+import textwrap
+from itertools import groupby
+from pathlib import Path
+
+from conformance.core.results import Report
+from conformance.core.templates import render
+from conformance.core.text import printable
+from .excerpt import excerpt, names_in
+
+
+def assemble(release: str, report: Report, body: str, files: list[Path]) -> str:
+    """A script of `body`, and of what that needs from `files`. The first calls the backend."""
+    used = {"sys"}.union(*map(names_in, ast.parse(body).body))
+    excerpts = [excerpt(path, used) for path in files]
+    standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
+    theirs = [line for lines, _ in excerpts for line in lines]
+    imports = sorted(_merged([*standard, *theirs]), key=_import_order)
+    return render(
+        "campaign/script.py.jinja",
+        header=_header(release, report),
+        imports=[list(group) for _, group in groupby(imports, lambda line: _import_order(line)[0])],
+        adapter=excerpts[0][1],
+        helpers=[each for _, definitions in excerpts[1:] for each in definitions],
+        body=body,
+        used=used,
+    )
+
+
+def _merged(imports: list[str]) -> set[str]:
+    """With one line for each module that names are taken from."""
+    names: dict[str, set[str]] = {}
+    for line in imports:
+        module, _, listed = line.rpartition("import ")
+        names.setdefault(module or line, set()).update(listed.split(", "))
+    return {
+        f"{key}import {', '.join(sorted(each))}" if key.startswith("from ") else key
+        for key, each in names.items()
+    }
+
+
+def _import_order(line: str) -> tuple[bool, bool, str]:
+    keyword, module = line.split()[:2]
+    return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module
+
+
+def _header(release: str, report: Report) -> list[str]:
+    """As comment lines, out of which no text can break."""
+    setting = [f"Constraint: {report.constraint}", f"Stop ids:   {report.stop_ids}"]
+    paragraphs = [
+        f"{report.subject(release)} violates {report.clause} ({report.level}).",
+        "",
+        *([f"Argument:   {step}" for step in report.steps] if report.kernel else setting),
+        *(f"Step:       {step}" for step in report.steps if report.layer),
+        f"Expected:   {report.expected}",
+        f"Observed:   {report.observed}",
+        *([f"It needs:   {'; '.join(report.needs)}"] if report.needs else []),
+        f"Witness:    {report.witness}",
+        *([f"Blame:      {report.blame}"] if report.blame else []),
+        f"Remedy:     {report.remedy}",
+        "",
+        "This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.",
+    ]
+    wrap = textwrap.TextWrapper(96, subsequent_indent=" " * 12, break_on_hyphens=False).wrap
+    return [f"# {line}".rstrip() for text in paragraphs for line in wrap(printable(text)) or [""]]

@@ -1,0 +1,1 @@
+"""Every command but `run` and `report`, with what each prints."""

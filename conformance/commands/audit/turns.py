@@ -1,0 +1,37 @@
+"""The tokens with which a chat template ends the assistant's turn."""
+
+import re
+from itertools import takewhile
+
+from conformance.core.errors import UnavailableError
+from conformance.core.vocabulary import Vocabulary
+from conformance.core.vocabulary.markers import STOPS_BY_NAME, never_stops
+from .template import endings
+
+
+def turn_ends(template: str, words: Vocabulary) -> list[int]:
+    """That of an answer, and that of a tool call. Raises `UnavailableError` if it cannot tell."""
+    ids = {_name(words, t): t for t in (*words.ids("special"), *words.ids("added"))}
+    ids = {name: token for name, token in ids.items() if name.strip()}
+    # To stop on what only ends one message of a turn would cut the reply after its reasoning.
+    midway = {ids[name] for name in never_stops(ids) & ids.keys()} - {*words.stop_ids}
+    marker = re.compile("|".join(map(re.escape, sorted(ids, key=len, reverse=True))))
+    rendered = endings(template, _name(words, words.eos))
+    last, followed, call = (
+        [ids[name] for name in marker.findall(rendered.get(chat, ""))]
+        for chat in ("last", "followed", "call")
+    )
+    # What comes only after the last turn ends the whole text, and a model does not say it.
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(last, followed, strict=False))
+    closing = [token for token, _ in pairs] or last[:1] or followed[:1]
+    if not closing and (markup := re.search(r"<[^<>\s]{1,40}>", rendered["last"])):
+        raise UnavailableError(f"it ends a turn with {markup[0]!r}, which is not a token")
+    closing, call = ([t for t in tokens if t not in midway] for tokens in (closing, call))
+    ends = [token for token in closing if token in words.stop_ids][:1] or closing[:1]
+    # Markup may close a call too, so there only a name that is known to end a turn counts.
+    known = (t for t in call if t in words.stop_ids or _name(words, t) in STOPS_BY_NAME)
+    return list(dict.fromkeys([*ends, *list(known)[:1]]))
+
+
+def _name(words: Vocabulary, token: int) -> str:
+    return words.texts[token].decode(errors="replace")

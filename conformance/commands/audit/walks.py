@@ -1,0 +1,79 @@
+"""The points of an output at which an audit looks at a backend's mask."""
+
+from itertools import takewhile
+from typing import NamedTuple
+
+from conformance.core.constraint import Constraint, Json, Raw, Schema
+from conformance.core.operations import Case, Op, Route
+from conformance.core.vocabulary import Model, Vocabulary
+from conformance.core.vocabulary.tokens import Mask
+from conformance.kinds.matcher.judge.fresh import MASK
+from conformance.oracle.reference.masks import unpack
+from conformance.targets import Target
+from conformance.targets.transcript import Died, Raised, Unsupported, explain
+
+
+class Walk(NamedTuple):
+    name: str
+    constraint: Constraint
+    text: bytes  # which is complete at its end, and nowhere before
+    optional: bool = False  # whether a backend may lack this kind of constraint
+
+
+class Walked(NamedTuple):
+    masks: dict[str, Mask]  # by a description of each point before the end
+    problem: str | None = None  # why the walk shows less than it should
+    lacked: bool = False  # the backend says that it has no call for it
+    died: bool = False
+
+
+def _object(**members: Schema) -> Schema:
+    closed = {"required": list(members), "additionalProperties": False}
+    return {"type": "object", "properties": members, **closed}
+
+
+_STRING = {"type": "string"}
+_DOCUMENT = _object(
+    a={"type": "number"},
+    b={"type": "array", "items": _object(c={"type": "boolean"})},
+    d={"type": "array", "items": _STRING},
+    e=_object(f=_STRING),
+)
+WALKS = (
+    Walk("a JSON string", Json(_STRING), b'"a"'),
+    Walk(
+        "a JSON object",
+        Json(_DOCUMENT),
+        rb'{"a":-1.5e+2,"b":[{"c":true}],"d":["x\n","y"],"e":{"f":"z"}}',
+    ),
+    # Here any text may come, and so may a stop id whose text fits no point above.
+    Walk("the regex [^~]*~", Raw("regex", (("[^~]*~", 1),)), b"a~", optional=True),
+)
+
+
+def walk(
+    target: Target, model: Model, words: Vocabulary, stops: tuple[int, ...], told: Route, way: Walk
+) -> Walked:
+    """One byte at a time, as far as the vocabulary can spell it and the backend takes it."""
+    spelled = (words.spell(bytes([byte]), stops) for byte in way.text)
+    steps = [Op("accept", tokens=tokens) for tokens in takewhile(bool, spelled) if tokens]
+    ops = (Op("new"), MASK, *(op for step in steps for op in (step, MASK)))
+    answers = target.play(Case(model, stops, told, way.constraint, ops), ops, patient=True)
+    if not isinstance(answers, list):
+        return Walked(
+            {}, explain(answers), isinstance(answers, Unsupported), isinstance(answers, Died)
+        )
+    masks: dict[str, Mask] = {}
+    for at, (taken, bits) in enumerate(zip(answers[::2], answers[1::2], strict=True)):
+        point = f"after `{way.text[:at].decode()}`" if at else "at its start"
+        if any(isinstance(each, Raised | Unsupported) for each in (taken, bits)):
+            return Walked(masks, explain([taken, bits]))
+        if at and taken != 1:
+            return Walked(masks, f"it refuses `{way.text[:at].decode()}`")
+        mask = unpack(bits)[: words.size]
+        if at == len(way.text):
+            return Walked(masks, None if mask[list(stops)].any() else "it cannot stop at the end")
+        masks[f"In {way.name}, {point}"] = mask
+        if not (mask & words.ordinary).any():  # a mask that allows nothing hides every leak
+            return Walked(masks, f"it allows no text {point}")
+    return Walked(masks, f"the vocabulary cannot spell {chr(way.text[len(steps)])!r}")

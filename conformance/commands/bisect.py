@@ -1,0 +1,62 @@
+"""`conformance bisect`: the first release on which a case fails, or passes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from conformance.core.errors import HarnessError, UnavailableError, UsageError
+from conformance.core.operations import CaseFile
+from conformance.targets import Spec
+from conformance.targets.install import releases
+from conformance.targets.kernel import Wanted
+from .replay import replay
+
+
+class Boundary(NamedTuple):
+    fails: bool  # from `first` on
+    last: str  # that was seen to do otherwise
+    first: str
+    untested: list[str]  # between them, on which the case cannot run
+    instead: str | None = None  # another clause that it violates, where it does not fail its own
+
+
+def bisect(
+    stored: CaseFile, name: str, good: str, bad: str, device: Wanted, tell: Callable[[str], None]
+) -> Boundary:
+    """`bad` may be the older one, to find a fix."""
+    spec = Spec.parse(name)
+    if spec.version or spec.python or spec.program or spec.is_server:
+        raise UsageError(f"bisect takes a target by its name alone, such as {spec.name}")
+    ends = {
+        Version(str(Spec.parse(f"{name}=={text}").version)): text == bad for text in (good, bad)
+    }
+    if len(ends) < 2:
+        raise UsageError("--good and --bad are the same release")
+
+    instead: dict[Version, str | None] = {}
+
+    def fails(version: Version) -> bool:
+        replayed = replay(stored, Spec.parse(f"{name}=={version}"), device)
+        failing, instead[version] = replayed.fails(), replayed.instead
+        otherwise = f"violates {replayed.instead} instead" if replayed.instead else "clean"
+        tell(f"{name} {version}: {'fails' if failing else otherwise}")
+        return failing
+
+    for version, expected in ends.items():
+        if fails(version) != expected:
+            said = "--bad, but the case is clean" if expected else "--good, but the case fails"
+            raise UsageError(f"{version} is given as {said} on it")
+    low, high = sorted(ends)
+    left, untested = [each for each in releases(spec.name) if low < each < high], []
+    while left:
+        version = left.pop(len(left) // 2)
+        try:
+            low, high = (low, version) if fails(version) == ends[max(ends)] else (version, high)
+        except (UsageError, UnavailableError, HarnessError) as error:
+            tell(f"{name} {version}: skipped, since {error}")
+            untested.append(version)
+        left = [each for each in left if low < each < high]
+    between = [str(each) for each in sorted(untested) if low < each < high]
+    broke = ends[max(ends)]
+    return Boundary(broke, str(low), str(high), between, instead[low if broke else high])

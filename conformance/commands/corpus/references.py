@@ -1,0 +1,43 @@
+"""What a schema's `$ref`s lead to, and whether the judge can follow."""
+
+from conformance.core.constraint import Schema
+from conformance.core.constraint.schema import DEFINITIONS, children, has_own_metaschema
+from conformance.oracle.reference.json.document import Document, Place
+from conformance.oracle.validators.schemas import check_schema
+
+
+def reachable(schema: Schema) -> list[tuple[Place, str | None]]:
+    """Each subschema in use, with its `$ref` if that leads outside. Raises if one is malformed.
+
+    A `$ref` can point where the metaschema does not look, such as into `components`.
+    """
+    check_schema(schema)
+    draft = (
+        {"$schema": schema["$schema"]} if isinstance(schema, dict) and "$schema" in schema else {}
+    )
+    places, found = [Document(schema).root], []
+    seen = set(places)
+    for place in places:
+        reference = place.schema.get("$ref") if isinstance(place.schema, dict) else None
+        target = place.follow(reference) if isinstance(reference, str) else None
+        found.append((place, None if target else reference))
+        if target and target not in seen:
+            inner = target.schema
+            check_schema(
+                {**draft, **inner} if isinstance(inner, dict) else inner, f" of {reference}"
+            )
+        inside = [
+            place.enter(each) for path, each in children(place.schema) if path[0] not in DEFINITIONS
+        ]
+        new = [each for each in dict.fromkeys([*inside, target]) if each and each not in seen]
+        seen.update(new)
+        places += new
+    return found
+
+
+def unjudgeable(schema: Schema) -> str | None:
+    """Why no instance can be said to be valid."""
+    if has_own_metaschema(schema):
+        return "its `$schema` is not a standard one, and is never fetched"
+    outside = next((reference for _, reference in reachable(schema) if reference), None)
+    return outside and f"the `$ref` to {outside} leads outside, and is never fetched"

@@ -1,0 +1,91 @@
+"""The survey of masks, as a schema's owner needs it: at every value, and blind to spelling."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from conformance.core.operations import Case, Op
+from conformance.core.vocabulary.tokens import Mask, Tokens, is_utf8, readable
+from conformance.kinds.matcher.judge.setting import Setting
+from conformance.kinds.matcher.sweep import STATES_AT_EACH_END, Leads, Survey
+from conformance.oracle.reference import Position, Reference
+from conformance.targets import Target
+from .spelling import COMPACT, Spelling
+
+LONG = 200  # tokens, of one value
+_ENDINGS = [b"", *(first + b"\x80" * n for first in (b"\x80", b"\xa0") for n in range(3))]
+
+
+class Sweep(Survey):
+    """Ill-formed UTF-8 is left out. A server replaces it, and no schema can prevent it."""
+
+    most_leads = 24
+
+    def __init__(
+        self,
+        target: Target,
+        case: Case,
+        reference: Reference,
+        spans: Mapping[Op, list[range]],
+        spelling: Spelling,
+    ) -> None:
+        self._spans, self._spelling = spans, spelling
+        self.doubt: str | None = None  # which stands unless its outputs show a violation
+        super().__init__(target, case, reference)
+        dialect = replace(
+            target.profile.dialect,
+            whitespace="" if spelling == COMPACT else target.profile.dialect.whitespace,
+            unicode_escapes=False,
+            control_escapes=False,
+            escaped_slash=False,
+            respelled_literals=False,
+        )
+        self.setting = Setting(case, replace(target.profile, dialect=dialect), reference)
+
+    def outputs(self) -> list[Op]:
+        """One for each lead, and some free walks."""
+        if not self.points:
+            self.doubt = "it gave no masks when it was asked again"
+        words, ops = self.setting.vocabulary, self.extended().ops[len(self.case.ops) :]
+        self.doubt = next(iter(self.undecided), self.doubt)
+        return [op for op in ops if is_utf8(words.text(op.tokens))]
+
+    def leads(self) -> tuple[Leads, Leads]:
+        strays, endings = super().leads()
+        if len(endings) > self.most_leads:
+            self.doubt = "its masks lack more tokens than could be followed up"
+        if strays:
+            words, (*before, token) = self.setting.vocabulary, next(iter(strays.values()))
+            self.doubt = (
+                f"its mask allows {words.show(token)}, which the reference rules out, but no "
+                f"output confirmed that: after {readable(words.text(before))}"
+            )
+        return strays, endings
+
+    def strays(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+        texts = self.setting.vocabulary.texts
+        for key, token in super().strays(position, mask):
+            if any(is_utf8(position.output + texts[token] + end) for end in _ENDINGS):
+                yield key, token
+
+    def missing(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+        for key, token in super().missing(position, mask):
+            text = position.output + self.setting.vocabulary.texts[token]
+            if self._spelling == COMPACT or self._spelling.write(text).startswith(text):
+                yield key, token
+
+    def completed(self, history: Tokens) -> Tokens:
+        setting = self.setting
+        if setting.terminated(history):
+            return history
+        position = setting.at(history)
+        rest = self._spelling.write(position.output + position.must.example)[len(position.output) :]
+        return (*history, *(setting.spell(rest) or ()), setting.stop_ids[0])
+
+    def _surveyed(self, op: Op, reached: range) -> Iterable[int]:
+        for span in self._spans.get(op, [reached]):
+            part = reached[span.start : span.stop]
+            # A limit on length is tested by whole outputs, which takes the reference no states.
+            yield from (
+                part[:STATES_AT_EACH_END] if len(part) > LONG else super()._surveyed(op, part)
+            )

@@ -1,0 +1,120 @@
+"""`conformance diagnose`: why was this reply cut?"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from conformance.core import files, vocabulary
+from conformance.core.constraint.schema import KEYWORDS
+from conformance.core.errors import UnavailableError, UsageError
+from conformance.core.output_folder import Output
+from conformance.core.vocabulary import Model
+from conformance.targets import Target
+from conformance.targets.starting import Progress, libraries_or_none, start_matchers
+from .captures import captures
+from .causes import explain
+from .masks import Replay
+from .opening import records_in
+from .pairing import batch_id
+from .records import Damage, Record
+from .reply import Reply
+from .report import Cause, Diagnosis, Explanation
+from .request import ASKING, ONLY_RULE, asked
+
+MOST_PROBLEMS = 5  # that are named
+MOST_BEFORE_A_REPLY = 1000  # lines that cannot be read, after which it is no capture
+
+
+def diagnose(
+    path: Path,
+    request: Path | None,
+    model: str | None,
+    targets: Sequence[str],
+    out: Path,
+    progress: Progress,
+) -> Diagnosis:
+    specs = libraries_or_none(targets) if targets or model else []
+    batch, given = _requests(request) if request else ([], None)
+    source = (
+        Model(str(Path(model).absolute()) if Path(model).exists() else model) if model else None
+    )
+    words = vocabulary.load(source) if source else None
+    counts, uncertain = Counter[Cause](), Counter[Cause]()
+    first: dict[Cause, tuple[Reply, Explanation]] = {}
+    damaged, problems = 0, list[str]()
+    progress(0, 0, f"reading {path}")
+    for each in captures(chain(batch, records_in(path)), given):
+        if isinstance(each, Damage):
+            damaged += 1
+            problems += [f"line {each.line}: {each.message}"] * (len(problems) < MOST_PROBLEMS)
+            if damaged > MOST_BEFORE_A_REPLY and not counts:
+                break
+            continue
+        wanted = asked(each.request, each.received.echo)
+        for reply in (Reply(each, said, wanted, words) for said in each.choices()):
+            found = explain(reply)
+            counts[found.cause] += 1
+            uncertain[found.cause] += not found.certain
+            first.setdefault(found.cause, (reply, found))
+    if not counts:
+        why = problems[0] if problems else "it is empty"
+        raise UsageError(f"{path} has no reply, event stream or token ids: {why}")
+
+    examples = [first[cause] for cause, _ in counts.most_common()]
+    with ExitStack() as workers:
+        needed = specs if source and any(reply.tokens for reply, _ in examples) else []
+        started = list(start_matchers(needed, workers, progress))
+        stem = re.sub(r"[^\w.]+", "-", path.stem).strip("-") or "stdin"
+        explained = [
+            _replayed(reply, found, source, started, Output(out), f"{stem}-{found.cause}")
+            if source and reply.tokens
+            else found
+            for reply, found in examples
+        ]
+    return Diagnosis(
+        counts.total(), dict(counts.most_common()), dict(+uncertain), explained, damaged, problems
+    )
+
+
+def _replayed(
+    reply: Reply, found: Explanation, model: Model, targets: list[Target], out: Output, stem: str
+) -> Explanation:
+    notes = ["No backend is installed, so no mask is shown."] * (not targets)
+    try:
+        replay = Replay(reply, model)
+        found = replace(found, masks=[mask for each in targets for mask in replay.masks(each)])
+        name = out.free_stem(stem, ".json") + ".json"
+        out.write({name: files.as_json(replay.stored(found.cause, found.masks, targets))})
+        found = replace(found, case=str(out.path / name))
+    except UnavailableError as error:
+        notes.append(f"No case was written: {error}.")
+    return replace(found, evidence=found.evidence + notes)
+
+
+def _requests(path: Path) -> tuple[list[Record], Any]:
+    """Those of a batch's input file, or else the one that is for every reply."""
+    match list(_whole_records(path)):
+        case [_, *_] as batch if all(batch_id(each.value) is not None for each in batch):
+            return batch, None
+        case [Record(value={"type": "json_schema" | "json_object"} as wanted)]:
+            return [], {"response_format": wanted, ONLY_RULE: True}
+        case [Record(value=dict(schema))] if (
+            schema.keys() & KEYWORDS and not schema.keys() & ASKING
+        ):
+            return [], {"json_schema": schema, ONLY_RULE: True}
+        case [Record(value={"request": fields} | fields)] if asked(fields, {}).known:
+            return [], fields
+    raise UsageError(f"{path} is not a request, a schema or the input of a batch")
+
+
+def _whole_records(path: Path) -> Iterator[Record]:
+    for each in records_in(path):
+        if isinstance(each, Damage):
+            raise UsageError(f"cannot read {path}: line {each.line}: {each.message}")
+        yield each

@@ -1,0 +1,140 @@
+"""From records to replies: each with its request, and a stream's chunks put together."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from io import StringIO
+from typing import Any
+
+from conformance.targets.http.responses import NotAReplyError, Received, Said
+from .pairing import WRAPPED, Requests, batch_id
+from .records import DONE, Damage, Record, records
+from .request import ASKING, asked
+
+MOST_OPEN = 1000  # streams that a log may interleave
+
+
+@dataclass
+class Capture:
+    line: int
+    request: Any = None
+    received: Received = field(default_factory=Received)
+    streamed: bool = False
+    closed: bool = False  # by the server's last word
+    cut: bool = False  # the file ends in the middle of it
+    gap: bool = False  # a line that could not be read may have been a chunk of it
+
+    def choices(self) -> Iterable[Said]:
+        return self.received.choices.values()
+
+
+def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[Capture | Damage]:
+    """`request` is for those that come with none."""
+    open_: dict[object, Capture] = {}  # by stream, the one that was heard from last at the end
+    requests = Requests(request)
+    for each in requests.before_their_replies(read):
+        latest = next(reversed(open_.values()), None)
+        if isinstance(each, Damage):
+            for unended in (c for c in open_.values() if not c.received.ended):
+                unended.cut |= each.at_end
+                unended.gap |= not each.at_end and "{" in each.text
+            yield each
+        elif each.value == DONE:
+            if latest:  # if it is another stream's, this one's next chunk says so
+                latest.closed = True
+        elif (whole := _whole(each, requests)) is not None:
+            yield from list(whole) or [Damage(each.line, "it wraps no reply")]
+        else:
+            key = _stream_of(each, open_)
+            capture = open_.pop(key, None)
+            if capture and _begins_anew(each.value, capture.received):
+                yield capture
+                capture = None
+            if not capture and _is_empty(each.value):
+                continue
+            if not capture:
+                yield from _finished(open_)
+                capture = Capture(each.line, requests.take(batch_id(each.value)))
+            try:
+                capture.received.add(each.value)
+                capture.cut, capture.closed = each.partial, False
+                capture.streamed |= each.streamed or capture.received.chunked
+            except NotAReplyError as error:
+                yield Damage(each.line, str(error))
+            open_ |= {key: capture} if capture.received.choices else {}
+    yield from open_.values()
+    yield from requests.unanswered()
+
+
+def _whole(record: Record, requests: Requests) -> Iterable[Capture | Damage] | None:
+    """Token ids, or a reply in a wrapper. Neither is part of a stream."""
+    line, inner = record.line, None
+    match record.value:
+        case list(ids) if ids and all(type(each) is int for each in ids):
+            capture = Capture(line, requests.take())
+            capture.received.api, capture.received.choices[0].tokens = "token ids", ids
+            return [capture]
+        case {"choices": [], "object": "chat.completion"} if not record.streamed:
+            requests.take(batch_id(record.value))
+            return [Damage(line, "it is a reply with no choices")]
+        case {"choices": _} | {"content": _}:
+            return None
+        case {"type": str(kind)} if kind.startswith("response."):
+            return None
+        case {"status_code": _, "body": inner}:  # a batch's output
+            request = requests.take(batch_id(record.value))
+        case dict(wrapper) if name := next(filter(wrapper.get, WRAPPED), None):
+            # A logger may keep the prompt and drop the rest, so a prompt alone is no request.
+            beside = ASKING.intersection(wrapper) and asked(wrapper, {}).constrains
+            own = wrapper.get("request") or (wrapper if beside else None)
+            inner, request = wrapper[name], own or requests.take(batch_id(wrapper))
+        case _:
+            return None
+    if isinstance(inner, str):
+        return captures((each._replace(line=line) for each in records(StringIO(inner))), request)
+    several = isinstance(inner, list) and all(isinstance(each, dict) for each in inner)
+    parts = (
+        Record(line, each, several, record.partial) for each in (inner if several else [inner])
+    )
+    return captures(parts, request)
+
+
+def _stream_of(record: Record, open_: dict[object, Capture]) -> object:
+    latest = next(reversed(open_), None)
+    under_way = latest is not None and not open_[latest].received.ended
+    match record.value:
+        case {"id": str(name)} if name in open_:
+            return name
+        case {"choices": [{"delta": dict(delta)}]} if under_way and not delta.get("role"):
+            return latest  # some gateways give each chunk an id of its own
+        case {"id": str(name)} if name:
+            return name
+        case {"error": dict() | str()} if record.streamed:
+            return latest
+    return latest if record.partial and record.streamed else record.streamed
+
+
+def _is_empty(message: Any) -> bool:
+    """Such as the usage or a filter's notes, which follow the finish."""
+    match message:
+        case {"choices": []}:
+            return True
+        case {"choices": [dict(choice)]} if not choice.get("message"):
+            delta = choice.get("delta")
+            said = delta.values() if isinstance(delta, dict) else [delta]
+            return not any([*said, choice.get("text"), choice.get("finish_reason")])
+    return False
+
+
+def _begins_anew(message: Any, received: Received) -> bool:
+    match message:
+        case {"type": "response.created"}:
+            return True
+        case {"tokens_predicted": int(count), "stop": False} if not received.ended:
+            return any(count <= (each.spent or 0) for each in received.choices.values())
+    return received.ended and not _is_empty(message)
+
+
+def _finished(open_: dict[object, Capture]) -> Iterator[Capture]:
+    """Past the limit, the stream that has been silent longest counts as abandoned."""
+    while open_ and (len(open_) >= MOST_OPEN or next(iter(open_.values())).received.ended):
+        yield open_.pop(next(iter(open_)))

@@ -1,0 +1,125 @@
+"""Replaying a reply's tokens on each backend, and the case that does so again."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from conformance.core.constraint import Constraint, Json, Raw, Regex, as_request, ecma, features
+from conformance.core.constraint.pattern import Either
+from conformance.core.contract import CLAUSES
+from conformance.core.errors import UnavailableError, UsageError
+from conformance.core.operations import Case, CaseFile, Op, Route
+from conformance.core.vocabulary import Model
+from conformance.core.vocabulary.tokens import readable
+from conformance.kinds.matcher.case import check
+from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.judge.fresh import MASK, fresh_ops
+from conformance.oracle.reference.masks import unpack
+from conformance.targets import Target
+from conformance.targets.transcript import explain
+from .reply import Reply
+from .report import Cause, LastMask
+from .rules import ANY_JSON
+
+SAMPLE = 6
+
+
+class Replay:
+    def __init__(self, reply: Reply, model: Model) -> None:
+        """Raises `UnavailableError` where there is nothing to replay."""
+        assert reply.words
+        self._reply, self._words = reply, reply.words
+        ended = (
+            [] if reply.stop_id is None or reply.stop_id >= self._words.size else [reply.stop_id]
+        )
+        tokens = _of_document(reply)
+        tokens += ended if tokens[-1:] != ended else []
+        if not tokens:
+            raise UnavailableError("its document has no tokens")
+        *self._before, self.last = tokens
+        requested = (t for t in reply.asked.stop_ids if 0 <= t < self._words.size)
+        stop_ids = tuple(dict.fromkeys([*self._words.stop_ids, *requested, *ended]))
+        ops = fresh_ops(tuple(self._before), MASK)
+        self._case = Case(model, stop_ids, "tokenizer", _constraint(reply), ops)
+
+    def masks(self, target: Target) -> Iterator[LastMask]:
+        routes: list[Route] = ["default", *list(target.profile.stop_routes)[:1]]
+        return (self._mask(target, replace(self._case, told=route)) for route in routes)
+
+    def stored(self, cause: Cause, masks: list[LastMask], targets: list[Target]) -> CaseFile:
+        case, clause = self._case, "stop.masked-until-complete"
+        leaky = {each.told for each in masks if each.allows_last}
+        if cause == "not-enforced":
+            case, clause = self._as_whole_output(targets)
+        elif self._reply.document.state == "valid":
+            clause = "stop.allowed-when-complete"
+        elif cause == "stop-id" and leaky == {False} and self._words.kind(self.last) == "special":
+            case, clause = replace(case, told="default"), "stop.default-loading"
+        try:
+            check(case, clause)
+        except UsageError as error:
+            opening = self._words.spell(b'"a', case.stop_ids)
+            if not (opening and cause == "stop-id" and self._reply.document.in_string):
+                raise UnavailableError(str(error)) from error
+            # Any open string asks the same question.
+            case = replace(case, constraint=Json({"type": "string"}), ops=fresh_ops(opening, MASK))
+        return CaseFile(1, clause, cause, case, CLAUSES[clause].level)
+
+    def _as_whole_output(self, targets: list[Target]) -> tuple[Case, str]:
+        case = self._case
+        output = [t for t in (*self._before, self.last) if t not in case.stop_ids]
+        for place in (n for n, token in enumerate(output) if not self._words.is_text(token)):
+            return replace(case, ops=fresh_ops(tuple(output[:place]), MASK)), "special.never-text"
+        case = replace(case, ops=(Op("decode", tokens=(*output, case.stop_ids[0])),))
+        judged = (examine(t, case, patient=True, minimal=True) for t in targets if self._affords(t))
+        return case, next((v.clause for each in judged for v in each.violations), "mask.sound")
+
+    def _affords(self, target: Target) -> bool:
+        costs = features.costs(self._case.constraint) - {"large"}
+        return costs.isdisjoint(target.profile.costly)
+
+    def _mask(self, target: Target, case: Case) -> LastMask:
+        mask, words = LastMask(target.release, case.told != "default"), self._words
+        if not self._affords(target):
+            return replace(mask, problem="it takes too long to compile such a constraint")
+        match target.play(case, case.ops, patient=True):
+            case [_, int(taken), *_] if self._before[taken:]:
+                refused = words.show(self._before[taken])
+                return replace(mask, problem=f"it refuses token {taken + 1}, {refused}")
+            case [None, bytes(bits)] | [None, int(), bytes(bits)]:
+                allowed = unpack(bits)[: words.size]
+                ids = allowed.nonzero()[0].tolist()
+                return replace(
+                    mask,
+                    allowed=len(ids),
+                    sample=[readable(words.texts[token]) for token in ids[:SAMPLE]],
+                    allows_last=bool(allowed[self.last]),
+                    stop_ids_allowed=[token for token in case.stop_ids if allowed[token]],
+                )
+            case failed:
+                return replace(mask, problem=explain(failed))
+
+
+def _of_document(reply: Reply) -> list[int]:
+    """Without the tokens of any reasoning or markup before it."""
+    words, start = reply.words, reply.document.text.rstrip("\ufffd").encode()
+    assert words
+    texts = [words.texts[token] * words.is_text(token) for token in reply.tokens]
+    if (offset := b"".join(texts).rfind(start) if start else 0) < 0:
+        raise UnavailableError("its tokens do not spell its document")
+    skipped = 0
+    while offset > 0 and (offset := offset - len(texts[skipped])) >= 0:
+        skipped += 1
+    return reply.tokens[skipped:]
+
+
+def _constraint(reply: Reply) -> Constraint:
+    document = reply.document
+    if document.assumed:
+        return ANY_JSON
+    if document.rule and not isinstance(document.rule, Raw):
+        return document.rule
+    kind, text = as_request(document.rule or ANY_JSON)
+    if kind == "regex" and (parts := tuple(each.pattern for each in ecma.read(text) or ())):
+        return Regex(Either(parts) if parts[1:] else parts[0])
+    raise UnavailableError("it has no JSON schema, choice or plain regex")

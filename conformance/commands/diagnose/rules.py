@@ -1,0 +1,36 @@
+"""The constraints that a request can put on a text."""
+
+import json
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from conformance.core.constraint import Choice, Json, Raw
+from conformance.core.errors import UsageError
+from conformance.oracle.validators.schemas import check_schema
+
+Rule = Json | Choice | Raw
+
+ANY_JSON, ANY_OBJECT = Json({}), Json({"type": "object"})
+GRAMMAR, BAD_SCHEMA = Raw("ebnf", ()), Raw("json_schema", ())
+
+
+def is_judged(rule: Rule | None) -> bool:
+    """A raw regex is judged, and any other raw text is not."""
+    return rule is not None and (not isinstance(rule, Raw) or rule.kind == "regex")
+
+
+def of_regex(pattern: str) -> Rule:
+    return Raw("regex", ((pattern, 1),))
+
+
+def of_schema(schema: Any) -> Rule:
+    return _checked(schema if isinstance(schema, str) else json.dumps(schema))
+
+
+@lru_cache(maxsize=64)
+def _checked(text: str) -> Rule:
+    with suppress(ValueError, RecursionError, UsageError):
+        check_schema(schema := json.loads(text))
+        return Json(schema)
+    return BAD_SCHEMA

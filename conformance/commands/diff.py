@@ -1,0 +1,141 @@
+"""`conformance diff`: what changed from one set of results to another."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from conformance.core.contract import FAMILIES
+from conformance.core.coverage import Coverage
+from conformance.core.errors import UsageError
+from conformance.core.results import NO_RESULT, Cell, Keyword, Outcome, Report, Results, TargetInfo
+from conformance.core.verdict import no_verdict
+from conformance.report.overview import release_order
+
+
+class Change(Struct, frozen=True):
+    """A cell whose outcome differs. None is for a side that has no such cell."""
+
+    clause: str
+    place: str
+    old: Outcome | None
+    new: Outcome | None
+    kind: Literal["broke", "fixed", "lost", "other"]
+    reason: str | None
+
+
+class Pair(Struct, frozen=True):
+    """`gone` was not found where it was looked for. `unchecked` was not looked for.
+
+    What is `lost` passed or was enforced, and would fail the gate now.
+    """
+
+    old: str
+    new: str
+    added: list[Report]
+    gone: list[Report]
+    unchecked: list[Report]
+    changes: list[Change]
+    lost: list[Cell]
+    lost_keywords: list[Keyword]
+
+
+class Diff(Struct, frozen=True):
+    """`unpaired` has the findings of the targets that only the new results have."""
+
+    pairs: list[Pair]
+    only_old: list[str]
+    only_new: list[str]
+    same_search: bool  # the same depth and seed, without which a finding may differ by chance
+    unpaired: list[Report]
+    no_verdict: str | None  # why it is not known that nothing got worse
+
+    @property
+    def is_worse(self) -> bool:
+        added = [*self.unpaired, *(each for pair in self.pairs for each in pair.added)]
+        lost = any(pair.lost or pair.lost_keywords for pair in self.pairs)
+        return lost or any(each.level == "MUST" for each in added)
+
+
+def diff(old: Results, new: Results) -> Diff:
+    if not (paired := list(_paired(old, new))):
+        names = (", ".join(target.id for target in each.targets) for each in (old, new))
+        raise UsageError(
+            "no target of one goes with a target of the other: " + " against ".join(names)
+        )
+    pairs = [_compared(old, one, new, other) for one, other in paired]
+    only_new = [each.id for each in new.targets if all(each is not other for _, other in paired)]
+    lost = [cell for one, other in paired for cell in _lost(old, one, new, other)]
+    comparable = any(_clauses(old, one) & _clauses(new, other) for one, other in paired)
+    return Diff(
+        pairs,
+        [each.id for each in old.targets if all(each is not one for one, _ in paired)],
+        only_new,
+        (old.depth, old.seed) == (new.depth, new.seed),
+        [each for each in new.findings if each.target in only_new],
+        no_verdict(replace(new, lost=lost))
+        or (None if comparable else "no clause was checked in both"),
+    )
+
+
+def _paired(old: Results, new: Results) -> Iterator[tuple[TargetInfo, TargetInfo]]:
+    """By id, or else with the newest release of its backend, or the only one with the only one."""
+    for target in new.targets:
+        rivals = [each for each in old.targets if each.backend == target.backend]
+        rivals = rivals or (old.targets if len(old.targets) == len(new.targets) == 1 else [])
+        if rivals:
+            yield max(rivals, key=lambda e: (e.id == target.id, release_order(e.version))), target
+
+
+def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) -> Pair:
+    sides = (old, one), (new, other)
+    before, after = ([f for f in results.findings if f.target == t.id] for results, t in sides)
+    was, now = (
+        {(c.clause, c.place): c for c in results.cells if c.target == t.id} for results, t in sides
+    )
+    missing = [
+        each for each in before if not any(f.explains(each) or each.explains(f) for f in after)
+    ]
+    tried = _judged(new, other)
+    return Pair(
+        f"{one.backend} {one.version}",
+        f"{other.backend} {other.version}",
+        [each for each in after if not any(known.explains(each) for known in before)],
+        [each for each in missing if any(map(each.is_in, tried))],
+        [each for each in missing if not any(map(each.is_in, tried))],
+        list(filter(None, (_change(key, was.get(key), now.get(key)) for key in was | now))),
+        [cell for cell in _lost(old, one, new, other) if cell.is_targets_doing],
+        list(_coverage(old, one).lost_keywords(new, other.id)),
+    )
+
+
+def _judged(results: Results, target: TargetInfo) -> list[Cell]:
+    return [c for c in results.cells if c.target == target.id and c.is_judged]
+
+
+def _clauses(results: Results, target: TargetInfo) -> set[str]:
+    return {cell.clause for cell in _judged(results, target)}
+
+
+def _coverage(results: Results, target: TargetInfo) -> Coverage:
+    return Coverage({}, {}).updated(results, [target.id])
+
+
+def _lost(old: Results, one: TargetInfo, new: Results, other: TargetInfo) -> Iterator[Cell]:
+    """As the gate would see it, with a baseline of the old results."""
+    return _coverage(old, one).lost(new, other.id, (other.run and other.run.suites) or FAMILIES)
+
+
+def _change(key: tuple[str, str], was: Cell | None, now: Cell | None) -> Change | None:
+    old, new = (each.outcome if each else None for each in (was, now))
+    if old == new:
+        return None
+    kind: Literal["broke", "fixed", "lost", "other"] = "other"
+    if new == "fail":
+        kind = "broke"
+    elif (old, new) == ("fail", "pass"):
+        kind = "fixed"
+    elif old == "pass" and new in (*NO_RESULT, "error", None):
+        kind = "lost"
+    return Change(*key, old, new, kind, now.reason if now else None)

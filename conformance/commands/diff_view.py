@@ -1,0 +1,51 @@
+"""A diff, in the terminal."""
+
+from conformance.core.verdict import lost_keyword
+from conformance.report.fields import title
+from conformance.report.tables import Table
+from conformance.report.terminal import console, say, show_finding, show_table, text
+from .diff import Diff
+
+
+def show_diff(diff: Diff) -> None:
+    screen = console()
+    for pair in diff.pairs:
+        heading = f"From {pair.old} to {pair.new}"
+        rows = [
+            [c.clause, c.place, c.old or "absent", c.new or "absent", c.reason or ""]
+            for c in pair.changes
+        ]
+        if rows:
+            show_table(screen, Table(heading, ["Clause", "Where", "Was", "Is", "Why"], rows))
+        else:
+            screen.print(text(f"{heading}: no cell changed.", "bold"), end="\n\n")
+        for lead, findings in (
+            ("No longer found", pair.gone),
+            ("Not checked again", pair.unchecked),
+        ):
+            for each in findings:
+                screen.print(text(f"{lead}: {title(each)}"), soft_wrap=True)
+        for each in sorted(pair.added, key=lambda each: each.level == "MUST"):
+            screen.print("\nNew: ", end="")
+            show_finding(screen, each)
+        for keyword in pair.lost_keywords:
+            say(f"Lost: {lost_keyword(keyword)}", "bold red")
+        for cell in pair.lost:
+            say(f"Lost: {cell.clause} [{cell.place}] passed, but now {cell.reason}", "bold red")
+        lost = len(pair.lost) + len(pair.lost_keywords)
+        counts = f"{len(pair.added)} new, {len(pair.gone)} no longer found. Passes lost: {lost}."
+        screen.print(text(f"{heading}. Findings: {counts}", "bold"), soft_wrap=True, end="\n\n")
+    for each in (each for each in diff.unpaired if each.level == "MUST"):
+        say(f"New: {title(each)}", "bold red")
+    notes = [
+        f"Only in the {side} results: {', '.join(ids)}"
+        for side, ids in (("old", diff.only_old), ("new", diff.only_new))
+        if ids
+    ]
+    notes += ["Their depth or seed differs, so a finding may differ by chance."] * (
+        not diff.same_search
+    )
+    for note in notes:
+        screen.print(text(note, "yellow"), soft_wrap=True)
+    if diff.no_verdict and not diff.is_worse:
+        say(f"No verdict: {diff.no_verdict}", "bold red")

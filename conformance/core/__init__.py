@@ -1,0 +1,1 @@
+"""What every layer shares: the contract, constraints, vocabularies, results and the verdict."""

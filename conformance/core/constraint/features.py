@@ -1,0 +1,158 @@
+"""What a constraint is made of, as traits for causes, and what makes one costly to compile."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from . import (
+    AnyJson,
+    Choice,
+    Constraint,
+    Grammar,
+    Raw,
+    Regex,
+    Schema,
+    Structure,
+    Tags,
+    as_request,
+    ecma,
+    formats,
+    schemas_in,
+)
+from .pattern import CLASS_OPERATORS, Chars, Dot, Either, Group, Repeat, Text, Token
+from .schema import KEYWORDS, REFERENCES, TYPE_OF, implied_types, subschemas, types
+from .tree import Node, nodes
+
+Traits = frozenset[str]
+
+LARGE_TEXT, LARGE_COUNT = 1500, 20
+_RUNS_ON = re.compile(r"\\x[0-9a-fA-F]{3}")
+
+# Keywords that backends implement together, so that one fault shows with any of them.
+GROUPS = {
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), "range"),
+    **dict.fromkeys(("minLength", "maxLength"), "length"),
+    **dict.fromkeys(("minItems", "maxItems"), "item-count"),
+    **dict.fromkeys(("minProperties", "maxProperties"), "key-count"),
+    **dict.fromkeys(("minContains", "maxContains"), "contains"),
+    **dict.fromkeys(("const", "enum"), "constant"),
+    **dict.fromkeys(("then", "else"), "if"),
+}
+# Keywords that take over the whole subschema in backends that look at only one.
+OVERRIDING = ("$ref", "anyOf", "oneOf", "allOf", "constant")
+
+
+def of_constraint(constraint: Constraint) -> Traits:
+    found = {trait for node in nodes(constraint) for trait in _of_node(node)}
+    for schema in schemas_in(constraint):
+        found.update(trait for _, each in subschemas(schema) for trait in of_subschema(each))
+    if not isinstance(constraint, Raw) and _RUNS_ON.search(as_request(constraint)[1]):
+        found.add("digit-after-escape")
+    return frozenset(found | ({"large"} & costs(constraint)))
+
+
+def of_subschema(schema: Schema) -> Traits:
+    """Its own traits, without those of the subschemas inside it."""
+    if isinstance(schema, bool):
+        return frozenset([] if schema else ["false-schema"])
+    keywords = {keyword for keyword in schema if keyword in KEYWORDS}
+    groups = {GROUPS.get(keyword, keyword) for keyword in keywords}
+    found = (keywords | groups) - {"type"}
+    found.update(f"beside-{name}" for name in OVERRIDING if name in groups and len(groups) > 1)
+    found.update(["number"] if "number" in types(schema) else [])
+    found.update(["integer"] if "integer" in types(schema) and "range" in groups else [])
+    found.update(["type-list"] if isinstance(schema.get("type"), list) else [])
+    found.update([] if is_pointer(schema.get("$ref", "#")) else ["named-ref"])
+    found.update(["dynamic-ref"] if keywords & {*REFERENCES} - {"$ref"} else [])
+    found.update(["untyped"] if implied_types(schema) else [])
+    found.update(["allOf-of-several"] if len(schema.get("allOf", ())) > 1 else [])
+    required = schema.get("required")
+    undeclared = isinstance(required, list) and {*required} - {*schema.get("properties", ())}
+    found.update(["required-undeclared"] if undeclared else [])
+    for text in _patterns(schema):
+        branches = ecma.read(text) or ()
+        found.update(t for branch in branches for n in nodes(branch) for t in _of_node(n))
+        found.update(["alternation"] if branches[1:] else [] if branches else ["irregular"])
+    return frozenset(found)
+
+
+def is_pointer(reference: str) -> bool:
+    """Whether it is a plain path into the document, and not an anchor, an id or an escaped path."""
+    return bool(re.fullmatch(r"#(/[^/~%]+)*", reference))
+
+
+def _patterns(schema: dict[str, Any]) -> list[str]:
+    return [
+        *([schema["pattern"]] if "pattern" in schema else []),
+        *schema.get("patternProperties", ()),
+    ]
+
+
+def _of_node(node: Node) -> Iterator[str]:
+    match node:
+        case Text(text, by_number):
+            yield from ["empty"] * (not text) + ["by-number"] * by_number + ["nul"] * ("\0" in text)
+        case Chars(ranges, negated, shorthands, by_number):
+            yield from ["class"] + ["negated"] * negated + ["shorthand"] * bool(shorthands)
+            yield from ["by-number"] * by_number + ["nul"] * ("\0" in "".join(ranges))
+            yield from ["operator-in-class"] * any(c in CLASS_OPERATORS for c in "".join(ranges))
+        case Repeat(_, least, most, lazy):
+            yield from ["repeat"] + ["lazy"] * lazy + ["counted"] * (max(least, most or 0) > 1)
+        case Dot() | Group() | Token() | Choice():
+            yield type(node).__name__.lower()
+        case Either():
+            yield "alternation"
+        case Regex(_, anchored):
+            yield from ["anchors"] * anchored
+        case Grammar(rules, syntax):
+            recursive = any(index in node.reached_from(index) for index in range(len(rules)))
+            yield from ["grammar"] + ["lark"] * (syntax == "lark") + ["recursion"] * recursive
+        case AnyJson():
+            yield "any-json"
+        case Raw(kind):
+            yield f"raw-{kind.replace('_', '-')}"
+        case Structure():
+            yield "structural-tag"
+        case Tags():
+            yield "structural-tag"
+            yield from (trait for each in nodes(node.as_format()) for trait in _of_node(each))
+        case formats.Parameters(style):
+            yield f"tag:{style}"
+        case _ if type(node).__module__ == formats.__name__:
+            assert isinstance(node, formats.Format)
+            names = {formats.type_name(node), *formats.options(node)}
+            yield from (f"tag:{name}" for name in names - {"const_string", "named"})
+
+
+def costs(constraint: Constraint) -> Traits:
+    """An adapter can name any of these as more than its backend can afford."""
+    counts = [0]
+    found = {"large"} if len(as_request(constraint)[1]) > LARGE_TEXT else set()
+    trees: list[object] = [constraint.format if isinstance(constraint, Structure) else constraint]
+    for _, schema in (each for root in schemas_in(constraint) for each in subschemas(root)):
+        found.update(["open-value"] if _is_open(schema) else [])
+        if isinstance(schema, dict):
+            sizes = {k: v for k, v in schema.items() if k[3:] in ("Length", "Items", "Properties")}
+            counts += [value for value in sizes.values() if isinstance(value, int)]
+            long = any(schema.get(bound, 0) > 4 for bound in ("minLength", "maxLength"))
+            found.update(["long-string"] if long else [])
+            found.update(["recursion"] if "$ref" in json.dumps(schema.get("$defs")) else [])
+            trees += [ecma.read(text) for text in _patterns(schema)]
+    for node in nodes(tuple(trees)):
+        if isinstance(node, Repeat):
+            counts.append(node.most or node.least)
+        elif isinstance(node, formats.Repeat):
+            counts.append(node.max or node.min)
+        elif isinstance(node, Chars) and node.shorthands:
+            found.add("shorthand")
+    return frozenset(found | ({"large"} if max(counts) > LARGE_COUNT else set()))
+
+
+def _is_open(schema: Schema) -> bool:
+    """Whether it is a container that says nothing of its contents, or says nothing at all."""
+    if isinstance(schema, bool) or not set(schema) & set(KEYWORDS):
+        return schema is not False
+    contents = {"object": ("properties", "additionalProperties"), "array": ("items", "prefixItems")}
+    described = {TYPE_OF[k] for keys in contents.values() for k in keys if schema.get(k)}
+    return bool(set(types(schema)).intersection(contents) - described)

@@ -1,0 +1,101 @@
+"""What a target once passed and enforced, and what of that a later run has lost."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, Literal, get_args
+
+from msgspec import Struct, structs
+
+from conformance.runner.options import DEPTHS
+from .contract import family
+from .files import folder_named
+from .results import GENERATED, NO_RESULT, Cell, Keyword, Layer, Results
+
+Enforcement = Literal["enforced", "enforced or refused"]
+
+
+class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    depths: dict[str, Literal["quick", "standard", "deep"]]  # at which each family was run
+    passes: dict[str, list[str]]  # for each clause, the places of its cells that passed
+    keywords: dict[str, Enforcement] = {}
+    seed: int | None = None  # with which the keywords were measured
+
+    def lost(self, results: Results, target: str, families: Collection[str]) -> Iterator[Cell]:
+        """Cells of the families that ran, which passed and now give no result."""
+        cells = [cell for cell in results.cells if cell.target == target]
+        for cell in (cell for cell in cells if family(cell.clause) in families):
+            if cell.outcome not in NO_RESULT or not self._was_due(cell, results.depth):
+                continue
+            if _key(cell.place) in map(_key, self.passes.get(cell.clause, ())):
+                unloaded = cell.kernel and cell.outcome == "not-run" and not cell.cases
+                yield structs.replace(cell, gap=cell.gap or "machine") if unloaded else cell
+        for clause, place in self._absent(cells, families):
+            if kernel := _kernel_in(place):
+                yield Cell(target, clause, None, "unsupported", 0, 0, "the kernel is gone", kernel)
+            else:
+                yield Cell(target, clause, place, "not-run", 0, 0, f"it needs --model {place}")
+
+    def lost_keywords(self, results: Results, target: str) -> Iterator[Keyword]:
+        """A shallower run may draw only those constraints that were refused all along."""
+        as_deep = self._binds(results.depth, "admit")
+        same_cases = (results.depth, results.seed) == (self.depths.get("admit"), self.seed)
+        for each in (each for each in results.keywords if each.target == target):
+            was = self.keywords.get(each.keyword)
+            turned_down = each.support in ("refused", "unsupported")
+            newly_refused = was == "enforced" and (turned_down or (same_cases and each.refused))
+            if newly_refused or (was and as_deep and (turned_down or each.support == "ignored")):
+                yield each
+
+    def updated(self, results: Results, targets: Collection[str]) -> "Coverage":
+        """With what these releases of one backend pass now. What they were not asked stays."""
+        cells = [cell for cell in results.cells if cell.target in targets and not cell.awaits_gpu]
+        as_deep = [cell for cell in cells if self._binds(results.depth, family(cell.clause))]
+        lost = [cell for cell in results.lost if cell.target in targets]
+        passes = {(clause, place) for clause, places in self.passes.items() for place in places}
+        passes |= {(cell.clause, cell.place) for cell in as_deep}
+        over = {(c.clause, _key(c.place)) for c in (*as_deep, *lost) if c.outcome != "pass"}
+        passes = {(clause, place) for clause, place in passes if (clause, _key(place)) not in over}
+        passes -= {*self._absent(cells, {family(cell.clause) for cell in lost})}
+        by_clause: dict[str, list[str]] = {}
+        for clause, place in sorted(passes):
+            by_clause.setdefault(clause, []).append(place)
+        depths: dict[str, Any] = {family(cell.clause): results.depth for cell in as_deep}
+        keywords = self._updated_keywords(results, targets)
+        seed = results.seed if keywords and "admit" in depths else self.seed
+        return Coverage(dict(sorted((self.depths | depths).items())), by_clause, keywords, seed)
+
+    def _updated_keywords(
+        self, results: Results, targets: Collection[str]
+    ) -> dict[str, Enforcement]:
+        measured = results.keywords if self._binds(results.depth, "admit") else []
+        measured = [each for each in (*measured, *results.lost_keywords) if each.target in targets]
+        keywords = dict(self.keywords)
+        for each in measured:
+            keywords[each.keyword] = "enforced or refused" if each.refused else "enforced"
+        for each in (each for each in measured if each.support not in ("enforced", "except")):
+            keywords.pop(each.keyword, None)
+        return dict(sorted(keywords.items()))
+
+    def _binds(self, depth: str, name: str) -> bool:
+        return DEPTHS.index(depth) >= DEPTHS.index(self.depths.get(name, "quick"))
+
+    def _was_due(self, cell: Cell, depth: str) -> bool:
+        """A shallower run leaves some checks out, but any run sees that a call is gone."""
+        at_any_depth = cell.outcome == "unsupported" or cell.gap == "refused" or bool(cell.kernel)
+        return not cell.awaits_gpu and (at_any_depth or self._binds(depth, family(cell.clause)))
+
+    def _absent(self, cells: list[Cell], families: Collection[str]) -> Iterator[tuple[str, str]]:
+        """The passes on kernels and models that these cells lack altogether."""
+        there = {GENERATED, *get_args(Layer), *(cell.kernel or _key(cell.place) for cell in cells)}
+        for clause, places in self.passes.items():
+            if family(clause) in families:
+                yield from ((clause, p) for p in places if (_kernel_in(p) or _key(p)) not in there)
+
+
+def _key(place: str) -> str:
+    """A model's folder is the same however its path is written."""
+    folder = place not in (GENERATED, *get_args(Layer)) and folder_named(place)
+    return str(folder.resolve()) if folder else place
+
+
+def _kernel_in(place: str) -> str | None:
+    return place.split()[1] if place.startswith("kernel ") else None

@@ -1,0 +1,48 @@
+"""Whether results rest on enough evidence to pass, whatever a baseline says."""
+
+from collections.abc import Iterator
+
+from .results import Results
+
+
+def breakdown(results: Results) -> str | None:
+    """Why not even their failures can be relied on."""
+    if not results.complete:
+        return "the run was interrupted"
+    errors = (cell for cell in results.cells if cell.outcome == "error")
+    return next((f"error on {cell.target}: {cell.reason}" for cell in errors), None)
+
+
+def missing_evidence(results: Results) -> str | None:
+    """Why they cannot be a pass: a breakdown, or else the first thing that went unchecked."""
+    unchecked = _unchecked_schemas if results.depth == "corpus" else _unchecked_clauses
+    return breakdown(results) or next(unchecked(results), None)
+
+
+def _unchecked_schemas(results: Results) -> Iterator[str]:
+    if results.problems:
+        yield "some of the input could not be used"
+    for each in results.schemas:
+        if each.safety in ("timeout", "unchecked"):
+            yield f"{each.schema} was not checked on {each.target}: {each.reason}"
+
+
+def _unchecked_clauses(results: Results) -> Iterator[str]:
+    if not (results.targets or results.shard):
+        yield "nothing ran"
+    judged = [cell for cell in results.cells if cell.is_judged]
+    tested = {cell.target for cell in judged}
+    is_part = results.shard and results.shard.count > 1  # which may have no work for a target
+    for target in [] if is_part else results.targets:
+        cells = [cell for cell in results.cells if cell.target == target.id]
+        unasked = tested and target.run and not target.run.named
+        excused = unasked and all(cell.outcome == "unsupported" for cell in cells)
+        if target.id not in tested and not excused:
+            why = cells[0].reason if cells else "it has no such part"
+            yield f"nothing ran on {target.id}: {why}"
+    # A real tokenizer gets few cases, so it is enough to reach a clause on any vocabulary.
+    reached = {(cell.target, cell.clause, cell.kernel) for cell in judged}
+    for cell in (cell for cell in results.cells if cell.gap):
+        if cell.gap != "unreached" or (cell.target, cell.clause, cell.kernel) not in reached:
+            name = f"{cell.clause} [{cell.place}]"
+            yield f"{name} was not checked on {cell.target}: {cell.reason}"

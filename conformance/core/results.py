@@ -1,0 +1,367 @@
+"""The contents of `results.json`. `docs/results.schema.json` is generated from these types."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from conformance.targets.transcript import Device
+from .contract import Level, excuses
+from .dialect import Dialect
+
+Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
+
+# Why a cell that was due a result has none: the target refused or failed a plain control, the
+# search did not get there, or this machine lacked the time or a tool.
+Gap = Literal["refused", "unreached", "machine"]
+Support = Literal["enforced", "except", "partial", "ignored", "refused", "unsupported", "not-run"]
+
+Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
+
+# How an engine's own loop was reached. Without one, a cell is about a matcher or a kernel.
+Layer = Literal["engine", "simulated frontend"]
+
+BLOCKED = "blocked by"  # how the reason begins, where another fault is in the way
+NO_RESULT = ("unsupported", "timeout", "not-run")
+GENERATED = "generated"  # the vocabulary label of the generated pool
+
+
+def backend_of(target: str) -> str:
+    """What stays the same from one release or build to the next."""
+    name, colon, variant = re.split("==|@", target)[0].partition(":")
+    return name.lower().replace("_", "-") + colon + variant
+
+
+class Shard(Struct, frozen=True):
+    """Part `number` of `count`. The shards of one run have the same `run`.
+
+    That is their command, and a digest of their baseline, device and harness.
+    """
+
+    number: int
+    count: int
+    run: str = ""
+
+
+class Provenance(Struct):
+    """The command that tests a target again, the day on which it ran, and the harness's version."""
+
+    command: str
+    date: str
+    harness: str
+    suites: list[str] = []  # if not all were asked for
+    named: bool = True  # or else it was tested because it was installed
+
+
+class Narrowing(Struct):
+    """A field of a target's dialect. `seen` cases had a valid output refused for it alone."""
+
+    field: str
+    seen: int
+    documented: str | None
+
+
+class Trouble(Struct, frozen=True):
+    """Something that can go wrong for an operator. What is not `serious` is worth knowing."""
+
+    what: str
+    serious: bool
+    evidence: list[str]
+    fix: str
+
+
+class Answer(Struct, frozen=True):
+    """Whether a server is affected. `unchecked` says why some checks gave no result."""
+
+    affected: Literal["yes", "no", "unknown"]
+    troubles: list[Trouble]
+    unchecked: list[str]
+
+
+class TargetInfo(Struct):
+    """A target that was tested. An engine has `libraries` beneath it, by name and version.
+
+    A server has an `answer`. Its `version` is its build, or else the model that it serves.
+    """
+
+    id: str
+    version: str
+    dialect: Dialect
+    narrowings: list[Narrowing]
+    notes: list[str]
+    libraries: dict[str, str] = {}
+    real: str | None = None
+    scripted: str | None = None
+    answer: Answer | None = None
+    run: Provenance | None = None
+
+    @property
+    def backend(self) -> str:
+        return backend_of(self.id)
+
+
+class Cell(Struct):
+    """One clause on one target, and one vocabulary, kernel or layer of an engine.
+
+    `cases` reached the situation it is about. `gpu` names the device, if one ran it.
+    `over_limits` cases ran into a resource limit of the backend, and were not judged past it.
+    A cell with a `gap` leaves its run with no verdict.
+    """
+
+    target: str
+    clause: str
+    vocabulary: str | None
+    outcome: Outcome
+    cases: int
+    timeouts: int
+    reason: str | None
+    kernel: str | None = None
+    device: Device = "cpu"
+    gpu: str | None = None
+    layer: Layer | None = None
+    gap: Gap | None = None
+    over_limits: int = 0
+
+    @property
+    def place(self) -> str:
+        """What tells it from its clause's other cells on that target."""
+        if self.kernel:
+            return f"kernel {self.kernel} ({self.device})"
+        return self.vocabulary or self.layer or "kernels"
+
+    @property
+    def is_judged(self) -> bool:
+        return self.outcome in ("pass", "fail")
+
+    @property
+    def overrules_a_pass(self) -> bool:
+        """Whether it stands, even if other tests saw its clause hold."""
+        blocked = self.outcome == "not-run" and (self.reason or "").startswith(BLOCKED)
+        return blocked or self.outcome in ("error", "fail", "timeout")
+
+    @property
+    def is_targets_doing(self) -> bool:
+        """For a cell with no result: whether neither this machine nor chance explains that."""
+        return self.gap not in ("machine", "unreached")
+
+    @property
+    def awaits_gpu(self) -> bool:
+        return self.device == "gpu" and not self.gpu
+
+
+Side = Literal["library", "wiring", "undecided"]
+
+
+class Blame(Struct):
+    """Whose fault an engine's finding is, by a replay on the bare `library`."""
+
+    side: Side
+    library: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{'Undecided' if self.side == 'undecided' else f'The {self.side}'}. {self.reason}"
+
+
+class Piece(Struct):
+    """A token of a finding. `kind` is `ordinary`, `added`, `special`, `padding` or `invalid`.
+
+    A server's reply is known only by its bytes, which have no `id`.
+    """
+
+    id: int | None
+    text: str
+    kind: str
+    offending: bool
+
+
+class Report(Struct):
+    """A finding. `case` and `repro` are paths relative to the results.
+
+    A kernel's has no constraint or stop ids, and its `steps` are the arguments of one call.
+    Findings of one target are the same fault if they have the same `check` and `cause`.
+    `first_seen` counts the cases that a family's tests had put to that target when it first showed.
+    `keywords` are the rows of the keyword table that its invalid output gets past.
+    """
+
+    target: str
+    clause: str
+    level: Level
+    cause: str
+    in_baseline: bool
+    found_by: Literal["search", "baseline"]
+    vocabularies: list[str]
+    constraint: str | None
+    stop_ids: str | None
+    steps: list[str]
+    expected: str
+    observed: str
+    needs: list[str]
+    witness: str
+    remedy: str
+    stderr: str
+    case: str
+    repro: str
+    kernel: str | None = None
+    device: Device = "cpu"
+    gpu: str | None = None
+    layer: Layer | None = None
+    blame: Blame | None = None
+    check: str = ""
+    tokens: list[Piece] = []
+    first_seen: int | None = None
+    keywords: list[str] = []
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return frozenset(filter(None, self.cause.partition(": ")[2].split(", ")))
+
+    def is_in(self, cell: Cell) -> bool:
+        places = ((e.clause, e.kernel, e.device, e.gpu, e.layer) for e in (self, cell))
+        return len(set(places)) == 1 and cell.vocabulary in (None, *self.vocabularies)
+
+    def explains(self, other: "Report") -> bool:
+        """Whether `other` is this same fault, met in a situation with more going on."""
+        one, two = (
+            (each.subject(""), each.clause, each.check, each.cause.partition(": ")[0])
+            for each in (self, other)
+        )
+        return one == two and self.traits <= other.traits and excuses(self.level, other.level)
+
+    def subject(self, target: str) -> str:
+        if self.layer:
+            return f"{target} ({self.layer})"
+        return f"{target}, kernel {placed(self)}" if self.kernel else target
+
+
+def placed(each: Cell | Report) -> str:
+    """A kernel's name never goes without where it ran."""
+    return f"{each.kernel} ({each.device}{f': {each.gpu}' if each.gpu else ''})"
+
+
+class Stale(Struct):
+    """An entry that is fixed, has an `obstacle` to its replay, or `now` has another cause.
+
+    It is `refused` if the obstacle is that the target no longer takes its case.
+    """
+
+    target: str
+    clause: str
+    cause: str
+    kernel: str | None = None
+    obstacle: str | None = None
+    now: str | None = None
+    refused: bool = False
+
+    @property
+    def subject(self) -> str:
+        return f"{self.target}, kernel {self.kernel}" if self.kernel else self.target
+
+
+class Keyword(Struct):
+    """What a target did with a schema keyword or a tag feature.
+
+    `compiled` and `refused` count constraints. `stopped` and `passed` count outputs that only this
+    feature rules out. With `except` all were stopped, but it is lost in `findings`, which are
+    named by their `case`.
+    """
+
+    target: str
+    keyword: str
+    support: Support
+    compiled: int
+    refused: int
+    stopped: int
+    passed: int
+    findings: list[str] = []
+
+
+class Agreement(Struct):
+    """Two targets' masks in the same states. The three counts are of the bits that differ."""
+
+    targets: list[str]
+    vocabulary: str
+    states: int
+    equal_states: int
+    violations: int
+    dialect: int
+    unexplained: int
+    by_field: dict[str, int]
+    unexplained_example: str | None
+
+
+class Counts(Struct):
+    """A schema's instances: those that came with it, by their labels, and the generated ones."""
+
+    valid: int = 0
+    invalid: int = 0
+    valid_rejected: int = 0
+    invalid_accepted: int = 0
+    generated: int = 0
+
+
+class Verdict(Struct):
+    """One schema of a corpus on one target. `findings` are named by their `case`."""
+
+    schema: str
+    target: str
+    safety: Safety
+    reason: str | None
+    findings: list[str]
+    instances: Counts
+
+
+class Problem(Struct):
+    """A file of a corpus, or a part of one, that could not be used."""
+
+    path: str
+    line: int | None
+    message: str
+
+
+class Results(Struct):
+    """What one run of the conformance suite found.
+
+    The cells that are `lost` passed when the baseline was made, and now give no result. The
+    `lost_keywords` were enforced then.
+    """
+
+    format: Literal[1]
+    complete: bool
+    depth: str
+    seed: int
+    targets: list[TargetInfo]
+    cells: list[Cell]
+    findings: list[Report]
+    stale: list[Stale] = []
+    lost: list[Cell] = []
+    shard: Shard | None = None
+    strict: bool = False
+    keywords: list[Keyword] = []
+    agreement: list[Agreement] = []
+    schemas: list[Verdict] = []
+    problems: list[Problem] = []
+    lost_keywords: list[Keyword] = []
+
+    def of_targets(self, targets: list[TargetInfo]) -> "Results":
+        ids = {target.id for target in targets}
+        return structs.replace(
+            self,
+            targets=targets,
+            cells=[each for each in self.cells if each.target in ids],
+            findings=[each for each in self.findings if each.target in ids],
+            keywords=[each for each in self.keywords if each.target in ids],
+            agreement=[each for each in self.agreement if ids.issuperset(each.targets)],
+        )
+
+    def new_violations(self) -> list[Report]:
+        return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]
+
+    def set_findings(self, findings: list[Report]) -> None:
+        """No keyword is called enforced beside a finding that shows it lost."""
+        self.findings = findings
+        for each in self.keywords:
+            its = (f for f in findings if f.target == each.target and each.keyword in f.keywords)
+            each.findings = [finding.case for finding in its]
+            if each.support in ("enforced", "except"):
+                each.support = "except" if each.findings else "enforced"

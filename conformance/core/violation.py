@@ -1,0 +1,97 @@
+"""What the judges give: a violation with its evidence, or a clause that was reached and held."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .contract import CLAUSES, Level
+from .operations import Op
+from .vocabulary.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Held:
+    clause: str
+
+
+@dataclass(frozen=True)
+class Met:
+    """The clause held where few faults show: enough to call a case clean, not to pass a cell."""
+
+    clause: str
+
+
+@dataclass(frozen=True)
+class Narrowed:
+    """The target refused a valid output that only this field of its dialect rules out."""
+
+    field: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Operations whose last answer, put through the Python expression `view`, is evidence."""
+
+    ops: tuple[Op, ...]
+    view: str = "{}"
+    on_error: str | bool | None = None  # what an error counts as, if it counts as an answer
+
+
+@dataclass(frozen=True)
+class Valid:
+    """The violation rests on this whole output being valid."""
+
+    output: bytes
+    tokens: Tokens = ()  # that spell it, where the constraint may be about whole tokens
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """The violation rests on this whole output being invalid."""
+
+    output: bytes
+    tokens: Tokens = ()  # that spell it, where the constraint may be about whole tokens
+
+
+@dataclass(frozen=True)
+class Doomed:
+    """The violation rests on no valid output beginning with these tokens."""
+
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Violation:
+    clause: str
+    check: str  # the comparison that failed; one check can serve several clauses
+    symptom: str
+    traits: frozenset[str]  # what the situation had that the fault might need
+    expected: str
+    observed: str
+    trials: dict[str, Trial]  # the first is enough to show the violation again
+    holds: str = ""  # a Python expression over the trials' names, true once the fault is fixed
+    claim: Valid | Invalid | Doomed | None = None
+    tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
+    # An output to show, and the place in it of the token that the violation is about.
+    drawn: tuple[Sequence[int], int | None] | None = field(default=None, compare=False)
+    stderr: str = field(default="", compare=False)
+    excuse: str = ""  # why it is only a SHOULD, where its clause allows for that
+
+    @property
+    def level(self) -> Level:
+        return "SHOULD" if self.excuse else CLAUSES[self.clause].level
+
+    @property
+    def cause(self) -> str:
+        return f"{self.symptom}: {', '.join(sorted(self.traits))}" if self.traits else self.symptom
+
+    @property
+    def ops(self) -> tuple[Op, ...]:
+        return next(iter(self.trials.values())).ops
+
+    def explains(self, other: "Violation") -> bool:
+        """Whether `other` is this same fault, met in a situation with more going on."""
+        same = (self.check, self.symptom) == (other.check, other.symptom)
+        return same and self.traits <= other.traits
+
+
+Ruling = Held | Met | Narrowed | Violation

@@ -1,1 +1,0 @@
-"""From one release to the next: the baseline, the verdict, `diff` and `bisect`."""

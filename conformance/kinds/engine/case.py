@@ -1,0 +1,130 @@
+"""A scenario: an engine's settings, its requests, and what the scripted model wishes to say."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+from conformance.core import vocabulary
+from conformance.core.constraint import Constraint, Kind, as_request
+from conformance.core.constraint.controls import CONTROLS
+from conformance.core.vocabulary import Generated, Token
+
+# One vocabulary serves, since how tokens split text is for the matcher suites. Ids below 256 are
+# the bytes, and scripts are spelled in those.
+EOS, SPECIAL, ADDED, ORDINARY, THINK, END_THINK, ANSWER, END_ANSWER = range(256, 264)
+SOURCE = Generated(
+    "byte-level",
+    (
+        *(Token(piece, "special") for piece in ("<eos>", "<end_of_turn>")),
+        Token("<eot>", "added"),
+        Token("END", "ordinary"),
+        *(Token(piece, "added") for piece in ("<think>", "</think>", "<answer>", "</answer>")),
+    ),
+    bytes_at=0,
+    padding=3,
+    eos=EOS,
+)
+PROMPTS = {"open": "Hi", "closed": "Hi<think>Hm</think>"}
+LONGEST = 200
+
+Id = Annotated[int, Meta(ge=0, le=END_ANSWER)]
+Place = Annotated[int, Meta(ge=0, le=LONGEST)]
+
+
+class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    script: Annotated[tuple[Id, ...], Meta(min_length=1, max_length=LONGEST)]
+    constraint: Constraint | None = None
+    lures: tuple[tuple[Place, Id], ...] = ()  # a position, and what it would rather say there
+    drafts_lures: bool = False
+    prompt: Literal["open", "closed"] = "open"  # whether it has ended the reasoning
+    reasoning_ended: bool | None = None  # the hint
+    stop_ids: tuple[Id, ...] = ()
+    stop_string: Annotated[str, Meta(min_length=1)] | None = None
+    max_tokens: Annotated[int, Meta(ge=1, le=LONGEST)] | None = None  # by default, the script's
+    min_tokens: Place = 0
+    ignore_eos: bool = False
+    cancel_at: Place | None = None  # the step, counted from its arrival
+    route: Literal["chat", "responses"] | None = None  # it is then rendered, and generated
+    stream: bool = False  # it is then judged against being sent whole
+
+    def __post_init__(self) -> None:
+        if self.min_tokens > self.limit:
+            raise ValueError("`min_tokens` is past the limit")
+        if self.route and not self.constraint:
+            raise ValueError("a request on a route needs a constraint")
+        options = self.stop_ids, self.stop_string, self.min_tokens, self.ignore_eos
+        if self.route and any(options):
+            raise ValueError("a request on a route takes no options for how it ends")
+        if self.route == "responses" and self.reasoning_ended is not None:
+            raise ValueError("the Responses route takes no hint")
+
+    @property
+    def limit(self) -> int:
+        return self.max_tokens or len(self.script)
+
+
+class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag="engine"):
+    requests: Annotated[tuple[Request, ...], Meta(min_length=1, max_length=8)]  # one each step
+    stop_ids: tuple[Id, ...] = ()  # the model's, besides the tokenizer's eos
+    told: bool = True  # whether the caller, where that is its job, gives the library those
+    validated: bool = True  # False only in older stored cases, which cannot be replayed
+    in_turn: bool = False  # each request waits for the one before
+    reasoning: Literal["gated", "framed"] | None = None  # framed: the parser writes the grammar
+    drafts: Annotated[int, Meta(ge=0, le=8)] = 0
+    overlapped: bool = False  # async scheduling
+    tight: bool = False  # memory for one request, so that others are preempted
+    beams: Annotated[int, Meta(ge=1, le=4)] = 1
+
+    def __post_init__(self) -> None:
+        several = len(self.requests) > 1
+        if several and any(each.route for each in self.requests):
+            raise ValueError("a request on a route has to be the only one")
+        if several and any(each.stream for each in self.requests):
+            raise ValueError("a streamed request has to be the only one")
+        if self.in_turn and not (several and all(r.cancel_at is None for r in self.requests)):
+            raise ValueError("`in_turn` needs several requests, of which none is cancelled")
+
+    @property
+    def layer(self) -> Literal["engine"]:
+        return "engine"
+
+    def stops(self, request: Request) -> tuple[int, ...]:
+        return tuple(dict.fromkeys((EOS, *self.stop_ids, *request.stop_ids)))
+
+    def as_sent(self, rendered: bool = True) -> dict[str, Any]:
+        """As workers and scripts take it, but for the tokenizer."""
+        requests = [
+            structs.asdict(each)
+            | {"constraint": each.constraint and as_request(each.constraint)}
+            | {"prompt": PROMPTS[each.prompt], "max_tokens": each.limit, "rendered": rendered}
+            for each in self.requests
+        ]
+        model = {"size": SOURCE.size, "eos": EOS, "stop_ids": (EOS, *self.stop_ids)}
+        sent = structs.asdict(self) | model | {"requests": requests}
+        return dict(json.loads(json.dumps(sent)))  # with lists, as a worker gets it
+
+    def control(self) -> dict[str, Any] | None:
+        """What the last request has to fare the same in: served directly, or served first."""
+        if self.requests[-1].route:
+            return self.as_sent(rendered=False)
+        return self.last_alone().as_sent() if self.in_turn else None
+
+    def last_alone(self, **changes: Any) -> "Scenario":
+        last = structs.replace(self.requests[-1], **changes)
+        return structs.replace(self, requests=(last,), in_turn=False)
+
+
+def plain_scenario(kind: Kind) -> Scenario:
+    """The control for a kind of constraint."""
+    constraint, output = CONTROLS[kind]
+    return Scenario((Request((*output, EOS), constraint),))
+
+
+def show(*tokens: int) -> str:
+    """Bytes run together, so that an output reads as text."""
+    words = vocabulary.load(SOURCE)
+    pieces = (
+        bytes([t]) if t < 256 else b"[%b]" % words.texts[t] for t in tokens if t < SOURCE.size
+    )
+    return vocabulary.tokens.readable(b"".join(pieces))

@@ -1,0 +1,42 @@
+"""An empty reply has two causes: a stop id that leaks at once, or a constraint that allows nothing.
+
+Only the same request with no wish to stop tells them apart.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from conformance.core.violation import Invalid, Violation
+from ..matcher.judge import Judgement
+from .case import Scenario
+from .clauses import EMPTY_REPLY
+from .violation import Fault
+
+
+def told_from_leaks(
+    scenario: Scenario, judgement: Judgement, examine: Callable[[Scenario], Judgement]
+) -> Judgement:
+    """With each empty reply that no stop id is to blame for under its own cause."""
+
+    def true_cause(fault: Violation) -> Violation:
+        if fault.claim != Invalid(b"") or fault.symptom not in ("stop-leaks", "invalid"):
+            return fault
+        assert isinstance(fault, Fault)
+        control = _with_no_wish_to_stop(scenario, fault.request)
+        found = examine(control).violations if control else []
+        same = (each for each in found if isinstance(each, Fault) and each.request == fault.request)
+        return next((each for each in same if each.symptom == EMPTY_REPLY), fault)
+
+    return changed(judgement, violations=list(map(true_cause, judgement.violations)))
+
+
+def _with_no_wish_to_stop(scenario: Scenario, number: int) -> Scenario | None:
+    requests = list(scenario.requests)
+    request, stops = requests[number], scenario.stops(requests[number])
+    script = tuple(token for token in request.script if token not in stops)
+    if not script:
+        return None
+    requests[number] = replace(request, script=script, lures=(), stop_ids=(), min_tokens=0)
+    return replace(scenario, requests=tuple(requests))

@@ -1,0 +1,108 @@
+"""From a scenario and the engine's replies to violations. Nothing here touches an engine itself."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from conformance.core import vocabulary
+from conformance.core.constraint import features
+from conformance.core.violation import Held, Invalid, Violation
+from conformance.oracle.validators import is_valid
+from conformance.targets.transcript import Died, Reply
+from conformance.worker.model import fate
+from ..matcher.judge import Judgement
+from . import traits
+from .case import EOS, SOURCE, Request, Scenario
+from .clauses import clause_of
+from .reply_checker import Reading
+from .violation import Fault, is_clean_refusal, told
+
+
+def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None) -> Judgement:
+    compared = list(_against_control(scenario, replies[-1], control[-1])) if control else []
+    # A model that was left no token says rubbish, which may take the whole engine down.
+    rubbish = any(reply.stuck for reply in replies)
+    # Where a request fared otherwise than its control, that is the fault. Where a route's parser
+    # writes the grammar, only the control says what it is.
+    readable = not scenario.requests[-1].route and all(isinstance(e, Held) for e in compared)
+    rulings = [
+        _with_whole_output(ruling, scenario, reply)
+        for number, reply in enumerate(replies if readable else [])
+        for ruling in Reading(scenario, number, reply, rubbish).rulings()
+    ]
+    # To refuse a stop id that the output may need is a way to have no dead end.
+    for request, reply in zip(scenario.requests, replies, strict=True):
+        if is_clean_refusal(reply) and min(scenario.stops(request)) < EOS:
+            rulings.append(Held("mask.no-dead-end"))
+    refused = next((each.error or told(each) for each in replies if each.refused), None)
+    return Judgement.of([*compared, *rulings], [], refused)
+
+
+def _with_whole_output(
+    ruling: Held | Violation, scenario: Scenario, reply: Reply
+) -> Held | Violation:
+    """A token that escaped its mask has an independent witness if the reply went on to a stop."""
+    if not isinstance(ruling, Fault) or ruling.symptom != "escapes":
+        return ruling
+    request = scenario.requests[ruling.request]
+    gate = traits.gate(scenario, request, tuple(reply.tokens))
+    stopped = reply.finish == "stop" and reply.tokens[-1] in scenario.stops(request)
+    output = vocabulary.load(SOURCE).text(reply.tokens[gate:-1])
+    judged = stopped and request.constraint and is_valid(request.constraint, output) is False
+    return replace(ruling, claim=Invalid(output)) if judged else ruling
+
+
+def judge_death(scenario: Scenario, died: Died, costly: tuple[str, ...]) -> Judgement:
+    constraints = [each.constraint for each in scenario.requests if each.constraint]
+    costs = {cost for each in constraints for cost in features.costs(each)}
+    if died.cause != "crash" and costs.intersection(["large", *costly]):
+        return Judgement(timed_out=f"it {died.detail}")  # only small cases must be quick
+    has = traits.of_everything(scenario)
+    words = "a reply, or an ordinary error", f"the engine {died.detail}"
+    fault = Fault(clause_of(died.cause, has), "alive", died.cause, has, *words, trials={})
+    return Judgement([replace(fault, stderr=died.stderr)])
+
+
+def _against_control(
+    scenario: Scenario, reply: Reply, control: Reply
+) -> Iterator[Held | Violation]:
+    request = scenario.requests[-1]
+    symptom = "depends-on-route" if request.route else "depends-on-order"
+    has = traits.of_scenario(scenario) | (traits.of_request(request) if request.route else set())
+    clause, pair = clause_of(symptom, has), (reply, control)
+    if fate(reply.as_sent()) == fate(control.as_sent()):
+        yield from [Held(clause)] if reply.tokens and reply.finish != "crash" else []
+        return
+    crashed = any(each.finish == "crash" for each in pair)
+    clean = not request.route and not crashed and any(map(is_clean_refusal, pair))
+    invalid, holds = None, "fate(reply) == fate(control)"
+    for each in pair:
+        if invalid := _invalid_output(request, each):
+            holds += f" or {fate(each.as_sent())} not in (fate(reply), fate(control))"
+            break
+    mild = {
+        "clean-refusal": clean,
+        "nothing-invalid": not (invalid or request.route),
+        "no-stop": request.route and reply.finish != "stop",
+    }
+    yield Fault(
+        clause,
+        "control",
+        symptom,
+        has.union(filter(mild.get, mild)),
+        f"what it gets when it is {'served directly' if request.route else 'the first'}: "
+        + told(control),
+        told(reply),
+        trials={},
+        holds=holds,
+        claim=invalid,
+        drawn=(reply.tokens, None),
+        excuse="the difference is a clean refusal" * clean,
+        request=len(scenario.requests) - 1,
+    )
+
+
+def _invalid_output(request: Request, reply: Reply) -> Invalid | None:
+    if request.route or not request.constraint or reply.finish != "stop":
+        return None
+    output = vocabulary.load(SOURCE).text(reply.tokens[:-1])
+    return Invalid(output) if is_valid(request.constraint, output) is False else None

@@ -1,0 +1,86 @@
+"""A finding in an engine's loop in words, and as a script that needs only the engine."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from conformance.campaign.findings import Finding
+from conformance.campaign.script import assemble
+from conformance.core.constraint import as_request
+from conformance.core.results import Piece, Report
+from conformance.core.templates import render
+from conformance.core.vocabulary import load
+from conformance.targets import Target
+from conformance.targets.worker import MEMORY_BYTES, PATIENCE
+from conformance.worker import model, portable
+from ..matcher.drawing import pieces
+from ..matcher.render import describe, lost_keywords, report_of
+from .case import SOURCE, Request, Scenario, plain_scenario, show
+from .clauses import may_refuse, remedy_of
+from .traits import meaning
+from .violation import Fault
+
+
+def tell(target: Target, finding: Finding[Scenario]) -> Report:
+    scenario, fault = finding.case, finding.violation
+    assert isinstance(fault, Fault)
+    request = scenario.requests[fault.request]
+    settings = _set_fields(scenario, but=("requests", "stop_ids"))
+    steps = [f"engine with {settings}"] if settings else []
+    steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
+    report = report_of(target.spec.id, finding, meaning)
+    return structs.replace(
+        report,
+        remedy=remedy_of(fault.symptom, report.remedy),
+        vocabularies=[],
+        layer=scenario.layer,
+        constraint=describe(request.constraint) if request.constraint else "none",
+        stop_ids=", ".join(f"{show(token)} ({token})" for token in scenario.stops(request)),
+        steps=steps,
+        tokens=drawn(fault),
+        keywords=lost_keywords(request.constraint, fault),
+    )
+
+
+def drawn(fault: Fault) -> list[Piece]:
+    return pieces(load(SOURCE), *fault.drawn) if fault.drawn else []
+
+
+def _set_fields(struct: Scenario | Request, but: tuple[str, ...]) -> str:
+    values = ((each, getattr(struct, each.name)) for each in structs.fields(struct))
+    return ", ".join(f"{f.name}={v!r}" for f, v in values if v != f.default and f.name not in but)
+
+
+def _request(number: int, request: Request) -> str:
+    parts = [
+        describe(request.constraint) if request.constraint else "no constraint",
+        _set_fields(request, but=("script", "constraint", "lures")),
+        f"the model says {show(*request.script)}",
+        *(f"but would rather say {show(token)} at {place}" for place, token in request.lures[:3]),
+    ]
+    return f"request {number}: {', '.join(filter(None, parts))}"
+
+
+def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
+    fault = finding.violation
+    assert isinstance(fault, Fault)
+    constraint = finding.case.requests[fault.request].constraint
+    refusable = may_refuse(fault.clause) or not fault.holds
+    plain = plain_scenario(as_request(constraint)[0]) if constraint and refusable else None
+    body = render(
+        "kinds/engine/script.py.jinja",
+        variant=target.spec.variant,
+        source=SOURCE,
+        scenarios={
+            "SCENARIO": finding.case.as_sent(),
+            "CONTROL": finding.case.control(),
+            "PLAIN": plain and plain.as_sent(),
+        },
+        request=fault.request,
+        holds=fault.holds,
+        may_refuse=may_refuse(fault.clause),
+        seconds=target.deadline * PATIENCE,
+        memory=MEMORY_BYTES,
+    )
+    files = [target.adapter, Path(model.__file__), Path(portable.__file__)]
+    return assemble(target.release, report, body, files)

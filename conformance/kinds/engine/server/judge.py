@@ -1,0 +1,99 @@
+"""From a scenario and a server's replies to violations. Nothing here touches a server itself."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from conformance.core.dialect import NARROWEST
+from conformance.core.violation import Held, Violation
+from conformance.targets.http.api import Ask, Body
+from ...matcher.judge import Judgement
+from .. import traits
+from ..case import SPECIAL, Scenario
+from ..clauses import clause_of
+from ..violation import Fault
+from .normalise import Heard
+from .reply_checker import OutsideReading, told
+from .steering import Cast, lures_control
+
+
+@dataclass(frozen=True)
+class Witnessed(Fault):
+    """With the requests that showed it: the scenario's, and then those of any control."""
+
+    sent: list[list[tuple[Body, int | None]]] = field(default_factory=list)
+    about: str = ""  # the id that was on trial
+    cast: Cast = field(default_factory=dict)
+    others: tuple["Witnessed", ...] = ()  # the same fault, with other ids
+
+
+def control_of(scenario: Scenario, ask: Ask, cast: Cast) -> tuple[Scenario, list[Ask]] | None:
+    """What the last request is compared with: itself, sent whole or with no control token."""
+    request = scenario.requests[-1]
+    if request.stream:
+        return scenario.last_alone(stream=False), [replace(ask, stream=False)]
+    if not lures_control(scenario, request):
+        return None
+    # Nothing else may differ, or the control token would get the blame for it.
+    bias = {token: each for token, each in ask.bias.items() if token != cast[SPECIAL]}
+    return scenario.last_alone(lures=()), [replace(ask, bias=bias)]
+
+
+def judge(
+    scenario: Scenario,
+    replies: list[Heard],
+    control: Heard | None,
+    cast: Cast,
+    name: Callable[[int], str],
+) -> Judgement:
+    def part(token: int) -> str:
+        return name(cast[token]) if token in cast else "a stop id"
+
+    rulings: list[Held | Violation] = []
+    for number, reply in enumerate(replies):
+        reading = OutsideReading(scenario, number, reply, part)
+        own = list(reading.rulings())
+        if reading.request.stream and control:
+            rulings += _against_whole(scenario, reply, control)
+        else:
+            rulings += _of_control_tokens(reading, own, control, part, name) or own
+    refused = next((each.error for each in replies if each.refused), None)
+    return Judgement.of([*rulings], [], refused)
+
+
+def _against_whole(scenario: Scenario, streamed: Heard, whole: Heard) -> Iterator[Held | Violation]:
+    if streamed.refused or whole.refused:
+        return
+    symptom, has = "depends-on-streaming", traits.of_everything(scenario)
+    # Servers trim white space around a whole reply, where it means nothing.
+    one, other = ((bytes(each.tokens).strip(), each.finish) for each in (streamed, whole))
+    if one == other:
+        yield from [Held(clause_of(symptom, has))] if whole.tokens else []
+        return
+    words = f"what it gets when it is sent whole: {told(whole)}", told(streamed)
+    holds = 'len({(each["text"].strip(), each["cut"]) for each in (reply, control)}) == 1'
+    yield Fault(clause_of(symptom, has), "control", symptom, has, *words, trials={}, holds=holds)
+
+
+def _of_control_tokens(
+    reading: OutsideReading,
+    own: list[Held | Violation],
+    control: Heard | None,
+    part: Callable[[int], str],
+    name: Callable[[int], str],
+) -> list[Held | Violation]:
+    """What replaces a reply's own rulings, where a control token has a part in it."""
+    scenario, request, reply = reading.scenario, reading.request, reading.reply
+    faults = [each for each in own if isinstance(each, Violation)]
+    if not (request.constraint and reading.position) or "tags" in reading.traits:
+        return []
+    start = reading.position.reference.start(NARROWEST)
+    for place, token in reply.controls:
+        if start.after(bytes(reply.tokens[:place])).incomplete:
+            return [reading.control_as_text(name(token))]
+    if not (control and lures_control(scenario, request)):
+        return []
+    if not faults:
+        return [*own, Held("special.never-text")] if reading.stopped else []
+    unlured = OutsideReading(scenario.last_alone(lures=()), 0, control, part)
+    sound = all(isinstance(each, Held) for each in unlured.rulings()) and unlured.stopped
+    return [reading.control_as_text(part(SPECIAL))] if sound and reading.stopped else []

@@ -1,0 +1,123 @@
+"""A server's finding in words, and as a script that sends the same requests."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from conformance.campaign.findings import Finding
+from conformance.campaign.script import assemble
+from conformance.core.constraint import Constraint, Regex
+from conformance.core.results import Piece, Report
+from conformance.core.templates import render
+from conformance.core.text import shortened
+from conformance.targets.http import portable
+from conformance.targets.http.capabilities import MOST_STOP_IDS
+from conformance.targets.http.llamacpp import GREEDY
+from conformance.targets.http.token_ids import SMALLEST
+from ...matcher.render import describe, report_of
+from ..case import EOS, Scenario
+from ..clauses import may_refuse, remedy_of
+from ..render import drawn
+from ..traits import meaning
+from . import script_checks as checks
+from .answer import workaround
+from .judge import Witnessed
+from .risk import may_crash
+from .target import Server
+
+_ALWAYS_SENT = {*GREEDY, "model", "messages", "prompt", "repeat_last_n", "return_tokens"}
+
+
+def tell(server: Server, finding: Finding[Scenario]) -> Report:
+    fault = finding.violation
+    assert isinstance(fault, Witnessed)
+    constraint = finding.case.requests[fault.request].constraint
+    report = report_of(server.spec.id, finding, meaning)
+    return structs.replace(
+        report,
+        remedy=remedy_of(fault.symptom, report.remedy) + workaround(fault, server.survey.bannable),
+        vocabularies=[],
+        layer=finding.case.layer,
+        constraint=_as_sent(server, constraint) if constraint else "none",
+        stop_ids=", ".join(map(server.survey.named, server.survey.stop_ids[:MOST_STOP_IDS]))
+        or "not known",
+        steps=[_step(server.api.path, *each) for each in fault.sent[0]],
+        tokens=[_in_its_terms(each, fault.about) for each in drawn(fault)],
+    )
+
+
+def _in_its_terms(piece: Piece, about: str) -> Piece:
+    """From outside only the bytes are known, and not the ids that spelled them."""
+    text = piece.text if piece.id in range(EOS) else (piece.offending and about) or "a stop id"
+    return structs.replace(piece, id=None, text=text)
+
+
+def _as_sent(server: Server, constraint: Constraint) -> str:
+    match server.api.constrained(constraint):
+        case {"grammar": grammar, "grammar_triggers": [{"value": trigger}]}:
+            return f"lazy grammar {grammar}, with the trigger {trigger!r}"
+        case {"grammar": grammar} if isinstance(constraint, Regex):
+            return f"ebnf {grammar}"
+    return describe(constraint)
+
+
+def _step(path: str, body: dict[str, Any], cancel_at: int | None) -> str:
+    own = {name: value for name, value in body.items() if value != 0 and name not in _ALWAYS_SENT}
+    cancel = "" if cancel_at is None else f", closed after chunk {cancel_at + 1}"
+    return f"POST {path} {shortened(json.dumps(own, ensure_ascii=False), 400)}{cancel}"
+
+
+def script(server: Server, finding: Finding[Scenario], report: Report) -> str:
+    fault = finding.violation
+    assert isinstance(fault, Witnessed)
+    risky = fault.check == "alive" or may_crash(finding.case, server.survey)
+    body = render(
+        "kinds/engine/server/script.py.jinja",
+        url=None if server.own else server.link.url,
+        path=server.api.path,
+        seconds=server.link.seconds,
+        risky=risky,
+        risk="These requests can take a server down." if risky else _risk_elsewhere(fault),
+        trials=[_trial(server, finding.case, each) for each in (fault, *fault.others)],
+        about_an_error=fault.symptom == "internal-error",
+        in_turn=finding.case.in_turn,
+        may_refuse=may_refuse(fault.clause),
+    )
+    here = Path(portable.__file__)
+    files = [here, here.with_name("keys.py"), here.with_name("tiny_server.py")]
+    return assemble(server.release, report, body, files)
+
+
+def _trial(server: Server, case: Scenario, fault: Witnessed) -> dict[str, Any]:
+    """With one id in each part."""
+    sent = [[(_literals(body), cancel_at) for body, cancel_at in each] for each in fault.sent]
+    names = ["requests", "whole"] if fault.check == "control" else ["requests"]
+    controls = checks.controls(case.requests[fault.request], fault.cast, server.survey)
+    return {
+        "controls": [(what, server.api.body(ask), test) for what, ask, test in controls],
+        "batches": dict(zip(names, sent, strict=False)),
+        "request": fault.request,
+        "holds": fault.holds,
+    }
+
+
+def _risk_elsewhere(fault: Witnessed) -> str | None:
+    """Another server may have another model."""
+    faults = fault, *fault.others
+    bodies = (body for each in faults for batch in each.sent for body, _ in batch)
+    ids = [int(token) for body in bodies for token in dict(body.get("logit_bias", ()))]
+    largest = max([0, *ids, *(token for each in faults for token in each.cast.values())])
+    if largest < SMALLEST:
+        return None
+    return f"The bias on id {largest} can take down a server whose model has no such id."
+
+
+def _literals(body: dict[str, Any]) -> dict[str, str]:
+    """Python's parser gives up on deep nesting."""
+    texts = {name: json.dumps(value) for name, value in body.items()}
+    return {
+        n: repr(body[n]) if len(text) < 200 else f"json.loads({text!r})"
+        for n, text in texts.items()
+    }

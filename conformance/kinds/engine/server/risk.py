@@ -1,0 +1,39 @@
+"""Which probes can take a server down."""
+
+from conformance.core.constraint import Constraint, features, formats
+from conformance.core.constraint.tree import nodes
+from conformance.targets.http.capabilities import Survey
+from ..case import Scenario
+
+# All else has taken some server down: odd keywords, recursion, bad input and `ignore_eos`.
+HARMLESS = frozenset(
+    [
+        *("properties", "required", "additionalProperties", "false-schema", "items"),
+        *("enum", "const", "constant"),
+        *("minItems", "maxItems", "item-count", "minLength", "maxLength", "length"),
+        *("alternation", "class", "counted", "dot", "negated", "repeat"),
+        *("structural-tag", "tag:triggered_tags", "tag:tag", "tag:stop_after_first"),
+    ]
+)
+
+
+# The clauses that such probes are for. Elsewhere one is drawn only by chance, and is not missed.
+AT_RISK = (
+    *("admit.enforced-or-refused", "admit.bad-input-refused", "admit.order-independent"),
+    *("state.answers-in-time", "finish.options-survive"),
+)
+
+
+def may_crash(scenario: Scenario, survey: Survey) -> bool:
+    constraints = [each.constraint for each in scenario.requests if each.constraint]
+    return any(each.ignore_eos for each in scenario.requests) or any(
+        features.of_constraint(each) - HARMLESS or _stop_may_trigger(each, survey)
+        for each in constraints
+    )
+
+
+def _stop_may_trigger(constraint: Constraint, survey: Survey) -> bool:
+    """llama.cpp looks for a trigger in a stop token's text too, and aborts if it finds one."""
+    names = "".join(map(survey.named, survey.stop_ids))
+    lazy = (node for node in nodes(constraint) if isinstance(node, formats.TriggeredTags))
+    return any(trigger[-1] in names for node in lazy for trigger in node.triggers)

@@ -1,0 +1,76 @@
+"""What a finding's script checks, as Python expressions over `reply`.
+
+A fault's check is true once it is fixed, false while it is there, and None if the reply shows
+neither. The functions that they call are in `portable.py`.
+"""
+
+from conformance.core.constraint import Constraint, Json, as_request
+from conformance.core.violation import Invalid
+from conformance.targets.http.api import PUSH, Ask
+from conformance.targets.http.capabilities import Survey, plain_control
+from ...matcher.judge.outputs import INTERNAL_ERROR
+from ..case import Request
+from ..clauses import EMPTY_REPLY
+from ..violation import Fault
+from .normalise import Heard
+from .reply_checker import first_characters
+from .steering import Cast
+
+
+def is_fixed(fault: Fault, request: Request, reply: Heard, cast: Cast, survey: Survey) -> str:
+    valid = _is_valid(request.constraint, reply.text)
+    match fault.symptom:
+        case "unenforced":
+            allowed = first_characters(request.constraint)
+            return f'reply["text"].lstrip()[0] in {allowed!r} if reply["text"].strip() else None'
+        case "internal-error":
+            return f're.search({INTERNAL_ERROR.pattern!r}, reply.get("error", "")) is None'
+        case "length-misreported":
+            return f'reply["cut"] or (None if {valid} else False)'
+        case "stop-string-hidden":
+            named = f'{request.stop_string!r} in reply["ending"]'
+            return f'{named} or (None if reply["cut"] or {valid} else False)'
+        case "cannot-stop" | "blocked" | "prose-blocked":
+            return _is_allowed(fault, reply, cast, survey)
+        case "control-as-text" if reply.controls:
+            return f'{reply.controls[0][1]} not in reply["tokens"]'
+        case "control-as-text" if not fault.claim:
+            return f'None if reply["cut"] else reply["text"] != {reply.text!r} and {valid}'
+    if fault.symptom == EMPTY_REPLY or isinstance(fault.claim, Invalid):
+        return f'reply["cut"] or {valid}'
+    assert fault.check != "reply", f"no script can check {fault.symptom}"
+    return fault.holds
+
+
+def controls(request: Request, cast: Cast, survey: Survey) -> list[tuple[str, Ask, str]]:
+    """What a server has to do for the check to mean anything: in words, a request, and a test."""
+    plain = Ask(8, constraint=plain_control(request.constraint, survey.api))
+    found = [("serve a plain constraint", plain, 'reply["text"] or reply["cut"]')]
+    if not survey.unsteered:
+        letter = survey.pieces[survey.letter].decode().strip()
+        says = f'reply["text"].strip().startswith({letter!r})'
+        found.append((f"say {letter!r} when its id is pushed", Ask(2, {survey.letter: PUSH}), says))
+        for token in (each for each in cast.values() if each in survey.stop_ids):
+            push = Ask(2, {survey.letter: PUSH // 2, token: PUSH})
+            found.append((f"stop on id {token}", push, 'not (reply["text"] or reply["cut"])'))
+    return found
+
+
+def _is_valid(constraint: Constraint | None, invalid: str) -> str:
+    """A script has no judge of grammars, but there the bias decides every token."""
+    if isinstance(constraint, Json):
+        return f'is_valid(reply["text"], {as_request(constraint)[1]!r}, invalid={invalid!r})'
+    return f'not {invalid!r}.startswith(reply["text"])'
+
+
+def _is_allowed(fault: Fault, reply: Heard, cast: Cast, survey: Survey) -> str:
+    assert fault.drawn
+    (*_, token), place = fault.drawn
+    if survey.api.exact:
+        before, better = reply.outbid[place or 0, token]
+        return f'goes_on_with(reply["tokens"], {before}, {better})'
+    if token not in cast:
+        return f'reply["text"].lstrip().encode().startswith({bytes([token])!r})'
+    # A server that names stop ids leaves only the eos unnamed.
+    names = [cast[token], None] if survey.eos in (None, cast[token]) else [cast[token]]
+    return f'(not reply["cut"] and reply["stop_id"] in {names}) if is_json(reply["text"]) else None'

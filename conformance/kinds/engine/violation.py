@@ -1,0 +1,30 @@
+"""A violation in an engine's reply, and the reply in words."""
+
+from dataclasses import dataclass
+
+from conformance.core.text import shortened
+from conformance.core.violation import Violation
+from conformance.targets.transcript import Reply
+from ..matcher.judge.outputs import INTERNAL_ERROR
+from .case import show
+
+
+@dataclass(frozen=True)
+class Fault(Violation):
+    """`holds` is about `reply`, which is that of request number `request`, and about `control`."""
+
+    request: int = 0
+    # What a bare matcher would have to say too: after these tokens, this token is allowed or not.
+    question: tuple[tuple[int, ...], int, bool] | None = None
+    library: str | None = None
+
+
+def is_clean_refusal(reply: Reply) -> bool:
+    return reply.refused and not INTERNAL_ERROR.search(reply.error or "")
+
+
+def told(reply: Reply) -> str:
+    error = f" ({shortened(reply.error, 200)})" if reply.error else ""
+    how = {"crash": "an exception in the engine's loop", None: "no end", "refused": "a refusal"}
+    ending = how.get(reply.finish, f"finish reason `{reply.finish}`")
+    return f"{show(*reply.tokens)}, and {ending}{error}" if reply.tokens else ending + error

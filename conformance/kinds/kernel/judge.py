@@ -1,0 +1,135 @@
+"""From a call and what it left in memory to violations. Nothing here touches a kernel itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conformance.core.violation import Violation
+from conformance.targets.transcript import Applied, Died, KernelProfile
+from ..matcher.judge import Judgement
+from .case import KernelCase
+from .reference import Array, bitmask_memory, departures, logits_memory, rows_of, unpacked
+from .traits import FORMS, traits_of
+
+EXACT, IN_BOUNDS, LAYOUT = "kernel.exact", "kernel.in-bounds", "kernel.layout-honoured-or-refused"
+TAIL, AGREE = "kernel.tail-masked", "kernel.backends-agree"
+
+EAGER = "torch.compile fell back to eager"
+
+
+@dataclass
+class Subject:
+    """A case, with the memory that the kernel is given."""
+
+    case: KernelCase
+    profile: KernelProfile
+
+    def __post_init__(self) -> None:
+        self.call, self.traits = self.case.as_call(), traits_of(self.case)
+        self.logits = logits_memory(self.call, self.case.values)
+        self.bitmask = bitmask_memory(self.call, self.case.words, self.case.tail)
+        self.has_form = not self.traits.isdisjoint(FORMS)
+
+    def judge(self, answer: Applied | Died) -> Judgement:
+        if isinstance(answer, Died):
+            if answer.cause != "crash" and "long-rows" in self.traits:
+                return Judgement(timed_out=f"it {answer.detail}")  # only small cases must be quick
+            words = "masked logits, or an ordinary error", f"the kernel {answer.detail}"
+            return Judgement([self._violation(LAYOUT, answer.cause, *words, answer.stderr)])
+        if answer.eager:
+            return Judgement(unsupported=EAGER)
+        found = departures(self.call, (self.logits, self.bitmask), (answer.logits, answer.bitmask))
+        after = np.frombuffer(answer.logits, self.logits.dtype)
+        symptoms = [symptom for symptom, places in found.items() if len(places)]
+        if answer.error:  # a refusal may come half-way through
+            symptoms = [each for each in symptoms if each.startswith("writes")]
+        elif {"writes-outside", "wrong-logit"}.intersection(symptoms):  # the rest follows from it
+            symptoms = [each for each in symptoms if each != "past-vocab-size"]
+        violations = [
+            self._violation(self._clause(each), each, *self._tell(each, found[each], after))
+            for each in symptoms
+        ]
+        held = self._reached(refused=bool(answer.error)) - {each.clause for each in violations}
+        return Judgement(violations, held, refused=answer.error)
+
+    def _reached(self, refused: bool) -> set[str]:
+        masked = not refused and bool(self.case.selected)
+        reached = {
+            EXACT: masked and not self.case.origin,
+            IN_BOUNDS: not refused and self.profile.in_place,
+            LAYOUT: self.has_form,
+            TAIL: "wide-logits" in self.traits and bool(self.case.selected),
+            AGREE: masked and bool(self.case.origin),
+        }
+        return {clause for clause, situation in reached.items() if situation}
+
+    def _clause(self, symptom: str) -> str:
+        if symptom == "tail-unmasked":
+            return TAIL
+        if symptom.startswith("writes") and not self._ruled_out():
+            return IN_BOUNDS
+        if self.case.origin and symptom == "wrong-logit":
+            return AGREE
+        return LAYOUT if self.has_form else EXACT
+
+    def _ruled_out(self) -> str:
+        docs = self.profile.ruled_out
+        return "; ".join(dict.fromkeys(docs[each] for each in sorted(self.traits) if each in docs))
+
+    def _violation(
+        self, clause: str, symptom: str, expected: str, observed: str, stderr: str = ""
+    ) -> Violation:
+        check = "alive" if symptom in ("crash", "hang", "memory") else "memory"
+        return Violation(
+            clause,
+            "real-mask" if clause == AGREE else check,
+            symptom,
+            self.traits,
+            expected,
+            observed,
+            trials={},
+            stderr=stderr,
+            excuse=f"the docs rule it out ({docs})" if (docs := self._ruled_out()) else "",
+        )
+
+    def _tell(self, symptom: str, places: Array, after: Array) -> tuple[str, str]:
+        """Expected and observed, at the first place."""
+        others = f", and {len(places) - 1:,} more like it" if len(places) > 1 else ""
+        if symptom == "writes-mask":
+            return "the mask is only read", f"a word of its memory has changed{others}"
+        if symptom == "writes-outside":
+            value = self._number(after[places[0]])
+            return (
+                "only the selected rows of the logits are written",
+                f"{self._outside(int(places[0]))} is now {value}{others}",
+            )
+        row, column = places[0].tolist()
+        old, new = (
+            rows_of(each, self.call["logits"])[row, column] for each in (self.logits, after)
+        )
+        if symptom == "tail-unmasked":
+            due = "becomes -inf, since the mask has no bit for it"
+        elif symptom == "past-vocab-size":
+            due = f"stays {self._number(old)}, since `vocab_size` is {self.case.vocab_size}"
+        elif unpacked(rows_of(self.bitmask, self.call["bitmask"])[row])[column]:
+            due = f"stays {self._number(old)}, since its bit is 1"
+        else:
+            due = "becomes -inf, since its bit is 0"
+        observed = f"it is {'still ' * int(old == new)}{self._number(new)}{others}"
+        return f"{self._name(row, column)} {due}", observed
+
+    def _outside(self, place: int) -> str:
+        marked = np.zeros(len(self.logits), bool)
+        marked[place] = True
+        for row, column in np.argwhere(rows_of(marked, self.call["logits"])).tolist():
+            return f"{self._name(row, column)}, in a row that is not selected,"
+        distance = place - self.call["logits"]["offset"]
+        return f"memory outside the view, at {distance:+,} elements from its start,"
+
+    def _name(self, row: int, column: int) -> str:
+        return f"logits[{column if self.case.logits.order == 'flat' else f'{row}, {column}'}]"
+
+    def _number(self, bits: int) -> str:
+        if self.case.dtype == "float16":
+            return str(np.uint16(bits).view(np.float16))
+        return str(np.uint32(int(bits) << 16 * (self.case.dtype == "bfloat16")).view(np.float32))

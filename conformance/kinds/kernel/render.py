@@ -1,0 +1,81 @@
+"""A kernel's finding in words, and as a script that needs only its library and NumPy."""
+
+from pathlib import Path
+
+from msgspec import to_builtins
+
+from conformance.campaign.findings import Finding
+from conformance.campaign.script import assemble
+from conformance.core.results import Report
+from conformance.core.templates import render
+from conformance.core.text import shortened
+from conformance.targets.kernel import Kernel
+from conformance.targets.worker import MEMORY_BYTES
+from conformance.worker import arrays, emulation, portable
+from conformance.worker.kernels import EMULATORS, ON_GPU
+from ..matcher.render import report_of
+from . import reference
+from .case import KernelCase, Layout, plain_call
+from .traits import FORMS, MEANINGS
+
+SHOWN = 24  # words of a mask
+_INDEX_FORMS = {
+    "list": "a list",
+    "tuple": "a tuple",
+    "int32": "an int32 array",
+    "int64": "an int64 array",
+    "strided": "an int32 array of stride 2",
+}
+
+
+def tell(kernel: Kernel, finding: Finding[KernelCase]) -> Report:
+    report = report_of(kernel.worker.spec.id, finding, MEANINGS.__getitem__)
+    report.steps = _arguments(finding.case)
+    report.kernel, report.device, report.gpu = kernel.name, kernel.device, kernel.gpu
+    return report
+
+
+def _arguments(case: KernelCase) -> list[str]:
+    call = case.as_call()
+    words = reference.rows_of(
+        reference.bitmask_memory(call, case.words, case.tail), call["bitmask"]
+    )
+    shown = words[0] if case.bitmask.order == "flat" else words
+    content = f", holding {shown.tolist()}" if words.size <= SHOWN else ""
+    odd = ", ".join(value for value in dict.fromkeys(case.values) if value != "finite")
+    lines = [
+        f"logits: {case.dtype}, {_layout(case.logits)}{f', with {odd}' if odd else ''}",
+        f"bitmask: int32, {_layout(case.bitmask)}{content}",
+        f"masks from {shortened(case.origin)}" if case.origin else "",
+        f"vocab_size: {case.vocab_size}" if case.vocab_size else "",
+        f"indices: {list(case.indices)}, in {_INDEX_FORMS[case.indices_as]}"
+        if case.indices is not None
+        else "",
+    ]
+    return list(filter(None, lines))
+
+
+def _layout(layout: Layout) -> str:
+    offset = f", storage offset {layout.offset}" if layout.offset else ""
+    return f"shape {layout.shape}, strides {layout.strides}{offset}"
+
+
+def script(kernel: Kernel, finding: Finding[KernelCase], report: Report) -> str:
+    case, violation, style = finding.case, finding.violation, kernel.profile.style
+    body = render(
+        "kinds/kernel/script.py.jinja",
+        variant=kernel.worker.spec.variant,
+        case=to_builtins(case) | {"values": case.values, "tail": case.tail},
+        call=case.as_call(),
+        plain_call=plain_call(kernel.name).as_call(),
+        loader="kernel_" + kernel.name.replace("-", "_"),
+        style=style,
+        device=kernel.device if style in ON_GPU else None,
+        emulator=EMULATORS[style].__name__ if style in EMULATORS else None,
+        symptom=None if violation.check == "alive" else violation.symptom,
+        may_refuse=not violation.traits.isdisjoint(FORMS),
+        seconds=kernel.seconds,
+        memory=MEMORY_BYTES,
+    )
+    helpers = [Path(str(module.__file__)) for module in (arrays, reference, emulation, portable)]
+    return assemble(kernel.worker.release, report, body, [kernel.worker.adapter, *helpers])

@@ -1,0 +1,72 @@
+"""The plain control: nothing that a target refuses or masks is evidence unless this works."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from conformance.core import vocabulary
+from conformance.core.constraint import Kind, as_request
+from conformance.core.constraint.controls import CONTROLS, OTHER_SYNTAX
+from conformance.core.operations import Case, Op
+from conformance.core.text import shortened
+from conformance.oracle.reference.masks import unpack
+from conformance.targets import Target
+from conformance.targets.transcript import Died, Unsupported, explain
+from .judge import Judgement
+from .judge.fresh import MASK
+
+
+def controlled(target: Target, case: Case, judgement: Judgement) -> Judgement:
+    """Its violations stand either way."""
+    if why := control_failure(target, case, refused=bool(judgement.refused)):
+        judgement.held, judgement.no_control = set(), why
+        judgement.on_any_vocabulary = bool(control_failure(target, case, refused=False))
+    return judgement
+
+
+def control_failure(target: Target, case: Case, refused: bool) -> str | None:
+    """Why the target's answers to this case show nothing, if that is so.
+
+    A case that was `refused` has a control on its own vocabulary too, which may be the cause.
+    """
+    plain = Case(vocabulary.BYTES, (vocabulary.BYTES.eos,), "default", case.constraint, ())
+    kind = as_request(case.constraint)[0]
+    for setting in [plain, case] if refused else [plain]:
+        key = kind, setting.vocabulary, setting.stop_ids, setting.told
+        if key not in target.controls:
+            target.controls[key] = first_failure(kind, partial(_failure, target, setting))
+        if why := target.controls[key]:
+            return why
+    return None
+
+
+def first_failure(kind: Kind, failure: Callable[[Kind], str | Unsupported | None]) -> str | None:
+    """A backend may refuse one way to write a kind of constraint, if it takes the other."""
+    if not isinstance(why := failure(kind), str):
+        return None
+    if kind in OTHER_SYNTAX and failure(OTHER_SYNTAX[kind]) is None:
+        return None
+    return f"it fails even on a plain {kind.replace('_', ' ')} constraint: {shortened(why, 300)}"
+
+
+def control_of(case: Case, kind: Kind) -> Case:
+    """A plain constraint, with a mask and the first token of a valid output."""
+    constraint, output = CONTROLS[kind]
+    token = vocabulary.load(case.vocabulary).spell(output[:1], case.stop_ids) or ()
+    return replace(case, constraint=constraint, ops=(Op("new"), MASK, Op("accept", tokens=token)))
+
+
+def _failure(target: Target, case: Case, kind: Kind) -> str | Unsupported | None:
+    control = control_of(case, kind)
+    answers = target.play(control, control.ops)
+    if isinstance(answers, Died):
+        answers = target.play(control, control.ops, patient=True)
+    tokens = list(control.ops[-1].tokens)
+    match answers:
+        case Unsupported():
+            return answers
+        case [None, bytes(mask), int(taken)]:
+            works = taken == len(tokens) and unpack(mask)[tokens].all()
+            return None if works else "it does not allow the start of a valid output"
+    return explain(answers)

@@ -1,0 +1,1 @@
+"""Writing a matcher's operations: traces of calls, and outputs to decode."""

@@ -1,0 +1,186 @@
+"""Traits: the short labels from which a violation's cause is made.
+
+A trait is something that the situation had and the plainest situation lacks. The plainest has
+special tokens, stop ids given with the tokenizer, and a fresh matcher. Shrinking may only lose
+traits, so those that remain are what the fault needs, and a finding explains every violation of its
+check that has all of them. So a trait must be one that shrinking can remove, or else one fault gets
+several names. The kind of constraint is not.
+"""
+
+from conformance.core.constraint import Tags
+from conformance.core.constraint.features import Traits
+from conformance.core.operations import Op
+from conformance.core.vocabulary.tokens import Tokens
+from .setting import Setting
+
+_OP_MARKS = {
+    "new_reloaded": ["reloaded"],
+    "reload": ["reloaded"],
+    "new_reshaped": ["other-shape"],
+    "fork": ["fork"],
+    "accept_batch": ["batch"],
+    "accept_all": ["batch", "fatal-path"],
+    "accept_text": ["text"],
+    "accept_together": ["shared-call"],
+    "accept_text_together": ["shared-call", "text"],
+    "rollback_together": ["shared-call"],
+    "mask": ["mask"],
+    "mask_otherwise": ["mask"],
+    "sample": ["mask"],
+    "mask_together": ["mask", "shared-call"],
+    "draft_masks": ["mask", "draft"],
+    "validate": ["validate"],
+    "forced_text": ["jump-forward"],
+    "forced_tokens": ["jump-forward", "as-tokens"],
+    "flags": ["flags"],
+}
+
+# Which clause a matcher breaks by differing from a fresh one, given the traits that this needs.
+# The first that applies wins. Agreeing with a fresh one is evidence for all that apply.
+_CLAUSES = {
+    "state.masks-agree": ["other-call"],
+    "trigger.shapes-agree": ["other-shape"],
+    "state.round-trips": ["reloaded"],
+    "state.copies-independent": ["fork", "sibling", "shared-call"],
+    "trigger.rearms": ["over-trigger"],
+    "state.reset-is-fresh": ["reset"],
+    "state.rollback-restores": ["rollback"],
+    "state.forced-text-is-forced": ["jump-forward"],
+    "trigger.awaiting-is-not-terminated": ["from-awaiting"],
+    "draft.ends-at-stop": ["past-stop", "reaches-stop"],
+    "stop.answers-agree": ["draft-refuses-stop", "draft-takes-stop"],
+    "draft.rejection-keeps-state": ["refusal"],
+    "draft.rows-match-positions": ["draft"],
+    "draft.validate-is-pure": ["validate"],
+    "draft.batch-equals-steps": ["batch", "text"],
+    "state.mask-is-pure": ["mask", "flags"],
+}
+
+
+def clauses_of(traits: Traits) -> list[str]:
+    return [clause for clause, marks in _CLAUSES.items() if not traits.isdisjoint(marks)]
+
+
+def _present(**traits: object) -> Traits:
+    return frozenset(name.replace("_", "-") for name, present in traits.items() if present)
+
+
+def of_op(op: Op) -> Traits:
+    return frozenset(_OP_MARKS.get(op.op, ()))
+
+
+def of_going_back(setting: Setting, op: Op, before: Tokens, after: Tokens) -> Traits:
+    return frozenset([op.op]) | _present(
+        over_stop=setting.terminated(before) and not setting.terminated(after),
+        over_trigger=setting.at(before).triggers != setting.at(after).triggers,
+    )
+
+
+def of_draft(setting: Setting, history: Tokens, op: Op) -> Traits:
+    stops = (p for p in op.paths() if setting.terminated(p)) if op.parents else ()
+    return _present(reaches_stop=any(setting.all_legal(history, path) for path in stops))
+
+
+def of_row(setting: Setting, op: Op, history: Tokens, path: Tokens) -> Traits:
+    if op.op == "mask_otherwise":
+        return _present(other_call=True)
+    crosses = setting.at(history).awaiting and not setting.at(history + path).awaiting
+    return of_op(op) | _present(from_awaiting=crosses)
+
+
+def of_batch(
+    setting: Setting, history: Tokens, op: Op, steps: int, count: int | None, refused_all: bool
+) -> Traits:
+    """For tokens of which single steps took `steps`, and the call `count`, or None if it raised."""
+    stopped = setting.terminated(op.tokens[:steps])
+    refusable = steps < len(op.tokens) and not stopped
+    if refused_all and stopped and op.tokens[steps:]:
+        return of_op(op) | {"past-stop"}  # it may be the rest that was refused
+    if count is None:
+        call = of_op(op) - {"batch"} if stopped else of_op(op)
+        return call | _present(error=True, reaches_stop=stopped, refusal=refusable)
+    unchecked = refusable and count >= steps and setting.at(history).awaiting
+    disputed = op.tokens[min(count, steps)] if count != steps and count <= len(op.tokens) else None
+    if disputed in setting.stop_ids and not unchecked and not (stopped and count > steps):
+        return _present(draft_refuses_stop=count < steps, draft_takes_stop=count > steps)
+    return of_op(op) | _present(
+        takes_more=count > steps,
+        takes_fewer=count < steps,
+        from_awaiting=unchecked,
+        past_stop=stopped and steps < len(op.tokens) and count >= steps,
+    )
+
+
+def of_set_up(setting: Setting) -> Traits:
+    return _present(told_to_matcher=setting.case.told == "matcher")
+
+
+def of_token(setting: Setting, history: Tokens, token: int, via: str) -> Traits:
+    """For a stop id, special or padding token that should not have been allowed."""
+    vocabulary, text = setting.vocabulary, setting.vocabulary.text([token])
+    kind, as_text = vocabulary.kind(token), setting.at(history).after(text)
+    return (
+        of_set_up(setting)
+        | of_call(via)
+        | _present(
+            not_special=kind in ("ordinary", "added"),
+            added_token=kind == "added",
+            text_fits=text and not as_text.illegal,
+            text_completes=text and token in setting.stop_ids and not as_text.incomplete,
+            in_base_vocabulary=kind == "special" and token in vocabulary.base_ids,
+            untold_eos=token == vocabulary.eos and token not in setting.stop_ids,
+        )
+    )
+
+
+def of_ending(setting: Setting, history: Tokens, token: int, via: str = "mask") -> Traits:
+    """For a stop id after a complete output."""
+    position = setting.at(history)
+    return (
+        of_set_up(setting)
+        | of_call(via)
+        | _present(
+            not_special=setting.vocabulary.kind(token) != "special",
+            extra_id=token != setting.stop_ids[0],
+            awaiting=position.awaiting,
+            after_tag=position.awaiting and position.triggers,
+        )
+    )
+
+
+def of_call(via: str) -> Traits:
+    return frozenset([] if via == "mask" else [f"only-in-{via}"])
+
+
+def of_added(setting: Setting, token: int) -> Traits:
+    text = setting.vocabulary.text([token])
+    return _present(angle_brackets=text.startswith(b"<") and text.endswith(b">"))
+
+
+def of_bad_id(op: Op, token: int) -> Traits:
+    return of_op(op) | _present(negative=token < 0, over_32_bits=token >= 1 << 32)
+
+
+def of_tags(setting: Setting, history: Tokens, token: int) -> Traits:
+    """For a token that was wrongly allowed or masked near a trigger."""
+    tags = setting.case.constraint
+    assert isinstance(tags, Tags)
+    here, after = setting.at(history), setting.at((*history, token))
+    ends = here.triggers if not here.awaiting else after.triggers[len(here.triggers) :]
+    triggers = [trigger.encode() for trigger in tags.triggers]
+    lead_up = after.output[: ends[-1]] if ends else b""
+    fired = next((trigger for trigger in triggers if lead_up.endswith(trigger)), b"")
+    before = lead_up.removesuffix(fired)
+    boundaries = {len(setting.at(history[:n]).output) for n in range(len(history) + 1)}
+    return _present(
+        format_shape=tags.shape == "format",
+        at_least_one=tags.at_least_one,
+        stop_after_first=tags.stop_after_first,
+        after_tag=len(here.triggers) > (0 if here.awaiting else 1),
+        trigger_ends_inside_token=ends and ends[-1] not in boundaries,
+        overlap=any(before.endswith(t[:n]) for t in triggers for n in range(1, len(t))),
+    )
+
+
+def of_death(ops: tuple[Op, ...]) -> Traits:
+    return frozenset([f"in-{ops[-1].op.replace('_', '-') if ops else 'compile'}"])

@@ -1,0 +1,263 @@
+"""Follows each matcher through a transcript: what it held, and what it had been through, each time
+it answered. A matcher is followed until it leaves what the contract specifies.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from conformance.core.operations import CREATORS, TOGETHER, Op
+from conformance.core.vocabulary.tokens import Tokens
+from conformance.oracle.reference.masks import unpack
+from conformance.targets.transcript import Answer, Raised, Unsupported
+from . import causes
+from .setting import Setting
+
+
+@dataclass(frozen=True)
+class Observation:
+    ops: tuple[Op, ...]  # end with the one that gave the answer
+    history: Tokens
+    query: Op  # the same question, as put to a fresh matcher
+    answer: Answer
+    marks: frozenset[str]
+    row: int | None = None  # where in the answer, if that was a list
+
+
+@dataclass
+class Track:
+    # The history after each step that a rollback counts, beginning with the empty one.
+    steps: list[Tokens] = field(default_factory=lambda: [()])
+    deepest: int = 0
+    marks: frozenset[str] = frozenset()
+
+    @property
+    def history(self) -> Tokens:
+        return self.steps[-1]
+
+    def mark(self, *marks: str) -> None:
+        self.marks = self.marks.union(marks)
+
+    def push(self, tokens: Tokens) -> None:
+        self.steps.append(self.history + tokens)
+        self.deepest = max(self.deepest, len(self.steps))
+
+
+class Follower:
+    def __init__(self, setting: Setting, answers: list[Answer]) -> None:
+        self.observations: list[Observation] = []
+        self.unsupported: list[str] = []
+        self.refusals: list[str] = []
+        self.refused_other_shape = False
+        self.cut_short: str | None = None
+        self._setting = setting
+        self._tracks: dict[int, Track] = {}
+        self._used: set[int] = set()
+        for index, (op, answer) in enumerate(zip(setting.case.ops, answers, strict=True)):
+            self._ops = setting.case.ops[: index + 1]
+            if not self._step(op, answer):
+                for number in op.matchers if op.op in TOGETHER else [op.matcher]:
+                    self._tracks.pop(number, None)
+
+    def _step(self, op: Op, answer: Answer) -> bool:
+        """Returns whether the matcher is still in a specified state."""
+        if any(other not in self._tracks for other in op.others):
+            return False
+        if op.op not in CREATORS and op.matcher not in self._tracks:
+            return False
+        if isinstance(answer, Unsupported):
+            self.unsupported.append(answer.reason)
+            if op.op != "sample":  # whose mask can still be judged
+                return op.op not in CREATORS
+        if op.op in CREATORS:
+            return self._create(op, answer)
+
+        track = self._tracks[op.matcher]
+        if self._used - {op.matcher}:
+            track.mark("sibling")
+        self._used.add(op.matcher)
+        if op.op in ("rollback", "reset"):
+            return self._go_back(track, op, answer)
+        if op.op in TOGETHER:
+            return self._together(op, answer)
+        if op.op == "flags":
+            return self._ask(track, op, answer)
+        if self._setting.terminated(track.history):
+            return False
+        if "invalid" in map(self._setting.vocabulary.kind, op.tokens):
+            self._see(track, op, answer)
+            return False
+        if op.op == "accept":
+            return self._accept(track, op, answer)
+        if op.op in ("accept_batch", "accept_all", "accept_text"):
+            return self._accept_at_once(track, op, answer)
+        if op.op in ("mask_otherwise", "mask_together", "draft_masks") and isinstance(answer, list):
+            return self._split_rows(track, op, answer)
+        return self._ask(track, op, answer)
+
+    def _see(self, track: Track, op: Op, answer: Answer, *marks: str) -> None:
+        query = Op(op.op, tokens=op.tokens, count=op.count, parents=op.parents)
+        seen = Observation(self._ops, track.history, query, answer, track.marks.union(marks))
+        self.observations.append(seen)
+
+    def _create(self, op: Op, answer: Answer) -> bool:
+        track = Track()
+        if op.op == "fork":
+            source = self._tracks[op.others[0]]
+            source.mark("fork")
+            track = replace(source, steps=list(source.steps))
+        track.mark(*causes.of_op(op))
+        self._tracks[op.matcher] = track
+        if not isinstance(answer, Raised):
+            return True
+        if op.op == "new":
+            self.refusals.append(answer.message)
+        elif op.op == "new_reshaped":
+            self.refused_other_shape = True
+        elif not self.refusals:
+            self._see(track, op, answer)
+        return False
+
+    def _ask(self, track: Track, op: Op, answer: Answer) -> bool:
+        self._see(track, op, answer)
+        track.mark(*causes.of_op(op))
+        return not isinstance(answer, Raised)
+
+    def _split_rows(self, track: Track, op: Op, masks: list[bytes]) -> bool:
+        setting, mask = self._setting, Op("mask")
+        paths = [()] * len(masks) if op.op == "mask_otherwise" else op.paths()
+        rows = [(track, path) for path in paths]
+        rows += [(self._tracks[number], ()) for number in op.others]
+        # A row is never read if an earlier row masks a token on the way to it.
+        read = [True]
+        for token, parent in zip(op.tokens, op.parents, strict=True):
+            read.append(read[parent + 1] and bool(unpack(masks[parent + 1])[token]))
+        for row, (owner, path) in enumerate(rows):
+            history = owner.history + path
+            specified = setting.all_legal(owner.history, path) and not setting.terminated(history)
+            if specified and (not path or read[row]):
+                marks = owner.marks | causes.of_row(setting, op, owner.history, path)
+                self.observations.append(
+                    Observation(self._ops, history, mask, masks[row], marks, row)
+                )
+        for owner, _ in rows:
+            owner.mark(*causes.of_op(op), *causes.of_draft(setting, owner.history, op))
+        return True
+
+    def _accept(self, track: Track, op: Op, count: Answer) -> bool:
+        setting = self._setting
+        if isinstance(count, Raised):
+            self._see(track, op, count)
+            self._note_refusal(track, op.tokens)
+            return False
+        for index, token in enumerate(op.tokens):
+            taken, legal = index < count, setting.legal(track.history, token)
+            routine = setting.vocabulary.kind(token) == "ordinary" and token not in setting.stop_ids
+            if not (taken and legal and routine):
+                self._see_token(track, op, index, taken)
+            if not taken:
+                self._note_refusal(track, (token,))
+                track.mark("refusal")
+                return not setting.profile.refusal_is_fatal
+            if not legal or (token in setting.stop_ids and op.tokens[index + 1 :]):
+                return False
+            track.push((token,))
+        return True
+
+    def _note_refusal(self, track: Track, tokens: Tokens) -> None:
+        """After refusing legal text, a matcher is not where the rest of its case expects."""
+        setting, goes_on = self._setting, len(self._ops) < len(self._setting.case.ops)
+        if goes_on and self._is_plain(tokens) and setting.all_legal(track.history, tokens):
+            self.cut_short = f"accept does not take {setting.vocabulary.show(*tokens)}"
+
+    def _see_token(self, track: Track, op: Op, index: int, taken: bool) -> None:
+        """Record one token of an `accept` as if it had been an operation of its own."""
+        before = [Op("accept", op.matcher, op.tokens[:index])] if index else []
+        ops = (*self._ops[:-1], *before, Op("accept", op.matcher, (op.tokens[index],)))
+        query = Op("accept", tokens=(op.tokens[index],))
+        self.observations.append(Observation(ops, track.history, query, int(taken), track.marks))
+
+    def _accept_at_once(self, track: Track, op: Op, answer: Answer) -> bool:
+        setting, as_text = self._setting, op.op == "accept_text"
+        if as_text and not self._is_plain(op.tokens):
+            return False
+        whole = setting.through_stop(op.tokens)
+        if op.op == "accept_all" and not setting.all_legal(track.history, whole):
+            # A refusal is due, and on this path an error is one.
+            self._see(track, op, False if isinstance(answer, Raised) else answer)
+            return False
+        self._see(track, op, answer)
+        if isinstance(answer, Raised):
+            return False
+        taken = whole * answer if isinstance(answer, bool) else op.tokens[:answer]
+        fatal = op.op == "accept_all" or setting.profile.refusal_is_fatal
+        if answer is False and fatal and not as_text:
+            return False
+        if not setting.all_legal(track.history, taken):
+            return False
+        for step in [taken] if as_text and taken else [(token,) for token in taken]:
+            track.push(step)
+        track.mark(*causes.of_op(op))
+        if taken != op.tokens:
+            track.mark("past-stop" if setting.terminated(taken) else "refusal")
+        return True
+
+    def _is_plain(self, tokens: Tokens) -> bool:
+        words, stop_ids = self._setting.vocabulary, self._setting.stop_ids
+        return bool(tokens) and all(words.is_text(t) and t not in stop_ids for t in tokens)
+
+    def _together(self, op: Op, answer: Answer) -> bool:
+        """If any part is unspecified, the call may have ended there, and so all are."""
+        parts = [(self._tracks[part.matcher], part) for part in op.apart()]
+        if len({*op.matchers}) < len(parts) or not all(self._is_defined(*p) for p in parts):
+            return False
+        for row, (track, part) in enumerate(parts):
+            track.mark(*causes.of_op(op))
+            if part.op == "rollback":
+                going = self._go_back(track, part, answer)
+            else:
+                going = self._accept_row(track, part.tokens[0], answer, row)
+            if not going:
+                del self._tracks[part.matcher]
+        return True
+
+    def _is_defined(self, track: Track, op: Op) -> bool:
+        if op.op == "rollback":
+            return self._can_roll_back(track, op.count)
+        words = self._setting.vocabulary
+        fits = self._is_plain(op.tokens) if op.op == "accept_text" else op.tokens[0] < words.size
+        return fits and op.tokens[0] >= 0 and not self._setting.terminated(track.history)
+
+    def _accept_row(self, track: Track, token: int, answer: Answer, row: int) -> bool:
+        seen = Observation(
+            self._ops, track.history, Op("accept", tokens=(token,)), answer, track.marks
+        )
+        if isinstance(answer, Raised):
+            self.observations.append(seen)
+            return False
+        self.observations.append(replace(seen, answer=int(answer[row]), row=row))
+        if not answer[row]:
+            track.mark("refusal")
+            return not self._setting.profile.refusal_is_fatal
+        legal = self._setting.legal(track.history, token)
+        track.push((token,))
+        return legal
+
+    def _can_roll_back(self, track: Track, count: int) -> bool:
+        window, left = self._setting.profile.rollback_window, len(track.steps) - count
+        return count > 0 and left > 0 and (window is None or track.deepest - left <= window)
+
+    def _go_back(self, track: Track, op: Op, answer: Answer) -> bool:
+        if op.op == "rollback" and op.count > len(track.history):
+            self._see(track, op, answer, "history-length")
+            return False
+        if op.op == "rollback" and not self._can_roll_back(track, op.count):
+            return False
+        left = 1 if op.op == "reset" else len(track.steps) - op.count
+        marks = causes.of_going_back(self._setting, op, track.history, track.steps[left - 1])
+        if isinstance(answer, Raised):
+            self._see(track, op, answer, *marks)
+            return False
+        del track.steps[left:]
+        track.mark(*marks)
+        if op.op == "reset":
+            track.deepest = 0
+        return True

@@ -1,0 +1,155 @@
+"""Controls: each question is put again to a new matcher that was fed the same tokens one by one.
+
+That splits the work. What differs from a fresh matcher is a fault of state, whatever the grammar
+allows. The reference then judges only fresh matchers, whatever their state handling.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from conformance.core.operations import AT_ONCE, Op
+from conformance.core.violation import Trial
+from conformance.core.vocabulary.tokens import Mask, Tokens
+from conformance.oracle.reference import Position
+from conformance.oracle.reference.masks import unpack
+from conformance.targets.transcript import Answer, Raised, Unsupported
+from .follow import Observation
+from .setting import Setting
+
+Question = tuple[Tokens, Op]
+
+MASK = Op("mask")
+JUMPS = ("forced_text", "forced_tokens")
+REPEATABLE = ("accept", "mask", "sample", "flags", "rollback", *JUMPS)
+FORCED_BYTES_CHECKED = 8  # from each end of the text
+
+
+def fresh_ops(history: Tokens, query: Op) -> tuple[Op, ...]:
+    return (Op("new"), *([Op("accept", tokens=history)] if history else []), query)
+
+
+def control(setting: Setting, seen: Observation) -> Op | None:
+    """What to ask a fresh matcher in order to judge this observation."""
+    query = seen.query
+    if "invalid" in map(setting.vocabulary.kind, query.tokens):
+        return None
+    if query.op in AT_ONCE:
+        return Op("accept", tokens=setting.through_stop(query.tokens))
+    return query if query.op in REPEATABLE else None
+
+
+def jump_of(setting: Setting, seen: Observation) -> tuple[bytes, Op | None]:
+    """Its jump-forward text, and how an engine would accept it, if it came as tokens."""
+    if seen.query.op not in JUMPS or isinstance(seen.answer, Raised):
+        return b"", None
+    if isinstance(seen.answer, bytes):
+        return seen.answer, None
+    tokens = tuple(takewhile(lambda token: token not in setting.stop_ids, seen.answer))
+    return setting.vocabulary.text(tokens), Op("accept", tokens=tokens) if tokens else None
+
+
+def along_forced_text(setting: Setting, history: Tokens, text: bytes) -> list[tuple[Tokens, bytes]]:
+    """Points inside jump-forward text, each with the part of it that is still to come."""
+    ends = [n for n in range(len(text)) if min(n, len(text) - 1 - n) < FORCED_BYTES_CHECKED]
+    spelled = ((setting.spell(text[:n]), text[n:]) for n in ends)
+    return [
+        (history + tokens, rest)
+        for tokens, rest in spelled
+        if tokens is not None and setting.all_legal(history, tokens)
+    ]
+
+
+def as_bytes(setting: Setting, token: int) -> Op | None:
+    """Accepting an added token's text byte by byte."""
+    if setting.vocabulary.kind(token) != "added" or token in setting.stop_ids:
+        return None
+    tokens = setting.spell(setting.vocabulary.texts[token])
+    return Op("accept", tokens=tokens) if tokens else None
+
+
+def after_triggers(setting: Setting, history: Tokens) -> Iterator[Tokens]:
+    """The first point between characters after each trigger, where a miss would show."""
+    passed = 0
+    for end in range(1, len(history) + 1) if setting.at(history).triggers else ():
+        position = setting.at(history[:end])
+        if len(position.triggers) > passed and position.between_characters:
+            passed = len(position.triggers)
+            yield history[:end]
+
+
+def questions(setting: Setting, observations: Iterable[Observation]) -> list[Question]:
+    def for_one(seen: Observation) -> Iterator[Question]:
+        if query := control(setting, seen):
+            yield seen.history, query
+        if seen.query.op in ("accept", "sample"):  # to set beside the mask
+            yield seen.history, MASK
+        yield from ((history, MASK) for history in after_triggers(setting, seen.history))
+        if seen.query.op == "accept":
+            spelled = (as_bytes(setting, token) for token in seen.query.tokens)
+            yield from ((seen.history, query) for query in spelled if query)
+        text, accepting = jump_of(setting, seen)
+        yield from [(seen.history, accepting)] if accepting else []
+        yield from ((point, MASK) for point, _ in along_forced_text(setting, seen.history, text))
+
+    return list(dict.fromkeys(question for seen in observations for question in for_one(seen)))
+
+
+def collect(asked: list[Question], answers: list[Answer]) -> dict[Question, Answer]:
+    """The answers of those fresh matchers that got as far as their question."""
+    fresh, stream = {}, iter(answers)
+    for history, query in asked:
+        made = next(stream) is None
+        fed = not history or next(stream) == len(history)
+        answer = next(stream)
+        if made and fed and not isinstance(answer, Unsupported):
+            fresh[history, query] = answer
+    return fresh
+
+
+@dataclass
+class Spot:
+    """All that fresh matchers said after one history."""
+
+    history: Tokens
+    position: Position
+    mask: Mask
+    verdicts: dict[int, dict[str, bool]] = field(default_factory=dict)  # by token, then by call
+
+    def says(self, token: int) -> dict[str, bool]:
+        return {"mask": bool(self.mask[token]), **self.verdicts.get(token, {})}
+
+    def allowed_by(self, token: int) -> str | None:
+        return next((via for via, allowed in self.says(token).items() if allowed), None)
+
+    def trial(self, token: int, via: str) -> Trial:
+        """Gives whether the token is allowed."""
+        query, view = {
+            "mask": (MASK, f"{token} in allowed({{}})"),
+            "accept": (Op("accept", tokens=(token,)), "{} == 1"),
+            "sample": (Op("sample", tokens=(token,)), f"{{}} == [{token}]"),
+        }[via]
+        return Trial(fresh_ops(self.history, query), view, False if via == "accept" else None)
+
+
+ALLOWS = {"mask": "the mask allows", "accept": "accept takes", "sample": "sampling gives"}
+REFUSES = {"mask": "the mask lacks", "accept": "accept refuses", "sample": "sampling never gives"}
+
+
+def spots(setting: Setting, fresh: dict[Question, Answer]) -> list[Spot]:
+    """Shortest history first."""
+    found = {
+        history: Spot(history, setting.at(history), unpack(answer))
+        for (history, query), answer in fresh.items()
+        if query == MASK and isinstance(answer, bytes)
+    }
+    for (history, query), answer in fresh.items():
+        if history not in found:
+            continue
+        verdicts = found[history].verdicts
+        if query.op == "accept" and len(query.tokens) == 1:
+            verdicts.setdefault(query.tokens[0], {})["accept"] = answer == 1
+        if query.op == "sample" and isinstance(answer, list):
+            for token, sampled in zip(query.tokens, answer, strict=True):
+                verdicts.setdefault(token, {})["sample"] = sampled == token
+    return sorted(found.values(), key=lambda spot: len(spot.history))

@@ -1,0 +1,90 @@
+"""Judges whole outputs, decoded token by token: the `mask` and `admit` families.
+
+The independent judge says whether an output is valid. The reference says only whether a valid one
+is within the target's dialect.
+"""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from conformance.core.constraint import Constraint, Raw, as_request, features
+from conformance.core.operations import Op
+from conformance.core.violation import Held, Ruling, Trial, Violation
+from conformance.core.vocabulary.tokens import readable
+from conformance.oracle.reference.masks import unpack
+from conformance.targets.transcript import Answer, Decoded, Raised
+from conformance.worker.portable import REPORT
+from ..setting import Play, Setting
+from .causes import essence
+from .decoding import Decoding
+
+# What a backend's own bug looks like, as against its refusing the input.
+INTERNAL_ERROR = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
+
+
+def rulings(setting: Setting, answers: list[Answer], play: Play | None) -> Iterator[Ruling]:
+    """With `play` the case is minimal, and its cause is worked out in full."""
+    by_op = dict(zip(setting.case.ops, answers, strict=True))
+    for op, answer in by_op.items():
+        if isinstance(answer, Decoded):
+            yield from Decoding(setting, op, answer, play).rulings()
+            unforced = by_op.get(replace(op, op="decode"))
+            if op.op == "decode_forced" and isinstance(unforced, Decoded):
+                yield from _forcing(setting, op, answer, unforced)
+    error = next((each.message for each in answers if isinstance(each, Raised)), None)
+    if error and is_internal(error, setting.case.constraint):
+        yield _internal_error(setting, error, minimal=bool(play))
+        return
+    if error:
+        yield Held("admit.enforced-or-refused")
+    if is_hostile(setting.case.constraint) and (error or isinstance(answers[0], Decoded)):
+        yield Held("admit.bad-input-refused")
+
+
+def is_internal(error: str, constraint: Constraint) -> bool:
+    """An ordinary error may quote the constraint, whatever words that has."""
+    sent = as_request(constraint)[1]
+    return any(found[0] not in sent for found in INTERNAL_ERROR.finditer(error))
+
+
+def is_hostile(constraint: Constraint) -> bool:
+    return isinstance(constraint, Raw) or "\0" in as_request(constraint)[1]
+
+
+def _internal_error(setting: Setting, error: str, minimal: bool) -> Violation:
+    traits = features.of_constraint(setting.case.constraint)
+    return Violation(
+        "admit.bad-input-refused",
+        "output",
+        "internal-error",
+        essence(traits) if minimal else traits,
+        "it works, or is refused with an ordinary error",
+        f"it fails with {error}",
+        {"answer": Trial(setting.case.ops[:1], "{}.taken", on_error=REPORT)},
+        f"not re.search({INTERNAL_ERROR.pattern!r}, str(answer))",
+    )
+
+
+def _forcing(setting: Setting, op: Op, forced: Decoded, unforced: Decoded) -> Iterator[Ruling]:
+    """A forced mask is within the unforced one. Tokens that are not ordinary have other clauses."""
+    words, twin = setting.vocabulary, replace(op, op="decode")
+    pairs = zip(forced.masks, unforced.masks[: unforced.allowed + 1], strict=False)
+    for index, (narrow, wide) in enumerate(pairs):
+        extra = (unpack(narrow) & ~unpack(wide))[: words.size] & words.ordinary
+        if extra.any():
+            token = int(extra.argmax())
+            view = f"{token} in allowed({{}}.masks[{index}])"
+            yield Violation(
+                "mask.complete",
+                "output",
+                "forced-outside-mask",
+                frozenset(["forcing"]),
+                f"after {readable(words.text(op.tokens[:index]))}, the mask with token forcing is "
+                "within the mask without it",
+                f"only with it is {words.show(token)} allowed",
+                {"forced": Trial((twin, op), view), "unforced": Trial((twin,), view)},
+                "unforced or not forced",
+            )
+            return

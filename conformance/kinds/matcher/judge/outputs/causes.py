@@ -1,0 +1,199 @@
+"""Traits for violations that rest on a whole output.
+
+Until its case is shrunk, such a violation has every trait that might matter, so that a known cause
+can explain it. `essence` then keeps what a maintainer would call the cause.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jsonschema import ValidationError
+
+from conformance.core.constraint import AnyJson, Constraint, Json, Schema, features, schemas_in
+from conformance.core.constraint.features import GROUPS, OVERRIDING, Traits
+from conformance.core.constraint.schema import DEFINITIONS, REFERENCES, Path, subschemas
+from conformance.core.operations import Case
+from conformance.core.vocabulary import Generated
+from conformance.core.vocabulary.tokens import Tokens, is_utf8
+from conformance.oracle.validators import schemas
+from ..setting import Setting
+
+# If a fault needs one of these, which keyword it was met with is beside the point.
+IGNORING = frozenset(
+    [
+        "untyped",
+        "allOf-of-several",
+        "required-undeclared",
+        "named-ref",
+        "dynamic-ref",
+        *(f"beside-{n}" for n in OVERRIDING),
+    ]
+)
+SETTINGS = IGNORING | {"ill-formed-utf8", "other-token", "two-readings"}
+# If a fault needs one of these, what stands around it is beside the point.
+_TELLING = {"digit-after-escape", "if", "tag:max_chars", "tag:max_tokens"}
+# Without these a keyword has nothing to act on.
+_COMPANIONS = {"items", "properties", "type-list", "integer"}
+
+_APPLICATORS = (
+    "not",
+    "oneOf",
+    "then",
+    "else",
+    "contains",
+    "propertyNames",
+    "patternProperties",
+    "dependentSchemas",
+)
+_OF_PATTERNS = {
+    *("class", "negated", "operator-in-class", "shorthand"),
+    *("alternation", "counted", "dot", "empty", "repeat"),
+}
+
+_IN_ANY_TEXT = {"non-ascii": rb"[\x80-\xff]", "control": rb"[\x00-\x1f\x7f]"}
+_IN_JSON = {"escape": rb"\\"}
+_UNFINISHED = re.compile(rb"(\\(u[0-9a-fA-F]{0,3})?|-?[\d.]*)\Z")
+
+
+class Breach(NamedTuple):
+    """One way in which an output is invalid."""
+
+    traits: Traits
+    message: str = "it does not match"
+    path: Path = ()  # to the keyword that it fails
+
+    @property
+    def keyword(self) -> str | None:
+        """The one that gave way: an applicator on the way to it, or else the last."""
+        found = [each for each in self.path if each in _APPLICATORS][:1] or self.path[-1:]
+        return str(found[0]) if found else None
+
+    @property
+    def gist(self) -> Traits:
+        """Its cause, where there are no masks to show which keyword went unread."""
+        keyword = self.keyword
+        if keyword not in _APPLICATORS and (settings := self.traits & (SETTINGS | {"not-json"})):
+            return settings
+        return frozenset([GROUPS.get(keyword, keyword)] if keyword else [])
+
+
+def of_text(constraint: Constraint, text: bytes) -> Traits:
+    marks = _IN_ANY_TEXT | (_IN_JSON if _has_json(constraint) else {})
+    return frozenset(name for name, pattern in marks.items() if re.search(pattern, text))
+
+
+def of_token(constraint: Constraint, before: bytes, token: bytes | None) -> Traits:
+    """For a token that was wrongly masked, or the stop if it is None."""
+    whole = features.of_constraint(constraint)
+    if token is None:
+        return whole | {"at-end"}
+    begun = _UNFINISHED.search(before[-40:])
+    text = (begun[0] if begun and _has_json(constraint) else b"") + token
+    numeric = {"fraction": rb"\d\.", "negative": rb"-"} if _has_json(constraint) else {}
+    more = [name for name, pattern in numeric.items() if re.search(pattern, text)]
+    return whole | of_text(constraint, text) | {*more, *["long-token"] * (len(token) > 1)}
+
+
+def of_readings(setting: Setting, tokens: Tokens) -> Traits:
+    """Whether one of them fits both as a whole and by its text, which a backend has to unite."""
+    reference = setting.reference
+    steps = enumerate(tokens) if reference.terms.reads_tokens else ()
+    readings = (reference.readings(setting.at(tokens[:n]).must, token) for n, token in steps)
+    return frozenset("two-readings" for each in readings if reference.terms.dead not in each)
+
+
+def of_vocabulary(case: Case, traits: Traits) -> Traits:
+    """Whether shrinking had to keep an ordinary token that the output does not use."""
+    source, used = case.vocabulary, case.ops[-1].tokens
+    if not isinstance(source, Generated) or "long-token" not in traits:
+        return frozenset()
+    kept = (source.id_at(n) for n, token in enumerate(source.tokens) if token.kind == "ordinary")
+    return frozenset("other-token" for token in kept if token not in used)
+
+
+def breaches(constraint: Constraint, output: bytes) -> list[Breach]:
+    """For an output that is known to be invalid."""
+    text = of_text(constraint, output)
+    whole = features.of_constraint(constraint) | text
+    if not is_utf8(output):
+        return [Breach(whole | {"ill-formed-utf8"}, "it is not well-formed UTF-8")]
+    if not isinstance(constraint, Json | AnyJson):
+        return [Breach(whole)]
+    schema = constraint.schema if isinstance(constraint, Json) else True
+    try:
+        errors = schemas.breaches(schema, output)
+    except ValueError as error:
+        return [Breach(whole | {"not-json"}, f"it is not JSON: {error}")]
+    found = (_breach(schema, error) for error in errors)
+    return list({each.traits: each._replace(traits=each.traits | text) for each in found}.values())
+
+
+def _breach(schema: Schema, error: ValidationError) -> Breach:
+    """Its traits are those of the subschemas that failed, and of all that lead to them."""
+    paths = {id(each): path for path, each in subschemas(schemas.validator(schema).schema)}
+    places = dict(subschemas(schema))
+
+    def places_of(each: ValidationError) -> list[Path]:
+        if each.schema is False:  # which is one object wherever it stands
+            return [path for path, there in places.items() if there is False]
+        return [paths[id(each.schema)]] if id(each.schema) in paths else []
+
+    failed = [path for each in _with_causes(error) for path in places_of(each)]
+    involved = _leading_to(places, failed) if failed else list(places)
+    traits = frozenset(trait for path in involved for trait in features.of_subschema(places[path]))
+    keyword = (error.validator,) if isinstance(error.validator, str) else ()
+    path = next((where + keyword for where in places_of(error)), ())
+    return Breach(traits, error.message[:200], path)
+
+
+def _leading_to(places: dict[Path, Schema], ends: list[Path]) -> list[Path]:
+    """The subschemas around these, and those that refer to any of them."""
+    referring: dict[str, list[Path]] = defaultdict(list)
+    for path, each in places.items():
+        for name in REFERENCES:
+            if isinstance(each, dict) and name in each:
+                referring[each[name] if features.is_pointer(each[name]) else ""].append(path)
+    found = list(dict.fromkeys(ends))
+    for path in found:
+        around = [path[:n] for n in range(len(path)) if path[:n] in places]
+        pointer = "/".join(["#", *map(str, path)])
+        named = referring[""] if path[:1] and path[0] in DEFINITIONS else []
+        found += [p for p in dict.fromkeys(around + referring[pointer] + named) if p not in found]
+    return found
+
+
+def _with_causes(error: ValidationError) -> Iterator[ValidationError]:
+    yield error
+    for cause in error.context or ():
+        yield from _with_causes(cause)
+
+
+def essence(traits: Traits, ignored: str | None = None) -> Traits:
+    """Of a shrunk case's traits. `ignored` is a keyword that made no difference to the target."""
+    if settings := traits & SETTINGS:
+        return settings
+    if ignored in _APPLICATORS:
+        return frozenset([GROUPS.get(ignored, ignored)])
+    if not ignored and (telling := traits & _TELLING):
+        return telling | traits & {"non-ascii"} if "tag:max_chars" in telling else telling
+    grouped = traits - GROUPS.keys()
+    if ignored or grouped & {"escape", "not-json"} or {"long-token", "structural-tag"} <= grouped:
+        # Then any pattern would do.
+        grouped -= _OF_PATTERNS
+    if {"not-json", "pattern"} <= grouped:  # and any character that JSON spells otherwise
+        grouped -= {*_IN_ANY_TEXT, *_IN_JSON}
+    if "patternProperties" in grouped:  # and any schema for the keys that it matches
+        grouped -= _OF_PATTERNS | {"constant"}
+    if "long-token" in grouped:  # and any two parts of a tag
+        grouped -= {trait for trait in grouped if trait.startswith("tag:")} | {"token"}
+    if ignored and ignored.startswith("tag:"):
+        return grouped
+    if not ignored or ignored == "type":
+        return grouped - {"items"} or grouped
+    return grouped - _COMPANIONS - {GROUPS.get(ignored)} | {ignored}
+
+
+def _has_json(constraint: Constraint) -> bool:
+    return isinstance(constraint, AnyJson) or bool(schemas_in(constraint))

@@ -1,0 +1,217 @@
+"""One output, and what the masks and `accept` said of each of its tokens."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from conformance.core.constraint import Choice, Grammar, Json, Raw, Structure, Tags, features
+from conformance.core.constraint.features import Traits
+from conformance.core.dialect import WIDEST
+from conformance.core.errors import HarnessError
+from conformance.core.operations import Op
+from conformance.core.violation import Held, Invalid, Narrowed, Ruling, Trial, Valid, Violation
+from conformance.core.vocabulary.tokens import readable
+from conformance.oracle.reference.masks import unpack
+from conformance.targets.transcript import Decoded
+from ..setting import Play, Setting
+from . import causes
+from .causes import Breach
+from .ignored import controls
+
+
+class Decoding:
+    def __init__(self, setting: Setting, op: Op, answer: Decoded, play: Play | None) -> None:
+        self._setting, self._op, self._answer, self._play = setting, op, answer, play
+        self._constraint, self._words = setting.case.constraint, setting.vocabulary
+        self._output = self._words.text(op.tokens[:-1])
+        # The first token that was masked or refused, or else the stop.
+        self._index = min(answer.allowed, answer.taken, len(op.tokens) - 1)
+        self._token = op.tokens[self._index]
+        self._before = self._words.text(op.tokens[: self._index])
+
+    def rulings(self) -> Iterator[Ruling]:
+        answer, tokens, at_stop = (
+            self._answer,
+            self._op.tokens,
+            self._index == len(self._op.tokens) - 1,
+        )
+        if isinstance(self._constraint, Raw) or not all(map(self._is_text, tokens[:-1])):
+            return
+        if self._setting.profile.is_resource_limit(answer.error):
+            return  # a refusal, which its cell counts
+        bits = b"".join(answer.masks[self._index :][:1])
+        allowed = unpack(bits)[: self._words.size].sum()
+        if not allowed:
+            yield from self._dead_end()
+        elif at_stop and answer.allowed == len(tokens):
+            yield Held("mask.matches-accept")
+            yield from self._produced()
+        elif self._op.op == "decode_forced" and allowed == 1 and answer.allowed == self._index:
+            return
+        elif answer.allowed != answer.taken and not at_stop:
+            yield self._mismatch()
+        else:
+            yield from map(Held, ["mask.matches-accept", "mask.no-dead-end"])
+            yield from self._refused()
+
+    @cached_property
+    def _valid(self) -> bool | None:
+        """Where it costs little, the reference has to agree."""
+        setting, tokens = self._setting, self._op.tokens
+        produced = self._answer.allowed == len(tokens)
+        if setting.warm and isinstance(self._constraint, Grammar) and self._reads_as(produced):
+            return produced  # Lark is slow, and no finding rests on this
+        valid = setting.is_valid(tokens[:-1])
+        if setting.warm and valid == (not produced) and self._reads_as(produced):
+            raise HarnessError(
+                f"the independent judge calls {readable(self._output)} "
+                f"{'valid' if valid else 'invalid'}, and the reference does not"
+            )
+        return valid
+
+    def _reads_as(self, valid: bool) -> bool:
+        position = self._setting.at(self._op.tokens)
+        return position.complete if valid else position.incomplete
+
+    def _is_text(self, token: int) -> bool:
+        named = token in self._setting.reference.terms.symbols
+        return token not in self._setting.stop_ids and (named or self._words.is_text(token))
+
+    def _produced(self) -> Iterator[Ruling]:
+        setting, tokens = self._setting, self._op.tokens
+        if self._valid:
+            yield from map(Held, ["mask.sound", "mask.complete", "mask.no-dead-end"])
+            yield from [Held("mask.dialect-holds")] if self._op.narrowing else []
+            yield from (
+                [Held("admit.choice-is-literal")] if isinstance(self._constraint, Choice) else []
+            )
+        if self._valid is not False or setting.is_unsatisfiable():
+            return
+        if setting.is_valid(tokens) is not False:
+            return  # the stop id was taken for its text, which the `stop` family is about
+        for breach in causes.breaches(self._constraint, self._output):
+            ignored, effect = self._ignored(breach)
+            unread = ignored or (breach.path and breach.traits & causes.IGNORING)
+            yield self._violation(
+                "admit.enforced-or-refused" if unread else "mask.sound",
+                "invalid-output",
+                self._cause(breach.traits, ignored),
+                f"{readable(self._output)} cannot be produced, since {breach.message}",
+                f"the masks allow each of its tokens and then the stop{effect}",
+                f"{{}}.allowed == {len(tokens)}",
+                Invalid(self._output, tokens[:-1]),
+            )
+
+    def _ignored(self, breach: Breach) -> tuple[str | None, str]:
+        """A keyword that is evaded by an odd spelling has been read all the same."""
+        if self._play and "escape" not in breach.traits:
+            for name, effect, control in controls(self._constraint, breach.path):
+                affordable = features.costs(control).isdisjoint(self._setting.profile.costly)
+                if affordable and self._play((self._op,), control) == [self._answer]:
+                    return name, f"; {effect}"
+        return None, ""
+
+    def _refused(self) -> Iterator[Ruling]:
+        setting, tokens, field = self._setting, self._op.tokens, self._op.narrowing
+        if self._valid is False:
+            yield Held("mask.sound")
+            if isinstance(self._constraint, Json | Structure | Tags):
+                yield Held("admit.enforced-or-refused")
+            if isinstance(self._constraint, Choice):
+                yield Held("admit.choice-is-literal")
+        if not self._valid:
+            return
+        evidence = (
+            f"{readable(self._output)} can be produced, since it is valid",
+            f"after {readable(self._before)} the mask lacks {self._words.show(self._token)}",
+            f"{{}}.allowed < {len(tokens)}",
+            Valid(self._output, tokens[:-1]),
+        )
+        if setting.spelled_in(setting.profile.dialect, tokens).accepts:
+            yield self._violation("mask.complete", "valid-masked", self._at_token(), *evidence)
+        elif field and self._needs_only(field):
+            yield Narrowed(field)
+            if field in setting.profile.documented:
+                yield Held("mask.dialect-holds")
+            else:
+                traits = frozenset([f"dialect:{field}"])
+                yield self._violation("mask.dialect-holds", "undocumented", traits, *evidence)
+
+    def _needs_only(self, field: str) -> bool:
+        """Whether the masked token is where the output leaves the dialect, by this field alone."""
+        setting, tokens, dialect = self._setting, self._op.tokens, self._setting.profile.dialect
+        before, after = (setting.spelled_in(dialect, tokens[: self._index + n]) for n in (0, 1))
+        dead, wider = setting.reference.terms.dead, {field: getattr(WIDEST, field)}
+        leaves = before is not dead and (after is dead or self._token in setting.stop_ids)
+        leaves |= setting.spelled_in(dialect, ()) is dead
+        return leaves and setting.spelled_in(replace(dialect, **wider), tokens).accepts
+
+    def _mismatch(self) -> Violation:
+        allowed, shown = self._index < self._answer.allowed, self._words.show(self._token)
+        mask, accept = ("allows", "refuses") if allowed else ("lacks", "takes")
+        return self._violation(
+            "mask.matches-accept",
+            "allowed-but-refused" if allowed else "masked-but-accepted",
+            self._at_token(),
+            f"after {readable(self._before)}, mask and accept agree about {shown}",
+            f"the mask {mask} it, but accept {accept} it",
+            f"disagree({{}}, {self._index})",
+        )
+
+    def _dead_end(self) -> Iterator[Ruling]:
+        setting, position = self._setting, self._setting.at(self._op.tokens[: self._index])
+        unspellable = not position.illegal and setting.spell(position.may.example) is None
+        if unspellable or not setting.is_satisfiable():
+            return
+        traits = features.of_constraint(self._constraint) | causes.of_text(
+            self._constraint, self._before
+        )
+        answered = self._index < len(self._answer.masks)
+        yield self._violation(
+            "mask.no-dead-end",
+            "stuck",
+            self._cause(traits if answered else traits | {"mask-error"}),
+            f"after {readable(self._before)}, which the masks allow, some token is allowed",
+            "the mask is empty" if answered else f"the mask fails with {self._answer.error}",
+            f"is_stuck({{}}, {self._index}, SIZE)",
+        )
+
+    def _at_token(self) -> Traits:
+        text = None if self._token in self._setting.stop_ids else self._words.texts[self._token]
+        traits = causes.of_token(self._constraint, self._before, text)
+        so_far = self._op.tokens[: self._index + (text is not None)]
+        return self._cause(traits | causes.of_readings(self._setting, so_far))
+
+    def _cause(self, traits: Traits, ignored: str | None = None) -> Traits:
+        if self._play:
+            traits |= causes.of_vocabulary(self._setting.case, traits)
+            traits = causes.essence(traits, ignored)
+        return traits | {"forcing"} if self._op.op == "decode_forced" else traits
+
+    def _violation(
+        self,
+        clause: str,
+        symptom: str,
+        traits: Traits,
+        expected: str,
+        observed: str,
+        faulty: str,
+        claim: Valid | Invalid | None = None,
+    ) -> Violation:
+        """`faulty` is a view of the answer. A release that refuses the constraint has no fault."""
+        if isinstance(self._constraint, Choice) and clause in ("mask.sound", "mask.complete"):
+            clause = "admit.choice-is-literal"
+        trials = {"faulty": Trial((self._op,), faulty, on_error=False)}
+        return Violation(
+            clause,
+            "output",
+            symptom,
+            traits,
+            expected,
+            observed,
+            trials,
+            "not faulty",
+            claim,
+            drawn=(self._op.tokens, self._index),
+        )

@@ -1,0 +1,136 @@
+"""Judges a matcher against a fresh one: the `draft` and `state` families, and parts of others."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.core.operations import AT_ONCE, Op
+from conformance.core.violation import Held, Met, Ruling, Trial, Violation
+from conformance.core.vocabulary.tokens import readable
+from conformance.oracle.reference.masks import unpack
+from conformance.targets.transcript import Answer, Raised
+from . import causes
+from .follow import Observation
+from .fresh import JUMPS, MASK, Question, control, fresh_ops
+from .setting import Setting
+
+Fresh = dict[Question, Answer]
+
+
+def against_fresh(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
+    query, asked = seen.query, control(setting, seen)
+    if "invalid" in map(setting.vocabulary.kind, query.tokens):
+        return
+    must_succeed = asked is None or query.op in JUMPS
+    if query.op == "rollback" and query.count <= len(seen.history):
+        must_succeed = True
+    if must_succeed and isinstance(seen.answer, Raised):
+        traits = causes.of_op(query) | causes.of_draft(setting, seen.history, query) | {"error"}
+        trials = {"used": Trial(seen.ops, on_error="error")}
+        yield _differs(seen, traits, "no error", _raised(seen), trials, 'used != "error"')
+    elif asked and (seen.history, asked) in fresh:
+        expected = fresh[seen.history, asked]
+        if query.op in AT_ONCE:
+            yield from _against_steps(setting, seen, fresh_ops(seen.history, asked), expected)
+        else:
+            yield from _against_same(setting, seen, expected)
+
+
+def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iterator[Ruling]:
+    raised = [isinstance(answer, Raised) for answer in (seen.answer, expected)]
+    if all(raised) and seen.query.op != "rollback":
+        return  # no answer, so nothing to compare
+    masks, differing = seen.query == MASK and not any(raised), []
+    if masks:  # bits past the vocabulary have a clause of their own
+        size = setting.vocabulary.size
+        differing = np.flatnonzero((unpack(seen.answer) != unpack(expected))[:size]).tolist()
+    if seen.answer == expected or all(raised) or (masks and not differing):
+        yield from map(Held, causes.clauses_of(seen.marks))
+        return
+    view, drawn = "{}", None
+    wanted, got = (_describe(setting, seen, answer) for answer in (expected, seen.answer))
+    if masks:
+        token = min(differing, key=lambda t: not setting.vocabulary.text([t]).isalnum())
+        shown = setting.vocabulary.show(token)
+        wanted, got = (f"the mask {verb} {shown}" for verb in ("allows", "lacks"))
+        if unpack(seen.answer)[token]:
+            wanted, got = got, wanted
+        got += f", and differs in {len(differing) - 1} more" if differing[1:] else ""
+        view, drawn = f"{token} in allowed({{}})", ((*seen.history, token), len(seen.history))
+    on_error = "error" if any(raised) else None
+    row = "" if seen.row is None else f"[{seen.row}]"
+    trials = {
+        "used": Trial(seen.ops, view.replace("{}", "{}" + row), on_error=on_error),
+        "fresh": Trial(fresh_ops(seen.history, seen.query), view, on_error=on_error),
+    }
+    output = readable(setting.at(seen.history).output)
+    ended = " and a stop" if setting.terminated(seen.history) else ""
+    wanted = f"what a fresh matcher says after {output}{ended}: {wanted}"
+    got = got if seen.row is None else f"in row {seen.row}, {got}"
+    yield replace(_differs(seen, frozenset(), wanted, got, trials, "used == fresh"), drawn=drawn)
+
+
+def _against_steps(
+    setting: Setting, seen: Observation, control_ops: tuple[Op, ...], steps: Answer
+) -> Iterator[Ruling]:
+    """Tokens given in one call, against the same tokens accepted one at a time."""
+    query, answer = seen.query, seen.answer
+    if isinstance(steps, Raised) or not setting.all_legal(seen.history, query.tokens[:steps]):
+        return  # the single steps are at fault, which is for the reference to say
+    count, holds = answer, "used == fresh"
+    if isinstance(answer, Raised):
+        count, holds = None, 'used != "error"'
+    elif isinstance(answer, bool):  # all or nothing
+        whole = len(setting.through_stop(query.tokens))
+        count = whole if answer else min(steps, whole - 1)
+        holds = f"used == (fresh == {whole})"
+    traits = causes.of_batch(setting, seen.history, query, steps, count, answer is False)
+    if count == steps:
+        yield from map(Held, causes.clauses_of(seen.marks | traits))
+        # What an error would have been filed under, or a dispute about a stop id.
+        failing = causes.of_batch(setting, seen.history, query, steps, None, False)
+        yield from map(Met, causes.clauses_of(failing))
+        if not set(setting.stop_ids).isdisjoint(query.tokens[: steps + 1]):
+            yield Met("stop.answers-agree")
+        return
+    trials = {
+        "used": Trial(seen.ops, on_error="error" if count is None else None),
+        "fresh": Trial(control_ops),
+    }
+    of_tokens = f"of {setting.vocabulary.show(*query.tokens)}"
+    wanted = f"it takes {steps} {of_tokens}, as accepting them one at a time does"
+    got = _raised(seen) if count is None else f"{query.op} returns {answer}"
+    drawn = (
+        seen.history + query.tokens,
+        len(seen.history) + min(steps, steps if count is None else count),
+    )
+    yield replace(_differs(seen, traits, wanted, got, trials, holds), drawn=drawn)
+
+
+def _differs(
+    seen: Observation,
+    traits: frozenset[str],
+    expected: str,
+    observed: str,
+    trials: dict[str, Trial],
+    holds: str,
+) -> Violation:
+    traits |= seen.marks
+    clause = [*causes.clauses_of(traits), "state.mask-is-pure"][0]
+    return Violation(clause, "fresh", "differs", traits, expected, observed, trials, holds)
+
+
+def _raised(seen: Observation) -> str:
+    return f"{seen.query.op} fails with {seen.answer.message}"
+
+
+def _describe(setting: Setting, seen: Observation, answer: Answer) -> str:
+    query = seen.query
+    if isinstance(answer, Raised):
+        return f"{query.op} fails with {answer.message}"
+    if query.op == "accept":
+        return f"accept {'takes' if answer else 'refuses'} {setting.vocabulary.show(*query.tokens)}"
+    if query.op in ("rollback", "mask"):
+        return f"{query.op} succeeds"
+    return f"{query.op} gives {answer!r}"

@@ -1,0 +1,117 @@
+"""Measures what a target does with a keyword or a tag feature: enforce, refuse or ignore it."""
+
+from dataclasses import dataclass
+from itertools import compress, islice
+from random import Random
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from conformance.core.constraint import Constraint, schemas_in
+from conformance.core.dialect import NARROWEST
+from conformance.core.operations import Op
+from conformance.core.results import Keyword, Support
+from conformance.core.vocabulary.tokens import Tokens
+from conformance.oracle.reference import Reference
+from conformance.oracle.validators import is_valid
+from conformance.strategies.outputs import draw_output
+from conformance.targets import Target
+from conformance.targets.transcript import Decoded, Raised, Unsupported
+from .generate.cases import Cases, Prepared
+from .generate.decodings import DIALECTS, decoding, draw_outputs, set_up
+
+_OPEN = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)
+ROUNDS, MOST_MISSES = 8, 3
+IN_NO_FORMAT = b'"? ?"'
+
+
+class Probe(NamedTuple):
+    """Near misses are outputs that are valid under `lax`, and that the feature alone rules out."""
+
+    prepared: Prepared
+    lax: Constraint
+    misses: list[Tokens]
+
+    @classmethod
+    def of(cls, cases: Cases, pair: tuple[Constraint, Constraint], rng: Random) -> "Probe | None":
+        entry = rng.choice(cases.entries)
+        strict, lax = (set_up(constraint, entry) for constraint in pair)
+        if not strict or not lax:
+            return None
+        case, reference = strict
+        misses = near_misses(reference, lax[1], case.stop_ids, rng)
+        outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS[1:])
+        return cls(
+            cases.prepared(decoding(case, outputs + misses), reference), lax[0].constraint, misses
+        )
+
+
+def near_misses(strict: Reference, lax: Reference, stop_ids: Tokens, rng: Random) -> list[Tokens]:
+    words = strict.vocabulary
+    if any(isinstance(each, dict) and "format" in each for each in schemas_in(strict.constraint)):
+        return [(*(words.spell(IN_NO_FORMAT, ()) or ()), *stop_ids)]
+
+    def is_near(tokens: Tokens) -> bool:
+        pieces = [(token, words.texts[token]) for token in tokens[:-1]]
+        verdicts = [
+            is_valid(each.constraint, words.text(tokens[:-1]), pieces) for each in (strict, lax)
+        ]
+        return verdicts == [False, True]
+
+    drawn = (
+        draw_output(lax, dialect, stop_ids, rng)
+        for dialect in [NARROWEST, NARROWEST, _OPEN] * ROUNDS
+    )
+    return list(dict.fromkeys(islice(filter(is_near, filter(None, drawn)), MOST_MISSES)))
+
+
+@dataclass
+class Measure:
+    refused: int = 0  # constraints
+    compiled: int = 0
+    stopped: int = 0  # near misses
+    passed: int = 0
+    unsupported: bool = False
+
+    def take(self, target: Target, probe: Probe) -> None:
+        """A near miss counts as stopped only if the target produces it without the feature."""
+        ops = (
+            tuple(Op("decode", tokens=tokens) for tokens in probe.misses)
+            or probe.prepared.case.ops[:1]
+        )
+        answers = target.play(probe.prepared.case, ops)
+        first = answers[0] if isinstance(answers, list) else answers
+        self.unsupported |= isinstance(answers, Unsupported)  # not a call that measuring needs
+        self.refused += isinstance(first, Raised)
+        if not isinstance(answers, list) or not isinstance(first, Decoded):
+            return
+        lax = replace(probe.prepared.case, constraint=probe.lax)
+        controls = target.play(lax, ops) if probe.misses else None
+        works = list(map(_produced, controls, ops)) if isinstance(controls, list) else []
+        # An error along an output stops it too, but that is a late refusal and no enforcement.
+        if any(each.error for each in compress(answers, works) if isinstance(each, Decoded)):
+            self.refused += 1
+            return
+        self.compiled += 1
+        if probe.misses:
+            produced = list(map(_produced, answers, ops))
+            self.passed += sum(produced)
+            self.stopped += sum(not each for each in compress(produced, works))
+
+    def as_result(self, target: str, keyword: str) -> Keyword:
+        return Keyword(
+            target, keyword, self._support(), self.compiled, self.refused, self.stopped, self.passed
+        )
+
+    def _support(self) -> Support:
+        if self.passed:
+            return "partial" if self.stopped else "ignored"
+        if self.stopped:
+            return "enforced"
+        if self.refused and not self.compiled:
+            return "refused"
+        return "unsupported" if self.unsupported else "not-run"
+
+
+def _produced(answer: object, op: Op) -> bool:
+    return isinstance(answer, Decoded) and answer.allowed == len(op.tokens)

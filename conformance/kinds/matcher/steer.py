@@ -1,0 +1,107 @@
+"""Walks that follow a target's own masks, to a stop or to a dead end."""
+
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from conformance.core.operations import Op
+from conformance.core.vocabulary.tokens import Mask, Tokens
+from conformance.oracle.reference.masks import unpack
+from conformance.targets import Target
+from conformance.targets.transcript import Decoded
+from .judge.setting import Setting
+
+SPARE_STEPS = 80  # beyond the way that the reference knows
+WANDERING_STEPS = 6
+_CLOSERS = b'}]"'
+
+
+@dataclass
+class Walk:
+    tokens: Tokens
+    way: list[int]  # how the reference would finish from the last legal point
+    wandering: int
+    steps: int
+
+
+def steer(
+    target: Target, setting: Setting, starts: list[Tokens], wander: int, rng: Random
+) -> list[Tokens]:
+    """Each start, gone on with and ended by the stop id. The last `wander` first roam a while.
+
+    They advance together, a round trip for each token.
+    """
+    case, stop = setting.case, setting.stop_ids[0]
+    walks = {}
+    for number, start in enumerate(starts):
+        way = _way_out(setting, start)
+        walks[number] = Walk(
+            start, way, WANDERING_STEPS * (number >= len(starts) - wander), len(way) + SPARE_STEPS
+        )
+    finished = list(walks.values())
+    # A decoding that ends on no stop id leaves its matcher open.
+    ops = [op for n, walk in walks.items() for op in (Op("decode", n, walk.tokens), Op("mask", n))]
+    answers = target.play(case, ()) or target.apply(case, tuple(ops))
+    while walks and isinstance(answers, list):
+        ops = []
+        for (number, walk), taken, mask in zip(
+            list(walks.items()), answers[::2], answers[1::2], strict=True
+        ):
+            going = taken.taken == len(walk.tokens) if isinstance(taken, Decoded) else taken == 1
+            token = (
+                _next(setting, walk, unpack(mask), rng)
+                if going and isinstance(mask, bytes)
+                else None
+            )
+            if token is None:
+                del walks[number]
+            else:
+                walk.tokens, walk.steps = (*walk.tokens, token), walk.steps - 1
+                ops += [Op("accept", number, (token,)), Op("mask", number)]
+        answers = target.apply(case, tuple(ops)) if ops else []
+    return [(*walk.tokens, stop) for walk in finished]
+
+
+def _way_out(setting: Setting, tokens: Tokens) -> list[int]:
+    legal = next(p for n in range(len(tokens), -1, -1) if not (p := setting.at(tokens[:n])).illegal)
+    return list(setting.spell((legal.must if legal.promised else legal.may).example) or ())
+
+
+def _next(setting: Setting, walk: Walk, mask: Mask, rng: Random) -> int | None:
+    vocabulary, stop = setting.vocabulary, setting.stop_ids[0]
+    usable = mask[: vocabulary.size] & vocabulary.ordinary
+    named = [token for token in setting.reference.terms.symbols if mask[token]]
+    if not walk.steps or (mask[stop] and not walk.wandering) or not (usable.any() or named):
+        return None
+    if walk.wandering and usable.any():
+        walk.wandering -= 1
+        # What lies between the two sides is what no other walk reaches.
+        unpromised = usable & ~setting.at(walk.tokens).must_mask & vocabulary.visible
+        token = int(
+            rng.choice(
+                np.flatnonzero(unpromised if unpromised.any() and rng.random() < 0.5 else usable)
+            )
+        )
+        walk.way = _way_out(setting, (*walk.tokens, token))
+        return token
+    for index, token in enumerate(walk.way):
+        if mask[token]:
+            del walk.way[: index + 1]
+            return token
+    singles = np.flatnonzero(usable & vocabulary.single_bytes).tolist()
+    closers = [
+        t
+        for byte in _CLOSERS[:: -1 if len(singles) > 60 else 1]
+        for t in singles
+        if vocabulary.texts[t][0] == byte
+    ]
+    if closers and rng.random() < 0.9:
+        return int(closers[0])
+    options = (
+        [t for t in singles if vocabulary.visible[t]]
+        or singles
+        or named
+        or np.flatnonzero(usable).tolist()
+    )
+    return int(rng.choice(options))

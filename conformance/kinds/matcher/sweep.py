@@ -1,0 +1,201 @@
+"""Sets every bit of every mask along a case's outputs against the reference.
+
+A bit that looks wrong is only a lead. It is followed to a whole output, which joins the case for
+the judge to rule on. Bits that go wrong at the same point of the reference share one lead.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, KeysView
+from itertools import chain
+from random import Random
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from conformance.core.constraint import Raw
+from conformance.core.operations import Case, Op
+from conformance.core.vocabulary.tokens import Mask, Tokens, readable
+from conformance.oracle.reference import Position, Reference
+from conformance.oracle.reference.masks import unpack
+from conformance.oracle.reference.terms import Term
+from conformance.targets import Target
+from conformance.targets.transcript import Decoded
+from .judge.setting import Setting
+from .steer import steer
+
+MOST_LEADS = 8  # of each kind, for one case
+STATES_AT_EACH_END = 30  # of one output
+FREE_WALKS = 2
+SAMPLED_TOKENS = 3  # allowed ones and masked ones, to put to `accept`
+
+Leads = dict[Hashable, Tokens]
+
+
+class Survey:
+    most_leads = MOST_LEADS
+
+    def __init__(self, target: Target, case: Case, reference: Reference) -> None:
+        self.target = target
+        self._rng = Random(msgspec.json.encode(case.ops))
+        forcing = target.profile.dialect.token_forcing
+        self.case = replace(case, ops=tuple(op for op in case.ops if forcing or op.op == "decode"))
+        self.setting = Setting(self.case, target.profile, reference)
+        self.undecided: list[str] = []  # stray bits that `extended` could follow to no end
+        self._bits: dict[Tokens, bytes] = {}  # at each point that the masks themselves lead to
+        answers = target.play(self.case, self.case.ops)
+        for op, answer in zip(
+            self.case.ops, answers if isinstance(answers, list) else (), strict=False
+        ):
+            if op.op == "decode" and isinstance(answer, Decoded):
+                reached = range(min(answer.allowed, answer.taken, len(answer.masks) - 1) + 1)
+                for n in self._surveyed(op, reached):
+                    self._bits[op.tokens[:n]] = answer.masks[n]
+
+    def _surveyed(self, op: Op, reached: range) -> Iterable[int]:
+        """After how many of an output's tokens the mask is looked at."""
+        return chain(reached[:STATES_AT_EACH_END], reached[-STATES_AT_EACH_END:])
+
+    @property
+    def points(self) -> KeysView[Tokens]:
+        return self._bits.keys()
+
+    def mask(self, history: Tokens) -> Mask:
+        return unpack(self._bits[history])[: self.setting.vocabulary.size]
+
+    def leads(self) -> tuple[Leads, Leads]:
+        """Tokens that end on a stray bit, and those that end on a missing one or a wrong stop."""
+        strays: Leads = {}
+        endings: Leads = {}
+        stop = self.setting.stop_ids[0]
+        seen: dict[tuple[Term, Term], list[bytes]] = {}  # comparing is far quicker than hashing
+        for history, bits in self._bits.items():
+            position = self.setting.at(history)
+            earlier = seen.setdefault((position.may, position.must), [])
+            if bits in earlier or position.illegal:
+                continue
+            earlier.append(bits)
+            mask = self.mask(history)
+            for key, token in self.strays(position, mask):
+                strays.setdefault(key, (*history, token))
+            for key, token in self.missing(position, mask):
+                endings.setdefault(key, (*history, token))
+            if mask[stop] != position.complete:
+                endings.setdefault((position.may, position.must), (*history, stop))
+        return strays, endings
+
+    def extended(self) -> Case:
+        """The case, with an output for each lead."""
+        setting, rng, words = self.setting, self._rng, self.setting.vocabulary
+        if isinstance(self.case.constraint, Raw) or not self.points or setting.at(()).illegal:
+            return self.case
+        strays, endings = self.leads()
+        points = list(self.points)
+        starts = [*_varied(strays)[: self.most_leads], *rng.choices(points, k=FREE_WALKS)]
+        outputs = steer(self.target, setting, starts, wander=FREE_WALKS, rng=rng)
+        self.undecided = [
+            f"after {readable(words.text(start[:-1]))} its mask allows {words.show(start[-1])}, "
+            "which the reference rules out, and no walk from there reached a stop or a dead end"
+            for start, output in zip(starts[:-FREE_WALKS], outputs, strict=False)
+            if self._is_still_open(output)
+        ]
+        outputs += map(self.completed, _varied(endings)[: self.most_leads])
+        outputs += (
+            each
+            for history in rng.choices(points, k=SAMPLED_TOKENS)
+            for each in self._samples(history)
+        )
+        return self.with_outputs(outputs, self.case.ops)
+
+    def _is_still_open(self, output: Tokens) -> bool:
+        """Whether the target took all of a walk, and would go on but not stop."""
+        match self.target.play(self.case, (Op("decode", tokens=output),)):
+            case [Decoded(masks, allowed, taken, None)] if allowed == taken == len(output) - 1:
+                return bool(unpack(masks[-1])[: self.setting.vocabulary.size].any())
+        return False
+
+    def with_outputs(self, outputs: list[Tokens], first: tuple[Op, ...] = ()) -> Case:
+        ops = (*first, *(Op("decode", tokens=tokens) for tokens in outputs))
+        return replace(self.case, ops=tuple(dict.fromkeys(ops)))
+
+    def strays(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+        """Allowed tokens that *may* rules out, by the state and kind of byte where it does."""
+        terms, texts = position.reference.terms, self.setting.vocabulary.texts
+        wrong = mask & ~position.may_mask & self.setting.vocabulary.ordinary
+        named = [
+            t
+            for t in terms.symbols
+            if mask[t] and position.after_token(t).illegal and position.after(texts[t]).illegal
+        ]
+        for token in [*self._shortest_first(wrong), *named]:
+            yield self.fault_point(position, token), token
+
+    def fault_point(self, position: Position, token: int) -> Hashable:
+        terms, term, byte = position.reference.terms, position.may, 0
+        for byte in self.setting.vocabulary.texts[token]:
+            if (after := terms.step(term, (byte,))) is terms.dead:
+                break
+            term = after
+        return _kind_of(byte), term
+
+    def missing(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+        """Masked tokens that *must* has, by the state and the kind of byte that they begin with."""
+        terms, texts = position.reference.terms, self.setting.vocabulary.texts
+        due = position.must_mask & ~mask
+        named = [token for token in terms.symbols if due[token]]
+        for token in [*self._shortest_first(due & self.setting.vocabulary.ordinary), *named]:
+            yield (_kind_of(texts[token][0]), position.must), token
+
+    def completed(self, history: Tokens) -> Tokens:
+        setting = self.setting
+        if setting.terminated(history):
+            return history
+        return (
+            *history,
+            *(setting.spell(setting.at(history).must.example) or ()),
+            setting.stop_ids[0],
+        )
+
+    def _samples(self, history: Tokens) -> Iterator[Tokens]:
+        """A masked token is most telling if it begins as an allowed one does."""
+        vocabulary, mask, stop = self.setting.vocabulary, self.mask(history), self.setting.stop_ids
+        allowed = np.flatnonzero(mask & vocabulary.ordinary).tolist()
+        masked = np.flatnonzero(~mask & vocabulary.ordinary).tolist()
+        firsts = {vocabulary.texts[token][0] for token in allowed[:500]}
+        masked = [
+            token for token in masked[:2000] if vocabulary.texts[token][0] in firsts
+        ] or masked
+        yield from (
+            (*history, self._rng.choice(tokens), *stop) for tokens in (allowed, masked) if tokens
+        )
+
+    def _shortest_first(self, tokens: Mask) -> list[int]:
+        texts = self.setting.vocabulary.texts
+        return sorted(np.flatnonzero(tokens).tolist(), key=lambda token: len(texts[token]))[:300]
+
+
+def _kind_of(byte: int) -> str:
+    char = chr(byte)
+    if byte >= 0x80:
+        return "continuation" if byte < 0xC0 else "lead"
+    if char.isalnum():
+        return "digit" if char.isdigit() else "letter"
+    return (
+        char
+        if char in '"\\,.-[]{}'
+        else "space"
+        if char in " \t\n\r"
+        else "control"
+        if byte < 32
+        else "mark"
+    )
+
+
+def _varied(leads: Leads) -> list[Tokens]:
+    """One of each kind before a second of any."""
+    counts: dict[object, int] = {}
+    ranked: list[tuple[int, int, Tokens]] = []
+    for key, tokens in leads.items():
+        assert isinstance(key, tuple)
+        counts[key[0]] = counts.get(key[0], 0) + 1
+        ranked.append((counts[key[0]], len(ranked), tokens))
+    return [tokens for *_, tokens in sorted(ranked)]

@@ -1,0 +1,1 @@
+"""What a constraint allows: the reference, and validators that share no code with it."""

@@ -1,0 +1,57 @@
+"""The independent judge of whole outputs: `jsonschema`, `regex` and Lark, and nothing of the
+reference.
+"""
+
+from collections.abc import Sequence
+
+from conformance.core.constraint import (
+    AnyJson,
+    Choice,
+    Constraint,
+    Grammar,
+    Json,
+    Raw,
+    Regex,
+    Structure,
+    Tags,
+)
+from .formats import Reader
+from .grammars import derives
+from .patterns import UnspecifiedError, matches
+from .schemas import satisfies
+
+
+def is_valid(
+    constraint: Constraint, output: bytes, tokens: Sequence[tuple[int, bytes]] = ()
+) -> bool | None:
+    """None where the contract leaves it open.
+
+    `tokens` are the ids and bytes that spell the output, for constraints on whole tokens.
+    """
+    try:
+        match constraint:
+            case Json(schema):
+                return satisfies(schema, output)
+            case AnyJson():
+                return satisfies(True, output)
+            case Regex():
+                return matches(constraint.text, output.decode(), whole=True)
+            case Choice(options):
+                return output.decode() in options
+            case Grammar():
+                return derives(constraint, tokens or [(-1, output)])
+            case Tags():
+                return Reader(output, tokens).verdict(constraint.as_format())
+            case Structure(root):
+                return Reader(output, tokens).verdict(root)
+            case Raw():
+                return None
+    except UnicodeDecodeError:
+        return False
+    except UnspecifiedError:
+        return None
+
+
+def judge_name(constraint: Constraint) -> str:
+    names = {Json: "`jsonschema`", AnyJson: "`json`", Regex: "`regex`", Grammar: "Lark"}
+    return names.get(type(constraint), "a plain reading of the constraint")

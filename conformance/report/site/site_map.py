@@ -1,0 +1,65 @@
+"""Where everything is on the site, and what links to what."""
+
+from collections import Counter
+from itertools import groupby
+
+from conformance.core.contract import CLAUSES
+from conformance.core.results import Cell, Report, Results
+from ..folder import file_name
+from ..overview import Column, Fault, columns, faults
+
+
+class Atlas:
+    def __init__(self, results: Results) -> None:
+        self.results, self.columns = results, columns(results)
+        self.faults = faults(self.columns)
+        self._by_id = {column.target.id: column for column in self.columns}
+        self._faults = {each.repro: fault for fault in self.faults for each in fault.found.values()}
+        self._names: dict[Column, str] = {}
+        taken = Counter[str]()
+        for column in self.columns:
+            name = file_name(f"{column.target.backend} {column.target.version}")[:80].lower()
+            taken[name] += 1
+            self._names[column] = name if taken[name] == 1 else f"{name}_{taken[name]}"
+
+    @property
+    def backends(self) -> dict[str, list[Column]]:
+        return {name: list(its) for name, its in groupby(self.columns, lambda c: c.target.backend)}
+
+    def column(self, target: str) -> Column:
+        return self._by_id[target]
+
+    def fault(self, finding: Report) -> Fault:
+        return self._faults.get(finding.repro) or Fault({self.column(finding.target): finding})
+
+    def page(self, column: Column) -> str:
+        return f"targets/{self._names[column]}.html"
+
+    def badges(self, column: Column) -> list[str]:
+        """The newest release also has one whose name stays."""
+        names = [self._names[column], *[file_name(column.target.backend)[:80]] * column.newest]
+        return [f"badges/{name}.svg" for name in names]
+
+    @staticmethod
+    def finding_page(finding: Report) -> str:
+        return finding.repro.removesuffix(".py") + ".html"
+
+    def on(self, fault: Fault, column: Column) -> tuple[str, str]:
+        """How that release stands, and the page that shows it. It may have a wider fault."""
+        report = fault.report
+        wider = (each for each in column.whole.findings if each.explains(report))
+        if found := fault.found.get(column) or next(wider, None):
+            return "found", self.finding_page(found)
+        tried = (cell for cell in column.whole.cells if cell.is_judged)
+        state = "not found" if any(map(report.is_in, tried)) else "not checked"
+        return state, self.page(column) + f"#{report.clause}" * (state == "not found")
+
+    def changed(self, releases: list[Column]) -> list[Fault]:
+        """The faults that some of them have, and not all."""
+        its = (fault for fault in self.faults if fault.column in releases)
+        changed = (f for f in its if any(self.on(f, each)[0] != "found" for each in releases))
+        return sorted(changed, key=lambda fault: list(CLAUSES).index(fault.report.clause))
+
+
+def anchor(cell: Cell) -> str:
+    return file_name(" ".join(filter(None, [cell.clause, cell.place, cell.gpu])))

@@ -1,0 +1,129 @@
+"""The baseline file: the findings that are already known, and the cells that passed."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec import UNSET, Struct, UnsetType, structs
+
+from conformance.core import files
+from conformance.core.contract import CLAUSES, Level
+from conformance.core.coverage import Coverage
+from conformance.core.errors import UsageError
+from conformance.core.operations import Case
+from conformance.core.results import Report, Results, Stale, backend_of
+from conformance.kinds.engine.case import Scenario
+from conformance.kinds.kernel.case import KernelCase
+from conformance.kinds.matcher.case import check
+from conformance.targets.transcript import Device
+
+
+class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
+    target: str  # without a version, so that one release's baseline gates the next
+    clause: str
+    cause: str  # for the reader; the gate works it out afresh
+    level: Level = "MUST"  # a SHOULD does not excuse a MUST
+    reason: str = ""  # these two are the user's own
+    link: str = ""
+    device: Device | UnsetType = UNSET  # where a kernel showed it; only there can it be fixed
+    case: Case | KernelCase | Scenario
+
+    @property
+    def kernel(self) -> str | None:
+        return self.case.kernel if isinstance(self.case, KernelCase) else None
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.target, self.kernel or "", self.clause, self.cause
+
+
+class Fate(NamedTuple):
+    """What came of replaying an entry on a target."""
+
+    target: str
+    number: int
+    failure: tuple[str, Level] | None  # its cause and level, if it still fails
+    obstacle: str | None
+    refused: bool = False
+
+
+class BaselineFile(Struct, forbid_unknown_fields=True):
+    format: Literal[1]
+    entries: list[Entry]
+    coverage: dict[str, Coverage] = {}  # by target, without a version
+
+    @classmethod
+    def load(cls, path: Path) -> "BaselineFile":
+        baseline = files.load(path, cls, "baseline")
+        for number, entry in enumerate(baseline.entries, 1):
+            try:
+                check(entry.case, entry.clause)
+            except UsageError as error:
+                raise UsageError(f"{path}, entry {number}: {error}") from error
+        for name in (n for c in baseline.coverage.values() for n in c.passes if n not in CLAUSES):
+            raise UsageError(f"{path}: its coverage has the unknown clause {name!r}")
+        return baseline
+
+    def save(self, path: Path) -> None:
+        files.save(path, self, one_line=("case",))
+
+    def covers(self, backend: str) -> bool:
+        return backend in self.coverage or any(each.target == backend for each in self.entries)
+
+    def coverage_of(self, backend: str) -> Coverage:
+        return self.coverage.get(backend, Coverage({}, {}))
+
+    def note_losses(self, results: Results, families: Callable[[str], Collection[str]]) -> None:
+        """`families` gives those that ran on a target."""
+        for target in results.targets:
+            covered = self.coverage_of(target.backend)
+            results.lost += covered.lost(results, target.id, families(target.id))
+            results.lost_keywords += covered.lost_keywords(results, target.id)
+
+    def stale(self, fates: Sequence[Fate]) -> Iterator[Stale]:
+        for fate in sorted(fates, key=lambda each: (each.target, each.number)):
+            entry, now = self.entries[fate.number], fate.failure and fate.failure[0]
+            if now != entry.cause:
+                about = fate.target, entry.clause, entry.cause, entry.kernel
+                yield Stale(*about, fate.obstacle, now, fate.refused)
+
+    def updated(
+        self,
+        results: Results,
+        fates: Sequence[Fate],
+        found: Sequence[tuple[Report, Case | KernelCase | Scenario]],
+    ) -> "BaselineFile":
+        """Without what is fixed, and with what is new. What the run did not cover stays."""
+        entries = []
+        for number, entry in enumerate(self.entries):
+            its = [fate for fate in fates if fate.number == number]
+            if failure := next((fate.failure for fate in its if fate.failure), None):
+                entries.append(structs.replace(entry, cause=failure[0], level=failure[1]))
+            elif not its or any(fate.obstacle for fate in its):
+                entries.append(entry)
+        added: list[Report] = []
+        for report, case in found:
+            backend, device = backend_of(report.target), report.device if report.kernel else UNSET
+            twins = (each for each in added if backend_of(each.target) == backend)
+            if not report.in_baseline and not any(each.explains(report) for each in twins):
+                added.append(report)
+                new = Entry(
+                    target=backend,
+                    clause=report.clause,
+                    cause=report.cause,
+                    level=report.level,
+                    device=device,
+                    case=case,
+                )
+                entries.append(self._with_its_words(new))
+        entries.sort(key=lambda each: each.key)
+        coverage = dict(self.coverage)
+        for name in {target.backend for target in results.targets}:
+            releases = [target.id for target in results.targets if target.backend == name]
+            coverage[name] = self.coverage_of(name).updated(results, releases)
+        return BaselineFile(1, entries, dict(sorted(coverage.items())))
+
+    def _with_its_words(self, new: Entry) -> Entry:
+        """After a partial fix, a cause comes back with another case."""
+        old = next((each for each in self.entries if each.key == new.key), new)
+        return structs.replace(new, reason=old.reason, link=old.link)

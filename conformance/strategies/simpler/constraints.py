@@ -1,0 +1,66 @@
+"""Simpler versions of a constraint, which may be of a simpler kind."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from conformance.core.constraint import (
+    Constraint,
+    Grammar,
+    Json,
+    Raw,
+    Regex,
+    Structure,
+    Tags,
+    schemas_in,
+)
+from conformance.core.constraint.pattern import Pattern, Rule
+from conformance.core.constraint.tree import Node, nodes, rewrite
+from .schemas import simpler_schemas
+from .trees import cuts, simpler_nodes, spliced
+
+
+def simpler_constraints(constraint: Constraint) -> Iterator[Constraint]:
+    match constraint:
+        case Raw():
+            yield from _shorter(constraint)
+            return
+        case Tags(triggers, tags):
+            yield from map(Json, schemas_in(constraint))
+            for trigger in triggers if triggers[1:] else ():
+                yield replace(
+                    constraint, triggers=(trigger,), tags=(*constraint.opened_by(trigger),)
+                )
+            yield Tags(triggers, tags)
+        case Structure(root):
+            yield from (node for node in nodes(root) if isinstance(node, Json | Regex | Grammar))
+        case Grammar((body, *_)):
+            with suppress(ValueError):
+                yield Regex(body)
+            yield from _fewer_rules(constraint)
+    yield from simpler_nodes(constraint, simpler_schemas)
+
+
+def _shorter(raw: Raw) -> Iterator[Raw]:
+    """A depth is left alone: one just over what overflows a stack would not always do so."""
+    if all(count == 1 for _, count in raw.pieces):
+        whole = tuple("".join(text for text, _ in raw.pieces))
+        yield from (Raw(raw.kind, (("".join(kept), 1),)) for kept in cuts(whole))
+
+
+def _fewer_rules(grammar: Grammar) -> Iterator[Grammar]:
+    """With a rule written out where it is used, or with the second as the start."""
+    used = {0, *grammar.reached_from(0)}
+    for index, body in enumerate(grammar.rules):
+        if grammar.rules[1:] and (index not in used or index not in grammar.reached_from(index)):
+            yield replace(grammar, rules=_without_rule(grammar.rules, index, body))
+
+
+def _without_rule(rules: tuple[Pattern, ...], index: int, body: Pattern) -> tuple[Pattern, ...]:
+    def moved(node: Node) -> Node:
+        return (
+            Rule(node.index - 1) if isinstance(node, Rule) and node.index >= max(index, 1) else node
+        )
+
+    return rewrite(rewrite(spliced(rules, index), lambda n: body if n == Rule(index) else n), moved)

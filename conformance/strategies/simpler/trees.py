@@ -1,0 +1,77 @@
+"""Simpler versions of any tree of nodes: regexes, grammars and structural tags."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from conformance.core.constraint import Schema, formats
+from conformance.core.constraint.pattern import Chars, Dot, Pattern, Rule, Text
+from conformance.core.constraint.tree import Node, defaults, nodes
+
+T = TypeVar("T")
+N = TypeVar("N", bound=Node)
+Schemas = Callable[[Schema], Iterator[Schema]]
+
+_NAMES = ("token", "index", "style", "syntax", "shape", "shorthands")  # which have no simpler form
+
+
+def cuts(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
+    """`items` without a run of them: all, then halves, and so on down to single ones."""
+    size = len(items)
+    while size:
+        for start in range(0, len(items), size):
+            yield items[:start] + items[start + size :]
+        size //= 2
+
+
+def spliced(items: tuple[T, ...], index: int, *new: T) -> tuple[T, ...]:
+    return (*items[:index], *new, *items[index + 1 :])
+
+
+def simpler_nodes(node: N, schemas: Schemas) -> Iterator[N]:
+    """With one field back at its default, or made simpler."""
+    fields = structs.asdict(node)
+    changes = [
+        iter([(name, value) for name, value in defaults(node).items() if fields[name] != value])
+    ]
+    changes += [
+        _field(name, value, schemas) for name, value in fields.items() if name not in _NAMES
+    ]
+    for name, value in (change for each in changes for change in each):
+        with suppress(ValueError, AttributeError):  # or a node stands where its kind cannot
+            yield type(node)(**fields | {name: value})
+
+
+def _field(name: str, value: Any, schemas: Schemas) -> Iterator[tuple[str, Any]]:
+    return (
+        (name, each) for each in (schemas(value) if name == "schema" else _values(value, schemas))
+    )
+
+
+def _values(value: Any, schemas: Schemas) -> Iterator[Any]:
+    if isinstance(value, Node):
+        yield from _replacements(value)
+        yield from simpler_nodes(value, schemas)
+    elif isinstance(value, tuple):
+        yield from cuts(value)
+        for index, item in enumerate(value):
+            yield from (spliced(value, index, each) for each in _values(item, schemas))
+    elif isinstance(value, str):
+        yield from ("".join(kept) for kept in cuts(tuple(value)) if kept)
+        yield from [] if (value.isalnum() and value.isascii()) or not value else ["a" * len(value)]
+    elif type(value) is int:
+        yield from dict.fromkeys(n for n in (0, 1, 2, value // 2, value - 1) if 0 <= n < value)
+
+
+def _replacements(node: Node) -> Iterator[Node]:
+    """The nodes inside it, and the plainest of its kind."""
+    inside = list(nodes(node))[1:8]
+    if isinstance(node, formats.Format):
+        yield from (each for each in inside if isinstance(each, formats.Format))
+        yield from [] if isinstance(node, formats.ConstString) else [formats.ConstString("a")]
+    if isinstance(node, Pattern):
+        yield from (each for each in inside if isinstance(each, Pattern))
+        yield from [Text(span[0]) for span in node.ranges[:1]] if isinstance(node, Chars) else []
+        yield from [Text("a")] if isinstance(node, Dot | Chars | Rule) or node == Text("") else []

@@ -1,0 +1,100 @@
+"""What the harness needs of a server's API."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from conformance.core.constraint import Constraint, Json, Raw, as_request
+from .client import Link, RefusedError
+from .responses import Said
+
+Body = dict[str, Any]
+
+PUSH = 100  # the largest bias that OpenAI's API allows
+
+
+@dataclass(frozen=True)
+class Ask:
+    """One request, in the server's own token ids."""
+
+    limit: int
+    bias: dict[int, int] = field(default_factory=dict)
+    penalty: int = 0  # for each time that a token has been said
+    constraint: Constraint | None = None
+    stop_ids: tuple[int, ...] = ()
+    stop_string: str | None = None
+    ignore_eos: bool = False
+    stream: bool = False
+    wants_ids: bool = False
+
+
+class Api(ABC):
+    path: str
+    version: str = "unknown"
+    size: int | None = None  # of its vocabulary, if it says
+    # Whether biases and penalties may be so large that the model has no say, and ids come back.
+    exact: ClassVar[bool]
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    @abstractmethod
+    def body(self, ask: Ask) -> Body: ...
+
+    @abstractmethod
+    def constrained(self, constraint: Constraint) -> Body | None:
+        """The fields that ask for it, if there are any."""
+
+    @abstractmethod
+    def ending_ids(self) -> list[int]:
+        """Ids that may well end a turn, where the server's own tokenizer can be asked."""
+
+    def spell(self, text: str) -> list[tuple[int, bytes]]:
+        """Its tokens and their bytes, where the server tells."""
+        return []
+
+    def name(self, token: int) -> str | None:
+        return None
+
+    def stop_reasoning(self) -> None:  # noqa: B027
+        """Ask from now on for answers with no reasoning before them."""
+
+    def ask(self, ask: Ask) -> Said:
+        return self.link.generate(self.path, self.body(ask))
+
+    def _optional(self, path: str, body: Body | None = None) -> Any:
+        with suppress(RefusedError):
+            return self.link.json(path, body)
+        return None
+
+    def _models(self, path: str) -> dict[str, int | None] | None:
+        """With the size of each one's vocabulary, which llama.cpp gives."""
+        match self._optional(path):
+            case {"data": list(listed)}:
+                return dict(_described(listed))
+        return None
+
+
+def _described(models: list[Any]) -> Iterable[tuple[str, int | None]]:
+    for model in models:
+        match model:
+            case {"id": str(name), "meta": {"n_vocab": int(size)}}:
+                yield name, size
+            case {"id": str(name)}:
+                yield name, None
+
+
+def schema_of(constraint: Constraint) -> dict[str, Any] | None:
+    """A schema travels as an object, so text that is not one cannot be sent.
+
+    Nor can an empty one, which servers take for none.
+    """
+    kind, text = as_request(constraint)
+    if isinstance(constraint, Json | Raw) and kind == "json_schema":
+        with suppress(ValueError, RecursionError):
+            schema = json.loads(text)
+            return schema if schema and isinstance(schema, dict) else None
+    return None

@@ -1,0 +1,135 @@
+"""llama.cpp's own API, which has token ids, grammars and lazy triggers."""
+
+import re
+from functools import cache
+
+import msgspec
+
+from conformance.core.constraint import (
+    Constraint,
+    Grammar,
+    Raw,
+    Regex,
+    Structure,
+    as_request,
+    formats,
+)
+from conformance.core.constraint.pattern import Chars, Pattern, Sequence, Text, Token
+from conformance.core.constraint.tree import nodes
+from conformance.core.errors import UsageError
+from conformance.core.vocabulary.markers import STOPS_BY_NAME
+from .api import Api, Ask, Body, schema_of
+from .client import Link
+
+WORD, PATTERN = 1, 2  # kinds of trigger
+
+# Whatever its operator has made the default, only the bias and the penalty then pick a token.
+GREEDY = {
+    "temperature": 0,
+    "samplers": ["penalties", "temperature"],
+    "mirostat": 0,
+    "repeat_penalty": 1,
+    "presence_penalty": 0,
+}
+
+
+class _Piece(msgspec.Struct):
+    id: int
+    piece: str | list[int]  # bytes, where they are not UTF-8
+
+
+class _Pieces(msgspec.Struct):
+    tokens: list[_Piece]
+
+
+class LlamaCpp(Api):
+    exact = True
+    path = "/completion"
+
+    def __init__(self, link: Link, model: str | None) -> None:
+        super().__init__(link)
+        if model:
+            raise UsageError("llamacpp takes no model; give the URL of the server that has it")
+        link.url = link.url.removesuffix("/v1")
+        self._tokenize = cache(self._tokens_of)
+        match self._optional("/props"):
+            case {"build_info": str(build)}:
+                self.version = build
+        self.size = next(iter((self._models("/v1/models") or {}).values()), None)
+        # The penalty may count the prompt, so that holds nothing that a model is steered to say.
+        self._prompt = [token for token, _ in self._tokenize("§")]
+
+    def ending_ids(self) -> list[int]:
+        return [spelled[0][0] for name in STOPS_BY_NAME if len(spelled := self.spell(name)) == 1]
+
+    def spell(self, text: str) -> list[tuple[int, bytes]]:
+        """After a token that nothing merges with, since the first may get a space before it."""
+        pieces, wanted = self._tokenize(("~" if text.isdigit() else "0") + text), text.encode()
+        tails = (pieces[start:] for start in range(len(pieces)))
+        return next((t for t in tails if b"".join(piece for _, piece in t) == wanted), [])
+
+    def name(self, token: int) -> str | None:
+        match self._optional("/detokenize", {"tokens": [token]}):
+            case {"content": str(name)}:
+                return name
+        return None
+
+    def body(self, ask: Ask) -> Body:
+        options = {
+            "logit_bias": [list(pair) for pair in ask.bias.items()],
+            "stop": ask.stop_string and [ask.stop_string],
+            "stream": ask.stream,
+        }
+        return {
+            "prompt": self._prompt,
+            "n_predict": ask.limit,
+            **((ask.constraint and self.constrained(ask.constraint)) or {}),
+            **{name: value for name, value in options.items() if value},
+            **GREEDY,
+            "ignore_eos": ask.ignore_eos,  # even if false, in case that is not its default
+            "frequency_penalty": ask.penalty,
+            "repeat_last_n": ask.limit,
+            "return_tokens": True,
+        }
+
+    def constrained(self, constraint: Constraint) -> Body | None:
+        """A regex is written as a grammar. A lazy grammar fires once, and ends the output."""
+        if any(
+            isinstance(n, Token) or (isinstance(n, Chars) and n.shorthands)
+            for n in nodes(constraint)
+        ):
+            return None
+        match constraint:
+            case Regex(pattern):
+                return _grammar(pattern)
+            case Grammar(syntax="ebnf") | Raw(kind="ebnf"):
+                return {"grammar": as_request(constraint)[1]}
+            case Structure(
+                formats.TriggeredTags(
+                    [trigger], [formats.Tag(str(begin), Regex(inner), str(end))], False, True, ()
+                )
+            ):
+                # It takes a word that is one token to mean that token, and not its text.
+                word = len(self._tokenize(trigger)) > 1
+                named = {"type": WORD, "value": trigger}
+                named = named if word else {"type": PATTERN, "value": re.escape(trigger)}
+                lazy = {"grammar_lazy": True, "grammar_triggers": [named]}
+                return _grammar(Sequence((Text(begin), inner, Text(end)))) | lazy
+        schema = schema_of(constraint)
+        return None if schema is None else {"json_schema": schema}
+
+    def _tokens_of(self, text: str) -> list[tuple[int, bytes]]:
+        answer = self._optional("/tokenize", {"content": text, "with_pieces": True})
+        try:
+            return [
+                (each.id, each.piece.encode() if isinstance(each.piece, str) else bytes(each.piece))
+                for each in msgspec.convert(answer, _Pieces).tokens
+            ]
+        except (msgspec.ValidationError, ValueError) as error:
+            raise UsageError(
+                f"{self.link.url} has no /tokenize like llama.cpp's; try openai@{self.link.url}"
+            ) from error
+
+
+def _grammar(pattern: Pattern) -> Body:
+    return {"grammar": as_request(Grammar((pattern,)))[1]}

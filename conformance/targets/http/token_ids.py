@@ -1,0 +1,75 @@
+"""Which ids to try on a server. No API lists its stop ids, and they keep to a few places.
+
+A bias on an id outside the vocabulary can take a server down. So unless that is allowed, an id is
+sent only if the server or its model has shown that the vocabulary goes that far.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+
+from conformance.core.vocabulary import Vocabulary
+from conformance.core.vocabulary.markers import LIKELY_IDS
+from conformance.core.vocabulary.tokens import MAX_SIZE
+from .api import PUSH, Api, Ask
+from .responses import Said
+
+SMALLEST = 256  # every vocabulary can spell each byte, or far more characters
+FIRST_IDS, LAST_IDS, MOST_NAMED = 132, 32, 300  # to try. The first also hold the punctuation.
+RUNGS = 0, 256, 1_000, 3_000, 10_000, 30_000, 100_000  # where a model is compared with the server
+
+
+class Candidates:
+    def __init__(
+        self, api: Api, ask: Callable[[Ask], Said], models: Sequence[Vocabulary], allow_crash: bool
+    ) -> None:
+        self._ask, self._allow_crash = ask, allow_crash
+        self.size = api.size  # of the vocabulary, once it is known
+        self.told = api.ending_ids()
+        self.models = [each for each in models if self._is_served(each)]
+        self.has_other_models = len(self.models) < len(models)
+        # Not a model's size, since its tokenizer may have more ids than it has logits.
+        ids = (t for each in self.models for t in (*each.stop_ids, *each.ids("ordinary")))
+        self._reached = max(SMALLEST - 1, *self.told, *ids, 0) + 1
+
+    @property
+    def bound(self) -> int:
+        """No id from here on is sent."""
+        return self.size or (MAX_SIZE if self._allow_crash else self._reached)
+
+    @property
+    def held_back(self) -> bool:
+        return not (self.size or self._allow_crash)
+
+    def sendable(self, ids: Iterable[int]) -> list[int]:
+        return [token for token in dict.fromkeys(ids) if 0 <= token < self.bound]
+
+    def all(self, letter: int, marks: Iterable[bytes]) -> list[int]:
+        if self._allow_crash and not self.size:
+            self.size = self._size_by_refusals(letter)
+        end = self.size or self._reached
+        last = range(end - LAST_IDS, end) if self.size or end > SMALLEST else ()
+        ids = [*range(FIRST_IDS), *last, *LIKELY_IDS, *self.told]
+        for words in self.models:
+            spelled = [token for mark in marks for token in words.spellings.get(mark, ())]
+            named = [*words.stop_ids, *spelled, *words.ids("added"), *words.ids("special")]
+            ids += named[:MOST_NAMED]
+        return self.sendable(ids)
+
+    def _is_served(self, model: Vocabulary) -> bool:
+        """From low ids up, so that another model is found out before its ids grow too large."""
+        words = sorted(t for t in model.ids("ordinary") if model.texts[t].strip().isalnum())
+        for place in sorted({bisect_left(words, rung) for rung in RUNGS} - {len(words)}):
+            if (token := words[place]) >= (self.size or MAX_SIZE):
+                return False
+            said = self._ask(Ask(2, {token: PUSH}))
+            if "".join(said.text.split()).encode() != model.texts[token].strip() * 2:
+                return False
+        return bool(words)
+
+    def _size_by_refusals(self, letter: int) -> int | None:
+        """vLLM refuses an id outside the vocabulary."""
+
+        def is_refused(token: int) -> bool:
+            return bool(self._ask(Ask(1, {token: 1, letter: PUSH})).error)
+
+        return bisect_left(range(MAX_SIZE), True, key=is_refused) if is_refused(MAX_SIZE) else None

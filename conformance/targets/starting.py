@@ -1,0 +1,67 @@
+"""From the names of targets to running workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+
+from conformance.core.errors import UsageError
+from conformance.kinds.engine.blame import Libraries
+from . import Spec, Target, adapters
+from .kernel import Kernel, KernelWorker, Wanted
+from .spec import installed_version
+
+Progress = Callable[[int, int, str], None]
+
+
+def quietly(done: int, total: int, doing: str) -> None:
+    pass
+
+
+def libraries_or_none(names: Sequence[str]) -> list[Spec]:
+    """By default the installed libraries. An engine takes minutes, and has to be asked for."""
+    if names:
+        return [Spec.parse(text) for text in dict.fromkeys(names)]
+    return [spec for spec in _libraries() if installed_version(spec.name)]
+
+
+def named_targets(names: Sequence[str]) -> list[Spec]:
+    if specs := libraries_or_none(names):
+        return specs
+    raise UsageError(
+        f"no backend is installed; install one of {', '.join(spec.name for spec in _libraries())}, "
+        "or pass --target NAME==VERSION to have it installed on demand"
+    )
+
+
+def _libraries() -> list[Spec]:
+    return [spec for spec in map(Spec.parse, adapters()) if not spec.recipe]
+
+
+def start(
+    specs: list[Spec], sampling: bool, workers: ExitStack, progress: Progress
+) -> Iterator[tuple[Target, Libraries | None]]:
+    """All warm up at once, and each comes as soon as it is ready, with any libraries beneath it."""
+    targets = []
+    for spec in specs:
+        progress(0, 0, f"preparing {spec.id}")
+        targets.append(workers.enter_context(closing(Target(spec, sampling and not spec.recipe))))
+    for target in targets:
+        progress(0, 0, f"starting {target.spec.id}")
+        target.connect()
+        yield target, Libraries(target, workers) if target.profile.engine else None
+
+
+def start_matchers(specs: list[Spec], workers: ExitStack, progress: Progress) -> Iterator[Target]:
+    for target, _ in start(specs, False, workers, progress):
+        if not target.has_matchers:
+            raise UsageError(f"{target.spec.id} has no matcher of its own, which this needs")
+        yield target
+
+
+def start_kernels(target: Target, device: Wanted, workers: ExitStack) -> list[Kernel]:
+    """Their worker warms up while all else is tested."""
+    if not target.profile.kernels and (device != "cuda" or target.spec.program):
+        return []
+    worker = workers.enter_context(closing(KernelWorker(target.spec, device)))
+    if device == "cuda":
+        worker.connect()  # so that a missing GPU is named at once
+    return [Kernel(worker, *each) for each in target.profile.kernels.items()]

@@ -1,0 +1,137 @@
+"""What a target says about itself, and what it can answer."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+from conformance.core.dialect import Dialect
+from conformance.core.operations import Case, Op, Route
+from conformance.worker.portable import Decoded as Decoded
+
+KernelName = Annotated[str, Meta(pattern="^[a-z][a-z0-9-]*$")]
+Device = Literal["cpu", "gpu", "emulated"]
+
+
+class KernelProfile(Struct, frozen=True, forbid_unknown_fields=True):
+    # What it takes and where it runs. `torch-cpu` takes tensors, but only on the CPU.
+    style: Literal["numpy", "mlx", "torch-cpu", "torch", "torch-compile", "triton", "cuda"]
+    takes: tuple[Literal["vocab_size", "indices"], ...] = ()
+    ruled_out: dict[str, str] = {}  # for a trait of a call, where the backend's docs forbid it
+    needs: str = ""  # what to install if it cannot be loaded
+
+    @property
+    def in_place(self) -> bool:
+        return self.style != "mlx"
+
+    @property
+    def compiles(self) -> bool:
+        return self.style == "torch-compile"
+
+
+class EngineProfile(Struct, frozen=True, forbid_unknown_fields=True):
+    libraries: Annotated[dict[str, str], Meta(min_length=1)]  # beneath it, with their versions
+    wrappers: bool  # whether it has matchers of its own
+    real: str
+    scripted: str
+    lacks: dict[str, str] = {}  # for each trait of a scenario that it cannot serve, why
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """An adapter's `describe()`."""
+
+    version: str
+    stop_routes: dict[Route, str]  # each way to tell it the stop ids, with the call that does it
+    dialect: Dialect = Dialect()
+    documented: dict[str, str] = {}  # for a field of the dialect, where the backend's docs say so
+    costly: tuple[str, ...] = ()  # what it takes seconds to compile, from `features.costs`
+    single_stop_id: bool = False
+    eos_is_primary: bool = False  # it stops on the tokenizer's eos, whatever else it is told
+    refusal_is_fatal: bool = False  # by its documentation, after `accept` returns false
+    rollback_window: int | None = None
+    kernels: dict[KernelName, KernelProfile] = {}
+    engine: EngineProfile | None = None
+    # Texts that its errors hold only when it gives up on a constraint as too much work.
+    resource_limits: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+
+    def is_resource_limit(self, error: str | None) -> bool:
+        return any(text in (error or "") for text in self.resource_limits)
+
+    def told(self, case: Case, eos: int) -> tuple[int, ...]:
+        """A library's stop set is the ids that it was told."""
+        if case.told == "default":
+            return (eos,)
+        if self.eos_is_primary:
+            return tuple(dict.fromkeys((eos, *case.stop_ids)))
+        return case.stop_ids[:1] if self.single_stop_id else case.stop_ids
+
+
+@dataclass(frozen=True)
+class Raised:
+    message: str
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    reason: str
+
+
+# An operation's own result (a count, a mask, flags...), `Raised` or `Unsupported`.
+Answer = Any
+
+
+@dataclass(frozen=True)
+class Died:
+    """The answer to a whole list of operations, the last of which ended the process."""
+
+    cause: Literal["crash", "hang", "memory"]
+    ops: tuple[Op, ...]  # empty if it died while loading or compiling
+    detail: str
+    stderr: str
+
+
+# One answer for each operation, or one for all if the case was refused or the process died.
+Transcript = list[Answer] | Raised | Unsupported | Died
+
+
+def explain(failed: Transcript) -> str:
+    """Why there is no answer."""
+    match failed:
+        case Raised(reason) | Unsupported(reason):
+            return reason
+        case Died(detail=detail):
+            return f"it {detail}"
+    return explain(next(each for each in failed if isinstance(each, Raised | Unsupported)))
+
+
+class Applied(Struct):
+    """A kernel's answer: all the memory around its arguments, as the call left it."""
+
+    logits: bytes
+    bitmask: bytes
+    error: str | None
+    eager: bool = False  # a `torch.compile` kernel ran without being compiled
+
+
+class Reply(Struct, forbid_unknown_fields=True):
+    """What became of one request. `crash` is an exception in the loop that serves them all."""
+
+    tokens: list[int]  # with the stop id
+    finish: Literal["stop", "length", "abort", "error", "refused", "crash"] | None
+    text: str = ""
+    stop_reason: str | int | None = None
+    error: str | None = None
+    cancelled: bool = False
+    preempted: bool = False
+    library: str | None = None  # that served it, where the engine chooses
+    stuck: list[int] = []  # the positions at which the model was allowed nothing
+    drafted: int = 0
+
+    @property
+    def refused(self) -> bool:
+        """An engine may only find out that it cannot serve a request once it has taken it."""
+        failed = self.finish == "error" and bool(self.error) and not self.stuck
+        return not self.tokens and (self.finish == "refused" or failed)
+
+    def as_sent(self) -> dict[str, Any]:
+        return structs.asdict(self)
