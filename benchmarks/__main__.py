@@ -6,8 +6,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from conformance.core.budgets import DEPTHS
 from conformance.core.errors import UsageError
-from conformance.runner.options import DEPTHS
 from conformance.runner.process import set_up_process
 from .plan import Plan
 

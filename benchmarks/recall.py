@@ -7,15 +7,15 @@ from typing import Any
 
 import pytest
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.stored import CaseFile
 from conformance.commands.replay import replay
 from conformance.core.contract import family
 from conformance.core.errors import UnavailableError
-from conformance.core.operations import CaseFile
 from conformance.runner.baseline import BaselineFile
+from conformance.runner.campaigns import Campaigns
 from conformance.runner.options import SERVERS, Options
 from conformance.runner.plugin import Suites, clauses_of, subject_of
-from conformance.runner.rig import Rig
 from conformance.targets import Spec
 from conformance.targets.starting import quietly
 from .bugs import BUGS
@@ -29,28 +29,28 @@ SEEDS = 5
 class Hunt(Suites):
     """Each family and kernel keeps its own books, so leaving out the others changes nothing."""
 
-    def __init__(self, rig: Rig, bugs: list[Bug]) -> None:
-        super().__init__(rig, quietly)
+    def __init__(self, campaigns: Campaigns, bugs: list[Bug]) -> None:
+        super().__init__(campaigns, quietly)
         self._bugs = bugs
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """The default seed runs to the end, where a plainer finding may have replaced the bug's."""
-        place = family(clauses_of(item)[0]), subject_of(item)[1].kernel_name
+        place = family(clauses_of(item)[0]), subject_of(item).campaign.executor.part.kernel
         here = [bug for bug in self._bugs if (bug.suite, bug.kernel) == place]
-        if not here or (self.rig.options.seed and all(map(self.first_seen, here))):
+        if not here or (self.campaigns.options.seed and all(map(self.first_seen, here))):
             pytest.skip("no bug is left to find")
 
     def first_seen(self, bug: Bug) -> int | None:
-        lineups = (each for each in self.rig.lineups if bug.suite in each.tested)
-        ledgers = (e for each in lineups for e in each.everything if e.kernel_name == bug.kernel)
-        matching = [found for each in ledgers for found in each.findings if bug.matches(found)]
+        of_suite = (campaign for tested, campaign in self.campaigns if bug.suite in tested)
+        recorders = (each.recorder for each in of_suite if each.executor.part.kernel == bug.kernel)
+        matching = [found for each in recorders for found in each.reported if bug.matches(found)]
         matching.sort(key=lambda found: found.first_seen or 0)
         fixed = bug.fixed_target
         return next((f.first_seen for f in matching if not fixed or _is_clean(f, fixed)), None)
 
 
 @cache
-def _is_clean(found: Finding[Any], target: str) -> bool:
+def _is_clean(found: Counterexample[Any], target: str) -> bool:
     violation = found.violation
     stored = CaseFile(1, violation.clause, violation.cause, found.case, violation.level)
     try:
@@ -61,11 +61,12 @@ def _is_clean(found: Finding[Any], target: str) -> bool:
 
 def hunt(target: str, seed: int) -> list[int | None]:
     bugs = [bug for bug in BUGS if bug.target == target]
-    rig = Rig(Options([target], Path(), seed=seed, device="cpu"), BaselineFile(1, []))
+    options = Options([target], Path(), seed=seed, device="cpu")
     suites = list(dict.fromkeys(bug.suite for bug in bugs))
     with ExitStack() as workers:
-        rig.set_up([SERVERS] if Spec.parse(target).is_server else suites, workers, quietly)
-        if not (suites_run := Hunt(rig, bugs)).run():
+        campaigns = Campaigns(options, BaselineFile(1, []), workers)
+        campaigns.set_up([SERVERS] if Spec.parse(target).is_server else suites, quietly)
+        if not (suites_run := Hunt(campaigns, bugs)).run():
             raise KeyboardInterrupt
     return list(map(suites_run.first_seen, bugs))
 

@@ -5,45 +5,46 @@ from random import Random
 from conformance.core.constraint import Constraint
 from conformance.kinds.engine.case import EOS, Request, Scenario
 from conformance.kinds.engine.generate import lured, near_miss, valid
-from conformance.kinds.engine.search import EngineSearch, through_validation
-from conformance.kinds.matcher.search import Search, clauses
+from conformance.kinds.engine.search import EngineSearch
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies import features, hostile, patterns
 from conformance.strategies.constraints import any_constraint
+from .marks import clauses, through_validation
 
 # Ignoring a `format` is no violation.
 ASSERTIONS = {name: each for name, each in features.keywords().items() if "format" not in name}
 
 
 @clauses("admit.enforced-or-refused")
-def test_each_schema_keyword(search: Search) -> None:
+def test_each_schema_keyword(search: MatcherSearch) -> None:
     search.once()
     search.measure(features.keywords(), share=0.07)
 
 
 @clauses("admit.enforced-or-refused")
-def test_each_tag_feature(search: Search) -> None:
+def test_each_tag_feature(search: MatcherSearch) -> None:
     search.once()
     search.measure(features.tag_features(), share=0.06)
 
 
 @clauses("admit.bad-input-refused")
-def test_empty_and_very_deep_constraints(search: Search) -> None:
+def test_empty_and_very_deep_constraints(search: MatcherSearch) -> None:
     search.once()
     search.decode_each([*hostile.empty(), *hostile.very_deep()])
 
 
 @clauses("admit.bad-input-refused")
-def test_damaged_constraints(search: Search) -> None:
+def test_damaged_constraints(search: MatcherSearch) -> None:
     search.decode(hostile.damaged(hostile.MARKS), share=3)
 
 
 @clauses("admit.bad-input-refused")
-def test_constraints_with_a_nul_in_them(search: Search) -> None:
+def test_constraints_with_a_nul_in_them(search: MatcherSearch) -> None:
     search.decode(hostile.damaged(["\0"]))
 
 
 @clauses("admit.choice-is-literal")
-def test_a_choice_allows_exactly_its_strings(search: Search) -> None:
+def test_a_choice_allows_exactly_its_strings(search: MatcherSearch) -> None:
     search.decode(patterns.choices())
 
 

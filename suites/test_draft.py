@@ -11,13 +11,14 @@ from conformance.kinds.engine.generate import served, tempted
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate import moves
 from conformance.kinds.matcher.generate.trace import Trace
-from conformance.kinds.matcher.search import Search, clauses
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies.constraints import any_constraint
+from .marks import clauses
 
 
 @pytest.mark.parametrize("call", ["accept_batch", "accept_all", "accept_text"])
 @clauses("draft.batch-equals-steps")
-def test_any_split_gives_the_same_result(search: Search, call: OpName) -> None:
+def test_any_split_gives_the_same_result(search: MatcherSearch, call: OpName) -> None:
     def accept_in_batches(trace: Trace) -> None:
         matcher = trace.new()
         for batch in trace.split(matcher.draft()):
@@ -31,7 +32,7 @@ def test_any_split_gives_the_same_result(search: Search, call: OpName) -> None:
 
 @pytest.mark.parametrize("call", ["accept_batch", "accept_all", "validate", "draft_masks"])
 @clauses("draft.ends-at-stop")
-def test_a_batch_may_run_past_its_stop(search: Search, call: OpName) -> None:
+def test_a_batch_may_run_past_its_stop(search: MatcherSearch, call: OpName) -> None:
     def overshoot(trace: Trace) -> None:
         matcher = trace.new()
         document = matcher.rest()
@@ -52,7 +53,7 @@ def test_a_batch_may_run_past_its_stop(search: Search, call: OpName) -> None:
 
 
 @clauses("draft.validate-is-pure")
-def test_validating_predicts_accepting_and_changes_nothing(search: Search) -> None:
+def test_validating_predicts_accepting_and_changes_nothing(search: MatcherSearch) -> None:
     def validate_along_the_way(trace: Trace) -> None:
         matcher = trace.new()
         moves.play(matcher, [moves.advance, moves.validate])
@@ -62,7 +63,7 @@ def test_validating_predicts_accepting_and_changes_nothing(search: Search) -> No
 
 
 @clauses("draft.rejection-keeps-state")
-def test_a_refusal_leaves_no_trace(search: Search) -> None:
+def test_a_refusal_leaves_no_trace(search: MatcherSearch) -> None:
     def be_refused_along_the_way(trace: Trace) -> None:
         matcher = trace.new()
         moves.play(matcher, moves.repertoire(trace, moves.refuse))
@@ -72,7 +73,7 @@ def test_a_refusal_leaves_no_trace(search: Search) -> None:
 
 
 @clauses("draft.rows-match-positions")
-def test_each_position_of_a_draft_gets_its_own_mask(search: Search) -> None:
+def test_each_position_of_a_draft_gets_its_own_mask(search: MatcherSearch) -> None:
     def mask_a_draft(trace: Trace) -> None:
         matcher = trace.new()
         matcher.accept(trace.prefix(matcher.rest()))

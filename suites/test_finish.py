@@ -11,8 +11,8 @@ from conformance.core.constraint import Constraint
 from conformance.kinds.engine.case import EOS, Request, Scenario
 from conformance.kinds.engine.generate import served, tempted, unconstrained, valid
 from conformance.kinds.engine.search import EngineSearch
-from conformance.kinds.matcher.search import clauses
 from conformance.strategies.constraints import closed_strings, documents
+from .marks import clauses
 
 batches = st.lists(documents(), min_size=2, max_size=4)
 

@@ -4,8 +4,8 @@ import pytest
 
 from conformance.kinds.kernel import generate
 from conformance.kinds.kernel.search import KernelSearch
-from conformance.kinds.matcher.search import clauses
 from conformance.strategies.constraints import documents
+from .marks import clauses
 
 any_layout = clauses("kernel.layout-honoured-or-refused", "kernel.in-bounds")
 

@@ -9,7 +9,7 @@ from conformance.core.constraint import Constraint, Json, Structure
 from conformance.kinds.engine.case import Scenario
 from conformance.kinds.engine.generate import valid
 from conformance.kinds.engine.search import EngineSearch
-from conformance.kinds.matcher.search import Search, clauses
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies import (
     authored,
     characters,
@@ -22,121 +22,122 @@ from conformance.strategies import (
     structures,
 )
 from conformance.strategies.constraints import documents, lazy_tags
+from .marks import clauses
 
 exact_masks = clauses("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept")
 
 
 @exact_masks
-def test_regexes(search: Search) -> None:
+def test_regexes(search: MatcherSearch) -> None:
     search.decode(patterns.regexes(), share=2)
 
 
 @exact_masks
-def test_grammars(search: Search) -> None:
+def test_grammars(search: MatcherSearch) -> None:
     search.decode(patterns.grammars(), share=2)
 
 
 @exact_masks
-def test_words_that_begin_and_end_alike(search: Search) -> None:
+def test_words_that_begin_and_end_alike(search: MatcherSearch) -> None:
     search.decode(patterns.word_grammars(), share=1.5)
 
 
 @exact_masks
-def test_terminals_that_can_run_into_each_other(search: Search) -> None:
+def test_terminals_that_can_run_into_each_other(search: MatcherSearch) -> None:
     search.once()
     search.decode(patterns.lexed_grammars(), share=0.3)
 
 
 @exact_masks
-def test_tokens_that_span_each_two_operators(search: Search) -> None:
+def test_tokens_that_span_each_two_operators(search: MatcherSearch) -> None:
     search.decode_kinds(rule_boundaries.ADJACENT, tailored=True)
 
 
 @exact_masks
-def test_tokens_that_span_each_kind_of_recursion(search: Search) -> None:
+def test_tokens_that_span_each_kind_of_recursion(search: MatcherSearch) -> None:
     search.decode_kinds(rule_boundaries.RECURSIVE, rounds=2, tailored=True)
 
 
 @exact_masks
-def test_tokens_that_span_the_end_of_a_long_count(search: Search) -> None:
+def test_tokens_that_span_the_end_of_a_long_count(search: MatcherSearch) -> None:
     search.decode_kinds(rule_boundaries.LONG_COUNTS, tailored=True)
 
 
 @exact_masks
-def test_rules_that_a_cache_may_take_for_each_other(search: Search) -> None:
+def test_rules_that_a_cache_may_take_for_each_other(search: MatcherSearch) -> None:
     search.decode_kinds(rule_boundaries.TWINS, tailored=True)
 
 
 @exact_masks
-def test_any_json(search: Search) -> None:
+def test_any_json(search: MatcherSearch) -> None:
     search.decode(schemas.any_json(), share=0.15)
 
 
 @pytest.mark.parametrize("shape", schemas.SHAPES)
 @exact_masks
-def test_schemas(search: Search, shape: str) -> None:
+def test_schemas(search: MatcherSearch, shape: str) -> None:
     search.decode(schemas.schemas(shape), share=0.5)
 
 
 @exact_masks
-def test_tokens_that_span_the_parts_of_schemas_and_tags(search: Search) -> None:
+def test_tokens_that_span_the_parts_of_schemas_and_tags(search: MatcherSearch) -> None:
     tags = {name: st.builds(Structure, each) for name, each in structures.ALONE.items()}
     search.decode_kinds({s: schemas.schemas(s) for s in schemas.SHAPES} | tags, tailored=True)
 
 
 @exact_masks
-def test_each_pair_of_keywords(search: Search) -> None:
+def test_each_pair_of_keywords(search: MatcherSearch) -> None:
     search.decode_kinds(pairs.PAIRS)
 
 
 @exact_masks
-def test_contents_inside_or_beside_each_applicator(search: Search) -> None:
+def test_contents_inside_or_beside_each_applicator(search: MatcherSearch) -> None:
     search.decode_kinds(pairs.APPLIED)
 
 
 @exact_masks
-def test_parts_that_allow_next_to_nothing(search: Search) -> None:
+def test_parts_that_allow_next_to_nothing(search: MatcherSearch) -> None:
     search.decode_kinds(authored.EMPTY_PARTS)
 
 
 @exact_masks
-def test_each_awkward_character_in_each_place(search: Search) -> None:
+def test_each_awkward_character_in_each_place(search: MatcherSearch) -> None:
     search.decode_kinds(characters.PLACED)
 
 
 @exact_masks
-def test_structural_tags(search: Search) -> None:
+def test_structural_tags(search: MatcherSearch) -> None:
     search.decode(structures.structures() | lazy_tags())
 
 
 @exact_masks
-def test_each_format_inside_each_other(search: Search) -> None:
+def test_each_format_inside_each_other(search: MatcherSearch) -> None:
     search.decode_kinds(structures.NESTED)
 
 
 @exact_masks
-def test_the_tags_of_real_models(search: Search) -> None:
+def test_the_tags_of_real_models(search: MatcherSearch) -> None:
     search.decode(structures.model_shapes(), share=0.3)
 
 
 @exact_masks
-def test_constraints_large_enough_to_be_optimised(search: Search) -> None:
+def test_constraints_large_enough_to_be_optimised(search: MatcherSearch) -> None:
     search.decode(patterns.large_patterns() | schemas.large_schemas(), share=0.15)
 
 
 @exact_masks
-def test_each_quantifier_over_what_json_respells(search: Search) -> None:
+def test_each_quantifier_over_what_json_respells(search: MatcherSearch) -> None:
     search.decode_kinds(characters.REPEATED)
 
 
 @clauses("mask.dialect-holds")
-def test_each_narrowing_is_documented(search: Search) -> None:
+def test_each_narrowing_is_documented(search: MatcherSearch) -> None:
     search.once()
     search.probe(narrowings.PROBES)
 
 
 @clauses("mask.dialect-holds")
-def test_each_bit_in_which_targets_differ_is_explained(search: Search) -> None:
+def test_each_bit_in_which_targets_differ_is_explained(search: MatcherSearch) -> None:
     one_keyword = st.builds(Json, st.one_of(*keywords.ALONE.values()))
     one_format = st.builds(Structure, st.one_of(*structures.ALONE.values()))
     kinds = patterns.regexes(), patterns.grammars(), lazy_tags(), one_format

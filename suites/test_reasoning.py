@@ -9,8 +9,8 @@ from conformance.core.constraint import Constraint
 from conformance.kinds.engine.case import Scenario
 from conformance.kinds.engine.generate import after_reasoning, in_blocks, served, tempted, valid
 from conformance.kinds.engine.search import EngineSearch
-from conformance.kinds.matcher.search import clauses
 from conformance.strategies.constraints import any_constraint, documents, json_schemas
+from .marks import clauses
 
 
 @clauses("reasoning.free-until-end", "reasoning.enforced-after-end")

@@ -11,7 +11,7 @@ from conformance.kinds.engine.case import SPECIAL, Scenario
 from conformance.kinds.engine.generate import in_its_string, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate.trace import Plan, Trace
-from conformance.kinds.matcher.search import Search, clauses, however_told
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies.constraints import (
     any_constraint,
     closed_strings,
@@ -19,6 +19,7 @@ from conformance.strategies.constraints import (
     json_strings,
     regexes,
 )
+from .marks import clauses, however_told
 
 
 def push(tokens: Callable[[Trace], list[int]]) -> Plan:
@@ -36,7 +37,7 @@ def push(tokens: Callable[[Trace], list[int]]) -> Plan:
 
 @however_told
 @clauses("special.never-text")
-def test_control_tokens_are_never_sampled(search: Search, told: Route) -> None:
+def test_control_tokens_are_never_sampled(search: MatcherSearch, told: Route) -> None:
     search.only("special tokens besides eos", lambda vocabulary, _: vocabulary.ids("special")[1:])
     plan = push(lambda trace: trace.vocabulary.ids("special"))
     search(json_strings() | regexes() | documents(), plan, told=told, traces=3)
@@ -44,14 +45,14 @@ def test_control_tokens_are_never_sampled(search: Search, told: Route) -> None:
 
 @however_told
 @clauses("special.padding-masked")
-def test_padding_is_never_sampled(search: Search, told: Route) -> None:
+def test_padding_is_never_sampled(search: MatcherSearch, told: Route) -> None:
     search.only("padding ids", lambda vocabulary, _: vocabulary.ids("padding"))
     plan = push(lambda trace: trace.vocabulary.ids("padding"))
     search(any_constraint(), plan, told=told, share=0.3, traces=3)
 
 
 @clauses("special.tail-bits-clear")
-def test_bits_past_the_vocabulary_are_clear(search: Search) -> None:
+def test_bits_past_the_vocabulary_are_clear(search: MatcherSearch) -> None:
     def decode(trace: Trace) -> None:
         matcher = trace.new()
         matcher.accept_watching(matcher.rest())
@@ -61,13 +62,13 @@ def test_bits_past_the_vocabulary_are_clear(search: Search) -> None:
 
 
 @clauses("special.added-is-text")
-def test_added_tokens_count_as_their_text(search: Search) -> None:
+def test_added_tokens_count_as_their_text(search: MatcherSearch) -> None:
     search.only("added tokens that are not special", lambda vocabulary, _: vocabulary.ids("added"))
     search(json_strings() | any_constraint(), push(lambda trace: trace.vocabulary.ids("added")))
 
 
 @clauses("special.bad-id-refused")
-def test_ids_outside_the_vocabulary_are_refused(search: Search) -> None:
+def test_ids_outside_the_vocabulary_are_refused(search: MatcherSearch) -> None:
     def offer_a_bad_id(trace: Trace) -> None:
         matcher, size = trace.new(), trace.vocabulary.size
         matcher.accept(trace.prefix(matcher.rest()))

@@ -4,9 +4,10 @@ import pytest
 
 from conformance.kinds.matcher.generate import moves, orders
 from conformance.kinds.matcher.generate.trace import Plan, Trace
-from conformance.kinds.matcher.search import Search, clauses
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies.constraints import any_constraint, branching_schemas, documents
 from conformance.strategies.patterns import spelled_alike
+from .marks import clauses
 
 
 def any_order_of(*main: moves.Move) -> Plan:
@@ -19,12 +20,12 @@ def any_order_of(*main: moves.Move) -> Plan:
 
 
 @clauses("state.rollback-restores")
-def test_rollback_restores(search: Search) -> None:
+def test_rollback_restores(search: MatcherSearch) -> None:
     search(any_constraint(), any_order_of(moves.rollback, moves.finish))
 
 
 @clauses("state.rollback-restores")
-def test_rollback_forgets_what_masks_cached(search: Search) -> None:
+def test_rollback_forgets_what_masks_cached(search: MatcherSearch) -> None:
     def change_course(trace: Trace) -> None:
         matcher = trace.new()
         for _ in range(3):
@@ -34,22 +35,22 @@ def test_rollback_forgets_what_masks_cached(search: Search) -> None:
 
 
 @clauses("state.reset-is-fresh")
-def test_reset_is_fresh(search: Search) -> None:
+def test_reset_is_fresh(search: MatcherSearch) -> None:
     search(any_constraint(), any_order_of(moves.reset, moves.finish))
 
 
 @clauses("state.mask-is-pure")
-def test_asking_changes_nothing(search: Search) -> None:
+def test_asking_changes_nothing(search: MatcherSearch) -> None:
     search(any_constraint(), any_order_of(moves.mask, moves.flags, moves.decode))
 
 
 @clauses("state.masks-agree")
-def test_every_call_for_a_mask_gives_the_same(search: Search) -> None:
+def test_every_call_for_a_mask_gives_the_same(search: MatcherSearch) -> None:
     search(any_constraint(), any_order_of(moves.mask_otherwise), share=0.4, traces=3)
 
 
 @clauses("state.copies-independent")
-def test_one_call_changes_each_matcher_as_its_own_would(search: Search) -> None:
+def test_one_call_changes_each_matcher_as_its_own_would(search: MatcherSearch) -> None:
     def serve_a_batch(trace: Trace) -> None:
         matchers = [trace.new() for _ in range(3)]
         for matcher in matchers:
@@ -64,7 +65,7 @@ def test_one_call_changes_each_matcher_as_its_own_would(search: Search) -> None:
 
 @pytest.mark.parametrize("forked", [True, False])
 @clauses("state.copies-independent")
-def test_copies_do_not_affect_each_other(search: Search, forked: bool) -> None:
+def test_copies_do_not_affect_each_other(search: MatcherSearch, forked: bool) -> None:
     def interleave(trace: Trace) -> None:
         first, repertoire = trace.new(), moves.repertoire(trace)
         moves.play(first, repertoire, most=2)
@@ -79,7 +80,7 @@ def test_copies_do_not_affect_each_other(search: Search, forked: bool) -> None:
 
 
 @clauses("state.round-trips")
-def test_a_serialised_grammar_behaves_the_same(search: Search) -> None:
+def test_a_serialised_grammar_behaves_the_same(search: MatcherSearch) -> None:
     def use_the_loaded_grammar(trace: Trace) -> None:
         matcher = trace.new("new_reloaded")
         moves.play(matcher, moves.repertoire(trace, moves.decode))
@@ -89,25 +90,25 @@ def test_a_serialised_grammar_behaves_the_same(search: Search) -> None:
 
 
 @clauses("state.round-trips")
-def test_a_serialised_matcher_behaves_the_same(search: Search) -> None:
+def test_a_serialised_matcher_behaves_the_same(search: MatcherSearch) -> None:
     search(documents(), any_order_of(moves.reload, moves.rollback), share=0.4)
 
 
 @clauses("state.forced-text-is-forced")
-def test_jump_forward_text_is_forced(search: Search) -> None:
+def test_jump_forward_text_is_forced(search: MatcherSearch) -> None:
     search(any_constraint(), any_order_of(moves.jump_forward))
 
 
 @clauses("state.forced-text-is-forced")
-def test_jump_forward_text_can_end_inside_a_character(search: Search) -> None:
+def test_jump_forward_text_can_end_inside_a_character(search: MatcherSearch) -> None:
     search(spelled_alike(), any_order_of(moves.jump_forward), share=0.2)
 
 
 @clauses("state.answers-in-time")
-def test_every_call_answers(search: Search) -> None:
+def test_every_call_answers(search: MatcherSearch) -> None:
     search(any_constraint(), any_order_of(*moves.SIDE_MOVES))
 
 
 @clauses("state.answers-in-time")
-def test_any_call_can_follow_any_other(search: Search) -> None:
+def test_any_call_can_follow_any_other(search: MatcherSearch) -> None:
     search(documents(), orders.each_after_each, traces=6)

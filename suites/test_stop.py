@@ -11,13 +11,14 @@ from conformance.kinds.engine.case import EOS, ORDINARY, SPECIAL, Scenario
 from conformance.kinds.engine.generate import OTHER_STOPS, in_its_string, lured, served, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate.trace import Trace
-from conformance.kinds.matcher.search import Search, clauses, however_told
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies.constraints import (
     any_constraint,
     closed_strings,
     documents,
     json_strings,
 )
+from .marks import clauses, however_told
 
 
 def push_every_stop_id_at_every_point(trace: Trace) -> None:
@@ -31,19 +32,19 @@ def push_every_stop_id_at_every_point(trace: Trace) -> None:
 
 @however_told
 @clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
-def test_no_stop_id_is_sampled_inside_an_open_string(search: Search, told: Route) -> None:
+def test_no_stop_id_is_sampled_inside_an_open_string(search: MatcherSearch, told: Route) -> None:
     search(json_strings(), push_every_stop_id_at_every_point, told=told, share=0.4, traces=2)
 
 
 @however_told
 @clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
-def test_stop_ids_are_sampled_only_once_complete(search: Search, told: Route) -> None:
+def test_stop_ids_are_sampled_only_once_complete(search: MatcherSearch, told: Route) -> None:
     search(any_constraint(), push_every_stop_id_at_every_point, told=told, traces=2)
 
 
 @however_told
 @clauses("stop.masked-until-complete")
-def test_an_early_stop_id_is_refused(search: Search, told: Route) -> None:
+def test_an_early_stop_id_is_refused(search: MatcherSearch, told: Route) -> None:
     def offer_a_stop_id(trace: Trace) -> None:
         matcher = trace.new()
         matcher.accept_watching(trace.prefix(matcher.rest()))
@@ -53,7 +54,7 @@ def test_an_early_stop_id_is_refused(search: Search, told: Route) -> None:
 
 
 @clauses("stop.default-loading")
-def test_other_stop_ids_are_masked_when_it_is_not_told(search: Search) -> None:
+def test_other_stop_ids_are_masked_when_it_is_not_told(search: MatcherSearch) -> None:
     search.only(
         "a special stop id besides the tokenizer's",
         lambda vocabulary, stop_ids: any(
@@ -65,7 +66,7 @@ def test_other_stop_ids_are_masked_when_it_is_not_told(search: Search) -> None:
 
 @however_told
 @clauses("stop.answers-agree")
-def test_mask_validate_and_accept_agree(search: Search, told: Route) -> None:
+def test_mask_validate_and_accept_agree(search: MatcherSearch, told: Route) -> None:
     def ask_each_way(trace: Trace) -> None:
         matcher, stop = trace.new(), trace.rng.choice(trace.stop_ids)
         rest = matcher.rest()

@@ -8,15 +8,16 @@ from conformance.core.constraint import Constraint
 from conformance.core.operations import OpName
 from conformance.kinds.engine.case import Scenario
 from conformance.kinds.engine.generate import lured, served, valid
-from conformance.kinds.engine.search import EngineSearch, through_validation
+from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate import moves
 from conformance.kinds.matcher.generate.trace import Trace
-from conformance.kinds.matcher.search import Search, clauses
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies.constraints import lazy_tags, single_tags
+from .marks import clauses, through_validation
 
 
 @clauses("trigger.free-before", "trigger.enforced-after")
-def test_text_is_free_until_a_trigger_and_no_further(search: Search) -> None:
+def test_text_is_free_until_a_trigger_and_no_further(search: MatcherSearch) -> None:
     def decode(trace: Trace) -> None:
         matcher = trace.new()
         matcher.accept_watching(matcher.rest())
@@ -25,7 +26,7 @@ def test_text_is_free_until_a_trigger_and_no_further(search: Search) -> None:
 
 
 @clauses("trigger.enforced-after")
-def test_a_wrong_token_after_a_trigger_is_refused(search: Search) -> None:
+def test_a_wrong_token_after_a_trigger_is_refused(search: MatcherSearch) -> None:
     def insist(trace: Trace) -> None:
         matcher = trace.new()
         matcher.accept(matcher.wrong(trace.prefix(matcher.rest())))
@@ -35,7 +36,7 @@ def test_a_wrong_token_after_a_trigger_is_refused(search: Search) -> None:
 
 @pytest.mark.parametrize("call", ["accept_batch", "accept_all", "accept_text", "validate"])
 @clauses("trigger.awaiting-is-not-terminated")
-def test_a_batch_that_begins_while_awaiting_is_checked(search: Search, call: OpName) -> None:
+def test_a_batch_that_begins_while_awaiting_is_checked(search: MatcherSearch, call: OpName) -> None:
     def go_wrong_inside_a_tag(trace: Trace) -> None:
         matcher = trace.new()
         matcher.ask(call, matcher.wrong(trace.prefix(matcher.rest())))
@@ -45,7 +46,7 @@ def test_a_batch_that_begins_while_awaiting_is_checked(search: Search, call: OpN
 
 
 @clauses("trigger.rearms")
-def test_the_grammar_awaits_again(search: Search) -> None:
+def test_the_grammar_awaits_again(search: MatcherSearch) -> None:
     def trigger_twice(trace: Trace) -> None:
         matcher = trace.new()
         tag = matcher.rest()
@@ -60,7 +61,7 @@ def test_the_grammar_awaits_again(search: Search) -> None:
 
 
 @clauses("trigger.shapes-agree")
-def test_both_shapes_give_one_language(search: Search) -> None:
+def test_both_shapes_give_one_language(search: MatcherSearch) -> None:
     def decode_in_the_other_shape(trace: Trace) -> None:
         matcher = trace.new("new_reshaped")
         matcher.accept_watching(matcher.rest())

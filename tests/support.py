@@ -14,10 +14,22 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from conformance.campaign.loop import Campaign
 from conformance.cli import main
+from conformance.core.check_result import CheckResult
 from conformance.core.constraint import Json
-from conformance.core.operations import Case, Op
+from conformance.core.contract import FAMILIES
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary import Generated, Token
+from conformance.kinds.engine.case import plain_scenario
+from conformance.kinds.engine.executor import EngineExecutor
+from conformance.kinds.engine.server.executor import ServerExecutor
+from conformance.kinds.engine.server.target import Server
+from conformance.kinds.kernel.case import plain_call
+from conformance.kinds.kernel.executor import KernelExecutor
+from conformance.kinds.matcher.executor import MatcherExecutor
+from conformance.kinds.registry import kind_of
+from conformance.targets.kernel import Kernel
 
 ROOT = Path(__file__).parent.parent
 BACKENDS = ROOT / "tests" / "backends"
@@ -43,7 +55,7 @@ STRING = Json({"type": "string"})
 
 
 def case_of(*ops, constraint=STRING, stop_ids=(EOS,), told="tokenizer"):
-    return Case(SMALL, stop_ids, told, constraint, (Op("new"), *ops))
+    return MatcherCase(SMALL, stop_ids, told, constraint, (Op("new"), *ops))
 
 
 def accept(text, *more):
@@ -156,3 +168,23 @@ def outcomes(results, target, vocabulary="generated"):
 
 def findings(results, target):
     return [finding for finding in results["findings"] if finding["target"] == target]
+
+
+def campaign_on(target, families=FAMILIES):
+    """On a started matcher, engine, kernel or server."""
+    if isinstance(target, Kernel):
+        kind, executor = kind_of(plain_call("")), KernelExecutor(target, target.worker)
+    elif isinstance(target, Server) or target.profile.engine:
+        executor = (ServerExecutor if isinstance(target, Server) else EngineExecutor)(target)
+        kind = kind_of(plain_scenario("regex"))
+    else:
+        kind, executor = kind_of(case_of()), MatcherExecutor(target)
+    return Campaign(kind, executor, families)
+
+
+def reduced(target, case):
+    """The case and its first violation, reduced and checked again."""
+    campaign = campaign_on(target)
+    campaign.record(case, CheckResult(campaign.check(case).violations[:1]), None)
+    (found,) = campaign.findings.all
+    return found.case, found.violation

@@ -4,15 +4,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import accept, case_of, conformance, execute, outcomes, quick_run
+from support import accept, case_of, conformance, execute, outcomes, quick_run, reduced
 
 from conformance.core.constraint import Regex
 from conformance.core.constraint.pattern import Text
 from conformance.core.errors import UnavailableError
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary import Generated, Model, Token, load
-from conformance.kinds.matcher.examine import examine
-from conformance.kinds.matcher.shrink import shrink
+from conformance.kinds.matcher.check import check_case
 from conformance.targets.install import install
 
 
@@ -67,7 +66,7 @@ def test_each_backend_samples_through_its_own_kernel(start, name):
     target, quote = start(name, sampling=True), ord('"')
     case = case_of(Op("sample", tokens=(quote, ord("a"))), accept('""'), Op("sample", tokens=(0,)))
     assert target.play(case, case.ops) == [None, [quote, quote], 2, [case.stop_ids[0]]]
-    assert "stop.allowed-when-complete" in examine(target, case).held
+    assert "stop.allowed-when-complete" in check_case(target, case).held
 
 
 def test_the_outlines_adapter_builds_the_vocabulary_that_its_loader_does():
@@ -88,6 +87,9 @@ def test_a_fault_that_needs_the_vocabulary_to_fill_a_word_is_shrunk(start):
     words = [Token(f"w{number}", "ordinary") for number in range(94)]
     tokens = Token("<eos>", "special"), Token("[x]", "added"), *words
     source, ops = Generated("byte-level", tokens, 0, 0, 256), (Op("decode", tokens=(97, 256)),)
-    target, case = start("outlines-core"), Case(source, (256,), "tokenizer", Regex(Text("a")), ops)
-    least, violation = shrink(target, case, examine(target, case).violations[0])
+    target, case = (
+        start("outlines-core"),
+        MatcherCase(source, (256,), "tokenizer", Regex(Text("a")), ops),
+    )
+    least, violation = reduced(target, case)
     assert (violation.cause, least.vocabulary.size) == ("stuck: mask-error", 288)

@@ -8,8 +8,9 @@ import pytest
 from broken import STAGES, WAYS
 from support import EOS, accept, case_of, conformance, execute, model, quick_run, seeded_script
 
+from conformance.campaign.stored import CaseFile
 from conformance.core import files
-from conformance.core.operations import CaseFile, Op
+from conformance.core.operations import Op
 
 TARGET = "--target=seeded:Broken"
 RUN = "run", TARGET, "--depth=quick", "--suite=special", "--out=out"

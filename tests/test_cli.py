@@ -9,8 +9,9 @@ import msgspec
 import pytest
 from support import COMMAND, ROOT, accept, assert_one_line, case_of, conformance, execute, quick_run
 
+from conformance.campaign.stored import CaseFile
 from conformance.core.contract import CLAUSES
-from conformance.core.operations import CaseFile, Op
+from conformance.core.operations import Op
 
 LEAK = msgspec.json.encode(
     CaseFile(1, "special.never-text", "allowed", case_of(accept('"'), Op("mask")))

@@ -1,11 +1,10 @@
 """A constraint that an engine cannot compile is told from a stop id that leaks at once."""
 
 import pytest
+from support import campaign_on
 
 from conformance.core.constraint import Json, Raw
-from conformance.kinds.engine import render as story
 from conformance.kinds.engine.case import EOS, SPECIAL, Request, Scenario
-from conformance.kinds.engine.executor import EngineInquiry
 from conformance.kinds.engine.judge import judge
 from conformance.targets.transcript import Reply
 
@@ -17,18 +16,20 @@ def scenario(*lures):
 
 
 def test_an_empty_reply_has_its_own_cause_whatever_is_pushed(start):
-    faulty = EngineInquiry(start("seeded-engine:StopsWhereItCannotCompile"), ())
-    correct = EngineInquiry(start("seeded-engine"), ())
+    faulty = campaign_on(start("seeded-engine:StopsWhereItCannotCompile"))
+    correct = campaign_on(start("seeded-engine"))
     for case in (scenario(), scenario((0, EOS)), scenario((0, SPECIAL))):
-        (fault,) = faulty.examine(case).violations
+        (fault,) = faulty.executor.check(case).violations
         assert (fault.clause, fault.symptom) == ("admit.enforced-or-refused", "empty-reply")
         assert correct.replay(case, fault.clause) == []
-    assert "compiler's error" in story.tell(faulty.target, faulty.causes.add(case, fault)).remedy
+    assert "compiler's error" in faulty.render(faulty.confirm(case, fault)).finding.remedy
 
 
 def test_a_stop_id_that_leaks_at_once_is_still_a_leak(start):
-    leaky = EngineInquiry(start("seeded-engine:AllowsTheEosAnywhere"), ())
-    assert [each.symptom for each in leaky.examine(scenario((0, EOS))).violations] == ["stop-leaks"]
+    leaky = campaign_on(start("seeded-engine:AllowsTheEosAnywhere"))
+    assert [each.symptom for each in leaky.executor.check(scenario((0, EOS))).violations] == [
+        "stop-leaks"
+    ]
 
 
 @pytest.mark.parametrize("tokens", [[], [EOS]])

@@ -6,16 +6,25 @@ import sys
 import jsonschema
 import pytest
 from engine_faults import SEEDED
-from support import ROOT, conformance, execute, findings, outcomes, quick_run, seeded_script
+from support import (
+    ROOT,
+    campaign_on,
+    conformance,
+    execute,
+    findings,
+    outcomes,
+    quick_run,
+    seeded_script,
+)
 
+from conformance.campaign.stored import CaseFile
 from conformance.core import files
 from conformance.core.constraint import Json, Raw, Regex
 from conformance.core.constraint.pattern import Dot, Repeat, Text
 from conformance.core.contract import ENGINE_CLAUSES, family
-from conformance.core.operations import CaseFile
 from conformance.kinds.engine.case import END_THINK, EOS, SPECIAL, Request, Scenario
-from conformance.kinds.engine.executor import EngineInquiry
 from conformance.kinds.engine.judge import judge
+from conformance.kinds.registry import AnyCase
 from conformance.targets.transcript import Reply
 
 IN_PROCESS = set(ENGINE_CLAUSES) - {"finish.stream-agrees"}  # which the servers' tests seed
@@ -41,7 +50,7 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
     assert done.returncode == 1
     jsonschema.validate(results, json.loads((ROOT / "docs/results.schema.json").read_text()))
 
-    correct = EngineInquiry(start("seeded-engine"), ())
+    correct = campaign_on(start("seeded-engine"))
     for target, clauses in faults.items():
         assert {finding["clause"] for finding in findings(results, target)} == {*clauses}
         finding = findings(results, target)[0]
@@ -54,7 +63,7 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
         (tmp_path / "fixed.py").write_text(fixed)
         assert seeded_script(tmp_path / "fixed.py").returncode == 0
 
-        stored = files.load(tmp_path / finding["case"], CaseFile, "case")
+        stored = files.load(tmp_path / finding["case"], CaseFile[AnyCase], "case")
         assert correct.replay(stored.case, stored.clause) == []
 
 
@@ -155,8 +164,8 @@ A, AB, BROKEN = Regex(Text("a")), Regex(Text("ab")), Raw("regex", (("(", 1),))
     ],
 )
 def test_a_wrong_ending_counts_however_the_reply_came_to_it(request_, reply, symptom):
-    judgement = judge(Scenario((request_,)), [reply], None)
-    assert [each.symptom for each in judgement.violations] == [symptom]
+    result = judge(Scenario((request_,)), [reply], None)
+    assert [each.symptom for each in result.violations] == [symptom]
 
 
 @pytest.mark.parametrize(
@@ -179,7 +188,7 @@ def test_what_a_correct_engine_replies_is_no_finding(request_, reply, reasoning)
 def test_an_engine_that_fails_in_either_order_passes_in_neither():
     scenario = Scenario((Request((*b"ab", EOS), AB),) * 2, in_turn=True)
     crash, refusal = Reply([97], "crash", error="Oops: x"), Reply([], "refused")
-    judgement = judge(scenario, [crash, crash], [crash])
-    assert (judgement.held, {each.symptom for each in judgement.violations}) == (set(), {"crash"})
+    result = judge(scenario, [crash, crash], [crash])
+    assert (result.held, {each.symptom for each in result.violations}) == (set(), {"crash"})
     (violation,) = judge(scenario, [refusal, Reply([], "crash")], [refusal]).violations
     assert (violation.clause, violation.level) == ("admit.order-independent", "MUST")

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from support import (
     STRING,
     accept,
     assert_one_line,
+    campaign_on,
     case_of,
     conformance,
     execute,
@@ -22,19 +24,20 @@ from support import (
     seeded_script,
 )
 
+from conformance.campaign.context import RunContext
+from conformance.campaign.stored import CaseFile
 from conformance.core import files
 from conformance.core.constraint import Grammar, Json, Regex, as_request
 from conformance.core.constraint.pattern import Chars, Text
 from conformance.core.errors import HarnessError
-from conformance.core.operations import Case, CaseFile, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.kinds.engine.case import EOS as ENGINE_EOS
 from conformance.kinds.engine.case import Request, Scenario
-from conformance.kinds.engine.executor import EngineInquiry
 from conformance.kinds.engine.judge import judge
-from conformance.kinds.matcher.examine import examine
-from conformance.kinds.matcher.executor import Inquiry
+from conformance.kinds.matcher.check import check_case
 from conformance.kinds.matcher.generate.cases import Prepared
 from conformance.kinds.matcher.judge.outputs import is_internal
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.targets.transcript import Reply
 from conformance.worker import emulation, kernels
 
@@ -43,7 +46,7 @@ REFERRING = Json({"$ref": "#/$defs/a", "$defs": {"a": {"type": "string"}}})
 
 
 def decoding(text, constraint=STRING):
-    return Case(SMALL, (EOS,), "tokenizer", constraint, (Op("decode", tokens=(*text, EOS)),))
+    return MatcherCase(SMALL, (EOS,), "tokenizer", constraint, (Op("decode", tokens=(*text, EOS)),))
 
 
 def replayed(tmp_path, clause, case, target, **variables):
@@ -124,7 +127,7 @@ def test_diff_fails_on_a_violation_of_a_target_that_only_the_new_results_have(tm
 
 def test_a_count_out_of_range_is_a_protocol_error(start):
     with pytest.raises(HarnessError, match="answer to validate is out of range: -5"):
-        examine(start("seeded:CountsWrongly"), case_of(Op("validate", tokens=(34,))))
+        check_case(start("seeded:CountsWrongly"), case_of(Op("validate", tokens=(34,))))
 
 
 @pytest.mark.parametrize(
@@ -135,10 +138,10 @@ def test_the_adapter_says_what_is_a_resource_limit(
     start, monkeypatch, message, outcome, over_limits
 ):
     monkeypatch.setenv("MESSAGE", message)
-    inquiry, clause = Inquiry(start("seeded:FailsInAString"), ("mask",)), "mask.no-dead-end"
+    campaign, clause = campaign_on(start("seeded:FailsInAString"), ("mask",)), "mask.no-dead-end"
     cases = decoding(b'"a"'), decoding(b"null", Json({"type": "null"}))
-    inquiry.investigate((Prepared(each, None) for each in cases), (clause,), "generated", False)
-    cell = inquiry.cell(clause, "generated")
+    campaign.run(cases, (clause,), "generated")
+    cell = campaign.recorder.cell(clause, "generated")
     assert (cell.outcome, cell.over_limits) == (outcome, over_limits)
 
 
@@ -148,10 +151,13 @@ def test_an_error_that_quotes_its_constraint_is_not_internal():
 
 
 def test_a_stray_bit_that_leads_nowhere_is_not_dropped(start):
-    inquiry = Inquiry(start("seeded:NeverEndsAfterAStray"), ("mask",))
-    case = Prepared(decoding(b"a", Regex(Text("a"))), None)
-    inquiry.investigate([case], ("mask.sound",), "generated", survey=True)
-    cell = inquiry.cell("mask.sound", "generated")
+    campaign = campaign_on(start("seeded:NeverEndsAfterAStray"), ("mask",))
+    run = RunContext(ExitStack(), vocabularies={"generated": []})
+    search = MatcherSearch(
+        campaign, campaign.executor, ("mask.sound",), "generated", "", run, [], {}, []
+    )
+    search._decode([Prepared(decoding(b"a", Regex(Text("a"))), None)])
+    cell = campaign.recorder.cell("mask.sound", "generated")
     assert (cell.outcome, bool(cell.gap)) == ("timeout", True)
     assert "left undecided" in cell.reason and "'!'" in cell.reason
 
@@ -231,8 +237,8 @@ def test_no_digit_follows_an_escape_that_ebnf_dialects_read_differently(rule, te
 def test_only_a_whole_output_is_put_to_the_independent_judge(start, tokens, finish, witness):
     scenario = Scenario((Request((*b"a", ENGINE_EOS), Regex(Text("a")), lures=((0, 93),)),))
     (violation,) = judge(scenario, [Reply(tokens, finish)], None).violations
-    inquiry = EngineInquiry(start("seeded-engine"), ())
-    assert super(EngineInquiry, inquiry).confirm(scenario, violation).startswith(witness)
+    campaign = campaign_on(start("seeded-engine"))
+    assert campaign.confirm(scenario, violation).witness.startswith(witness)
 
 
 def test_what_was_simulated_is_no_finding_against_an_engine():

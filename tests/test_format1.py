@@ -10,10 +10,11 @@ import msgspec
 import pytest
 from support import BACKENDS, ROOT, conformance, environment, quick_run
 
+from conformance.campaign.stored import CaseFile
 from conformance.commands.replay import load_case
 from conformance.core import files
-from conformance.core.operations import CaseFile
 from conformance.core.results import Results
+from conformance.kinds.registry import AnyCase
 from conformance.runner.baseline import BaselineFile
 from conformance.targets.transcript import Raised
 from conformance.worker import protocol
@@ -41,7 +42,7 @@ def frames(data):
         ("run/results.json", Results),
         ("corpus-results.json", Results),
         ("baseline.json", BaselineFile),
-        *((f"cases/{path.name}", CaseFile) for path in sorted(STORED.glob("cases/*"))),
+        *((f"cases/{path.name}", CaseFile[AnyCase]) for path in sorted(STORED.glob("cases/*"))),
     ],
 )
 def test_a_stored_file_opens_with_nothing_lost(name, kind):

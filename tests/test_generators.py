@@ -5,12 +5,13 @@ from random import Random
 import pytest
 from support import EOS, SMALL
 
+from conformance.campaign.draw import Draws
 from conformance.core import vocabulary
 from conformance.core.budgets import OF_DECODINGS
 from conformance.core.constraint import Json, Regex
 from conformance.core.constraint.pattern import Text
 from conformance.core.dialect import STANDARD
-from conformance.kinds.matcher.generate.cases import Cases
+from conformance.kinds.matcher.generate.cases import CaseMaker
 from conformance.oracle.reference import Reference
 from conformance.strategies import rule_boundaries
 from conformance.strategies.outputs import draw_output
@@ -27,7 +28,7 @@ def test_a_walk_through_an_open_object_spells_its_declared_key():
 
 @pytest.mark.parametrize("entry", pool(0)[:6], ids=lambda entry: entry.source.style)
 def test_a_tailored_vocabulary_spans_the_output_and_keeps_its_ids(entry):
-    case = Cases([entry], 1, "", {}).tailored_outputs(Regex(Text("qwxy")), Random(0)).case
+    case = CaseMaker([entry], True).tailored_outputs(Regex(Text("qwxy")), Random(0)).case
     old, new = map(vocabulary.load, (entry.source, case.vocabulary))
     kept = old.size - entry.source.padding
     assert (new.texts[:kept], new.eos) == (old.texts[:kept], old.eos)
@@ -38,7 +39,7 @@ def test_a_tailored_vocabulary_spans_the_output_and_keeps_its_ids(entry):
 
 @pytest.mark.parametrize("rounds", [1, 2])
 def test_a_standard_run_draws_every_kind(rounds):
-    cases = Cases([], OF_DECODINGS["standard"], "0", {})
+    cases = Draws(OF_DECODINGS["standard"], "0", {})
     cases.spread(rule_boundaries.RECURSIVE, rounds, lambda constraint, _: constraint)
     assert {kind: len(made) for kind, made in cases.made.items()} == dict.fromkeys(
         rule_boundaries.RECURSIVE, rounds

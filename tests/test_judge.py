@@ -4,15 +4,14 @@ import dataclasses
 
 import pytest
 from msgspec.structs import replace
-from support import CONTROL, EOS, WORD, accept, case_of
+from support import CONTROL, EOS, WORD, accept, case_of, reduced
 
 from conformance.core.constraint import Regex, Tag, Tags
 from conformance.core.constraint.pattern import Dot, Repeat, Text
 from conformance.core.errors import HarnessError
 from conformance.core.operations import Op
 from conformance.core.violation import Doomed, Valid
-from conformance.kinds.matcher.examine import examine
-from conformance.kinds.matcher.shrink import shrink
+from conformance.kinds.matcher.check import check_case
 from conformance.kinds.matcher.witness import confirm
 
 MASK = Op("mask")
@@ -21,7 +20,7 @@ LAZY = Tags(("<f",), (Tag("<f>", {"type": "string"}, "</f>"),))
 
 
 def violated(target, case):
-    return sorted({(each.clause, each.cause) for each in examine(target, case).violations})
+    return sorted({(each.clause, each.cause) for each in check_case(target, case).violations})
 
 
 def test_a_stop_id_is_exempt_only_where_the_constraint_ends_with_its_text(start):
@@ -70,7 +69,7 @@ def test_a_slip_within_a_tags_json_is_not_blamed_on_the_trigger(start):
 def test_two_errors_are_no_evidence(start):
     assert (
         "state.mask-is-pure"
-        not in examine(start("seeded:MaskRaises"), case_of(Op("flags"), MASK)).held
+        not in check_case(start("seeded:MaskRaises"), case_of(Op("flags"), MASK)).held
     )
 
 
@@ -83,7 +82,7 @@ def test_rollback_beyond_a_declared_window_is_unspecified(start):
 
 
 def test_a_clause_is_not_held_by_a_case_that_never_reaches_it(start):
-    held = examine(start("seeded"), case_of(accept('"a'), MASK)).held
+    held = check_case(start("seeded"), case_of(accept('"a'), MASK)).held
     assert "stop.masked-until-complete" in held
     assert not held & {"stop.allowed-when-complete", "state.rollback-restores"}
 
@@ -106,7 +105,7 @@ def test_shrinking_leaves_only_what_the_fault_needs(start):
         Op("rollback", count=1),
         MASK,
     )
-    case, violation = shrink(target, noisy, examine(target, noisy).violations[0])
+    case, violation = reduced(target, noisy)
     assert violation.cause == "differs: over-stop, rollback"
     assert [(op.op, len(op.tokens)) for op in case.ops] == [
         ("new", 0),
@@ -120,6 +119,6 @@ def test_shrinking_leaves_only_what_the_fault_needs(start):
 @pytest.mark.parametrize("claim", [Valid(b'"open'), Doomed((ord('"'),))])
 def test_a_claim_that_the_independent_judge_rejects_is_a_harness_error(start, claim):
     case = case_of(accept('"'), MASK)
-    violation = examine(start("seeded:SpecialsAreText"), case).violations[0]
+    violation = check_case(start("seeded:SpecialsAreText"), case).violations[0]
     with pytest.raises(HarnessError, match="independent judge"):
         confirm(start("seeded"), case, dataclasses.replace(violation, claim=claim))

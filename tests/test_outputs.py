@@ -2,18 +2,17 @@
 
 import pytest
 from msgspec.structs import replace
-from support import EOS, SMALL, quick_run
+from support import EOS, SMALL, quick_run, reduced
 
 from conformance.core import vocabulary
 from conformance.core.constraint import Json, Regex, Structure
 from conformance.core.constraint.formats import AnyTokens, Tag
 from conformance.core.constraint.pattern import Chars, Repeat, Text
 from conformance.core.dialect import NARROWEST
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.kinds.matcher.agreement import Comparison, Side
-from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.check import check_case
 from conformance.kinds.matcher.judge.outputs import causes
-from conformance.kinds.matcher.shrink import shrink
 from conformance.kinds.matcher.sweep import Survey
 from conformance.oracle.reference import Reference
 
@@ -23,7 +22,7 @@ PAIR = Json({"type": "object", "properties": {"a": NULL, "b": NULL}})
 
 def decoding(constraint, *texts):
     ops = tuple(Op("decode", tokens=(*text.encode(), EOS)) for text in texts)
-    return Case(SMALL, (EOS,), "tokenizer", constraint, ops)
+    return MatcherCase(SMALL, (EOS,), "tokenizer", constraint, ops)
 
 
 def survey(target, case):
@@ -32,14 +31,16 @@ def survey(target, case):
 
 def compared(one, other, case):
     comparison = Comparison()
-    comparison.add(*(Side(survey(t, case), lambda c, _, t=t: examine(t, c)) for t in (one, other)))
+    comparison.add(
+        *(Side(survey(t, case), lambda c, _, t=t: check_case(t, c)) for t in (one, other))
+    )
     return comparison
 
 
 def test_a_wrong_bit_off_the_walk_becomes_a_whole_output(start):
     target, case = start("seeded:RepeatsOnceMore"), decoding(Regex(Repeat(Text("a"), 1, 2)), "aa")
-    assert examine(target, case).violations == []
-    violations = examine(target, survey(target, case).extended()).violations
+    assert check_case(target, case).violations == []
+    violations = check_case(target, survey(target, case).extended()).violations
     assert {(each.clause, each.claim.output) for each in violations} == {("mask.sound", b"aaa")}
 
 
@@ -47,7 +48,7 @@ def test_an_ignored_keyword_is_shrunk_out_of_its_surroundings(start):
     target = start("seeded:IgnoresMaxItems")
     schema = {"type": "array", "items": {"type": "string", "minLength": 2}, "maxItems": 2}
     noisy = decoding(Json({"title": "t", **schema}), '["abc", "de","f\\n"]')
-    case, violation = shrink(target, noisy, examine(target, noisy).violations[0])
+    case, violation = reduced(target, noisy)
     assert (violation.clause, violation.cause) == (
         "admit.enforced-or-refused",
         "invalid-output: maxItems",
@@ -61,13 +62,13 @@ def test_a_refusal_is_a_violation_only_within_the_dialect(start, dialect, clause
     if dialect:
         target.profile = replace(target.profile, dialect=replace(NARROWEST, **{dialect: True}))
     case = decoding(PAIR, '{"b":null,"a":null}')
-    assert [each.clause for each in examine(target, case).violations] == clauses
+    assert [each.clause for each in check_case(target, case).violations] == clauses
 
 
 def test_what_the_contract_leaves_open_is_no_witness(start):
     target = start("seeded")
-    judgement = examine(target, decoding(PAIR, '{"a":null,"a":null}', '{"\\ud800":0}'))
-    assert judgement.violations == []
+    result = check_case(target, decoding(PAIR, '{"a":null,"a":null}', '{"\\ud800":0}'))
+    assert result.violations == []
 
 
 def test_a_keyword_behind_a_dynamic_reference_is_not_the_cause():
@@ -105,7 +106,7 @@ def test_a_differing_bit_is_a_violation_only_with_a_witness(start):
 
     unconfirmed = Comparison()
     unconfirmed.add(
-        *(Side(survey(t, case), lambda c, _: examine(correct, c)) for t in (correct, faulty))
+        *(Side(survey(t, case), lambda c, _: check_case(correct, c)) for t in (correct, faulty))
     )
     assert (unconfirmed.violations, unconfirmed.unexplained) == (0, 1)
     assert unconfirmed.example == "'a' (97) after 'aa', under a{1,2}"

@@ -10,11 +10,12 @@ from packaging.version import Version
 from ruamel.yaml import YAML
 from support import ROOT, accept, assert_one_line, case_of, conformance, execute, quick_run
 
+from conformance.campaign.stored import CaseFile
 from conformance.commands import bisect
 from conformance.commands.replay import Replayed
 from conformance.core import files
 from conformance.core.errors import UnavailableError, UsageError
-from conformance.core.operations import CaseFile, Op
+from conformance.core.operations import Op
 
 PAST_THE_STOP = CaseFile(
     1, "draft.ends-at-stop", "", case_of(accept('""'), Op("accept_batch", tokens=(257, 97))), "MUST"

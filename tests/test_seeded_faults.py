@@ -5,13 +5,12 @@ import sys
 import kernel_faults  # noqa: F401, it adds to SEEDED
 import pytest
 from faults import SEEDED
-from support import conformance, execute, findings, outcomes, quick_run, seeded_script
+from support import campaign_on, conformance, execute, findings, outcomes, quick_run, seeded_script
 
+from conformance.campaign.stored import CaseFile
 from conformance.core import files
 from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, family
-from conformance.core.operations import CaseFile
-from conformance.kinds.kernel.executor import KernelInquiry
-from conformance.kinds.matcher.executor import Inquiry
+from conformance.kinds.registry import AnyCase
 
 OF_LIBRARIES = [clause for clause in CLAUSES if clause not in ENGINE_CLAUSES]
 
@@ -54,9 +53,9 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start, start_kernel
     assert done.returncode == 1
 
     correct = (
-        KernelInquiry(start_kernel("seeded", "main"))
+        campaign_on(start_kernel("seeded", "main"))
         if suite == "kernel"
-        else Inquiry(start("seeded", sampling=suite == "stop"), FAMILIES)
+        else campaign_on(start("seeded", sampling=suite == "stop"))
     )
     for target in faults:
         for finding in findings(results, target):
@@ -68,7 +67,7 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start, start_kernel
             fixed.write_text(source.replace(f"select({target[7:]!r})", "select('Matcher')"))
             assert seeded_script(fixed).returncode == 0
 
-            stored = files.load(tmp_path / finding["case"], CaseFile, "case")
+            stored = files.load(tmp_path / finding["case"], CaseFile[AnyCase], "case")
             assert correct.replay(stored.case, stored.clause) == []
 
 

@@ -22,7 +22,7 @@ from proxy import (
     refuses_constraints,
     says,
 )
-from support import conformance, quick_run, serving
+from support import campaign_on, conformance, quick_run, serving
 
 from conformance.core import vocabulary
 from conformance.core.constraint import Json
@@ -32,7 +32,6 @@ from conformance.core.vocabulary import Model
 from conformance.kinds.engine import case as engine
 from conformance.kinds.engine.case import Request, Scenario
 from conformance.kinds.engine.server.answer import add_answers
-from conformance.kinds.engine.server.executor import ServerInquiry
 from conformance.kinds.engine.server.target import Server
 from conformance.targets import Spec
 from conformance.targets.http.tiny_server import write_model
@@ -205,10 +204,10 @@ def test_a_server_that_fails_after_the_survey_is_left_alone(llama, then):
 
     case = Scenario((Request((*b"1", engine.EOS), Json({"enum": [1]})),))
     with proxy(llama, changes, routes=NO_SIZE) as target, closing(server_of(target)) as server:
-        inquiry, server.link.seconds = ServerInquiry(server, ()), 2
+        campaign, server.link.seconds = campaign_on(server), 2
         for _ in range(5):
             with pytest.raises(UsageError):  # which makes each cell an error
-                inquiry.examine(case)
+                campaign.executor.check(case)
     assert len(late) <= 4
 
 

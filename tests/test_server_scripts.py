@@ -17,13 +17,11 @@ from proxy import (
     says,
     without,
 )
-from support import execute, serving
+from support import campaign_on, execute, serving
 
 from conformance.core.constraint import Json, Raw, Regex, Structure, formats
 from conformance.core.constraint.pattern import Text
 from conformance.kinds.engine.case import EOS, SPECIAL, Request, Scenario
-from conformance.kinds.engine.server import render as story
-from conformance.kinds.engine.server.executor import ServerInquiry
 from conformance.kinds.engine.server.target import Server
 from conformance.targets import Spec
 
@@ -137,12 +135,10 @@ def servers(llama):
 
 
 def script_of(server, case, tmp_path):
-    inquiry = ServerInquiry(server, ())
-    (violation,) = inquiry.examine(case).violations
-    finding = inquiry.causes.add(case, violation)
-    (path := tmp_path / "script.py").write_text(
-        story.script(server, finding, story.tell(server, finding))
-    )
+    campaign = campaign_on(server)
+    (violation,) = campaign.executor.check(case).violations
+    finding = campaign.confirm(case, violation)
+    (path := tmp_path / "script.py").write_text(campaign.render(finding).script)
     return violation, path
 
 
@@ -161,7 +157,7 @@ def test_a_script_checks_the_fault_itself(servers, tmp_path, api, symptom, case,
     for servers.acts in (fault, refuses_constraints, lambda *_: (400, {"error": "no"}), correct):
         statuses.append(status(script, "--allow-crash"))
     assert statuses == [1, 2, 2, 0]
-    assert ServerInquiry(server, ()).replay(case, violation.clause) == []
+    assert campaign_on(server).replay(case, violation.clause) == []
 
 
 @pytest.mark.parametrize(
@@ -187,8 +183,8 @@ def test_another_reply_is_not_yet_a_fix(servers, tmp_path, case, fault, then, ex
 def test_an_ignored_keyword_is_not_blamed_on_a_control_token(servers, api):
     servers.acts = as_it_is  # which ignores a length that has no type
     request = Request((*b'"abcdefgh"', EOS), Json({"minLength": 8}), ((9, SPECIAL),))
-    judgement = ServerInquiry(getattr(servers, api), ()).examine(Scenario((request,)))
-    assert [each.symptom for each in judgement.violations] == ["invalid"]
+    result = campaign_on(getattr(servers, api)).executor.check(Scenario((request,)))
+    assert [each.symptom for each in result.violations] == ["invalid"]
 
 
 def test_a_script_sends_only_a_key_that_was_given_for_its_server(servers, tmp_path):

@@ -6,8 +6,9 @@ import sys
 import pytest
 from support import assert_one_line, conformance, execute, quick_run
 
+from conformance.core.budgets import DEPTHS
 from conformance.core.contract import FAMILIES
-from conformance.runner.options import DEPTHS, SAMPLING, split
+from conformance.runner.options import SAMPLING, split
 
 # Its fault shows in the tests of several families.
 RUN = "--target=seeded:SpecialsAreText", "--suite=stop", "--suite=special", "--suite=draft"

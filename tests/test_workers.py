@@ -15,7 +15,7 @@ from support import COMMAND, accept, case_of, environment, execute, findings, ou
 from conformance.core.constraint import Raw
 from conformance.core.operations import Op
 from conformance.kinds.engine.case import EOS, SOURCE, Request, Scenario
-from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.check import check_case
 
 RESET = case_of(accept('"'), Op("reset"), Op("mask"))
 
@@ -50,16 +50,16 @@ def wait_until(condition):
 def test_a_death_is_an_answer_and_the_next_case_runs(start, fault, symptom, detail):
     target = start(f"seeded:{fault}")
     target.deadline = 1
-    death = examine(target, RESET).death
+    death = check_case(target, RESET).death
     assert (death.clause, death.symptom) == ("state.answers-in-time", symptom)
     assert detail in death.observed
-    after = examine(target, case_of(Op("mask")), patient=True)
+    after = check_case(target, case_of(Op("mask")), patient=True)
     assert not after.violations
     assert "stop.masked-until-complete" in after.held
 
 
 def test_the_time_of_day_is_left_out_of_what_a_backend_says(start):
-    assert examine(start("seeded:Segfaults"), RESET).death.stderr == "last words"
+    assert check_case(start("seeded:Segfaults"), RESET).death.stderr == "last words"
     sent = Scenario((Request((EOS,), Raw("regex", (("\0", 1),))),)).as_sent()
     tokenizer = {"tokenizer": json.dumps(SOURCE.tokenizer())}
     (reply,) = start("transformers:xgrammar").serve(sent | tokenizer, True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
 
 
 class Bug(NamedTuple):
@@ -19,5 +19,5 @@ class Bug(NamedTuple):
     def fixed_target(self) -> str | None:
         return self.fixed and f"{self.target.partition('==')[0]}=={self.fixed}"
 
-    def matches(self, finding: Finding[Any]) -> bool:
+    def matches(self, finding: Counterexample[Any]) -> bool:
         return finding.violation.clause in self.clauses.split() and bool(self.is_it(finding))

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
 from conformance.kinds.engine.case import Scenario
 from .bug import Bug
 
 EARLY_STOP = "stop.masked-until-complete"
 
 
-def _shows(symptom: str, *needs: str, served: bool = True) -> Callable[[Finding[Any]], bool]:
+def _shows(symptom: str, *needs: str, served: bool = True) -> Callable[[Counterexample[Any]], bool]:
     """`needs` are traits of the shrunk case, which an engine has `served` or a wrapper played."""
 
-    def is_it(found: Finding[Any]) -> bool:
+    def is_it(found: Counterexample[Any]) -> bool:
         is_like = found.violation.symptom == symptom and found.violation.traits >= {*needs}
         return is_like and isinstance(found.case, Scenario) == served
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
 from conformance.core.contract import KERNEL_CLAUSES
 from conformance.kinds.kernel.case import KernelCase
 from conformance.kinds.kernel.traits import traits_of
@@ -11,10 +11,10 @@ from .bug import Bug
 NEW, OLD = ("xgrammar==0.2.9", None), ("xgrammar==0.1.22", "0.1.23")
 
 
-def _calls(*traits: str, symptom: str = "") -> Callable[[Finding[KernelCase]], bool]:
+def _calls(*traits: str, symptom: str = "") -> Callable[[Counterexample[KernelCase]], bool]:
     """With the first of `traits`, and perhaps the others, but nothing else."""
 
-    def is_it(found: Finding[KernelCase]) -> bool:
+    def is_it(found: Counterexample[KernelCase]) -> bool:
         has = traits_of(found.case)
         return traits[0] in has and has <= {*traits} and symptom in ("", found.violation.symptom)
 
@@ -25,7 +25,7 @@ def _in(
     kernel: str,
     release: tuple[str, str | None],
     what: str,
-    is_it: Callable[[Finding[KernelCase]], bool],
+    is_it: Callable[[Counterexample[KernelCase]], bool],
 ) -> Bug:
     return Bug(*release, what, "kernel", " ".join(KERNEL_CLAUSES), is_it, kernel)
 

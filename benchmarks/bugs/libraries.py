@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
 from conformance.core import vocabulary
 from conformance.core.constraint import as_request, schemas_in
 from conformance.core.constraint.pattern import Chars, Either
 from conformance.core.constraint.schema import KEYWORDS, subschemas
 from conformance.core.constraint.tree import nodes
-from conformance.core.operations import Case
+from conformance.core.operations import MatcherCase
 from conformance.core.vocabulary.tokens import is_utf8
 from conformance.oracle.validators import is_valid
 from .bug import Bug
 
-Found = Finding[Case]
+Found = Counterexample[MatcherCase]
 
 XGRAMMAR, LLGUIDANCE, OUTLINES = "xgrammar==0.2.9", "llguidance==1.9.1", "outlines-core==0.2.14"
 INVALID_OUTPUT = "mask.sound admit.enforced-or-refused"

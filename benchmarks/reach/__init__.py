@@ -6,30 +6,31 @@ from pathlib import Path
 from unittest import mock
 
 from conformance.core.contract import FAMILIES
-from conformance.core.operations import Case
+from conformance.core.operations import MatcherCase
 from conformance.kinds.matcher.generate.cases import Prepared
-from conformance.kinds.matcher.search import Search
+from conformance.kinds.matcher.search import MatcherSearch
 from conformance.runner.baseline import BaselineFile
+from conformance.runner.campaigns import Campaigns
 from conformance.runner.options import Options
 from conformance.runner.plugin import Suites
-from conformance.runner.rig import Rig
 from conformance.targets.starting import quietly
 from ..plan import Plan
 from ..table import Table
 from . import inputs, methods
 
 
-def standard_cases() -> list[Case]:
+def standard_cases() -> list[MatcherCase]:
     """As they are generated, before a target's masks add outputs to them."""
-    cases: list[Case] = []
+    cases: list[MatcherCase] = []
 
-    def keep(_: Search, prepared: Iterable[Prepared], survey: bool = True) -> None:
+    def keep(_: MatcherSearch, prepared: Iterable[Prepared], sweep: bool) -> list[MatcherCase]:
         cases.extend(each.case for each in prepared)
+        return []
 
-    rig = Rig(Options(["llguidance"], Path()), BaselineFile(1, []))
-    with ExitStack() as workers, mock.patch.object(Search, "_check", keep):
-        rig.set_up([name for name in FAMILIES if name != "kernel"], workers, quietly)
-        if not Suites(rig, quietly).run():
+    with ExitStack() as workers, mock.patch.object(MatcherSearch, "_played", keep):
+        campaigns = Campaigns(Options(["llguidance"], Path()), BaselineFile(1, []), workers)
+        campaigns.set_up([name for name in FAMILIES if name != "kernel"], quietly)
+        if not Suites(campaigns, quietly).run():
             raise KeyboardInterrupt
     return cases
 

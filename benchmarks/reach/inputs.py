@@ -10,7 +10,7 @@ from conformance.core.constraint import Grammar, Regex, ecma, schemas_in
 from conformance.core.constraint.pattern import Chars, Dot, Either, Group, Repeat, Text, quantifier
 from conformance.core.constraint.schema import KEYWORDS, TYPE_OF, subschemas
 from conformance.core.constraint.tree import nodes
-from conformance.core.operations import CREATORS, Case, OpName
+from conformance.core.operations import CREATORS, MatcherCase, OpName
 from conformance.core.vocabulary.tokens import is_utf8
 
 # These are part of another keyword, or another draft's spelling of one.
@@ -43,7 +43,7 @@ class Count(NamedTuple):
     possible: set[str]
 
 
-def counts(cases: list[Case]) -> Iterator[Count]:
+def counts(cases: list[MatcherCase]) -> Iterator[Count]:
     roots = (root for case in cases for root in schemas_in(case.constraint))
     schemas = [each for root in roots for _, each in subschemas(root) if isinstance(each, dict)]
     yield Count("Keywords", {name for each in schemas for name in each}, {*KEYWORDS})
@@ -89,7 +89,7 @@ def _operators(node: object) -> Iterator[str]:
             yield {Either: "|", Dot: ".", Group: "(?:)"}[type(node)]
 
 
-def _token_classes(case: Case) -> Iterator[str]:
+def _token_classes(case: MatcherCase) -> Iterator[str]:
     words = vocabulary.load(case.vocabulary)
     for token in {token for op in case.ops for token in op.tokens}:
         yield words.kind(token) + " stop" * (token in case.stop_ids)
@@ -101,7 +101,7 @@ def _token_classes(case: Case) -> Iterator[str]:
             yield from ["has a twin"] * (len(words.spellings[text]) > 1)
 
 
-def _orders(case: Case) -> Iterator[tuple[str, str]]:
+def _orders(case: MatcherCase) -> Iterator[tuple[str, str]]:
     by_matcher: dict[int, list[str]] = defaultdict(list)
     for op in case.ops:
         for matcher in op.matchers:

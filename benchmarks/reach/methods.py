@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from conformance.core import vocabulary
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.targets import Spec, Target
 from conformance.worker import protocol
 from conformance.worker.session import Session
@@ -47,12 +47,12 @@ class InProcess(Target):
             self.called.add(frame.f_code.co_qualname if event == "call" else function.__qualname__)
 
 
-def _is_all_text(case: Case) -> bool:
+def _is_all_text(case: MatcherCase) -> bool:
     words = vocabulary.load(case.vocabulary)
     return all(words.is_text(t) or t in case.stop_ids for op in case.ops for t in op.tokens)
 
 
-def counts(cases: list[Case]) -> Iterator[Count]:
+def counts(cases: list[MatcherCase]) -> Iterator[Count]:
     by_ops = {frozenset(op.op for op in each.ops): each for each in cases if not each.decodes}
     # Decoding can hang or crash, and refusing is noisy.
     plain = [each for each in by_ops.values() if _is_all_text(each)]

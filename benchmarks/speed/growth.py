@@ -16,9 +16,9 @@ from conformance.commands.corpus.check import check
 from conformance.commands.corpus.items import Item
 from conformance.core import vocabulary
 from conformance.core.constraint import Json
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary import BYTES, Generated, Token
-from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.check import check_case
 from conformance.kinds.matcher.sweep import Survey
 from conformance.oracle.reference import Reference
 from conformance.targets import Spec, Target
@@ -52,9 +52,9 @@ def with_trace(target: Target, length: int) -> Work:
     text = json.dumps([next(_numbers) % 10 for _ in range(length // 2)], separators=(",", ":"))
     ops = (Op("decode", tokens=(*text.encode(), BYTES.eos)),)
     schema = Json({"type": "array", "items": {"type": "integer"}, "title": f"{next(_numbers)}"})
-    case = Case(BYTES, (BYTES.eos,), "tokenizer", schema, ops)
+    case = MatcherCase(BYTES, (BYTES.eos,), "tokenizer", schema, ops)
     reference = Reference(schema, vocabulary.load(BYTES))
-    return lambda: examine(target, Survey(target, case, reference).extended(), reference)
+    return lambda: check_case(target, Survey(target, case, reference).extended(), reference)
 
 
 def with_corpus(folder: Path, size: int) -> Work:

@@ -1,37 +1,21 @@
 """What the cases showed about one clause, on one target and vocabulary."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from conformance.core.results import Gap, Outcome
+from conformance.core.check_result import Obstacle
+from conformance.core.results import Outcome
 from conformance.core.violation import Violation
 
 # When no case reached a clause, the most telling of the reasons why.
 _PRECEDENCE: list[Outcome] = ["timeout", "not-run", "unsupported"]
 
 
-class Obstacle(NamedTuple):
-    """Why a cell has no result. Without a `gap`, that does not cost the run its verdict."""
-
-    outcome: Outcome
-    reason: str | None
-    gap: Gap | None = None
-
-
 UNREACHED = Obstacle("not-run", "no case reached the situation it is about", "unreached")
 INTERRUPTED = Obstacle("not-run", "the run was interrupted", "machine")
 
 
-def timed_out(reason: str) -> Obstacle:
-    return Obstacle("timeout", reason, "machine")
-
-
-def refused(reason: str) -> Obstacle:
-    return Obstacle("not-run", reason, "refused")
-
-
 @dataclass
-class Tally:
+class ClauseCounts:
     cases: int = 0  # that reached the clause's situation
     held: int = 0
     timeouts: int = 0
@@ -40,8 +24,13 @@ class Tally:
     pending: int = 0  # tests of this clause that have yet to finish
     error: str | None = None
     inconclusive: Obstacle | None = None  # which stands even if some cases held
-    violated: Violation | None = None  # by a fresh matcher, whichever finding explains that
+    violated: Violation | None = None  # which keeps it from passing, whichever finding explains it
     obstacles: list[Obstacle] = field(default_factory=list)
+
+    def doubt(self, obstacle: Obstacle) -> None:
+        """Keep the clause from passing. Of several reasons, the one that gates hardest stays."""
+        reasons = filter(None, [self.inconclusive, obstacle])
+        self.inconclusive = max(reasons, key=lambda each: (each.gap == "refused", bool(each.gap)))
 
     def outcome(self, failed: bool, blocked: Obstacle | None) -> Obstacle:
         if self.error:

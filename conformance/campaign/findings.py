@@ -1,6 +1,6 @@
-"""One finding for each cause, on one target."""
+"""Grouping violations, so that one target has one finding for each cause."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -12,7 +12,9 @@ C = TypeVar("C")  # the kind of case
 
 
 @dataclass(eq=False)
-class Finding(Generic[C]):
+class Counterexample(Generic[C]):
+    """A reduced and confirmed violation with its case: a finding, before it is put into words."""
+
     case: C
     violation: Violation
     witness: str
@@ -26,42 +28,28 @@ class Finding(Generic[C]):
 
 
 class Findings(Generic[C]):
-    def __init__(
-        self,
-        shrink: Callable[[C, Violation], tuple[C, Violation]],
-        confirm: Callable[[C, Violation], str],
-    ) -> None:
-        self.all: list[Finding[C]] = []
+    def __init__(self) -> None:
+        self.all: list[Counterexample[C]] = []
         self.baseline: list[tuple[C, Violation]] = []  # as replayed on this target
-        self._shrink, self._confirm = shrink, confirm
-        # Violations that shrank to a finding without having all of its traits.
-        self._aliases: list[tuple[Violation, Violation]] = []
+        # Each violation that was reduced, and what it became, which may have other traits.
+        self.reduced: list[tuple[Violation, Violation]] = []
 
     def known(self, violation: Violation) -> tuple[C, Violation] | None:
+        """The baseline's entry for this violation."""
         entries = (each for each in self.baseline if excuses(each[1].level, violation.level))
         return next((each for each in entries if each[1].explains(violation)), None)
 
-    def explaining(self, violation: Violation) -> Finding[C] | None:
-        shrunk = (to for alias, to in self._aliases if alias.explains(violation))
-        found = (f for each in (violation, *shrunk) for f in self.all if f.violation.explains(each))
-        return next(found, None)
+    def explaining(self, violation: Violation) -> Counterexample[C] | None:
+        forms = [
+            violation,
+            *(after for before, after in self.reduced if before.explains(violation)),
+        ]
+        return next((f for form in forms for f in self.all if f.violation.explains(form)), None)
 
-    def settle(self, case: C, violation: Violation, number: int, label: str | None) -> Finding[C]:
-        """The finding that explains a violation, which is shrunk and confirmed if it is new."""
-        finding = self.explaining(violation)
-        if not finding:
-            # Shrinking takes long, so a known cause keeps the case that it is known by.
-            case, least = self.known(violation) or self._shrink(case, violation)
-            self._aliases.append((violation, least))
-            finding = self.explaining(least) or self.add(case, least)
-        finding.met_in([label], number)
-        return finding
-
-    def add(self, case: C, violation: Violation) -> Finding[C]:
-        """It takes the place of those that it explains."""
-        finding = Finding(case, violation, self._confirm(case, violation))
-        for narrower in [f for f in self.all if violation.explains(f.violation)]:
+    def add(self, found: Counterexample[C]) -> Counterexample[C]:
+        """It takes the place of the findings that it explains."""
+        for narrower in [f for f in self.all if found.violation.explains(f.violation)]:
             self.all.remove(narrower)
-            finding.met_in(narrower.vocabularies, narrower.first_seen)
-        self.all.append(finding)
-        return finding
+            found.met_in(narrower.vocabularies, narrower.first_seen)
+        self.all.append(found)
+        return found

@@ -6,13 +6,13 @@ import textwrap
 from itertools import groupby
 from pathlib import Path
 
-from conformance.core.results import Report
+from conformance.core.results import Finding
 from conformance.core.templates import render
 from conformance.core.text import printable
 from .excerpt import excerpt, names_in
 
 
-def assemble(release: str, report: Report, body: str, files: list[Path]) -> str:
+def assemble(release: str, finding: Finding, body: str, files: list[Path]) -> str:
     """A script of `body`, and of what that needs from `files`. The first calls the backend."""
     used = {"sys"}.union(*map(names_in, ast.parse(body).body))
     excerpts = [excerpt(path, used) for path in files]
@@ -21,7 +21,7 @@ def assemble(release: str, report: Report, body: str, files: list[Path]) -> str:
     imports = sorted(_merged([*standard, *theirs]), key=_import_order)
     return render(
         "campaign/script.py.jinja",
-        header=_header(release, report),
+        header=_header(release, finding),
         imports=[list(group) for _, group in groupby(imports, lambda line: _import_order(line)[0])],
         adapter=excerpts[0][1],
         helpers=[each for _, definitions in excerpts[1:] for each in definitions],
@@ -47,20 +47,20 @@ def _import_order(line: str) -> tuple[bool, bool, str]:
     return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module
 
 
-def _header(release: str, report: Report) -> list[str]:
+def _header(release: str, finding: Finding) -> list[str]:
     """As comment lines, out of which no text can break."""
-    setting = [f"Constraint: {report.constraint}", f"Stop ids:   {report.stop_ids}"]
+    setting = [f"Constraint: {finding.constraint}", f"Stop ids:   {finding.stop_ids}"]
     paragraphs = [
-        f"{report.subject(release)} violates {report.clause} ({report.level}).",
+        f"{finding.subject(release)} violates {finding.clause} ({finding.level}).",
         "",
-        *([f"Argument:   {step}" for step in report.steps] if report.kernel else setting),
-        *(f"Step:       {step}" for step in report.steps if report.layer),
-        f"Expected:   {report.expected}",
-        f"Observed:   {report.observed}",
-        *([f"It needs:   {'; '.join(report.needs)}"] if report.needs else []),
-        f"Witness:    {report.witness}",
-        *([f"Blame:      {report.blame}"] if report.blame else []),
-        f"Remedy:     {report.remedy}",
+        *([f"Argument:   {step}" for step in finding.steps] if finding.kernel else setting),
+        *(f"Step:       {step}" for step in finding.steps if finding.layer),
+        f"Expected:   {finding.expected}",
+        f"Observed:   {finding.observed}",
+        *([f"It needs:   {'; '.join(finding.needs)}"] if finding.needs else []),
+        f"Witness:    {finding.witness}",
+        *([f"Blame:      {finding.blame}"] if finding.blame else []),
+        f"Remedy:     {finding.remedy}",
         "",
         "This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.",
     ]

@@ -1,12 +1,12 @@
 """`conformance bisect`: the first release on which a case fails, or passes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
+from conformance.campaign.stored import CaseFile
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
-from conformance.core.operations import CaseFile
 from conformance.targets import Spec
 from conformance.targets.install import releases
 from conformance.targets.kernel import Wanted
@@ -22,7 +22,12 @@ class Boundary(NamedTuple):
 
 
 def bisect(
-    stored: CaseFile, name: str, good: str, bad: str, device: Wanted, tell: Callable[[str], None]
+    stored: CaseFile[Any],
+    name: str,
+    good: str,
+    bad: str,
+    device: Wanted,
+    tell: Callable[[str], None],
 ) -> Boundary:
     """`bad` may be the older one, to find a fix."""
     spec = Spec.parse(name)

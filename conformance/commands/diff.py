@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from conformance.core.contract import FAMILIES
 from conformance.core.coverage import Coverage
 from conformance.core.errors import UsageError
-from conformance.core.results import NO_RESULT, Cell, Keyword, Outcome, Report, Results, TargetInfo
+from conformance.core.results import NO_RESULT, Cell, Finding, Keyword, Outcome, Results, TargetInfo
 from conformance.core.verdict import no_verdict
 from conformance.report.overview import release_order
 
@@ -33,9 +33,9 @@ class Pair(Struct, frozen=True):
 
     old: str
     new: str
-    added: list[Report]
-    gone: list[Report]
-    unchecked: list[Report]
+    added: list[Finding]
+    gone: list[Finding]
+    unchecked: list[Finding]
     changes: list[Change]
     lost: list[Cell]
     lost_keywords: list[Keyword]
@@ -48,7 +48,7 @@ class Diff(Struct, frozen=True):
     only_old: list[str]
     only_new: list[str]
     same_search: bool  # the same depth and seed, without which a finding may differ by chance
-    unpaired: list[Report]
+    unpaired: list[Finding]
     no_verdict: str | None  # why it is not known that nothing got worse
 
     @property

@@ -3,6 +3,7 @@
 Budgets count cases, not seconds, so a slow machine finds the same.
 """
 
+DEPTHS = ("quick", "standard", "deep")
 # The families that decode have their faults in the constraint, not in the operations.
 DECODING = ("mask", "admit")
 

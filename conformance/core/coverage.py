@@ -1,14 +1,14 @@
 """What a target once passed and enforced, and what of that a later run has lost."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from conformance.runner.options import DEPTHS
+from .budgets import DEPTHS
 from .contract import family
 from .files import folder_named
-from .results import GENERATED, NO_RESULT, Cell, Keyword, Layer, Results
+from .results import GENERATED, LAYERS, NO_RESULT, Cell, Keyword, Results
 
 Enforcement = Literal["enforced", "enforced or refused"]
 
@@ -85,7 +85,7 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
     def _absent(self, cells: list[Cell], families: Collection[str]) -> Iterator[tuple[str, str]]:
         """The passes on kernels and models that these cells lack altogether."""
-        there = {GENERATED, *get_args(Layer), *(cell.kernel or _key(cell.place) for cell in cells)}
+        there = {GENERATED, *LAYERS, *(cell.kernel or _key(cell.place) for cell in cells)}
         for clause, places in self.passes.items():
             if family(clause) in families:
                 yield from ((clause, p) for p in places if (_kernel_in(p) or _key(p)) not in there)
@@ -93,7 +93,7 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 def _key(place: str) -> str:
     """A model's folder is the same however its path is written."""
-    folder = place not in (GENERATED, *get_args(Layer)) and folder_named(place)
+    folder = place not in (GENERATED, *LAYERS) and folder_named(place)
     return str(folder.resolve()) if folder else place
 
 

@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal, cast
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import Meta, Struct
 
-from conformance.kinds.engine.case import Scenario
-from conformance.kinds.kernel.case import KernelCase
 from .constraint import Constraint, Tags
-from .contract import Level
 from .dialect import NARROWINGS
 from .vocabulary import Source
 
@@ -99,7 +96,7 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         return paths
 
 
-class Case(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"):
+class MatcherCase(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"):
     vocabulary: Source
     stop_ids: Annotated[tuple[int, ...], Meta(min_length=1)]  # the engine's; the first is primary
     told: Route
@@ -121,17 +118,6 @@ class Case(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"):
     @property
     def decodes(self) -> bool:
         return any(op.op in DECODERS for op in self.ops)
-
-
-class CaseFile(Struct):
-    """A case on disk, with the clause that it was found to violate."""
-
-    format: Literal[1]
-    clause: str
-    cause: str
-    case: Case | KernelCase | Scenario
-    level: Level = "SHOULD"  # the least that counts as its violation
-    device: Literal["gpu"] | UnsetType = UNSET  # if a kernel showed it there
 
 
 def runnable(ops: Iterable[Op]) -> tuple[Op, ...]:

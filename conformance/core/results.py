@@ -1,14 +1,14 @@
 """The contents of `results.json`. `docs/results.schema.json` is generated from these types."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from conformance.targets.transcript import Device
 from .contract import Level, excuses
 from .dialect import Dialect
 
+Device = Literal["cpu", "gpu", "emulated"]
 Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 
 # Why a cell that was due a result has none: the target refused or failed a plain control, the
@@ -18,8 +18,11 @@ Support = Literal["enforced", "except", "partial", "ignored", "refused", "unsupp
 
 Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
 
-# How an engine's own loop was reached. Without one, a cell is about a matcher or a kernel.
-Layer = Literal["engine", "simulated frontend"]
+# The titles of layers. A cell without a layer is about a matcher or a kernel.
+LAYERS = {
+    "engine": "Through the engine's own loop",
+    "simulated frontend": "Through the engine, past validation, by a simulated frontend",
+}
 
 BLOCKED = "blocked by"  # how the reason begins, where another fault is in the way
 NO_RESULT = ("unsupported", "timeout", "not-run")
@@ -118,7 +121,7 @@ class Cell(Struct):
     kernel: str | None = None
     device: Device = "cpu"
     gpu: str | None = None
-    layer: Layer | None = None
+    layer: str | None = None
     gap: Gap | None = None
     over_limits: int = 0
 
@@ -175,7 +178,7 @@ class Piece(Struct):
     offending: bool
 
 
-class Report(Struct):
+class Finding(Struct):
     """A finding. `case` and `repro` are paths relative to the results.
 
     A kernel's has no constraint or stop ids, and its `steps` are the arguments of one call.
@@ -205,7 +208,7 @@ class Report(Struct):
     kernel: str | None = None
     device: Device = "cpu"
     gpu: str | None = None
-    layer: Layer | None = None
+    layer: str | None = None
     blame: Blame | None = None
     check: str = ""
     tokens: list[Piece] = []
@@ -220,7 +223,7 @@ class Report(Struct):
         places = ((e.clause, e.kernel, e.device, e.gpu, e.layer) for e in (self, cell))
         return len(set(places)) == 1 and cell.vocabulary in (None, *self.vocabularies)
 
-    def explains(self, other: "Report") -> bool:
+    def explains(self, other: "Finding") -> bool:
         """Whether `other` is this same fault, met in a situation with more going on."""
         one, two = (
             (each.subject(""), each.clause, each.check, each.cause.partition(": ")[0])
@@ -234,7 +237,7 @@ class Report(Struct):
         return f"{target}, kernel {placed(self)}" if self.kernel else target
 
 
-def placed(each: Cell | Report) -> str:
+def placed(each: Cell | Finding) -> str:
     """A kernel's name never goes without where it ran."""
     return f"{each.kernel} ({each.device}{f': {each.gpu}' if each.gpu else ''})"
 
@@ -332,7 +335,7 @@ class Results(Struct):
     seed: int
     targets: list[TargetInfo]
     cells: list[Cell]
-    findings: list[Report]
+    findings: list[Finding]
     stale: list[Stale] = []
     lost: list[Cell] = []
     shard: Shard | None = None
@@ -354,10 +357,10 @@ class Results(Struct):
             agreement=[each for each in self.agreement if ids.issuperset(each.targets)],
         )
 
-    def new_violations(self) -> list[Report]:
+    def new_violations(self) -> list[Finding]:
         return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]
 
-    def set_findings(self, findings: list[Report]) -> None:
+    def set_findings(self, findings: list[Finding]) -> None:
         """No keyword is called enforced beside a finding that shows it lost."""
         self.findings = findings
         for each in self.keywords:
@@ -365,3 +368,18 @@ class Results(Struct):
             each.findings = [finding.case for finding in its]
             if each.support in ("enforced", "except"):
                 each.support = "except" if each.findings else "enforced"
+
+
+class Rendered(NamedTuple):
+    """A finding, with the text of its two files."""
+
+    finding: Finding
+    case: str
+    script: str
+
+
+class RunResults(NamedTuple):
+    """Results whose findings have yet to be given file names, and so wait in `found`."""
+
+    results: Results
+    found: list[Rendered]

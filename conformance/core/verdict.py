@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .evidence import breakdown, missing_evidence
-from .results import Cell, Keyword, Report, Results, Stale
+from .results import Cell, Finding, Keyword, Results, Stale
 
 
 class Callout(NamedTuple):
@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
     words: str
 
 
-def fails(finding: Report, strict: bool) -> bool:
+def fails(finding: Finding, strict: bool) -> bool:
     return not finding.in_baseline and (strict or finding.level == "MUST")
 
 

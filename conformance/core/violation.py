@@ -67,7 +67,7 @@ class Violation:
     traits: frozenset[str]  # what the situation had that the fault might need
     expected: str
     observed: str
-    trials: dict[str, Trial]  # the first is enough to show the violation again
+    trials: dict[str, Trial] = field(default_factory=dict)  # the first shows it again, on a matcher
     holds: str = ""  # a Python expression over the trials' names, true once the fault is fixed
     claim: Valid | Invalid | Doomed | None = None
     tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
@@ -86,12 +86,19 @@ class Violation:
 
     @property
     def ops(self) -> tuple[Op, ...]:
-        return next(iter(self.trials.values())).ops
+        return next((trial.ops for trial in self.trials.values()), ())
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        """The lightest violation is the easiest to read."""
+        return len(self.traits), sum(3 + len(op.tokens) for op in self.ops)
+
+    def is_like(self, other: "Violation") -> bool:
+        return (self.check, self.symptom) == (other.check, other.symptom)
 
     def explains(self, other: "Violation") -> bool:
         """Whether `other` is this same fault, met in a situation with more going on."""
-        same = (self.check, self.symptom) == (other.check, other.symptom)
-        return same and self.traits <= other.traits
+        return self.is_like(other) and self.traits <= other.traits
 
 
 Ruling = Held | Met | Narrowed | Violation

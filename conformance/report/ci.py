@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from conformance.core.errors import UsageError
-from conformance.core.results import Cell, Report, Results
+from conformance.core.results import Cell, Finding, Results
 from conformance.core.templates import render
 from conformance.core.text import printable
 from conformance.core.verdict import callouts, fails, no_verdict, verdict
@@ -47,7 +47,9 @@ def junit(results: Results) -> str:
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def _outcome(cell: Cell, found: list[Report], strict: bool) -> tuple[str | None, str, list[Report]]:
+def _outcome(
+    cell: Cell, found: list[Finding], strict: bool
+) -> tuple[str | None, str, list[Finding]]:
     if failing := [each for each in found if fails(each, strict)]:
         return "failure", "; ".join(each.cause for each in failing), failing
     if cell.outcome == "fail":
@@ -56,13 +58,13 @@ def _outcome(cell: Cell, found: list[Report], strict: bool) -> tuple[str | None,
     return tag, f"{cell.outcome}: {cell.reason}", []
 
 
-def _test(suite: Element, name: str, tag: str | None, message: str, found: list[Report]) -> None:
+def _test(suite: Element, name: str, tag: str | None, message: str, found: list[Finding]) -> None:
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=printable(name))
     if tag:
         SubElement(case, tag, message=printable(message)).text = "\n\n".join(map(as_text, found))
 
 
-def as_text(finding: Report) -> str:
+def as_text(finding: Finding) -> str:
     rows = fields(finding) | {"Script": [finding.repro], "Case": [finding.case]}
     lines = (
         f"  {name if not n else '':<11} {line}"

@@ -1,15 +1,22 @@
 """Parts of a run, or several runs, as one. How they were grouped makes no difference."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from conformance.core.contract import CLAUSES
 from conformance.core.errors import UsageError
-from conformance.core.results import GENERATED, Cell, Outcome, Report, Results, TargetInfo
-from conformance.runner.baseline import Fate
-from conformance.runner.written import Written
+from conformance.core.results import (
+    GENERATED,
+    Cell,
+    Finding,
+    Outcome,
+    Rendered,
+    Results,
+    RunResults,
+    TargetInfo,
+)
 
 T = TypeVar("T")
 
@@ -18,13 +25,7 @@ _PRECEDENCE: list[Outcome] = ["error", "fail", "timeout", "pass", "unsupported",
 _RANKS = {clause: rank for rank, clause in enumerate(CLAUSES)}
 
 
-class Part(NamedTuple):
-    results: Results  # whose findings are in `found`
-    found: list[Written]
-    fates: Sequence[Fate] = ()
-
-
-def combine(parts: Sequence[Part], order: Sequence[str] = ()) -> Part:
+def combine(parts: Sequence[RunResults], order: Sequence[str] = ()) -> RunResults:
     """`order` is that of the targets, and by default as they come."""
     runs = [part.results for part in parts]
     targets = _targets(target for run in runs for target in run.targets)
@@ -35,7 +36,7 @@ def combine(parts: Sequence[Part], order: Sequence[str] = ()) -> Part:
         clause = 0 if cell.kernel else _RANKS[cell.clause]  # a kernel's come in order
         return *grid, cell.vocabulary or cell.layer or "", ranks[cell.target], clause
 
-    def of_report(each: Report) -> tuple[object, ...]:
+    def of_finding(each: Finding) -> tuple[object, ...]:
         part = bool(each.kernel), bool(each.layer), ranks[each.target], each.kernel or ""
         return *part, _RANKS[each.clause], each.cause, each.layer or ""
 
@@ -57,8 +58,8 @@ def combine(parts: Sequence[Part], order: Sequence[str] = ()) -> Part:
         ),
     )
     found = _causes([each for part in parts for each in part.found])
-    found.sort(key=lambda each: of_report(each.report))
-    return Part(results, found, [fate for part in parts for fate in part.fates])
+    found.sort(key=lambda each: of_finding(each.finding))
+    return RunResults(results, found)
 
 
 def _first(items: Iterable[T], key: Callable[[T], Hashable]) -> list[T]:
@@ -97,21 +98,21 @@ def _precedence(cell: Cell) -> tuple[object, ...]:
     return not cell.overrules_a_pass, _PRECEDENCE.index(cell.outcome), -cell.cases, repr(cell)
 
 
-def _causes(found: list[Written]) -> list[Written]:
+def _causes(found: list[Rendered]) -> list[Rendered]:
     """One for each cause: that with the fewest traits, and then with the shortest case."""
 
-    groups: dict[Hashable, list[Written]] = {}
-    for each in sorted(found, key=lambda e: (len(e.report.traits), len(e.case), e.case)):
-        report = each.report
-        kept = groups.setdefault((report.subject(report.target), report.clause), [])
-        explaining = [other.report for other in kept if other.report.explains(report)]
+    groups: dict[Hashable, list[Rendered]] = {}
+    for each in sorted(found, key=lambda e: (len(e.finding.traits), len(e.case), e.case)):
+        finding = each.finding
+        kept = groups.setdefault((finding.subject(finding.target), finding.clause), [])
+        explaining = [other.finding for other in kept if other.finding.explains(finding)]
         for other in explaining:
-            labels = {*other.vocabularies, *report.vocabularies}
+            labels = {*other.vocabularies, *finding.vocabularies}
             other.vocabularies = sorted(labels, key=lambda label: (label != GENERATED, label))
-            other.found_by = max(other.found_by, report.found_by)
-            seen = filter(None, [other.first_seen, report.first_seen])
+            other.found_by = max(other.found_by, finding.found_by)
+            seen = filter(None, [other.first_seen, finding.first_seen])
             other.first_seen = min(seen, default=None)
-            other.keywords = sorted({*other.keywords, *report.keywords})
-            other.in_baseline &= report.in_baseline
-        kept += [] if explaining else [each._replace(report=replace(report))]
+            other.keywords = sorted({*other.keywords, *finding.keywords})
+            other.in_baseline &= finding.in_baseline
+        kept += [] if explaining else [each._replace(finding=replace(finding))]
     return [each for kept in groups.values() for each in kept]

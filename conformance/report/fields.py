@@ -1,14 +1,14 @@
 """A finding as a title and named lines, which each form of report lays out in its own way."""
 
-from conformance.core.results import Report
+from conformance.core.results import Finding
 
 
-def title(finding: Report) -> str:
+def title(finding: Finding) -> str:
     status = finding.level + (", in the baseline" if finding.in_baseline else "")
     return f"{finding.subject(finding.target)}: {finding.clause} ({finding.cause}) [{status}]"
 
 
-def fields(finding: Report) -> dict[str, list[str]]:
+def fields(finding: Finding) -> dict[str, list[str]]:
     rows = {
         "Constraint": [finding.constraint] if finding.constraint else [],
         "Stop ids": [finding.stop_ids] if finding.stop_ids else [],

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from conformance.core import files
 from conformance.core.errors import UsageError
 from conformance.core.output_folder import PREVIOUS, Output
-from conformance.core.results import Report, Results, TargetInfo
+from conformance.core.results import Finding, Rendered, Results, TargetInfo
 from conformance.core.verdict import no_verdict
-from conformance.runner.written import Written
 from .ci import junit
 from .matrix import as_markdown
 
@@ -35,18 +34,18 @@ class Folder:
         file, here = file.resolve(), self._output.path.resolve()
         return file.is_relative_to(here) and self._output.owns(file.relative_to(here).as_posix())
 
-    def add(self, finding: Written, targets: list[TargetInfo]) -> Report:
+    def add(self, rendered: Rendered, targets: list[TargetInfo]) -> Finding:
         """Names its files, which `finish` or `write_findings` then writes."""
-        report = finding.report
-        target = next(each for each in targets if each.id == report.target)
-        part = [report.kernel, report.device] if report.kernel else ["engine"] * bool(report.layer)
-        words = [f"{target.backend} {target.version}"[:60], *part, report.clause, report.cause]
+        finding = rendered.finding
+        target = next(each for each in targets if each.id == finding.target)
+        part = [finding.kernel, finding.device] if finding.kernel else [finding.layer or ""]
+        words = [f"{target.backend} {target.version}"[:60], *part, finding.clause, finding.cause]
         name = "findings/" + file_name(" ".join(words))[:160]
         stem = self._output.free_stem(name, ".json", ".py", taken=self._stems)
         self._stems.add(stem.lower())
-        report = replace(report, case=f"{stem}.json", repro=f"{stem}.py")
-        self._findings |= {report.case: finding.case, report.repro: finding.script}
-        return report
+        finding = replace(finding, case=f"{stem}.json", repro=f"{stem}.py")
+        self._findings |= {finding.case: rendered.case, finding.repro: rendered.script}
+        return finding
 
     def write_findings(self) -> None:
         self._output.write(self._findings)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from conformance.core.contract import CLAUSES
-from conformance.core.results import GENERATED, Cell, Results, TargetInfo, placed
+from conformance.core.results import GENERATED, LAYERS, Cell, Results, TargetInfo, placed
 from conformance.core.templates import render
 from conformance.core.verdict import callouts
 from .fields import fields
@@ -11,11 +11,6 @@ from .overview import columns, faults
 from .tables import problems, tables
 
 SIDE_BY_SIDE = 8  # targets
-
-_LAYERS = {
-    "engine": "Through the engine's own loop",
-    "simulated frontend": "Through the engine, past validation, by a simulated frontend",
-}
 
 
 @dataclass
@@ -43,7 +38,7 @@ def grids(results: Results) -> list[Grid]:
             title = "Generated vocabularies" if cell.vocabulary == GENERATED else cell.vocabulary
             column = names[cell.target]
         elif cell.layer:
-            title, column = _LAYERS[cell.layer], names[cell.target]
+            title, column = LAYERS.get(cell.layer, cell.layer), names[cell.target]
         groups.setdefault(title, {}).setdefault(column, []).append(cell)
     return [_grid(title, each) for title, each in groups.items()]
 

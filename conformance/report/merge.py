@@ -7,9 +7,8 @@ from conformance.core import files
 from conformance.core.contract import CLAUSES
 from conformance.core.errors import UsageError
 from conformance.core.output_folder import PREVIOUS
-from conformance.core.results import Cell, Report, Results
-from conformance.runner.written import Written
-from .combine import Part, combine
+from conformance.core.results import Cell, Finding, Rendered, Results, RunResults
+from .combine import combine
 from .folder import Folder
 
 
@@ -20,7 +19,7 @@ def load_results(path: Path) -> Results:
         raise UsageError(f"the last run into {path.parent} did not finish; {previous} is older")
     results = files.load(path, Results, "results file")
     targets = {target.id for target in results.targets}
-    both: list[Cell | Report] = [*results.cells, *results.findings]
+    both: list[Cell | Finding] = [*results.cells, *results.findings]
     for each in both:
         if each.clause not in CLAUSES or each.target not in targets:
             what = "target" if each.clause in CLAUSES else "clause"
@@ -34,7 +33,7 @@ def load_results(path: Path) -> Results:
     return results
 
 
-def read_runs(paths: Sequence[Path]) -> Part:
+def read_runs(paths: Sequence[Path]) -> RunResults:
     runs = list(map(load_results, paths))
     if len({(run.depth, run.seed) for run in runs}) > 1:
         each = (f"{p} has depth {r.depth}, seed {r.seed}" for p, r in zip(paths, runs, strict=True))
@@ -42,13 +41,13 @@ def read_runs(paths: Sequence[Path]) -> Part:
     _check_shards(runs)
     return combine(
         [
-            Part(run, [_read(_file(path).parent, report) for report in run.findings])
+            RunResults(run, [_read(_file(path).parent, report) for report in run.findings])
             for path, run in zip(paths, runs, strict=True)
         ]
     )
 
 
-def merged_into(folder: Folder, whole: Part) -> Results:
+def merged_into(folder: Folder, whole: RunResults) -> Results:
     """All has been read by now, so the folder may be one of the runs."""
     results = whole.results
     results.set_findings([folder.add(each, results.targets) for each in whole.found])
@@ -70,9 +69,9 @@ def _check_shards(runs: list[Results]) -> None:
             raise UsageError(f"shard {', '.join(missing)} of `{shard.run}` is missing")
 
 
-def _read(folder: Path, report: Report) -> Written:
+def _read(folder: Path, report: Finding) -> Rendered:
     case, script = folder / report.case, folder / report.repro
     for path in (case, script):
         if not path.resolve().is_relative_to(folder.resolve()):
             raise UsageError(f"the results in {folder} name a file outside it: {path}")
-    return Written(report, files.read_text(case), files.read_text(script))
+    return Rendered(report, files.read_text(case), files.read_text(script))

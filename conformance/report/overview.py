@@ -7,7 +7,7 @@ from functools import cached_property
 from packaging.version import InvalidVersion, Version
 
 from conformance.core.contract import CLAUSES, FAMILIES, family
-from conformance.core.results import NO_RESULT, Cell, Report, Results, TargetInfo
+from conformance.core.results import NO_RESULT, Cell, Finding, Results, TargetInfo
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Standing:
     """Some of a target's cells, and the findings in them."""
 
     cells: list[Cell]
-    findings: list[Report]
+    findings: list[Finding]
     if_empty: str = "absent"
 
     @cached_property
@@ -75,14 +75,14 @@ class Column:
 class Fault:
     """One cause in one part of a backend, with its finding on each release, the newest first."""
 
-    found: dict[Column, Report] = field(default_factory=dict)
+    found: dict[Column, Finding] = field(default_factory=dict)
 
     @property
     def column(self) -> Column:
         return next(iter(self.found))
 
     @property
-    def report(self) -> Report:
+    def report(self) -> Finding:
         return self.found[self.column]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar, get_args
 
-from conformance.core.results import Keyword, Narrowing, Report, Results, Safety, Verdict
+from conformance.core.results import Finding, Keyword, Narrowing, Results, Safety, Verdict
 from conformance.core.text import shortened
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ class Table(NamedTuple):
     columns: list[str]
     rows: list[list[str]]
     legend: str = ""
-    links: Mapping[tuple[str, str], list[Report]] = {}  # the findings, by row and column
+    links: Mapping[tuple[str, str], list[Finding]] = {}  # the findings, by row and column
 
 
 def _by_target(

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from conformance.core.results import Report, Results, Trouble
+from conformance.core.results import Finding, Results, Trouble
 from conformance.core.text import printable
 from conformance.core.verdict import callouts
 from .fields import fields, title
@@ -182,7 +182,7 @@ def _side_by_side(grid: Grid, width: int) -> Iterator[slice]:
     yield slice(first, None)
 
 
-def show_finding(screen: Console, finding: Report) -> None:
+def show_finding(screen: Console, finding: Finding) -> None:
     screen.print(
         text(title(finding), "bold red" if finding.level == "MUST" else "bold"), soft_wrap=True
     )

@@ -10,12 +10,8 @@ from conformance.core import files
 from conformance.core.contract import CLAUSES, Level
 from conformance.core.coverage import Coverage
 from conformance.core.errors import UsageError
-from conformance.core.operations import Case
-from conformance.core.results import Report, Results, Stale, backend_of
-from conformance.kinds.engine.case import Scenario
-from conformance.kinds.kernel.case import KernelCase
-from conformance.kinds.matcher.case import check
-from conformance.targets.transcript import Device
+from conformance.core.results import Device, Finding, Results, Stale, backend_of
+from conformance.kinds.registry import AnyCase, validate
 
 
 class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -26,11 +22,11 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
     reason: str = ""  # these two are the user's own
     link: str = ""
     device: Device | UnsetType = UNSET  # where a kernel showed it; only there can it be fixed
-    case: Case | KernelCase | Scenario
+    case: AnyCase
 
     @property
     def kernel(self) -> str | None:
-        return self.case.kernel if isinstance(self.case, KernelCase) else None
+        return getattr(self.case, "kernel", None)
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -57,7 +53,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         baseline = files.load(path, cls, "baseline")
         for number, entry in enumerate(baseline.entries, 1):
             try:
-                check(entry.case, entry.clause)
+                validate(entry.case, entry.clause)
             except UsageError as error:
                 raise UsageError(f"{path}, entry {number}: {error}") from error
         for name in (n for c in baseline.coverage.values() for n in c.passes if n not in CLAUSES):
@@ -91,7 +87,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         self,
         results: Results,
         fates: Sequence[Fate],
-        found: Sequence[tuple[Report, Case | KernelCase | Scenario]],
+        found: Sequence[tuple[Finding, AnyCase]],
     ) -> "BaselineFile":
         """Without what is fixed, and with what is new. What the run did not cover stays."""
         entries = []
@@ -101,17 +97,20 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
                 entries.append(structs.replace(entry, cause=failure[0], level=failure[1]))
             elif not its or any(fate.obstacle for fate in its):
                 entries.append(entry)
-        added: list[Report] = []
-        for report, case in found:
-            backend, device = backend_of(report.target), report.device if report.kernel else UNSET
+        added: list[Finding] = []
+        for finding, case in found:
+            backend, device = (
+                backend_of(finding.target),
+                finding.device if finding.kernel else UNSET,
+            )
             twins = (each for each in added if backend_of(each.target) == backend)
-            if not report.in_baseline and not any(each.explains(report) for each in twins):
-                added.append(report)
+            if not finding.in_baseline and not any(each.explains(finding) for each in twins):
+                added.append(finding)
                 new = Entry(
                     target=backend,
-                    clause=report.clause,
-                    cause=report.cause,
-                    level=report.level,
+                    clause=finding.clause,
+                    cause=finding.cause,
+                    level=finding.level,
                     device=device,
                     case=case,
                 )

@@ -5,17 +5,15 @@ from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from conformance.campaign.ledger import Label, Ledger
+from conformance.campaign.loop import Campaign
+from conformance.campaign.recorder import Label
 from conformance.core.contract import excuses, family
 from conformance.core.errors import NowRefusedError, UnavailableError
-from conformance.core.operations import Case
-from conformance.core.results import GENERATED
 from conformance.core.violation import Violation
-from conformance.core.vocabulary import Model
-from conformance.kinds.engine.case import Scenario
-from conformance.kinds.kernel.case import KernelCase
+from conformance.kinds.registry import kind_of
 from .baseline import Entry, Fate
-from .lineup import Lineup
+
+Families = tuple[str, ...]
 
 
 class _Replay(NamedTuple):
@@ -30,64 +28,56 @@ class Known:
         self._entries = entries
         self._replays: dict[object, list[_Replay]] = {}
 
-    def tell(self, inquiry: Ledger[Any]) -> None:
+    def replay_on(self, campaign: Campaign[Any]) -> None:
         """The entries for a part of a target are replayed once, for all families."""
-        if (subject := _subject(inquiry)) not in self._replays:
-            self._replays[subject] = list(self._replay_on(inquiry))
-        inquiry.causes.baseline = [
+        if (key := _key(campaign)) not in self._replays:
+            self._replays[key] = list(self._replayed(campaign))
+        campaign.findings.baseline = [
             (entry.case, violation)
-            for each in self._replays[subject]
+            for each in self._replays[key]
             for entry in [self._entries[each.number]]
             for violation in each.violations
             if excuses(entry.level, violation.level)
         ]
 
-    def settle(self, lineup: Lineup, labels: list[str]) -> None:
+    def add_missed(self, campaign: Campaign[Any], tested: Families, labels: list[Label]) -> None:
         """An entry that still fails is a finding, even if the search did not meet it."""
-        for inquiry, replay in self._of(lineup):
-            case = self._entries[replay.number].case
-            if replay.violations and (label := _label(case)) in (None, *labels, "engine"):
-                inquiry.add_missed(case, replay.violations[0], label)
+        for replay in self._of(campaign, tested):
+            label = campaign.kind.vocabulary(case := self._entries[replay.number].case)
+            for violation in replay.violations[:1] if label in labels else ():
+                if not campaign.findings.explaining(violation):
+                    campaign.findings.add(campaign.confirm(case, violation)).met_in([label], None)
+                    campaign.recorder.counts[violation.clause, label].cases += 1
 
-    def fates(self, lineup: Lineup) -> list[Fate]:
-        fates = []
-        for inquiry, (number, found, obstacle, refused) in self._of(lineup):
-            failure = (found[0].cause, found[0].level) if found else None
-            fates.append(Fate(inquiry.spec.id, number, failure, obstacle, refused))
-        for spec in (each.spec for each in lineup.matchers if "kernel" in lineup.tested):
-            there = {None, *(each.kernel_name for each in lineup.kernels if each.spec == spec)}
-            fates += [
-                Fate(spec.id, number, None, "the kernel is gone")
-                for number, entry in enumerate(self._entries)
-                if entry.target == spec.backend and entry.kernel not in there
-            ]
-        return fates
+    def fates(self, campaigns: list[Campaign[Any]], tested: Families) -> Iterator[Fate]:
+        for campaign in campaigns:
+            for number, found, obstacle, refused in self._of(campaign, tested):
+                failure = (found[0].cause, found[0].level) if found else None
+                yield Fate(campaign.executor.spec.id, number, failure, obstacle, refused)
+        specs = dict.fromkeys(each.executor.spec for each in campaigns)
+        for spec in (spec for spec in specs if "kernel" in tested and not spec.is_server):
+            there = {each.executor.part.kernel for each in campaigns if each.executor.spec == spec}
+            for number, entry in enumerate(self._entries):
+                if entry.target == spec.backend and entry.kernel and entry.kernel not in there:
+                    yield Fate(spec.id, number, None, "the kernel is gone")
 
-    def _of(self, lineup: Lineup) -> Iterator[tuple[Ledger[Any], _Replay]]:
-        for inquiry in (each for each in lineup.everything if each.families):
-            for replay in self._replays.get(_subject(inquiry), ()):
-                if family(self._entries[replay.number].clause) in lineup.tested:
-                    yield inquiry, replay
+    def _of(self, campaign: Campaign[Any], tested: Families) -> list[_Replay]:
+        replays = self._replays.get(_key(campaign), ())
+        return [each for each in replays if family(self._entries[each.number].clause) in tested]
 
-    def _replay_on(self, inquiry: Ledger[Any]) -> Iterator[_Replay]:
+    def _replayed(self, campaign: Campaign[Any]) -> Iterator[_Replay]:
+        executor = campaign.executor
         for number, entry in enumerate(self._entries):
-            if entry.target == inquiry.spec.backend and inquiry.takes(entry.case):
+            is_its = entry.target == executor.spec.backend and kind_of(entry.case) is campaign.kind
+            if is_its and executor.takes(entry.case):
                 try:
-                    found = inquiry.replay(entry.case, entry.clause)
+                    found = campaign.replay(entry.case, entry.clause)
                     replay = _Replay(number, sorted(found, key=lambda v: v.cause != entry.cause))
                 except UnavailableError as error:
                     replay = _Replay(number, [], str(error), isinstance(error, NowRefusedError))
-                if replay.violations or entry.device in (UNSET, inquiry.device):
+                if replay.violations or entry.device in (UNSET, executor.part.device):
                     yield replay
 
 
-def _subject(inquiry: Ledger[Any]) -> object:
-    return inquiry.spec.id, type(inquiry), inquiry.kernel_name
-
-
-def _label(case: Case | KernelCase | Scenario) -> Label:
-    if isinstance(case, KernelCase):
-        return None
-    if isinstance(case, Scenario):
-        return case.layer
-    return case.vocabulary.name if isinstance(case.vocabulary, Model) else GENERATED
+def _key(campaign: Campaign[Any]) -> object:
+    return campaign.executor.spec.id, campaign.kind, campaign.executor.part.kernel

@@ -5,13 +5,12 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from conformance.core.budgets import OF_TRACES
+from conformance.core.budgets import DEPTHS, OF_TRACES
 from conformance.core.contract import FAMILIES
 from conformance.core.errors import UsageError
 from conformance.core.results import Shard
 from conformance.targets.kernel import Wanted
 
-DEPTHS = ("quick", "standard", "deep")
 SERVERS = "servers"  # a unit of work, as each family is
 
 SAMPLING = {"stop", "special"}  # the families that need a warm kernel, which takes seconds

@@ -1,50 +1,50 @@
 """Runs the suites under pytest: each test once for each part of a target that it is about."""
 
 import os
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import pytest
 
-from conformance.campaign.counts import Obstacle, Tally
-from conformance.campaign.ledger import Label, Ledger
-from conformance.core import budgets
+from conformance.campaign.counts import ClauseCounts
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.loop import Campaign
+from conformance.campaign.recorder import Label
+from conformance.campaign.search import NotApplicable, Search
+from conformance.core.check_result import Obstacle
 from conformance.core.contract import FAMILIES, family
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
-from conformance.core.results import GENERATED
-from conformance.kinds.engine.scenario_executor import ScenarioInquiry
-from conformance.kinds.engine.search import EngineSearch
-from conformance.kinds.engine.server.executor import ServerInquiry
-from conformance.kinds.engine.server.risk import AT_RISK
-from conformance.kinds.kernel.search import KernelSearch
-from conformance.kinds.matcher.generate.cases import Cases
-from conformance.kinds.matcher.search import Search
+from conformance.kinds.registry import KINDS
 from conformance.targets.starting import Progress
-from .lineup import Lineup
-from .rig import Rig
+from .campaigns import Campaigns
 
-FIXTURES = ("search", "engine", "server", "kernel")
+ARGUMENTS = {name: kind for kind in KINDS for name in kind.arguments}
 
-Subject = tuple[Label, Ledger[Any]]
+
+class Subject(NamedTuple):
+    """What one test item runs on."""
+
+    campaign: Campaign[Any]
+    label: Label
+    peers: list[Campaign[Any]]
 
 
 class NothingReached(pytest.skip.Exception):  # type: ignore[misc,name-defined]
-    """A skip whose reason the tallies have already."""
+    """A skip whose reason the recorder has already."""
 
 
-@dataclass(eq=False)
+class NewViolations(pytest.fail.Exception):  # type: ignore[misc,name-defined]
+    def __init__(self, findings: list[Counterexample[Any]]) -> None:
+        lines = (f"{each.violation.clause} ({each.violation.cause})" for each in findings)
+        super().__init__("\n".join(lines), pytrace=False)
+        self.findings = findings
+
+
 class Suites:
-    rig: Rig
-    progress: Progress
-
-    def __post_init__(self) -> None:
-        self._depth, self._vocabularies = self.rig.options.depth, self.rig.vocabularies
-        self._shared: tuple[object, dict[str, list[Any]]] = None, {}
-        self._calls: dict[str, dict[str, list[Any]]] = defaultdict(dict)  # by test
+    def __init__(self, campaigns: Campaigns, progress: Progress) -> None:
+        self.campaigns, self._progress = campaigns, progress
+        self._shared: dict[object, dict[object, Any]] = {}  # the cases of each test, by its name
         self._done = 0
         self._broken: list[str] = []
 
@@ -59,8 +59,10 @@ class Suites:
             "PYTEST_ADDOPTS": "",
             "PYTEST_PLUGINS": "",
         }
+        arguments += ["--import-mode=importlib", folder]
+        arguments.append(str(files("conformance.kinds")))  # a kind's folder may have tests too
         with mock.patch.dict(os.environ, environment):
-            status = pytest.main([*arguments, "--import-mode=importlib", folder], plugins=[self])
+            status = pytest.main(arguments, plugins=[self])
         nothing = pytest.ExitCode.NO_TESTS_COLLECTED  # the cells then say why
         if self._broken or (status > pytest.ExitCode.INTERRUPTED and status != nothing):
             raise HarnessError(f"pytest could not run the suites: {self._broken or status}")
@@ -75,128 +77,90 @@ class Suites:
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if not metafunc.definition.get_closest_marker("clauses"):
             return
-        (fixture,) = set(FIXTURES).intersection(metafunc.fixturenames)
-        tested = family(clauses_of(metafunc.definition)[0])
-        lineups = [each for each in self.rig.lineups if tested in each.tested]
-        matchers = [each for lineup in lineups for each in lineup.matchers if each.families]
-        subjects: dict[str, list[Subject]] = {
-            "search": [(label, each) for label in self._vocabularies for each in matchers],
-            "engine": [(None, e) for lineup in lineups for e in (*lineup.engines, *lineup.servers)],
-            "server": [(None, each) for lineup in lineups for each in lineup.servers],
-            "kernel": [(None, each) for lineup in lineups for each in lineup.kernels],
-        }
-        ids = [f"{label or each.kernel_name}-{each.spec.id}" for label, each in subjects[fixture]]
-        metafunc.parametrize(fixture, subjects[fixture], ids=ids, indirect=True)
+        (argument,) = ARGUMENTS.keys() & metafunc.fixturenames
+        subjects = [
+            Subject(campaign, label, self.campaigns.by_families[tested])
+            for tested, campaign in self.campaigns
+            if family(clauses_of(metafunc.definition)[0]) in tested
+            and campaign.kind is ARGUMENTS[argument]
+            and campaign.executor.runs_tests(argument)
+            for label in self.campaigns.labels(campaign)
+        ]
+        metafunc.parametrize(argument, subjects, ids=list(map(_id, subjects)))
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """Generated vocabularies first, since their findings are smaller; and a test's targets
+        """Generated vocabularies come first, since their findings are smaller. A test's targets run
         together, since they share its cases. Kernels come last, once their workers are warm, and
         one at a time, so that a crash in one does not cost another its compiled graphs.
         """
         others = [item for item in items if not is_ours(item)]
-        items[:] = [item for item in items if is_ours(item) and _is_wanted(item)]
+        items[:] = [item for item in items if is_ours(item) and _has_subject(item)]
         items.sort(key=lambda item: FAMILIES.index(family(clauses_of(item)[0])))
         tests = list(dict.fromkeys(map(_name, items)))
-        kernels = [each for lineup in self.rig.lineups for each in lineup.kernels]
-        groups: list[object] = [*self._vocabularies, "engine", *kernels]
 
-        def place(item: pytest.Item) -> tuple[int, bool, int]:
-            label, inquiry = subject_of(item)
-            may_end_it = isinstance(inquiry, ServerInquiry) and clauses_of(item)[0] in AT_RISK
-            return groups.index(label or inquiry), may_end_it, tests.index(_name(item))
+        def place(item: pytest.Item) -> tuple[int, ...]:
+            campaign, label, peers = subject_of(item)
+            return (
+                KINDS.index(campaign.kind),
+                self.campaigns.labels(campaign).index(label),
+                peers.index(campaign) if campaign.executor.part.kernel else 0,
+                clauses_of(item)[0] in campaign.executor.risky_clauses,
+                tests.index(_name(item)),
+            )
 
         items.sort(key=place)
-        for item in items:
-            for tally in tallies_of(item):
-                tally.aimed_at, tally.pending = True, tally.pending + 1
+        for counts in (counts for item in items for counts in counts_of(item)):
+            counts.aimed_at, counts.pending = True, counts.pending + 1
         items += others
 
-    @pytest.fixture
-    def search(self, request: pytest.FixtureRequest) -> Search:
-        label, inquiry = request.param
-        name = self._begin(request)
-        tested, wrapper = family(clauses_of(request.node)[0]), bool(inquiry.target.profile.engine)
-        budget, standard = (
-            budgets.of_matchers(tested, depth, wrapper, model=label != GENERATED)
-            for depth in (self._depth, "standard")
-        )
-        if tested in budgets.DECODING and not budget:
-            pytest.skip("at this depth it is checked on the generated vocabularies")
-        made = self._made(name, label, budget, standard)
-        cases = Cases(self._vocabularies[label], budget, name, made, standard)
-        matchers = self.lineup_of(inquiry).matchers
-        earlier = [each for each in matchers[: matchers.index(inquiry)] if each.families]
-        return Search(inquiry, clauses_of(request.node), label, cases, earlier)
-
-    @pytest.fixture
-    def engine(self, request: pytest.FixtureRequest) -> EngineSearch:
-        """In process, or behind a server."""
-        return self._scenarios(request)
-
-    @pytest.fixture
-    def server(self, request: pytest.FixtureRequest) -> EngineSearch:
-        return self._scenarios(request)
-
-    def _scenarios(self, request: pytest.FixtureRequest) -> EngineSearch:
-        (_, inquiry), name = subject_of(request.node), self._begin(request)
-        assert isinstance(inquiry, ScenarioInquiry)
-        cases = Cases([], budgets.OF_ENGINES[self._depth], name, self._made(name))
-        if not isinstance(inquiry, ServerInquiry):  # whose requests are counted
-            cases.standard_budget = budgets.OF_ENGINES["standard"]
-        return EngineSearch(inquiry, clauses_of(request.node), cases)
-
-    @pytest.fixture
-    def kernel(self, request: pytest.FixtureRequest) -> KernelSearch:
-        _, inquiry = request.param
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        """Calls one of our tests with a `Search` in place of its subject."""
+        if not is_ours(item := pyfuncitem):
+            return None
         try:
-            name = self._begin(request, inquiry.kernel.prepare)
+            search = self._begin(item)
+            item.obj(**{k: search if k in ARGUMENTS else v for k, v in _parameters(item).items()})
+        except NotApplicable as reason:
+            pytest.skip(str(reason))
         except UnavailableError as error:
-            if inquiry.kernel.is_optional:
-                pytest.skip(str(error))
-            for tally in tallies_of(request.node):
-                tally.inconclusive = Obstacle("not-run", str(error), "machine")
+            for counts in counts_of(item):
+                counts.doubt(Obstacle("not-run", str(error), "machine"))
             pytest.fail(f"No verdict: {error}", pytrace=False)
-        by_depth = budgets.OF_KERNELS
-        cases = Cases([], by_depth[self._depth], name, self._calls[name], by_depth["standard"])
-        libraries = [each for each in self.lineup_of(inquiry).matchers if each.target.has_matchers]
-        return KernelSearch(inquiry, clauses_of(request.node), cases, libraries, self._vocabularies)
+        if failures := list(filter(search.campaign.recorder.fails_gate, search.findings)):
+            raise NewViolations(failures)
+        return True
 
-    def lineup_of(self, inquiry: Ledger[Any]) -> Lineup:
-        return next(each for each in self.rig.lineups if inquiry in each.everything)
-
-    def _made(self, *test: object) -> dict[str, list[Any]]:
-        """The cases that a test's targets share. The last test's go."""
-        if self._shared[0] != test:
-            self._shared = test, {}
-        return self._shared[1]
-
-    def _begin(
-        self, request: pytest.FixtureRequest, prepare: Callable[[], None] = lambda: None
-    ) -> str:
-        """Reports progress, and returns the test's seed."""
-        _, inquiry = request.param
-        subject = " ".join(filter(None, [inquiry.spec.id, inquiry.kernel_name]))
-        doing = f"{clauses_of(request.node)[0]} on {subject}"
-        self.progress(self._done, len(request.session.items), doing)
+    def _begin(self, item: pytest.Item) -> Search[Any]:
+        (campaign, label, peers), clauses = subject_of(item), clauses_of(item)
+        executor, test = campaign.executor, (_name(item), label)
+        subject = " ".join(filter(None, [executor.spec.id, executor.part.kernel]))
+        self._progress(self._done, len(item.session.items), f"{clauses[0]} on {subject}")
         self._done += 1
-        prepare()
-        self.rig.known.tell(inquiry)
-        return f"{self.rig.options.seed} {_name(request.node)}"
+        if test not in self._shared and not executor.part.kernel:
+            self._shared.clear()  # only a kernel's test comes round again
+        seed, run = f"{self.campaigns.options.seed} {_name(item)}", self.campaigns.run
+        shared = self._shared.setdefault(test, {})
+        search: Search[Any] = campaign.kind.search(
+            campaign, executor, clauses, label, seed, run, peers, shared, findings=[]
+        )
+        self.campaigns.known.replay_on(campaign)
+        return search
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         error = call.excinfo.value if call.excinfo else None
-        for tally in tallies_of(item) if is_ours(item) else ():
-            tally.pending -= call.when == "call" or (call.when == "setup" and bool(error))
+        for counts in counts_of(item) if is_ours(item) else ():
+            counts.pending -= call.when == "call" or (call.when == "setup" and bool(error))
             if isinstance(error, NothingReached):
                 continue
             if isinstance(error, pytest.skip.Exception):
-                tally.obstacles.append(Obstacle("not-run", str(error)))
+                counts.obstacles.append(Obstacle("not-run", str(error)))
             elif isinstance(error, HarnessError | UsageError):
-                tally.error = str(error)
+                counts.error = str(error)
             elif isinstance(error, Exception):  # a failed test is an outcome, not an Exception
                 assert call.excinfo
                 where = call.excinfo.traceback[-1]
-                tally.error = f"{error!r} in {where.name}, line {where.lineno + 1}"
+                counts.error = f"{error!r} in {where.name}, line {where.lineno + 1}"
 
 
 def is_ours(item: pytest.Item) -> bool:
@@ -209,19 +173,22 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
 
 
 def subject_of(item: pytest.Item) -> Subject:
-    parameters = _parameters(item)
-    label, inquiry = next(parameters[name] for name in FIXTURES if name in parameters)
-    return "engine" if isinstance(inquiry, ScenarioInquiry) else label, inquiry
+    return next(each for each in _parameters(item).values() if isinstance(each, Subject))
 
 
-def _is_wanted(item: pytest.Item) -> bool:
+def _has_subject(item: pytest.Item) -> bool:
     """pytest makes one item, with no subject, of a test that has none."""
-    return any(isinstance(_parameters(item).get(name), tuple) for name in FIXTURES)
+    return any(isinstance(each, Subject) for each in _parameters(item).values())
+
+
+def _id(subject: Subject) -> str:
+    executor = subject.campaign.executor
+    return f"{subject.label or executor.part.kernel or executor.part.layer}-{executor.spec.id}"
 
 
 def _name(item: pytest.Item) -> str:
     """The same for every target, vocabulary and installation."""
-    own = [value for name, value in _parameters(item).items() if name not in FIXTURES]
+    own = [value for name, value in _parameters(item).items() if name not in ARGUMENTS]
     return f"{item.name.partition('[')[0]}{own}"
 
 
@@ -229,6 +196,6 @@ def clauses_of(item: pytest.Item) -> tuple[str, ...]:
     return next(item.iter_markers("clauses")).args
 
 
-def tallies_of(item: pytest.Item) -> list[Tally]:
-    label, inquiry = subject_of(item)
-    return [inquiry.tallies[clause, label] for clause in clauses_of(item)]
+def counts_of(item: pytest.Item) -> list[ClauseCounts]:
+    campaign, label, _ = subject_of(item)
+    return [campaign.recorder.counts[clause, label] for clause in clauses_of(item)]

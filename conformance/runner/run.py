@@ -9,20 +9,21 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from conformance.campaign.stored import CaseFile
 from conformance.core.errors import UsageError
 from conformance.core.evidence import missing_evidence
-from conformance.core.operations import CaseFile
-from conformance.core.results import Results, backend_of
+from conformance.core.results import Results, RunResults, backend_of
 from conformance.kinds.engine.server.answer import add_answers
-from conformance.report.combine import Part, combine
+from conformance.kinds.registry import AnyCase
+from conformance.report.combine import combine
 from conformance.report.folder import Folder, set_aside_last_results, would_write
 from conformance.targets import Spec
 from conformance.targets.starting import Progress, named_targets
-from .baseline import BaselineFile
+from .baseline import BaselineFile, Fate
+from .campaigns import Campaigns
 from .jobs import in_parallel
 from .options import SERVERS, Options, split
 from .plugin import Suites
-from .rig import Rig
 
 
 def run(options: Options, progress: Progress) -> Results:
@@ -41,8 +42,11 @@ def run(options: Options, progress: Progress) -> Results:
     done = in_parallel(work, progress) if work[1:] else [each(progress) for each in work]
 
     # For a shard with no work, or a job that was interrupted before it had any result.
-    nothing = Part(Results(1, all(done), options.depth, options.seed, [], [], []), [])
-    whole = combine([nothing, *(part for parts in done for part in parts)], [s.id for s in specs])
+    nothing = RunResults(Results(1, all(done), options.depth, options.seed, [], [], []), [])
+    outputs = [each for job in done for each in job]
+    parts = [each for each in outputs if isinstance(each, RunResults)]
+    fates = [each for each in outputs if isinstance(each, Fate)]
+    whole = combine([nothing, *parts], [spec.id for spec in specs])
     results = whole.results
     if options.shard:
         name = options.command(*(spec.id for spec in specs))
@@ -50,28 +54,29 @@ def run(options: Options, progress: Progress) -> Results:
         results.shard = replace(options.shard, run=f"{name} # {sha256(setting).hexdigest()[:8]}")
     results.strict = options.strict
     results.set_findings([folder.add(each, results.targets) for each in whole.found])
-    results.stale = list(baseline.stale(whole.fates))
+    results.stale = list(baseline.stale(fates))
     if results.complete:
         baseline.note_losses(results, lambda target: options.wanted if target in servers else units)
     add_answers(results, servers)
     folder.finish(results)
     if options.baseline and options.update_baseline and not missing_evidence(results):
-        _update(options.baseline, baseline, whole)
+        _update(options.baseline, baseline, whole, fates)
     return results
 
 
 def run_units(
     options: Options, baseline: bytes, units: list[str], progress: Progress
-) -> list[Part]:
-    rig = Rig(options, msgspec.json.decode(baseline, type=BaselineFile))
+) -> list[RunResults | Fate]:
+    fates = []
     with ExitStack() as workers:
+        campaigns = Campaigns(options, msgspec.json.decode(baseline, type=BaselineFile), workers)
         try:
-            rig.set_up(units, workers, progress)
-            if complete := Suites(rig, progress).run():
-                rig.conclude()
+            campaigns.set_up(units, progress)
+            if complete := Suites(campaigns, progress).run():
+                fates = campaigns.conclude()
         except KeyboardInterrupt:
             complete = False
-    return rig.parts(complete)
+    return [*campaigns.results(complete), *fates]
 
 
 def baseline_of(options: Options, specs: list[Spec]) -> BaselineFile:
@@ -87,10 +92,11 @@ def baseline_of(options: Options, specs: list[Spec]) -> BaselineFile:
     return baseline
 
 
-def _update(path: Path, baseline: BaselineFile, whole: Part) -> None:
+def _update(path: Path, baseline: BaselineFile, whole: RunResults, fates: list[Fate]) -> None:
     if path.exists() and BaselineFile.load(path) != baseline:
         raise UsageError(f"{path} changed during the run, so it was not updated")
     found = [
-        (each.report, msgspec.json.decode(each.case, type=CaseFile).case) for each in whole.found
+        (each.finding, msgspec.json.decode(each.case, type=CaseFile[AnyCase]).case)
+        for each in whole.found
     ]
-    baseline.updated(whole.results, whole.fates, found).save(path)
+    baseline.updated(whole.results, fates, found).save(path)

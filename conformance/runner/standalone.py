@@ -11,19 +11,16 @@ from conformance.campaign.counts import UNREACHED
 from conformance.core.errors import UnavailableError, UsageError
 from conformance.core.text import printable
 from conformance.core.verdict import callouts
-from conformance.kinds.matcher.search import NewViolations
 from conformance.report.ci import as_text
 from conformance.report.combine import combine
 from conformance.report.folder import Folder
 from conformance.targets.starting import named_targets, quietly
 from .baseline import BaselineFile
-from .lineup import AnyInquiry
+from .campaigns import Campaigns
 from .options import SERVERS, Options
-from .plugin import NothingReached, Suites, is_ours, subject_of, tallies_of
-from .rig import Rig
+from .plugin import NewViolations, NothingReached, Suites, counts_of, is_ours, subject_of
 from .run import baseline_of
 from .settings import settings
-from .written import written
 
 NO_VERDICT = 2
 
@@ -43,11 +40,12 @@ def register(config: pytest.Config) -> None:
             baseline=Path(chosen["baseline"]) if "baseline" in chosen else None,
             **{name: chosen[name] for name in ("depth", "seed", "device") if name in chosen},
         )
-        rig = Rig(options, baseline := baseline_of(options, named_targets(options.targets)))
-        rig.set_up([*options.wanted, SERVERS], workers, quietly)
+        baseline = baseline_of(options, named_targets(options.targets))
+        campaigns = Campaigns(options, baseline, workers)
+        campaigns.set_up([*options.wanted, SERVERS], quietly)
     except (UsageError, UnavailableError) as error:
         raise pytest.UsageError(str(error)) from error
-    config.pluginmanager.register(suites := Suites(rig, quietly))
+    config.pluginmanager.register(suites := Suites(campaigns, quietly))
     config.pluginmanager.register(_Outcomes(suites, baseline))
 
 
@@ -65,9 +63,9 @@ class _Outcomes:
         """No single test shows a lost pass, or that all were skipped."""
         if session.exitstatus != pytest.ExitCode.OK or not self._outcomes:
             return
-        rig = self._suites.rig
-        results = combine(rig.parts(complete=True)).results
-        self._baseline.note_losses(results, lambda _: rig.options.wanted)
+        campaigns = self._suites.campaigns
+        results = combine(campaigns.results(complete=True)).results
+        self._baseline.note_losses(results, lambda _: campaigns.options.wanted)
         self._losses = [each.text for each in callouts(results) if each.regression]
         if self._losses:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -83,23 +81,25 @@ class _Outcomes:
         """A failure gives each finding in full, and what reached nothing is no pass."""
         if not is_ours(item):
             return (yield)
-        (_, inquiry), tallies = subject_of(item), tallies_of(item)
-        before = [(tally.cases, len(tally.obstacles)) for tally in tallies]
+        campaign, of_clauses = subject_of(item).campaign, counts_of(item)
+        before = [(counts.cases, len(counts.obstacles)) for counts in of_clauses]
         try:
             outcome = yield
         except NewViolations as failed:
-            out = self._suites.rig.options.out
-            lineup, folder = self._suites.lineup_of(inquiry), Folder(out)
-            lineup.lay_blame()
-            assert isinstance(inquiry, AnyInquiry)
-            reports = [folder.add(written(inquiry, f), lineup.targets()) for f in failed.findings]
+            out, executor = self._suites.campaigns.options.out, campaign.executor
+            for found in failed.findings:
+                found.blame = executor.blame(found)
+            folder = Folder(out)
+            reports = [
+                folder.add(campaign.render(f), [executor.describe()]) for f in failed.findings
+            ]
             folder.write_findings()
             placed = (replace(r, repro=str(out / r.repro), case=str(out / r.case)) for r in reports)
             raise pytest.fail.Exception("\n\n".join(map(as_text, placed)), pytrace=False) from None
-        reached = any(t.cases > cases for t, (cases, _) in zip(tallies, before, strict=True))
-        met = [t.obstacles[count:] for t, (_, count) in zip(tallies, before, strict=True)]
+        reached = any(t.cases > cases for t, (cases, _) in zip(of_clauses, before, strict=True))
+        met = [t.obstacles[count:] for t, (_, count) in zip(of_clauses, before, strict=True)]
         obstacles = [] if reached else [obstacle for each in met for obstacle in each]
-        for obstacle in (*(tally.inconclusive for tally in tallies), *obstacles):
+        for obstacle in (*(counts.inconclusive for counts in of_clauses), *obstacles):
             if obstacle and obstacle.gap:
                 pytest.fail(f"No verdict: {obstacle.reason}", pytrace=False)
         if not reached:

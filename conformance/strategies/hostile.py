@@ -2,17 +2,17 @@
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, Kind, Raw, as_request
+from conformance.core.constraint import Constraint, ConstraintKind, Raw, as_request
 from .patterns import grammars, regexes
 from .schemas import schemas
 from .structures import structures
 
 # An engine reads the other kinds itself, so they never reach a library as text.
-KINDS: list[Kind] = ["json_schema", "regex", "ebnf", "lark", "format_tags"]
+KINDS: list[ConstraintKind] = ["json_schema", "regex", "ebnf", "lark", "format_tags"]
 
 _TAG = '{"type": "structural_tag", "format": '
 # What comes first, what opens and closes each level, what is innermost, and what comes last.
-_NESTINGS: list[tuple[Kind, str, str, str, str, str]] = [
+_NESTINGS: list[tuple[ConstraintKind, str, str, str, str, str]] = [
     ("json_schema", "", '{"type": "array", "items": ', "}", '{"type": "null"}', ""),
     ("json_schema", "", '{"anyOf": [', "]}", '{"type": "null"}', ""),
     ("json_schema", '{"const": ', "[", "]", "0", "}"),

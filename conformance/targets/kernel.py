@@ -6,9 +6,10 @@ from typing import Any, Literal
 import msgspec
 
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
+from conformance.core.results import Device
 from conformance.worker.kernels import EMULATORS, ON_GPU
 from .spec import Spec
-from .transcript import Applied, Device, Died, KernelProfile, Raised, Unsupported
+from .transcript import Applied, Died, KernelProfile, Raised, Unsupported
 from .worker import PATIENCE, START_SECONDS, Worker, failure
 
 Wanted = Literal["auto", "cpu", "cuda"]

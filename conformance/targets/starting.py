@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from conformance.core.errors import UsageError
-from conformance.kinds.engine.blame import Libraries
-from . import Spec, Target, adapters
-from .kernel import Kernel, KernelWorker, Wanted
-from .spec import installed_version
+from .libraries import Libraries
+from .spec import Spec, adapters, installed_version
+from .target import Target
 
 Progress = Callable[[int, int, str], None]
 
@@ -55,13 +54,3 @@ def start_matchers(specs: list[Spec], workers: ExitStack, progress: Progress) ->
         if not target.has_matchers:
             raise UsageError(f"{target.spec.id} has no matcher of its own, which this needs")
         yield target
-
-
-def start_kernels(target: Target, device: Wanted, workers: ExitStack) -> list[Kernel]:
-    """Their worker warms up while all else is tested."""
-    if not target.profile.kernels and (device != "cuda" or target.spec.program):
-        return []
-    worker = workers.enter_context(closing(KernelWorker(target.spec, device)))
-    if device == "cuda":
-        worker.connect()  # so that a missing GPU is named at once
-    return [Kernel(worker, *each) for each in target.profile.kernels.items()]

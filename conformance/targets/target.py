@@ -10,7 +10,7 @@ import msgspec
 from conformance.core import vocabulary
 from conformance.core.constraint import Tags, as_request
 from conformance.core.errors import HarnessError
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary import Model, Vocabulary
 from conformance.worker.portable import timeless
 from .spec import Spec
@@ -44,7 +44,7 @@ class Target(Worker):
     def has_matchers(self) -> bool:
         return not self.profile.engine or self.profile.engine.wrappers
 
-    def play(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> Transcript:
+    def play(self, case: MatcherCase, ops: tuple[Op, ...], patient: bool = False) -> Transcript:
         """Compile the case's constraint afresh, and apply `ops`.
 
         Each decoding has a matcher of its own, so a case that decodes keeps its grammar and its
@@ -72,7 +72,9 @@ class Target(Worker):
         """Frees the masks of the decodings so far, and keeps their grammar."""
         self._decoded = {}
 
-    def apply(self, case: Case, ops: tuple[Op, ...], patient: bool = False) -> list[Answer] | Died:
+    def apply(
+        self, case: MatcherCase, ops: tuple[Op, ...], patient: bool = False
+    ) -> list[Answer] | Died:
         """Go on with the matchers of the case that was played last."""
         tokens, forcing = vocabulary.load(case.vocabulary), self.profile.dialect.token_forcing
         steps = sum(1 + len(op.tokens) for op in ops)
@@ -116,17 +118,17 @@ class Target(Worker):
         except msgspec.ValidationError as error:
             raise HarnessError(f"the adapter's answer to token_bytes is wrong: {error}") from error
 
-    def _located(self, case: Case, died: Died, patient: bool) -> Died:
+    def _located(self, case: MatcherCase, died: Died, patient: bool) -> Died:
         """A program does not say which operation it died of, so it gets them one at a time."""
         for count, op in enumerate([] if self._compile(case, patient) else died.ops, 1):
             if isinstance(again := self.apply(case, (op,), patient), Died):
                 return replace(again, ops=died.ops[:count])
         return died
 
-    def _seconds(self, case: Case, patient: bool) -> float:
+    def _seconds(self, case: MatcherCase, patient: bool) -> float:
         return self.deadline * (PATIENCE if patient or isinstance(case.vocabulary, Model) else 1)
 
-    def _compile(self, case: Case, patient: bool) -> Raised | Unsupported | Died | None:
+    def _compile(self, case: MatcherCase, patient: bool) -> Raised | Unsupported | Died | None:
         if case.told != "default" and case.told not in self.profile.stop_routes:
             return Unsupported(f"it takes no stop ids with the {case.told}")
         tokens = vocabulary.load(case.vocabulary)
@@ -169,7 +171,7 @@ class Target(Worker):
         return self._slots[key]
 
 
-def _wire(op: Op, case: Case, tokens: Vocabulary, forcing: bool) -> dict[str, Any]:
+def _wire(op: Op, case: MatcherCase, tokens: Vocabulary, forcing: bool) -> dict[str, Any]:
     message: dict[str, Any] = {"matcher": 0} | msgspec.to_builtins(op)
     if op.op == "decode" and forcing:
         message["unforced"] = True

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from conformance.core.dialect import Dialect
-from conformance.core.operations import Case, Op, Route
+from conformance.core.operations import MatcherCase, Op, Route
 from conformance.worker.portable import Decoded as Decoded
 
 KernelName = Annotated[str, Meta(pattern="^[a-z][a-z0-9-]*$")]
-Device = Literal["cpu", "gpu", "emulated"]
 
 
 class KernelProfile(Struct, frozen=True, forbid_unknown_fields=True):
@@ -57,7 +56,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     def is_resource_limit(self, error: str | None) -> bool:
         return any(text in (error or "") for text in self.resource_limits)
 
-    def told(self, case: Case, eos: int) -> tuple[int, ...]:
+    def told(self, case: MatcherCase, eos: int) -> tuple[int, ...]:
         """A library's stop set is the ids that it was told."""
         if case.told == "default":
             return (eos,)

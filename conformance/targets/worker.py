@@ -12,6 +12,7 @@ import msgspec
 from conformance import worker
 from conformance.core.errors import HarnessError, UsageError
 from conformance.core.operations import Op
+from conformance.core.results import TargetInfo
 from conformance.worker import protocol
 from .install import install
 from .process import Process
@@ -58,6 +59,13 @@ class Worker:
     @property
     def release(self) -> str:
         return f"{self.spec.backend} {self.profile.version}"
+
+    def describe(self) -> TargetInfo:
+        info = TargetInfo(self.spec.id, self.profile.version, self.profile.dialect, [], [])
+        if engine := self.profile.engine:
+            info.libraries = engine.libraries
+            info.real, info.scripted = engine.real, engine.scripted
+        return info
 
     def connect(self) -> None:
         if self.hello:

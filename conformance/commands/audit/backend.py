@@ -7,7 +7,7 @@ from itertools import groupby
 from conformance.core import vocabulary
 from conformance.core.operations import Route
 from conformance.core.results import Trouble
-from conformance.core.vocabulary import Kind, Model
+from conformance.core.vocabulary import Model, TokenKind
 from conformance.core.vocabulary.tokens import readable
 from conformance.kinds.matcher.render import how_to_tell
 from conformance.targets import Target
@@ -17,7 +17,7 @@ from .walks import WALKS, walk
 
 SHOWN = 4  # ids in a line of evidence
 
-_NOT_TEXT: tuple[Kind, Kind] = "special", "padding"
+_NOT_TEXT: tuple[TokenKind, TokenKind] = "special", "padding"
 # Not a `logit_bias`: that also holds during reasoning, around a call and at the end, where the
 # model needs its control tokens.
 _MASK_THEM = "Use another backend, or have the engine mask them"

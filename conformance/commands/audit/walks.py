@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from conformance.core.constraint import Constraint, Json, Raw, Schema
-from conformance.core.operations import Case, Op, Route
+from conformance.core.operations import MatcherCase, Op, Route
 from conformance.core.vocabulary import Model, Vocabulary
 from conformance.core.vocabulary.tokens import Mask
 from conformance.kinds.matcher.judge.fresh import MASK
@@ -58,7 +58,7 @@ def walk(
     spelled = (words.spell(bytes([byte]), stops) for byte in way.text)
     steps = [Op("accept", tokens=tokens) for tokens in takewhile(bool, spelled) if tokens]
     ops = (Op("new"), MASK, *(op for step in steps for op in (step, MASK)))
-    answers = target.play(Case(model, stops, told, way.constraint, ops), ops, patient=True)
+    answers = target.play(MatcherCase(model, stops, told, way.constraint, ops), ops, patient=True)
     if not isinstance(answers, list):
         return Walked(
             {}, explain(answers), isinstance(answers, Unsupported), isinstance(answers, Died)

@@ -4,13 +4,16 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.loop import Campaign
 from conformance.core.errors import UsageError
+from conformance.core.operations import MatcherCase
 from conformance.core.results import GENERATED, Problem, Results, Verdict
 from conformance.core.violation import Violation
 from conformance.core.vocabulary import BYTES, Model, Source, check_scriptable
-from conformance.kinds.matcher.executor import Inquiry
+from conformance.kinds.matcher.executor import MatcherExecutor
+from conformance.kinds.matcher.kind import KIND
 from conformance.report.folder import Folder, set_aside_last_results
-from conformance.runner.written import written
 from conformance.targets.starting import Progress, named_targets, start_matchers
 from .check import Checked, check, failed
 from .documents import SUFFIXES, files_under
@@ -40,8 +43,8 @@ def check_corpus(
     label = model or GENERATED
     names: list[str] = []
     problems: list[Problem] = []
-    inquiries: list[Inquiry] = []
-    checked: list[tuple[Inquiry, Verdict, list[Violation]]] = []
+    campaigns: list[Campaign[MatcherCase]] = []
+    checked: list[tuple[Campaign[MatcherCase], Verdict, list[Violation]]] = []
     complete = True
 
     with ExitStack() as workers:
@@ -57,48 +60,46 @@ def check_corpus(
                     names.append(each.name)
                     helpers.add(each)
             started = list(start_matchers(specs if names else [], workers, progress))
-            inquiries = [Inquiry(target, ("mask", "admit")) for target in started]
+            campaigns = [
+                Campaign(KIND, MatcherExecutor(target, CLAUSES), ("mask", "admit"))
+                for target in started
+            ]
             # In order, since that decides which schema stands for a cause.
             outcomes = helpers.in_order(partial(check, source=source, targets=started))
             for done, name in enumerate(names):
                 progress(done, len(names), name)
-                for inquiry, outcome in zip(inquiries, next(outcomes), strict=True):
-                    checked.append((inquiry, *_record(inquiry, outcome, label)))
+                for campaign, outcome in zip(campaigns, next(outcomes), strict=True):
+                    checked.append((campaign, *_record(campaign, outcome, label)))
         except KeyboardInterrupt:
             complete = False
 
-    described = [inquiry.describe("all") for inquiry in inquiries]
-    reports = {
-        each: folder.add(written(inquiry, each), described)
-        for inquiry in inquiries
-        for each in inquiry.findings
-    }
-    for inquiry, verdict, violations in checked:
-        findings = filter(None, map(inquiry.causes.explaining, violations))
-        verdict.findings = sorted({reports[each].case for each in findings})
-    results = Results(
-        format=1,
-        complete=complete,
-        depth="corpus",
-        seed=0,
-        targets=described,
-        cells=[inquiry.cell(clause, label) for inquiry in inquiries for clause in CLAUSES],
-        findings=list(reports.values()),
-        schemas=[verdict for _, verdict, _ in checked],
-        problems=problems,
-    )
+    results = Results(1, complete, "corpus", 0, [], [], [], problems=problems)
+    cases: dict[Counterexample[MatcherCase], str] = {}  # the file of each finding
+    for campaign in campaigns:
+        own, found_here = campaign.results(results, [label], "all schemas")
+        results.targets += own.targets
+        results.cells += own.cells
+        for found, rendered in zip(campaign.recorder.reported, found_here, strict=True):
+            results.findings.append(finding := folder.add(rendered, own.targets))
+            cases[found] = finding.case
+    for campaign, verdict, violations in checked:
+        explaining = filter(None, map(campaign.findings.explaining, violations))
+        verdict.findings = sorted({cases[each] for each in explaining})
+        results.schemas.append(verdict)
     folder.finish(results)
     return results
 
 
-def _record(inquiry: Inquiry, checked: Checked, label: str) -> tuple[Verdict, list[Violation]]:
+def _record(
+    campaign: Campaign[MatcherCase], checked: Checked, label: str
+) -> tuple[Verdict, list[Violation]]:
     try:
         if checked.judged:
-            inquiry.record(*checked.judged, label)
+            campaign.record(*checked.judged, label)
     except UsageError:
         raise
     except Exception as error:
-        checked = failed(checked.verdict.schema, inquiry.target, error)
+        checked = failed(checked.verdict.schema, campaign.executor.spec, error)
     if checked.error:
-        inquiry.tallies[CLAUSES[0], label].error = checked.error
+        campaign.recorder.counts[CLAUSES[0], label].error = checked.error
     return checked.verdict, checked.judged[1].violations if checked.judged else []

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from conformance.campaign.loop import check_with_retry
+from conformance.core.check_result import CheckResult
 from conformance.core.errors import TooLargeError, UsageError
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.results import Counts, Safety, Verdict
 from conformance.core.vocabulary import Source
 from conformance.kinds.matcher.control import control_failure
-from conformance.kinds.matcher.examine import examine
-from conformance.kinds.matcher.judge import Judgement
-from conformance.targets import Target
+from conformance.kinds.matcher.executor import MatcherExecutor
+from conformance.targets import Spec, Target
 from conformance.targets.transcript import Decoded
 from .items import Item
 from .owner import Owner
@@ -27,7 +28,7 @@ BATCH_TOKENS, BATCH_MASK_BITS = 50_000, 1 << 29
 
 class Checked(NamedTuple):
     verdict: Verdict
-    judged: tuple[Case, Judgement] | None = None
+    judged: tuple[MatcherCase, CheckResult] | None = None
     error: str | None = None
 
 
@@ -40,13 +41,13 @@ def check(item: Item, source: Source, targets: list[Target]) -> list[Checked]:
         except UsageError:
             raise
         except Exception as error:
-            checked.append(failed(item.name, target, error))
+            checked.append(failed(item.name, target.spec, error))
     return checked
 
 
-def failed(name: str, target: Target, error: Exception) -> Checked:
+def failed(name: str, spec: Spec, error: Exception) -> Checked:
     reason = f"the harness failed on {name}: {error!r}"
-    return Checked(Verdict(name, target.spec.id, "unchecked", reason, [], Counts()), error=reason)
+    return Checked(Verdict(name, spec.id, "unchecked", reason, [], Counts()), error=reason)
 
 
 class _Halted(Exception):
@@ -62,7 +63,7 @@ class _Search:
     def __init__(self, subject: Subject, target: Target) -> None:
         self._subject, self._target, self._owner = subject, target, Owner(subject, target)
         self._counts = Counts()
-        self._judgement = Judgement()
+        self._judgement = CheckResult()
         self._produced: dict[Op, bool] = {}
         self._broken: set[Op] = set()  # on which it raised an error, as at a limit of its own
         self._harm: str | None = None  # to the owner, which breaks no clause
@@ -150,7 +151,7 @@ class _Search:
 
         return max(COMPACT, asked, key=taken)
 
-    def _case(self, ops: tuple[Op, ...]) -> Case:
+    def _case(self, ops: tuple[Op, ...]) -> MatcherCase:
         return replace(self._subject.case, ops=ops)
 
     def _put(self, ops: tuple[Op, ...]) -> None:
@@ -158,8 +159,8 @@ class _Search:
         if not (ops := tuple(op for op in ops if op not in self._produced)):
             return
         case = self._case(ops)
-        judgement = self._examine(case)
-        answers = None if judgement.death else self._target.play(case, ops)
+        result = self._examine(case)
+        answers = None if result.death else self._target.play(case, ops)
         self._produced |= dict.fromkeys(ops, False)
         for op, answer in zip(ops, answers if isinstance(answers, list) else (), strict=False):
             if isinstance(answer, Decoded):
@@ -169,29 +170,30 @@ class _Search:
                     self._doubts.append(
                         f"it fails with {answer.error}, on {self._owner.quoted(op)}"
                     )
-        self._judgement.violations += self._owner.that_matter(judgement.violations)
-        self._judgement.held |= judgement.held
-        if failure := judgement.refused or (judgement.death and judgement.death.observed):
+        self._judgement.violations += self._owner.that_matter(result.violations)
+        self._judgement.held |= result.held
+        if failure := result.refused or (result.death and result.death.observed):
             raise _Halted("unchecked", f"it compiled, and then failed: {failure}")
 
-    def _examine(self, case: Case) -> Judgement:
+    def _examine(self, case: MatcherCase) -> CheckResult:
         """A user's schema need not be small, so running out of time or memory is no violation."""
-        judgement = examine(self._target, case)
-        # A death counts once it repeats, with a far longer deadline.
-        if (death := judgement.death) and (death.symptom == "crash" or self._produced):
-            judgement = examine(self._target, case, patient=True)
-            if death.symptom == "crash" and not judgement.death:
-                self._doubts.append(f"{death.observed}, but not when it was checked again")
-        if judgement.death and judgement.death.symptom != "crash":
-            raise _Halted("timeout", judgement.death.observed)
-        if judgement.timed_out:
-            ours = "too large for the reference" in judgement.timed_out
-            raise _Halted("unchecked" if ours else "timeout", judgement.timed_out)
-        if gap := judgement.unsupported or next(iter(judgement.lacking), None):
+        # Being slow to compile is this schema's verdict, and not worth ten times the wait.
+        result = check_with_retry(
+            MatcherExecutor(self._target),
+            case,
+            is_known=lambda death: death.symptom != "crash" and not self._produced,
+        )
+        self._doubts += result.doubts.values()
+        if result.death and result.death.symptom != "crash":
+            raise _Halted("timeout", result.death.observed)
+        if result.timed_out:
+            ours = "too large for the reference" in result.timed_out
+            raise _Halted("unchecked" if ours else "timeout", result.timed_out)
+        if gap := result.unsupported or next(iter(result.lacking), None):
             raise _Halted("unchecked", f"the harness cannot check it there: {gap}")
-        if judgement.refused and not (self._produced or judgement.violations):
-            raise _Halted("refused", judgement.refused)
-        return judgement
+        if result.refused and not (self._produced or result.violations):
+            raise _Halted("refused", result.refused)
+        return result
 
     def _count(self, given: list[tuple[Op, bool]]) -> None:
         """By the instances' own labels."""

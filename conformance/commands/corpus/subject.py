@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from conformance.core import vocabulary
 from conformance.core.constraint import Json
 from conformance.core.dialect import NARROWEST
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary import Source
 from conformance.oracle.reference import Reference
 from conformance.oracle.reference.terms import MOST_TERMS
@@ -42,7 +42,7 @@ class Subject:
     def __init__(self, item: Item, source: Source) -> None:
         self.item = item
         self.words = words = vocabulary.load(source)
-        self.case = Case(source, (words.eos,), "tokenizer", Json(item.schema), ())
+        self.case = MatcherCase(source, (words.eos,), "tokenizer", Json(item.schema), ())
         self.reference = Reference(self.case.constraint, words)
         self._outputs: dict[Spelling, Outputs] = {}
 

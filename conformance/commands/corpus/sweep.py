@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary.tokens import Mask, Tokens, is_utf8, readable
 from conformance.kinds.matcher.judge.setting import Setting
 from conformance.kinds.matcher.sweep import STATES_AT_EACH_END, Leads, Survey
@@ -24,7 +24,7 @@ class Sweep(Survey):
     def __init__(
         self,
         target: Target,
-        case: Case,
+        case: MatcherCase,
         reference: Reference,
         spans: Mapping[Op, list[range]],
         spelling: Spelling,

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from conformance.campaign.stored import CaseFile
 from conformance.core.constraint import Constraint, Json, Raw, Regex, as_request, ecma, features
 from conformance.core.constraint.pattern import Either
 from conformance.core.contract import CLAUSES
 from conformance.core.errors import UnavailableError, UsageError
-from conformance.core.operations import Case, CaseFile, Op, Route
+from conformance.core.operations import MatcherCase, Op, Route
 from conformance.core.vocabulary import Model
 from conformance.core.vocabulary.tokens import readable
-from conformance.kinds.matcher.case import check
-from conformance.kinds.matcher.examine import examine
+from conformance.kinds.matcher.check import check_case
 from conformance.kinds.matcher.judge.fresh import MASK, fresh_ops
+from conformance.kinds.registry import validate
 from conformance.oracle.reference.masks import unpack
 from conformance.targets import Target
 from conformance.targets.transcript import explain
@@ -40,13 +41,15 @@ class Replay:
         requested = (t for t in reply.asked.stop_ids if 0 <= t < self._words.size)
         stop_ids = tuple(dict.fromkeys([*self._words.stop_ids, *requested, *ended]))
         ops = fresh_ops(tuple(self._before), MASK)
-        self._case = Case(model, stop_ids, "tokenizer", _constraint(reply), ops)
+        self._case = MatcherCase(model, stop_ids, "tokenizer", _constraint(reply), ops)
 
     def masks(self, target: Target) -> Iterator[LastMask]:
         routes: list[Route] = ["default", *list(target.profile.stop_routes)[:1]]
         return (self._mask(target, replace(self._case, told=route)) for route in routes)
 
-    def stored(self, cause: Cause, masks: list[LastMask], targets: list[Target]) -> CaseFile:
+    def stored(
+        self, cause: Cause, masks: list[LastMask], targets: list[Target]
+    ) -> CaseFile[MatcherCase]:
         case, clause = self._case, "stop.masked-until-complete"
         leaky = {each.told for each in masks if each.allows_last}
         if cause == "not-enforced":
@@ -56,7 +59,7 @@ class Replay:
         elif cause == "stop-id" and leaky == {False} and self._words.kind(self.last) == "special":
             case, clause = replace(case, told="default"), "stop.default-loading"
         try:
-            check(case, clause)
+            validate(case, clause)
         except UsageError as error:
             opening = self._words.spell(b'"a', case.stop_ids)
             if not (opening and cause == "stop-id" and self._reply.document.in_string):
@@ -65,20 +68,22 @@ class Replay:
             case = replace(case, constraint=Json({"type": "string"}), ops=fresh_ops(opening, MASK))
         return CaseFile(1, clause, cause, case, CLAUSES[clause].level)
 
-    def _as_whole_output(self, targets: list[Target]) -> tuple[Case, str]:
+    def _as_whole_output(self, targets: list[Target]) -> tuple[MatcherCase, str]:
         case = self._case
         output = [t for t in (*self._before, self.last) if t not in case.stop_ids]
         for place in (n for n, token in enumerate(output) if not self._words.is_text(token)):
             return replace(case, ops=fresh_ops(tuple(output[:place]), MASK)), "special.never-text"
         case = replace(case, ops=(Op("decode", tokens=(*output, case.stop_ids[0])),))
-        judged = (examine(t, case, patient=True, minimal=True) for t in targets if self._affords(t))
+        judged = (
+            check_case(t, case, patient=True, minimal=True) for t in targets if self._affords(t)
+        )
         return case, next((v.clause for each in judged for v in each.violations), "mask.sound")
 
     def _affords(self, target: Target) -> bool:
         costs = features.costs(self._case.constraint) - {"large"}
         return costs.isdisjoint(target.profile.costly)
 
-    def _mask(self, target: Target, case: Case) -> LastMask:
+    def _mask(self, target: Target, case: MatcherCase) -> LastMask:
         mask, words = LastMask(target.release, case.told != "default"), self._words
         if not self._affords(target):
             return replace(mask, problem="it takes too long to compile such a constraint")

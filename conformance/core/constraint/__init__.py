@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
+from ..text import shortened
 from . import formats
 from .grammar_text import grammar_text
 from .pattern import Token
@@ -16,9 +17,9 @@ __all__ = [
     "AnyJson",
     "Choice",
     "Constraint",
+    "ConstraintKind",
     "Grammar",
     "Json",
-    "Kind",
     "Raw",
     "Regex",
     "Schema",
@@ -31,7 +32,7 @@ __all__ = [
     "schemas_in",
 ]
 
-Kind = Literal[
+ConstraintKind = Literal[
     "json_schema", "any_json", "regex", "choice", "ebnf", "lark", "legacy_tags", "format_tags"
 ]
 
@@ -80,7 +81,7 @@ class Structure(Node, frozen=True):
 class Raw(Node, frozen=True):
     """Text that need not mean anything: each of `pieces` is a string and how often it repeats."""
 
-    kind: Kind
+    kind: ConstraintKind
     pieces: tuple[tuple[str, Annotated[int, Meta(ge=1, le=100_000)]], ...]
 
     @property
@@ -93,7 +94,7 @@ class Raw(Node, frozen=True):
 Constraint = Json | AnyJson | Regex | Choice | Grammar | Tags | Structure | Raw
 
 
-def as_request(constraint: Constraint) -> tuple[Kind, str]:
+def as_request(constraint: Constraint) -> tuple[ConstraintKind, str]:
     match constraint:
         case Json(schema):
             return "json_schema", _dumps(schema)
@@ -131,3 +132,10 @@ def renumbered(constraint: Constraint, ids: dict[int, int]) -> Constraint:
 
 def _dumps(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def describe(constraint: Constraint) -> str:
+    kind, text = as_request(constraint)
+    if isinstance(constraint, Raw):
+        text = constraint.expression
+    return f"{kind.replace('_', ' ')} {shortened(text)}".strip()

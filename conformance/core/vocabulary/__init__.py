@@ -6,15 +6,15 @@ from ..errors import UsageError
 from .location import Location
 from .model import read_model
 from .source import Generated, Model, Source, Token
-from .tokens import Kind, Vocabulary
+from .tokens import TokenKind, Vocabulary
 
 __all__ = [
     "BYTES",
     "Generated",
-    "Kind",
     "Model",
     "Source",
     "Token",
+    "TokenKind",
     "Vocabulary",
     "check_scriptable",
     "described",

@@ -10,9 +10,9 @@ from conformance.worker.portable import (
     byte_fallback_tokenizer,
     byte_level_tokenizer,
 )
-from .tokens import MAX_SIZE, Kind
+from .tokens import MAX_SIZE, TokenKind
 
-Pieces = list[tuple[str, Kind]]  # by id
+Pieces = list[tuple[str, TokenKind]]  # by id
 
 # Older Tekken files do not list theirs.
 _TEKKEN_CONTROLS = (

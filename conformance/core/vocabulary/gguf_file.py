@@ -7,11 +7,11 @@ import gguf
 
 from .convert import Pieces, tokenizer_of
 from .markers import FIM_STOPS, STOPS_BY_NAME, never_stops
-from .tokens import Kind
+from .tokens import TokenKind
 
 _STOP_KEYS = {name: f"tokenizer.ggml.{name}_token_id" for name in ("eos", "eot", "eom", *FIM_STOPS)}
 _BYTE_LEVEL = {"gpt2": True, "llama": False, "t5": False, "gemma4": False}
-_KINDS: dict[int, Kind] = {
+_KINDS: dict[int, TokenKind] = {
     gguf.TokenType.NORMAL: "ordinary",
     gguf.TokenType.BYTE: "ordinary",
     gguf.TokenType.USER_DEFINED: "added",

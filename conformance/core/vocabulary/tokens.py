@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from conformance.worker.portable import byte_alphabet
 
-Kind = Literal["ordinary", "added", "special", "padding", "invalid"]
+TokenKind = Literal["ordinary", "added", "special", "padding", "invalid"]
 Tokens = tuple[int, ...]
 Mask = NDArray[np.bool_]
 
@@ -33,7 +33,7 @@ class Vocabulary:
         self.size = max(size, max([*base.values(), *added]) + 1)
         self.base_ids = frozenset(base.values())  # in the model's own table, added or not
         self.texts = [b""] * self.size
-        self._kinds: list[Kind] = ["padding"] * self.size
+        self._kinds: list[TokenKind] = ["padding"] * self.size
 
         decode = _decoder(tokenizer.get("decoder") or {})
         for piece, token in base.items():
@@ -43,14 +43,14 @@ class Vocabulary:
             self.texts[token] = entry["content"].encode() if special else decode(entry["content"])
             self._kinds[token] = "special" if special else "added"
 
-        self._ids: dict[Kind, list[int]] = {}
+        self._ids: dict[TokenKind, list[int]] = {}
         for token, kind in enumerate(self._kinds):
             self._ids.setdefault(kind, []).append(token)
 
-    def kind(self, token: int) -> Kind:
+    def kind(self, token: int) -> TokenKind:
         return self._kinds[token] if 0 <= token < self.size else "invalid"
 
-    def ids(self, kind: Kind) -> list[int]:
+    def ids(self, kind: TokenKind) -> list[int]:
         return self._ids.get(kind, [])
 
     def is_text(self, token: int) -> bool:

@@ -1,4 +1,4 @@
-"""An engine's own loop, from drawing a scenario to laying the blame.
+"""An engine's own loop, in a worker or behind a live server. A case is a scenario of requests.
 
 An engine's grammar wrappers are matchers, and are tested as a library's are.
 """

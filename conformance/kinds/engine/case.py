@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
+from conformance.campaign.interfaces import Part
 from conformance.core import vocabulary
-from conformance.core.constraint import Constraint, Kind, as_request
+from conformance.core.constraint import Constraint, ConstraintKind, as_request
 from conformance.core.constraint.controls import CONTROLS
 from conformance.core.vocabulary import Generated, Token
 
@@ -25,6 +26,7 @@ SOURCE = Generated(
     padding=3,
     eos=EOS,
 )
+ENGINE = Part(layer="engine")
 PROMPTS = {"open": "Hi", "closed": "Hi<think>Hm</think>"}
 LONGEST = 200
 
@@ -85,10 +87,6 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         if self.in_turn and not (several and all(r.cancel_at is None for r in self.requests)):
             raise ValueError("`in_turn` needs several requests, of which none is cancelled")
 
-    @property
-    def layer(self) -> Literal["engine"]:
-        return "engine"
-
     def stops(self, request: Request) -> tuple[int, ...]:
         return tuple(dict.fromkeys((EOS, *self.stop_ids, *request.stop_ids)))
 
@@ -115,7 +113,7 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         return structs.replace(self, requests=(last,), in_turn=False)
 
 
-def plain_scenario(kind: Kind) -> Scenario:
+def plain_scenario(kind: ConstraintKind) -> Scenario:
     """The control for a kind of constraint."""
     constraint, output = CONTROLS[kind]
     return Scenario((Request((*output, EOS), constraint),))

@@ -8,28 +8,32 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
+from conformance.core.check_result import CheckResult
 from conformance.core.violation import Invalid, Violation
-from ..matcher.judge import Judgement
 from .case import Scenario
 from .clauses import EMPTY_REPLY
-from .violation import Fault
+from .violation import ReplyViolation
 
 
 def told_from_leaks(
-    scenario: Scenario, judgement: Judgement, examine: Callable[[Scenario], Judgement]
-) -> Judgement:
+    scenario: Scenario, result: CheckResult, check: Callable[[Scenario], CheckResult]
+) -> CheckResult:
     """With each empty reply that no stop id is to blame for under its own cause."""
 
     def true_cause(fault: Violation) -> Violation:
         if fault.claim != Invalid(b"") or fault.symptom not in ("stop-leaks", "invalid"):
             return fault
-        assert isinstance(fault, Fault)
+        assert isinstance(fault, ReplyViolation)
         control = _with_no_wish_to_stop(scenario, fault.request)
-        found = examine(control).violations if control else []
-        same = (each for each in found if isinstance(each, Fault) and each.request == fault.request)
+        found = check(control).violations if control else []
+        same = (
+            each
+            for each in found
+            if isinstance(each, ReplyViolation) and each.request == fault.request
+        )
         return next((each for each in same if each.symptom == EMPTY_REPLY), fault)
 
-    return changed(judgement, violations=list(map(true_cause, judgement.violations)))
+    return changed(result, violations=list(map(true_cause, result.violations)))
 
 
 def _with_no_wish_to_stop(scenario: Scenario, number: int) -> Scenario | None:

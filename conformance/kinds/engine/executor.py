@@ -1,35 +1,38 @@
-"""All that a run learns about one engine's own loop."""
+"""Runs scenarios through an engine's own loop, in a worker."""
+
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from conformance.core.constraint import Kind, as_request, features
+from conformance.campaign.findings import Counterexample
+from conformance.core.check_result import CheckResult, refused
+from conformance.core.constraint import ConstraintKind, as_request, features
 from conformance.core.errors import HarnessError, TooLargeError, UsageError
-from conformance.core.violation import Violation
+from conformance.core.results import Blame, Finding
 from conformance.core.vocabulary import load
 from conformance.targets import Target
+from conformance.targets.libraries import Libraries
 from conformance.targets.transcript import Died, Unsupported, explain
 from conformance.targets.worker import MISFIT
+from ..matcher.blame import as_blame
 from ..matcher.control import first_failure
-from ..matcher.judge import Judgement
 from . import traits
+from .blame import attribute
 from .case import EOS, SOURCE, Request, Scenario, plain_scenario
 from .empty_replies import told_from_leaks
 from .judge import judge, judge_death
-from .scenario_executor import ScenarioInquiry
-from .violation import told
+from .render import format_finding, script
+from .scenario_executor import ScenarioExecutor
+from .violation import ReplyViolation, told
 
-CALLS = 80  # to shrink one finding
 
-
-class EngineInquiry(ScenarioInquiry):
-    shrinking_budget = CALLS
-
-    def __init__(self, target: Target, families: tuple[str, ...]) -> None:
-        super().__init__(target.spec, families)
+class EngineExecutor(ScenarioExecutor):
+    def __init__(self, target: Target, libraries: Libraries | None = None) -> None:
+        super().__init__(target)
         assert target.profile.engine
-        self.target = target
+        self.target, self._libraries = target, libraries
         self.lacks = {"stream": "only a server streams", **target.profile.engine.lacks}
-        self._controls: dict[Kind, str | None] = {}  # why each failed, if it did
+        self._controls: dict[ConstraintKind, str | None] = {}  # why each failed, if it did
         self._check_fit()
 
     def _check_fit(self) -> None:
@@ -49,24 +52,23 @@ class EngineInquiry(ScenarioInquiry):
                         f"a request with no constraint got {told(reply) if reply else replies}"
                     )
 
-    def fit(self, scenario: Scenario) -> Scenario:
-        return replace(scenario, overlapped=scenario.overlapped and "overlapped" not in self.lacks)
+    def fit(self, scenarios: Iterable[Scenario], clauses: tuple[str, ...]) -> Iterable[Scenario]:
+        if "overlapped" in self.lacks:
+            return (replace(each, overlapped=False) for each in scenarios)
+        return scenarios
 
-    def examine(self, case: Scenario, patient: bool = False) -> Judgement:
-        judgement = self._examine(case, patient)
-        judgement = told_from_leaks(
-            case, judgement, lambda control: self._examine(control, patient)
-        )
+    def check(self, case: Scenario, patient: bool = False) -> CheckResult:
+        result = self._serve(case, patient)
+        result = told_from_leaks(case, result, lambda control: self._serve(control, patient))
         kinds = (as_request(each.constraint)[0] for each in case.requests if each.constraint)
-        for kind in kinds if judgement.refused or judgement.death else ():
+        for kind in kinds if result.refused or result.death else ():
             if kind not in self._controls:
                 self._controls[kind] = first_failure(kind, self._control_failure)
             if why := self._controls[kind]:
-                judgement.held, judgement.no_control = set(), why
-                judgement.on_any_vocabulary = True
-        return judgement
+                result.held, result.no_control, result.inconclusive = set(), why, refused(why)
+        return result
 
-    def _control_failure(self, kind: Kind) -> str | Unsupported | None:
+    def _control_failure(self, kind: ConstraintKind) -> str | Unsupported | None:
         match self.target.serve(self._with_tokenizer(plain_scenario(kind).as_sent()), True):
             case Unsupported() as lacking:
                 return lacking
@@ -75,19 +77,19 @@ class EngineInquiry(ScenarioInquiry):
             case replies:
                 return None if replies[0].tokens else told(replies[0])
 
-    def _examine(self, case: Scenario, patient: bool) -> Judgement:
+    def _serve(self, case: Scenario, patient: bool) -> CheckResult:
         if lacking := sorted(traits.of_everything(case).intersection(self.lacks)):
-            return Judgement(unsupported=self.lacks[lacking[0]])
+            return CheckResult(unsupported=self.lacks[lacking[0]])
         costly = self.target.profile.costly
         constraints = (each.constraint for each in case.requests if each.constraint)
         if any(not features.costs(each).isdisjoint(costly) for each in constraints):
-            return Judgement(unsupported="it takes seconds to compile such a constraint")
+            return CheckResult(unsupported="it takes seconds to compile such a constraint")
         patient = patient or any(each.route for each in case.requests)  # which imports a frontend
         played = []
         for sent in filter(None, [case.as_sent(), case.control()]):
             match self.target.serve(self._with_tokenizer(sent), patient):
                 case Unsupported(reason):
-                    return Judgement(unsupported=reason)
+                    return CheckResult(unsupported=reason)
                 case Died() as died:
                     return judge_death(case, died, costly)
                 case replies:
@@ -95,17 +97,20 @@ class EngineInquiry(ScenarioInquiry):
         try:
             return judge(case, played[0], played[1] if played[1:] else None)
         except (TooLargeError, RecursionError) as error:
-            return Judgement(timed_out=f"the constraint is too large for the reference: {error}")
+            return CheckResult(timed_out=f"the constraint is too large for the reference: {error}")
 
-    def confirm(self, case: Scenario, violation: Violation) -> str:
-        if violation.check != "alive" and not any(
-            each.explains(violation) for each in self.examine(case, True).violations
-        ):
-            raise HarnessError(
-                f"a violation of {violation.clause} did not show again, so the engine is not "
-                f"deterministic: {violation.observed}"
-            )
-        return super().confirm(case, violation)
+    def blame(self, found: Counterexample[Scenario]) -> Blame | None:
+        violation = found.violation
+        assert self._libraries and isinstance(violation, ReplyViolation)
+        library = self._libraries.bare(violation.library)
+        return as_blame(library, *attribute(library, found.case, violation))
+
+    def render(self, found: Counterexample[Scenario]) -> tuple[Finding, str]:
+        finding = format_finding(self.target, found)
+        return finding, script(self.target, found, finding)
+
+    def runs_tests(self, argument: str) -> bool:
+        return argument == "engine"
 
     @staticmethod
     def _with_tokenizer(sent: dict[str, object]) -> dict[str, object]:

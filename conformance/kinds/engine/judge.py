@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from conformance.core import vocabulary
+from conformance.core.check_result import CheckResult
 from conformance.core.constraint import features
 from conformance.core.violation import Held, Invalid, Violation
 from conformance.oracle.validators import is_valid
 from conformance.targets.transcript import Died, Reply
 from conformance.worker.model import fate
-from ..matcher.judge import Judgement
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario
 from .clauses import clause_of
 from .reply_checker import Reading
-from .violation import Fault, is_clean_refusal, told
+from .violation import ReplyViolation, is_clean_refusal, told
 
 
-def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None) -> Judgement:
+def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None) -> CheckResult:
     compared = list(_against_control(scenario, replies[-1], control[-1])) if control else []
     # A model that was left no token says rubbish, which may take the whole engine down.
     rubbish = any(reply.stuck for reply in replies)
@@ -34,14 +34,14 @@ def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None)
         if is_clean_refusal(reply) and min(scenario.stops(request)) < EOS:
             rulings.append(Held("mask.no-dead-end"))
     refused = next((each.error or told(each) for each in replies if each.refused), None)
-    return Judgement.of([*compared, *rulings], [], refused)
+    return CheckResult.of([*compared, *rulings], [], refused)
 
 
 def _with_whole_output(
     ruling: Held | Violation, scenario: Scenario, reply: Reply
 ) -> Held | Violation:
     """A token that escaped its mask has an independent witness if the reply went on to a stop."""
-    if not isinstance(ruling, Fault) or ruling.symptom != "escapes":
+    if not isinstance(ruling, ReplyViolation) or ruling.symptom != "escapes":
         return ruling
     request = scenario.requests[ruling.request]
     gate = traits.gate(scenario, request, tuple(reply.tokens))
@@ -51,15 +51,15 @@ def _with_whole_output(
     return replace(ruling, claim=Invalid(output)) if judged else ruling
 
 
-def judge_death(scenario: Scenario, died: Died, costly: tuple[str, ...]) -> Judgement:
+def judge_death(scenario: Scenario, died: Died, costly: tuple[str, ...]) -> CheckResult:
     constraints = [each.constraint for each in scenario.requests if each.constraint]
     costs = {cost for each in constraints for cost in features.costs(each)}
     if died.cause != "crash" and costs.intersection(["large", *costly]):
-        return Judgement(timed_out=f"it {died.detail}")  # only small cases must be quick
+        return CheckResult(timed_out=f"it {died.detail}")  # only small cases must be quick
     has = traits.of_everything(scenario)
     words = "a reply, or an ordinary error", f"the engine {died.detail}"
-    fault = Fault(clause_of(died.cause, has), "alive", died.cause, has, *words, trials={})
-    return Judgement([replace(fault, stderr=died.stderr)])
+    fault = ReplyViolation(clause_of(died.cause, has), "alive", died.cause, has, *words)
+    return CheckResult([replace(fault, stderr=died.stderr)])
 
 
 def _against_control(
@@ -84,7 +84,7 @@ def _against_control(
         "nothing-invalid": not (invalid or request.route),
         "no-stop": request.route and reply.finish != "stop",
     }
-    yield Fault(
+    yield ReplyViolation(
         clause,
         "control",
         symptom,
@@ -92,7 +92,6 @@ def _against_control(
         f"what it gets when it is {'served directly' if request.route else 'the first'}: "
         + told(control),
         told(reply),
-        trials={},
         holds=holds,
         claim=invalid,
         drawn=(reply.tokens, None),

@@ -4,36 +4,34 @@ from pathlib import Path
 
 from msgspec import structs
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.render import new_finding, pieces
 from conformance.campaign.script import assemble
-from conformance.core.constraint import as_request
-from conformance.core.results import Piece, Report
+from conformance.core.constraint import as_request, describe
+from conformance.core.results import Finding, Piece
 from conformance.core.templates import render
 from conformance.core.vocabulary import load
 from conformance.targets import Target
 from conformance.targets.worker import MEMORY_BYTES, PATIENCE
 from conformance.worker import model, portable
-from ..matcher.drawing import pieces
-from ..matcher.render import describe, lost_keywords, report_of
-from .case import SOURCE, Request, Scenario, plain_scenario, show
+from ..matcher.render import lost_keywords
+from .case import ENGINE, SOURCE, Request, Scenario, plain_scenario, show
 from .clauses import may_refuse, remedy_of
 from .traits import meaning
-from .violation import Fault
+from .violation import ReplyViolation
 
 
-def tell(target: Target, finding: Finding[Scenario]) -> Report:
-    scenario, fault = finding.case, finding.violation
-    assert isinstance(fault, Fault)
+def format_finding(target: Target, found: Counterexample[Scenario]) -> Finding:
+    scenario, fault = found.case, found.violation
+    assert isinstance(fault, ReplyViolation)
     request = scenario.requests[fault.request]
     settings = _set_fields(scenario, but=("requests", "stop_ids"))
     steps = [f"engine with {settings}"] if settings else []
     steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
-    report = report_of(target.spec.id, finding, meaning)
+    finding = new_finding(target.spec.id, ENGINE, found, meaning)
     return structs.replace(
-        report,
-        remedy=remedy_of(fault.symptom, report.remedy),
-        vocabularies=[],
-        layer=scenario.layer,
+        finding,
+        remedy=remedy_of(fault.symptom, finding.remedy),
         constraint=describe(request.constraint) if request.constraint else "none",
         stop_ids=", ".join(f"{show(token)} ({token})" for token in scenario.stops(request)),
         steps=steps,
@@ -42,7 +40,7 @@ def tell(target: Target, finding: Finding[Scenario]) -> Report:
     )
 
 
-def drawn(fault: Fault) -> list[Piece]:
+def drawn(fault: ReplyViolation) -> list[Piece]:
     return pieces(load(SOURCE), *fault.drawn) if fault.drawn else []
 
 
@@ -61,10 +59,10 @@ def _request(number: int, request: Request) -> str:
     return f"request {number}: {', '.join(filter(None, parts))}"
 
 
-def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
-    fault = finding.violation
-    assert isinstance(fault, Fault)
-    constraint = finding.case.requests[fault.request].constraint
+def script(target: Target, found: Counterexample[Scenario], finding: Finding) -> str:
+    fault = found.violation
+    assert isinstance(fault, ReplyViolation)
+    constraint = found.case.requests[fault.request].constraint
     refusable = may_refuse(fault.clause) or not fault.holds
     plain = plain_scenario(as_request(constraint)[0]) if constraint and refusable else None
     body = render(
@@ -72,8 +70,8 @@ def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
         variant=target.spec.variant,
         source=SOURCE,
         scenarios={
-            "SCENARIO": finding.case.as_sent(),
-            "CONTROL": finding.case.control(),
+            "SCENARIO": found.case.as_sent(),
+            "CONTROL": found.case.control(),
             "PLAIN": plain and plain.as_sent(),
         },
         request=fault.request,
@@ -83,4 +81,4 @@ def script(target: Target, finding: Finding[Scenario], report: Report) -> str:
         memory=MEMORY_BYTES,
     )
     files = [target.adapter, Path(model.__file__), Path(portable.__file__)]
-    return assemble(target.release, report, body, files)
+    return assemble(target.release, finding, body, files)

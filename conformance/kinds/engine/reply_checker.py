@@ -15,7 +15,7 @@ from ..matcher.judge.outputs.causes import breaches
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario, show
 from .clauses import EMPTY_REPLY, OPTIONS, clause_of
-from .violation import Fault, is_clean_refusal, told
+from .violation import ReplyViolation, is_clean_refusal, told
 
 STOP_MEANS_VALID = "finish.stop-means-valid"
 
@@ -83,7 +83,7 @@ class Reading:
         wished = last == due or (start, last) in request.lures
         return last >= EOS and last in self.stops and not wished
 
-    def _empty_reply(self) -> Fault | None:
+    def _empty_reply(self) -> ReplyViolation | None:
         constraint = self.request.constraint
         if not (constraint and self._is_empty) or is_valid(constraint, b"") is not False:
             return None
@@ -100,7 +100,7 @@ class Reading:
         question = ((), self.tokens[-1], True) if self.tokens else None
         return replace(fault, claim=Invalid(b""), question=question)
 
-    def _walk(self) -> Fault | None:
+    def _walk(self) -> ReplyViolation | None:
         constraint, script = self.request.constraint, self.request.script
         for index in range(len(self.tokens) + 1):
             self.index = index
@@ -125,7 +125,7 @@ class Reading:
                 self.resisted |= lures - {token}
         return None
 
-    def _dead_end(self, due: int) -> Fault | None:
+    def _dead_end(self, due: int) -> ReplyViolation | None:
         left, position, self.strayed = self.index, self.position, True
         if "late-min-tokens" in self.traits or not (position and position.promised):
             return None
@@ -141,7 +141,7 @@ class Reading:
         excuse = "only a stop id could spell what comes next" * bool(spelled)
         return replace(fault, excuse=excuse, question=(self._since_gate(left), due, False))
 
-    def _blocked(self, due: int) -> Fault | None:
+    def _blocked(self, due: int) -> ReplyViolation | None:
         index, position, more, self.strayed = self.index, self.position, frozenset[str](), True
         words = vocabulary.load(SOURCE)
         if due in self.stops and index < self.request.min_tokens:
@@ -171,7 +171,7 @@ class Reading:
         claim = Valid(after.output + after.must.example)
         return replace(fault, claim=claim, question=(self._since_gate(index), due, False))
 
-    def _own_way(self) -> Fault | None:
+    def _own_way(self) -> ReplyViolation | None:
         """Rightly kept from its script, it still may stop only on a valid output."""
         *said, last = self.tokens[self.index :]
         plain = max(said, default=0) < EOS and not self.request.ignore_eos and not self.reply.stuck
@@ -180,7 +180,7 @@ class Reading:
         self.index, self.position = len(self.tokens) - 1, self.position.after(bytes(said))
         return self._stopped_by(last, scripted=True)
 
-    def _stopped_by(self, token: int, scripted: bool) -> Fault | None:
+    def _stopped_by(self, token: int, scripted: bool) -> ReplyViolation | None:
         position, constraint = self.position, self.request.constraint
         if not position or not constraint or is_valid(constraint, position.output) is not False:
             return None
@@ -203,7 +203,7 @@ class Reading:
             fault = self._said("invalid", expected, frozenset().union(*gists))
         return replace(fault, claim=claim)
 
-    def _ending(self) -> Fault | None:
+    def _ending(self) -> ReplyViolation | None:
         reply, request, tokens, stopped = self.reply, self.request, self.tokens, self.stopped
         if reply.cancelled and reply.finish != "crash":
             wrong = reply.finish in ("stop", "length")
@@ -289,18 +289,20 @@ class Reading:
     def _output(self, index: int) -> str:
         return show(*self._since_gate(index))
 
-    def _said(self, symptom: str, expected: str, more: frozenset[str] = frozenset()) -> Fault:
+    def _said(
+        self, symptom: str, expected: str, more: frozenset[str] = frozenset()
+    ) -> ReplyViolation:
         said = list(self.tokens[: self.index + 1])
         holds = f'reply["tokens"][: {len(said)}] != {said}'
         fault = self._fault(symptom, expected, f"the reply is {self._told}", holds, more)
         return replace(fault, question=(self._since_gate(self.index), said[-1], True))
 
-    def _finish(self, symptom: str, expected: str) -> Fault:
+    def _finish(self, symptom: str, expected: str) -> ReplyViolation:
         seen = {name: getattr(self.reply, name) for name in ("finish", "stop_reason", "text")}
         holds = f"[reply.get(name) for name in {list(seen)}] != {list(seen.values())}"
         return self._fault(symptom, expected, f"the reply is {self._told}", holds)
 
-    def _failure(self, symptom: str, more: frozenset[str] | None = None) -> Fault:
+    def _failure(self, symptom: str, more: frozenset[str] | None = None) -> ReplyViolation:
         holds = 'reply["finish"] not in ("error", "crash", None)'
         if symptom == "internal-error":
             kind = (self.reply.error or "").partition(":")[0]
@@ -319,16 +321,15 @@ class Reading:
         observed: str,
         holds: str,
         more: frozenset[str] | set[str] = frozenset(),
-    ) -> Fault:
+    ) -> ReplyViolation:
         has = self.traits | more
-        return Fault(
+        return ReplyViolation(
             clause_of(symptom, has),
             "reply",
             symptom,
             has,
             expected,
             observed,
-            trials={},
             holds=holds,
             drawn=(self.tokens, self.index),
             request=self.number,

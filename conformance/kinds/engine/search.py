@@ -1,4 +1,4 @@
-"""What an engine's test calls: draw scenarios once, serve them, and keep what comes of it."""
+"""What a suite's test calls to draw scenarios for an engine or a server."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -8,32 +8,28 @@ from itertools import chain
 from random import Random
 from typing import TypeVar
 
-import pytest
 from hypothesis import strategies as st
 
+from conformance.campaign.search import Search
+from conformance.core.budgets import OF_ENGINES
 from conformance.core.errors import TooLargeError
-from ..matcher.generate.cases import Cases
-from ..matcher.search import fail_on_new
 from .case import Scenario
 from .generate import NothingToSay
-from .scenario_executor import ScenarioInquiry
+from .scenario_executor import ScenarioExecutor
 
 T = TypeVar("T")
 Plan = Callable[[T, Random], Scenario]
 
-# A test's parameters are part of its seed, and so decide the cases that stored baselines cover.
-through_validation = pytest.mark.parametrize("validated", [True])
-
 
 @dataclass
-class EngineSearch:
-    inquiry: ScenarioInquiry
-    clauses: tuple[str, ...]
-    cases: Cases
+class EngineSearch(Search[ScenarioExecutor]):
+    def __post_init__(self) -> None:
+        # A server's requests are counted, so a quick run never draws more for it.
+        standard = 0 if self.executor.spec.is_server else OF_ENGINES["standard"]
+        self._draws = self.draws(OF_ENGINES[self.run.depth], standard)
 
     def __call__(self, strategy: st.SearchStrategy[T], plan: Plan[T], share: float = 1) -> None:
-        reached = partial(self.inquiry.has_reached, self.clauses, "engine")
-        more = self.cases.more(reached, strategy, share, partial(_planned, plan))
+        more = self._draws.more(self.has_reached, strategy, share, partial(_planned, plan))
         self.serve(chain(self.drawn(strategy, plan, share), more))
 
     def for_each(
@@ -49,17 +45,14 @@ class EngineSearch:
     def drawn(
         self, strategy: st.SearchStrategy[T], plan: Plan[T], share: float = 1, part: str = ""
     ) -> list[Scenario]:
-        return self.cases.drawn(strategy, share, partial(_planned, plan), part)
+        return self._draws.drawn(strategy, share, partial(_planned, plan), part)
 
     def examples(self, strategy: st.SearchStrategy[T], share: float) -> list[T]:
         """For a plan to choose from."""
-        return self.cases.drawn(strategy, share, lambda example, _: example, "examples")
+        return self._draws.drawn(strategy, share, lambda example, _: example, "examples")
 
     def serve(self, scenarios: Iterable[Scenario]) -> None:
-        """Once in a test, since a new finding ends the test."""
-        inquiry = self.inquiry
-        fitted = map(inquiry.fit, scenarios)
-        fail_on_new(inquiry, inquiry.investigate(fitted, self.clauses, "engine"))
+        self.check(self.executor.fit(scenarios, self.clauses))
 
 
 def _planned(plan: Plan[T], drawn: T, rng: Random) -> Scenario | None:

@@ -10,7 +10,7 @@ from .case import show
 
 
 @dataclass(frozen=True)
-class Fault(Violation):
+class ReplyViolation(Violation):
     """`holds` is about `reply`, which is that of request number `request`, and about `control`."""
 
     request: int = 0

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conformance.core.check_result import CheckResult, Obstacle
 from conformance.core.violation import Violation
 from conformance.targets.transcript import Applied, Died, KernelProfile
-from ..matcher.judge import Judgement
 from .case import KernelCase
 from .reference import Array, bitmask_memory, departures, logits_memory, rows_of, unpacked
 from .traits import FORMS, traits_of
@@ -30,14 +30,16 @@ class Subject:
         self.bitmask = bitmask_memory(self.call, self.case.words, self.case.tail)
         self.has_form = not self.traits.isdisjoint(FORMS)
 
-    def judge(self, answer: Applied | Died) -> Judgement:
+    def judge(self, answer: Applied | Died) -> CheckResult:
         if isinstance(answer, Died):
             if answer.cause != "crash" and "long-rows" in self.traits:
-                return Judgement(timed_out=f"it {answer.detail}")  # only small cases must be quick
+                return CheckResult(
+                    timed_out=f"it {answer.detail}"
+                )  # only small cases must be quick
             words = "masked logits, or an ordinary error", f"the kernel {answer.detail}"
-            return Judgement([self._violation(LAYOUT, answer.cause, *words, answer.stderr)])
+            return CheckResult([self._violation(LAYOUT, answer.cause, *words, answer.stderr)])
         if answer.eager:
-            return Judgement(unsupported=EAGER)
+            return CheckResult(skipped=Obstacle("not-run", EAGER, "machine"))
         found = departures(self.call, (self.logits, self.bitmask), (answer.logits, answer.bitmask))
         after = np.frombuffer(answer.logits, self.logits.dtype)
         symptoms = [symptom for symptom, places in found.items() if len(places)]
@@ -50,7 +52,7 @@ class Subject:
             for each in symptoms
         ]
         held = self._reached(refused=bool(answer.error)) - {each.clause for each in violations}
-        return Judgement(violations, held, refused=answer.error)
+        return CheckResult(violations, held, refused=answer.error)
 
     def _reached(self, refused: bool) -> set[str]:
         masked = not refused and bool(self.case.selected)
@@ -87,7 +89,6 @@ class Subject:
             self.traits,
             expected,
             observed,
-            trials={},
             stderr=stderr,
             excuse=f"the docs rule it out ({docs})" if (docs := self._ruled_out()) else "",
         )

@@ -6,16 +6,16 @@ from random import Random
 import numpy as np
 
 from conformance.core import vocabulary
-from conformance.core.operations import Case
+from conformance.core.constraint import describe
+from conformance.core.operations import MatcherCase
 from conformance.targets.transcript import Decoded
-from ..matcher.executor import Inquiry
-from ..matcher.render import describe
+from ..matcher.executor import MatcherExecutor
 from .case import KernelCase, Layout, words_for
 
 ROWS = 4  # always, so that a compiled kernel needs few graphs
 
 
-def real_masks(case: Case, libraries: list[Inquiry]) -> Iterator[KernelCase]:
+def real_masks(case: MatcherCase, libraries: list[MatcherExecutor]) -> Iterator[KernelCase]:
     """One call for each library that can decode the case. Its other faults are judged elsewhere."""
     width, constraint = vocabulary.load(case.vocabulary).size, describe(case.constraint)
     for library in filter(lambda each: each.affords(case), libraries):

@@ -4,16 +4,17 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.interfaces import Part
+from conformance.campaign.render import new_finding
 from conformance.campaign.script import assemble
-from conformance.core.results import Report
+from conformance.core.results import Finding
 from conformance.core.templates import render
 from conformance.core.text import shortened
 from conformance.targets.kernel import Kernel
 from conformance.targets.worker import MEMORY_BYTES
 from conformance.worker import arrays, emulation, portable
 from conformance.worker.kernels import EMULATORS, ON_GPU
-from ..matcher.render import report_of
 from . import reference
 from .case import KernelCase, Layout, plain_call
 from .traits import FORMS, MEANINGS
@@ -28,11 +29,10 @@ _INDEX_FORMS = {
 }
 
 
-def tell(kernel: Kernel, finding: Finding[KernelCase]) -> Report:
-    report = report_of(kernel.worker.spec.id, finding, MEANINGS.__getitem__)
-    report.steps = _arguments(finding.case)
-    report.kernel, report.device, report.gpu = kernel.name, kernel.device, kernel.gpu
-    return report
+def format_finding(kernel: Kernel, part: Part, found: Counterexample[KernelCase]) -> Finding:
+    finding = new_finding(kernel.worker.spec.id, part, found, MEANINGS.__getitem__)
+    finding.steps = _arguments(found.case)
+    return finding
 
 
 def _arguments(case: KernelCase) -> list[str]:
@@ -60,8 +60,8 @@ def _layout(layout: Layout) -> str:
     return f"shape {layout.shape}, strides {layout.strides}{offset}"
 
 
-def script(kernel: Kernel, finding: Finding[KernelCase], report: Report) -> str:
-    case, violation, style = finding.case, finding.violation, kernel.profile.style
+def script(kernel: Kernel, found: Counterexample[KernelCase], finding: Finding) -> str:
+    case, violation, style = found.case, found.violation, kernel.profile.style
     body = render(
         "kinds/kernel/script.py.jinja",
         variant=kernel.worker.spec.variant,
@@ -78,4 +78,4 @@ def script(kernel: Kernel, finding: Finding[KernelCase], report: Report) -> str:
         memory=MEMORY_BYTES,
     )
     helpers = [Path(str(module.__file__)) for module in (arrays, reference, emulation, portable)]
-    return assemble(kernel.worker.release, report, body, [kernel.worker.adapter, *helpers])
+    return assemble(kernel.worker.release, finding, body, [kernel.worker.adapter, *helpers])

@@ -12,27 +12,29 @@ from random import Random
 import numpy as np
 from msgspec.structs import replace
 
+from conformance.core.check_result import CheckResult
 from conformance.core.constraint import as_request
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.results import Agreement
 from conformance.core.vocabulary.tokens import Mask, Tokens, readable
 from conformance.oracle.reference.terms import Term
-from .judge import Judgement
 from .judge.fresh import fresh_ops
 from .steer import steer
 from .sweep import Survey
 
 ATTEMPTS = 4  # to find a witness for one group of bits
-Witness = Callable[[Survey, Tokens], Case]
+Witness = Callable[[Survey, Tokens], MatcherCase]
 
 
 @dataclass
 class Side:
     survey: Survey
-    judge: Callable[[Case, int], Judgement]  # of that token, and makes findings of the violations
+    judge: Callable[
+        [MatcherCase, int], CheckResult
+    ]  # of that token, and makes findings of the violations
     confirmed: dict[Hashable, bool] = field(default_factory=dict)
 
-    def shows(self, case: Case, token: int) -> bool:
+    def shows(self, case: MatcherCase, token: int) -> bool:
         return bool(self.judge(case, token).violations)
 
 
@@ -153,7 +155,7 @@ class Comparison:
         self._count(allows, tokens, tokens, _steered)
 
 
-def _steered(survey: Survey, tokens: Tokens) -> Case:
+def _steered(survey: Survey, tokens: Tokens) -> MatcherCase:
     if survey.setting.terminated(tokens):
         return survey.with_outputs([tokens])
     starts = [tokens] * ATTEMPTS
@@ -162,15 +164,15 @@ def _steered(survey: Survey, tokens: Tokens) -> Case:
     )
 
 
-def _steered_as_text(survey: Survey, tokens: Tokens) -> Case:
+def _steered_as_text(survey: Survey, tokens: Tokens) -> MatcherCase:
     spelled = survey.setting.spell(survey.setting.vocabulary.texts[tokens[-1]])
     return _steered(survey, tokens[:-1] + (spelled or ()))
 
 
-def _completed(survey: Survey, tokens: Tokens) -> Case:
+def _completed(survey: Survey, tokens: Tokens) -> MatcherCase:
     return survey.with_outputs([survey.completed(tokens)])
 
 
-def _asked_alone(survey: Survey, tokens: Tokens) -> Case:
+def _asked_alone(survey: Survey, tokens: Tokens) -> MatcherCase:
     """For the `stop` and `special` families to judge."""
     return replace(survey.case, ops=fresh_ops(tokens[:-1], Op("accept", tokens=tokens[-1:])))

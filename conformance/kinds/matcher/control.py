@@ -6,31 +6,32 @@ from functools import partial
 from msgspec.structs import replace
 
 from conformance.core import vocabulary
-from conformance.core.constraint import Kind, as_request
+from conformance.core.check_result import CheckResult, refused
+from conformance.core.constraint import ConstraintKind, as_request
 from conformance.core.constraint.controls import CONTROLS, OTHER_SYNTAX
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.text import shortened
 from conformance.oracle.reference.masks import unpack
 from conformance.targets import Target
 from conformance.targets.transcript import Died, Unsupported, explain
-from .judge import Judgement
 from .judge.fresh import MASK
 
 
-def controlled(target: Target, case: Case, judgement: Judgement) -> Judgement:
+def controlled(target: Target, case: MatcherCase, result: CheckResult) -> CheckResult:
     """Its violations stand either way."""
-    if why := control_failure(target, case, refused=bool(judgement.refused)):
-        judgement.held, judgement.no_control = set(), why
-        judgement.on_any_vocabulary = bool(control_failure(target, case, refused=False))
-    return judgement
+    if why := control_failure(target, case, refused=bool(result.refused)):
+        result.held, result.no_control = set(), why
+        if control_failure(target, case, refused=False):  # so it fails on any vocabulary
+            result.inconclusive = refused(why)
+    return result
 
 
-def control_failure(target: Target, case: Case, refused: bool) -> str | None:
+def control_failure(target: Target, case: MatcherCase, refused: bool) -> str | None:
     """Why the target's answers to this case show nothing, if that is so.
 
     A case that was `refused` has a control on its own vocabulary too, which may be the cause.
     """
-    plain = Case(vocabulary.BYTES, (vocabulary.BYTES.eos,), "default", case.constraint, ())
+    plain = MatcherCase(vocabulary.BYTES, (vocabulary.BYTES.eos,), "default", case.constraint, ())
     kind = as_request(case.constraint)[0]
     for setting in [plain, case] if refused else [plain]:
         key = kind, setting.vocabulary, setting.stop_ids, setting.told
@@ -41,7 +42,9 @@ def control_failure(target: Target, case: Case, refused: bool) -> str | None:
     return None
 
 
-def first_failure(kind: Kind, failure: Callable[[Kind], str | Unsupported | None]) -> str | None:
+def first_failure(
+    kind: ConstraintKind, failure: Callable[[ConstraintKind], str | Unsupported | None]
+) -> str | None:
     """A backend may refuse one way to write a kind of constraint, if it takes the other."""
     if not isinstance(why := failure(kind), str):
         return None
@@ -50,14 +53,14 @@ def first_failure(kind: Kind, failure: Callable[[Kind], str | Unsupported | None
     return f"it fails even on a plain {kind.replace('_', ' ')} constraint: {shortened(why, 300)}"
 
 
-def control_of(case: Case, kind: Kind) -> Case:
+def control_of(case: MatcherCase, kind: ConstraintKind) -> MatcherCase:
     """A plain constraint, with a mask and the first token of a valid output."""
     constraint, output = CONTROLS[kind]
     token = vocabulary.load(case.vocabulary).spell(output[:1], case.stop_ids) or ()
     return replace(case, constraint=constraint, ops=(Op("new"), MASK, Op("accept", tokens=token)))
 
 
-def _failure(target: Target, case: Case, kind: Kind) -> str | Unsupported | None:
+def _failure(target: Target, case: MatcherCase, kind: ConstraintKind) -> str | Unsupported | None:
     control = control_of(case, kind)
     answers = target.play(control, control.ops)
     if isinstance(answers, Died):

@@ -1,209 +1,136 @@
-"""All that a run learns about one library's matchers."""
+"""Runs cases on a target's matchers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from functools import partial
 
-from conformance.campaign.counts import Obstacle, refused, timed_out
-from conformance.campaign.findings import Finding, Findings
-from conformance.campaign.ledger import Ledger
-from conformance.core.constraint import as_request, features
+from msgspec.structs import replace
+
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.interfaces import Executor
+from conformance.campaign.reducer import Reducer
+from conformance.core.check_result import CheckResult
+from conformance.core.constraint import features
 from conformance.core.dialect import LEFT_OPEN
-from conformance.core.errors import TooLargeError
-from conformance.core.operations import Case
-from conformance.core.results import Agreement, Keyword, Narrowing, TargetInfo
-from conformance.core.text import shortened
+from conformance.core.operations import MatcherCase, Op
+from conformance.core.results import Blame, Finding, Narrowing, Results
 from conformance.core.violation import Violation
+from conformance.core.vocabulary import Model
 from conformance.oracle.reference import Reference
 from conformance.targets import Target
+from conformance.targets.libraries import Libraries
+from . import blame, witness
 from .agreement import Comparison
-from .case import judge_again
+from .candidates.output_passes import OutputPasses
+from .candidates.traces import run_trace_passes
+from .case import check_ids
+from .check import check_case
 from .control import controlled
-from .examine import examine
-from .generate.cases import Prepared
-from .judge import Judgement
+from .judge.outputs.causes import SETTINGS
 from .keywords import Measure
-from .shrink import shrink, weight
-from .sweep import Survey
-from .witness import confirm
+from .render import format_finding
+from .script import script
 
-SLOW_CASES = 3  # that hit a limit, after which a test gives up on the target
-SLOW_DECODINGS = 12  # there a hang is the fault of one constraint, and says little of the next
+CALLS = 600  # to reduce a trace of operations
+MODEL_CALLS = 80  # compiling for a real tokenizer is slow
+# A case can end on one of these only if it failed. Once it does not, a mask shows the state.
+_CHANGES = ("accept", "rollback", "rollback_together", "reset", "reload", "new_reloaded", "fork")
 
 
-class Inquiry(Ledger[Case]):
-    def __init__(self, target: Target, families: tuple[str, ...]) -> None:
-        causes = Findings(partial(shrink, target), partial(confirm, target))
-        super().__init__(target.spec, families, causes)
-        self.target = target
+class MatcherExecutor(Executor[MatcherCase]):
+    budget = CALLS
+
+    def __init__(
+        self, target: Target, clauses: tuple[str, ...] = (), libraries: Libraries | None = None
+    ) -> None:
+        super().__init__(target)
+        self.target, self.clauses, self._libraries = target, clauses, libraries
+        if target.profile.single_stop_id:
+            self.unsupported = {"stop.every-id-ends": "its API takes only one stop id"}
         self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
         # By the other target and the vocabulary.
         self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
+        self.too_costly = 0  # cases that were left out
         self._narrowed: Counter[str] = Counter()
-        self._skipped = 0
+        self._warm: Reference | None = None
 
-    def takes(self, case: object) -> bool:
-        return isinstance(case, Case)
+    def reuse(self, reference: Reference) -> None:
+        """Judge later checks of its constraint with this reference, which has built its states."""
+        self._warm = reference
 
-    def judge_again(self, case: Case) -> Judgement:
-        return judge_again(self.target, case)
+    def affords(self, case: MatcherCase) -> bool:
+        return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
 
-    def describe(self, family: str) -> TargetInfo:
-        profile = self.target.profile
-        narrowings = [
+    def check(self, case: MatcherCase, patient: bool = False) -> CheckResult:
+        warm = self._warm if self._warm and self._warm.constraint is case.constraint else None
+        return controlled(self.target, case, check_case(self.target, case, warm, patient))
+
+    def recheck(self, case: MatcherCase) -> CheckResult:
+        """With the plainest violations first, and their causes cut down to the essence."""
+        check_ids(case)
+        result = check_case(self.target, case, patient=True, minimal=True)
+        if not result.violations and case.ops and (last := case.ops[-1]).op in _CHANGES:
+            case = replace(case, ops=(*case.ops, Op("mask", last.matcher)))
+            result = check_case(self.target, case, patient=True, minimal=True)
+        result.violations.sort(key=lambda each: each.weight)
+        result.met |= {"state.answers-in-time", "admit.bad-input-refused"}  # unless it died
+        return controlled(self.target, case, result)
+
+    def reduce(self, reducer: Reducer[MatcherCase]) -> None:
+        if reducer.case.decodes:
+            OutputPasses(reducer, self.target, self.reuse).run()
+            return
+        if isinstance(reducer.case.vocabulary, Model):
+            reducer.budget = MODEL_CALLS
+        run_trace_passes(reducer)
+
+    def same_fault(self, case: MatcherCase, new: Violation, old: Violation) -> bool:
+        """An output changes with its constraint, so there one trait may be traded for another."""
+        if not case.decodes:
+            return new.explains(old)
+        no_wider = len(new.traits) <= len(old.traits) and SETTINGS.isdisjoint(
+            new.traits - old.traits
+        )
+        return new.is_like(old) and no_wider
+
+    def confirm(self, case: MatcherCase, violation: Violation) -> str:
+        return witness.confirm(self.target, case, violation)
+
+    def blame(self, found: Counterexample[MatcherCase]) -> Blame | None:
+        return blame.blame(self._libraries.bare(), found) if self._libraries else None
+
+    def render(self, found: Counterexample[MatcherCase]) -> tuple[Finding, str]:
+        finding = format_finding(self.target, found)
+        return finding, script(self.target, found, finding)
+
+    def runs_tests(self, argument: str) -> bool:
+        return bool(self.clauses)
+
+    def blocks(self, violation: Violation, clause: str) -> bool:
+        accepting = bool(violation.ops) and violation.ops[-1].op.startswith("accept")
+        return accepting or violation.clause == clause or violation.check == "alive"
+
+    def spoils(self, violation: Violation) -> str | None:
+        """For two checks, the clause is only a guess until the case is reduced."""
+        return None if violation.check in ("fresh", "output") else violation.clause
+
+    def observe(self, result: CheckResult, clauses: tuple[str, ...]) -> None:
+        self._narrowed.update(result.narrowed)
+
+    def amend(self, results: Results, family: str) -> None:
+        (info,), target, profile = results.targets, self.target, self.target.profile
+        info.narrowings = [
             Narrowing(name, self._narrowed[name], profile.documented.get(name))
             for name, _ in profile.dialect.widenings()
             if name not in LEFT_OPEN
         ]
-        info = TargetInfo(
-            self.spec.id, profile.version, profile.dialect, narrowings, self._notes(family)
-        )
-        if engine := profile.engine:
-            info.libraries, info.real, info.scripted = (
-                engine.libraries,
-                engine.real,
-                engine.scripted,
+        if target.sampling and target.no_sampling:
+            info.notes.append(f"Only masks were checked, not sampling: {target.no_sampling}")
+        if self.too_costly:
+            info.notes.append(
+                f"In {family}, {self.too_costly} cases were left out, "
+                f"as too slow for it to compile ({', '.join(profile.costly)})"
             )
-        return info
-
-    def keywords(self) -> list[Keyword]:
-        return [each.as_result(self.target.spec.id, name) for name, each in self.measures.items()]
-
-    def agreement(self) -> list[Agreement]:
-        return [
-            each.as_result([other, self.target.spec.id], label)
+        results.keywords = [each.as_result(info.id, name) for name, each in self.measures.items()]
+        results.agreement = [
+            each.as_result([other, info.id], label)
             for (other, label), each in self.comparisons.items()
         ]
-
-    def affords(self, case: Case) -> bool:
-        return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
-
-    def count(self, reference: Reference, label: str, case: Case, token: int) -> Judgement:
-        """One more case, whose violations become findings: of a state, those about `token`."""
-        judgement = self._examine(case, reference, label)
-        if not case.decodes:
-            judgement = Judgement([each for each in judgement.violations if token in each.tokens])
-        self.record(case, judgement, label)
-        return judgement
-
-    def record(self, case: Case, judgement: Judgement, label: str) -> None:
-        self._count(judgement, (), label)
-        for violation in sorted(judgement.violations, key=weight):
-            self.causes.settle(case, violation, self.counted, label)
-
-    def _notes(self, family: str) -> list[str]:
-        """What went unchecked, which passing cells do not show."""
-        notes = []
-        if self.target.sampling and self.target.no_sampling:
-            notes.append(f"Only masks were checked, not sampling: {self.target.no_sampling}")
-        if self._skipped:
-            costly = ", ".join(self.target.profile.costly)
-            notes.append(
-                f"In {family}, {self._skipped} cases were left out, "
-                f"as too slow for it to compile ({costly})"
-            )
-        if self.refusals:
-            message, count = self.refusals.most_common(1)[0][0], self.refusals.total()
-            notes.append(
-                f"In {family}, it refused {count} cases, such as with {shortened(message, 160)}"
-            )
-        return notes
-
-    def investigate(
-        self, cases: Iterable[Prepared], clauses: tuple[str, ...], label: str, survey: bool
-    ) -> list[Finding[Case]]:
-        """Run one test's cases, and return the findings that they showed."""
-        judgements: list[Judgement] = []
-        suspects: list[tuple[Case, Violation, int]] = []
-        slow: list[str] = []
-        for prepared in cases:
-            case, reference = prepared.case, prepared.reference()
-            if case.decodes and not self.affords(case):
-                self._skipped += 1
-                continue
-            if case.decodes and survey:
-                with suppress(TooLargeError):  # the judge then says so
-                    case = (sweep := Survey(self.target, case, reference)).extended()
-                    for doubt in sweep.undecided:
-                        self._leave_undecided(case, doubt, label)
-            judgements.append(judgement := self._examine(case, reference, label))
-            self._count(judgement, clauses, label)
-            suspects += [(case, violation, self.counted) for violation in judgement.violations]
-            slow += filter(None, [_limit_hit(judgement)])
-            if len(slow) >= (SLOW_DECODINGS if case.decodes else SLOW_CASES):
-                cut = timed_out(f"its search was cut short: {slow[0]}")
-                if not any(each.timed_out for each in judgements):  # but by a hang, a finding
-                    cut = cut._replace(gap=None)
-                for tally in (self.tallies[clause, label] for clause in clauses):
-                    if not (tally.inconclusive and tally.inconclusive.gap):
-                        tally.inconclusive = cut
-                break
-
-        suspects.sort(key=lambda each: _size(*each[:2]))
-        shown = [(each[1], self.causes.settle(*each, label)) for each in suspects]
-        blockers = [(violation, self.blocked_by(finding)) for violation, finding in shown]
-        for clause in clauses:
-            obstacle = _obstacle(clause, judgements, blockers)
-            if clause == "stop.every-id-ends" and self.target.profile.single_stop_id:
-                obstacle = Obstacle("unsupported", "its API takes only one stop id")
-            self.tallies[clause, label].obstacles += [obstacle] if obstacle else []
-        return list(dict.fromkeys(finding for _, finding in shown))
-
-    def _examine(self, case: Case, reference: Reference, label: str) -> Judgement:
-        """A death counts once it repeats, in a new process and with a far longer deadline."""
-        judgement = examine(self.target, case, reference)
-        death = judgement.death
-        if death and not (self.causes.explaining(death) or self.causes.known(death)):
-            judgement = examine(self.target, case, reference, patient=True)
-            if death.symptom == "crash" and not judgement.death:
-                tally = self.tallies[death.clause, label]
-                doubt = f"{death.observed}, but not when its case was run again"
-                tally.inconclusive = timed_out(doubt)
-        return controlled(self.target, case, judgement)
-
-    def _leave_undecided(self, case: Case, doubt: str, label: str) -> None:
-        """A stray bit with no witness is no finding, but the masks are not shown sound either."""
-        tally = self.tallies["mask.sound", label]
-        reason = f"left undecided: under {shortened(as_request(case.constraint)[1], 200)}, {doubt}"
-        tally.inconclusive = tally.inconclusive or timed_out(reason)
-
-    def _count(self, judgement: Judgement, clauses: tuple[str, ...], label: str) -> None:
-        self.tally(judgement, clauses, label)
-        self._narrowed.update(judgement.narrowed)
-        # For these checks the clause is only a guess until the case is shrunk.
-        for violation in judgement.violations:
-            if violation.check not in ("fresh", "output"):
-                self.tallies[violation.clause, label].violated = violation
-
-
-def _size(case: Case, violation: Violation) -> tuple[int, bool, int]:
-    """Among equals, a JSON schema makes the example that most readers recognise."""
-    (traits, length), (kind, text) = weight(violation), as_request(case.constraint)
-    return traits, kind != "json_schema", length + len(text) // 4
-
-
-def _limit_hit(judgement: Judgement) -> str | None:
-    death = judgement.death
-    return death.observed if death and death.symptom != "crash" else judgement.timed_out
-
-
-def _obstacle(
-    clause: str, judgements: list[Judgement], blockers: list[tuple[Violation, Obstacle]]
-) -> Obstacle | None:
-    """What would explain it if these cases never reached `clause`."""
-    lacking = Counter(reason for judgement in judgements for reason in judgement.lacking)
-    if lacking:
-        return Obstacle("unsupported", "; ".join(reason for reason, _ in lacking.most_common(3)))
-    for violation, blocked in blockers:
-        accepting = violation.ops and violation.ops[-1].op.startswith("accept")
-        if accepting or violation.clause == clause or violation.check == "alive":
-            return blocked
-    for judgement in judgements:
-        if judgement.timed_out:
-            return timed_out(judgement.timed_out)
-        if judgement.refused:
-            return refused(f"the target refused: {judgement.refused}")
-    return next(
-        (Obstacle("unsupported", each.unsupported) for each in judgements if each.unsupported), None
-    )

@@ -17,7 +17,7 @@ from conformance.oracle.validators import is_valid
 from conformance.strategies.outputs import draw_output
 from conformance.targets import Target
 from conformance.targets.transcript import Decoded, Raised, Unsupported
-from .generate.cases import Cases, Prepared
+from .generate.cases import CaseMaker, Prepared
 from .generate.decodings import DIALECTS, decoding, draw_outputs, set_up
 
 _OPEN = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)
@@ -33,8 +33,10 @@ class Probe(NamedTuple):
     misses: list[Tokens]
 
     @classmethod
-    def of(cls, cases: Cases, pair: tuple[Constraint, Constraint], rng: Random) -> "Probe | None":
-        entry = rng.choice(cases.entries)
+    def of(
+        cls, maker: CaseMaker, pair: tuple[Constraint, Constraint], rng: Random
+    ) -> "Probe | None":
+        entry = rng.choice(maker.vocabularies)
         strict, lax = (set_up(constraint, entry) for constraint in pair)
         if not strict or not lax:
             return None
@@ -42,7 +44,7 @@ class Probe(NamedTuple):
         misses = near_misses(reference, lax[1], case.stop_ids, rng)
         outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS[1:])
         return cls(
-            cases.prepared(decoding(case, outputs + misses), reference), lax[0].constraint, misses
+            maker.prepared(decoding(case, outputs + misses), reference), lax[0].constraint, misses
         )
 
 

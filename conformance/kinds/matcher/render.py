@@ -1,20 +1,18 @@
 """A finding in words: the set-up, the steps in readable tokens, and what to do about it."""
 
-from collections.abc import Callable
-from typing import Any
-
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.interfaces import Part
+from conformance.campaign.render import new_finding, pieces
 from conformance.core import vocabulary
-from conformance.core.constraint import Constraint, Raw, as_request
-from conformance.core.contract import CLAUSES
-from conformance.core.operations import Case, Op
-from conformance.core.results import Report
+from conformance.core.constraint import Constraint, describe
+from conformance.core.operations import MatcherCase, Op
+from conformance.core.results import Finding, Piece
 from conformance.core.text import shortened
 from conformance.core.violation import Invalid, Violation
 from conformance.targets import Target
 from conformance.targets.transcript import Profile
-from . import drawing
 from .judge.outputs.causes import breaches
+from .judge.setting import Setting
 from .traits import meaning
 
 _KEYWORD_OF = {"then": "if", "else": "if", "allOf-of-several": "allOf", "named-ref": "$ref"}
@@ -41,44 +39,18 @@ _PHRASES = {
 }
 
 
-def report_of(target: str, finding: Finding[Any], meaning: Callable[[str], str]) -> Report:
-    """All but its files, and its set-up and steps, which depend on the kind of case."""
-    violation = finding.violation
-    excuse = f" Here it is a SHOULD, as {violation.excuse}." if violation.excuse else ""
-    return Report(
-        target=target,
-        clause=violation.clause,
-        level=violation.level,
-        cause=violation.cause,
-        in_baseline=False,
-        found_by="search" if finding.first_seen else "baseline",
-        vocabularies=finding.vocabularies,
-        constraint=None,
-        stop_ids=None,
-        steps=[],
-        expected=shortened(violation.expected),
-        observed=shortened(violation.observed),
-        needs=[meaning(trait) for trait in sorted(violation.traits)],
-        witness=shortened(finding.witness),
-        remedy=CLAUSES[violation.clause].remedy + excuse,
-        stderr=violation.stderr,
-        case="",
-        repro="",
-        blame=finding.blame,
-        check=violation.check,
-        first_seen=finding.first_seen,
+def format_finding(target: Target, found: Counterexample[MatcherCase]) -> Finding:
+    case, finding = found.case, new_finding(target.spec.id, Part(), found, meaning)
+    if finding.clause == "stop.default-loading":
+        finding.remedy += " " + how_to_tell(target.profile)
+    finding.constraint, finding.stop_ids = (
+        describe(case.constraint),
+        _stop_ids(case, target.profile),
     )
-
-
-def tell(target: Target, finding: Finding[Case]) -> Report:
-    case, report = finding.case, report_of(target.spec.id, finding, meaning)
-    if report.clause == "stop.default-loading":
-        report.remedy += " " + how_to_tell(target.profile)
-    report.constraint, report.stop_ids = describe(case.constraint), _stop_ids(case, target.profile)
-    report.steps = [_step(case, op) for op in finding.violation.ops]
-    report.keywords = lost_keywords(case.constraint, finding.violation)
-    report.tokens = drawing.of_matcher(case, finding.violation, target.profile)
-    return report
+    finding.steps = [_step(case, op) for op in found.violation.ops]
+    finding.keywords = lost_keywords(case.constraint, found.violation)
+    finding.tokens = _tokens(case, found.violation, target.profile)
+    return finding
 
 
 def lost_keywords(constraint: Constraint | None, violation: Violation) -> list[str]:
@@ -92,27 +64,20 @@ def lost_keywords(constraint: Constraint | None, violation: Violation) -> list[s
     return sorted(filter(None, names))
 
 
-def describe(constraint: Constraint) -> str:
-    kind, text = as_request(constraint)
-    if isinstance(constraint, Raw):
-        text = constraint.expression
-    return f"{kind.replace('_', ' ')} {shortened(text)}".strip()
-
-
 def how_to_tell(profile: Profile) -> str:
     if profile.single_stop_id or not profile.stop_routes:
         return "This one cannot be told more than one, so the engine has to mask the others itself."
     return f"Here, use {' or '.join(profile.stop_routes.values())}."
 
 
-def _stop_ids(case: Case, profile: Profile) -> str:
+def _stop_ids(case: MatcherCase, profile: Profile) -> str:
     words = vocabulary.load(case.vocabulary)
     ids = case.stop_ids if case.told == "default" else profile.told(case, words.eos)
     listed = ", ".join(f"{words.kind(token)} {words.show(token)}" for token in ids)
     return f"{listed}; " + ("not told" if case.told == "default" else f"told to the {case.told}")
 
 
-def _step(case: Case, op: Op) -> str:
+def _step(case: MatcherCase, op: Op) -> str:
     several = any(each.matcher != op.matcher for each in case.ops)
     parts = [
         f"m{op.matcher}:" if several else "",
@@ -123,3 +88,17 @@ def _step(case: Case, op: Op) -> str:
         *(f"m{other}" for other in op.others),
     ]
     return " ".join(filter(None, parts))
+
+
+def _tokens(case: MatcherCase, violation: Violation, profile: Profile) -> list[Piece]:
+    setting = Setting(case, profile)
+    given = [token for op in violation.ops for token in op.tokens]
+    tokens, offending = violation.drawn or (given, None)
+    if violation.tokens:  # a fresh matcher was fed the output, and asked about this one
+        asked = violation.ops[-1].tokens
+        tokens = [*given[: len(given) - len(asked)], violation.tokens[0]]
+        offending = len(tokens) - 1
+    elif violation.symptom == "invalid-output":
+        doomed = (n for n in range(len(tokens) - 1) if setting.at(tuple(tokens[: n + 1])).illegal)
+        offending = next(doomed, offending)
+    return pieces(setting.vocabulary, tokens, offending)

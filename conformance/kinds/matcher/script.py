@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
 from conformance.campaign.script import assemble
 from conformance.core import vocabulary
 from conformance.core.constraint import Constraint, Raw, Tags, as_request
 from conformance.core.contract import MET_BY_REFUSING
 from conformance.core.files import folder_named
-from conformance.core.operations import DECODERS, Case, Op
-from conformance.core.results import Report
+from conformance.core.operations import DECODERS, MatcherCase, Op
+from conformance.core.results import Finding
 from conformance.core.templates import render
 from conformance.core.text import shortened
 from conformance.core.violation import Trial
@@ -21,8 +21,8 @@ from conformance.worker import portable
 from .control import control_of
 
 
-def script(target: Target, finding: Finding[Case], report: Report) -> str:
-    case, violation = finding.case, finding.violation
+def script(target: Target, found: Counterexample[MatcherCase], finding: Finding) -> str:
+    case, violation = found.case, found.violation
     words = vocabulary.load(case.vocabulary)
     told = list(target.profile.told(case, words.eos))
     forcing = target.profile.dialect.token_forcing
@@ -50,10 +50,10 @@ def script(target: Target, finding: Finding[Case], report: Report) -> str:
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )
-    return assemble(target.release, report, body, [target.adapter, Path(portable.__file__)])
+    return assemble(target.release, finding, body, [target.adapter, Path(portable.__file__)])
 
 
-def _model(case: Case) -> str | None:
+def _model(case: MatcherCase) -> str | None:
     """A hub id, or a folder that the script finds from any directory."""
     if not isinstance(case.vocabulary, Model):
         return None
@@ -66,7 +66,7 @@ def _compile(constraint: Constraint) -> str:
     return f"compile_{kind}(tokenizer, {shown})"
 
 
-def _lines(case: Case, trial: Trial, forcing: bool, all_taken: bool) -> list[str]:
+def _lines(case: MatcherCase, trial: Trial, forcing: bool, all_taken: bool) -> list[str]:
     """With `all_taken`, the matcher that is asked took every token on its way to the question."""
     words, lines = vocabulary.load(case.vocabulary), []
     for index, op in enumerate(trial.ops, 1):
@@ -89,7 +89,7 @@ def _lines(case: Case, trial: Trial, forcing: bool, all_taken: bool) -> list[str
     return lines
 
 
-def _call(case: Case, op: Op, forcing: bool) -> str:
+def _call(case: MatcherCase, op: Op, forcing: bool) -> str:
     matcher, tokens = f"m{op.matcher}", list(op.tokens)
     others = ", ".join(f"m{other}" for other in op.others)
     match op.op:

@@ -1,61 +1,68 @@
-"""What a suite calls: generate cases once, put them to a target, and keep what comes of it."""
+"""What a suite's test calls to draw cases for a matcher."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, get_args
 
-import pytest
 from hypothesis import strategies as st
 
-from conformance.campaign.findings import C, Finding
-from conformance.campaign.ledger import Ledger
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint
+from conformance.campaign.loop import Campaign
+from conformance.campaign.search import NotApplicable, Search
+from conformance.core import budgets
+from conformance.core.check_result import CheckResult, timed_out
+from conformance.core.constraint import Constraint, as_request
+from conformance.core.contract import family
 from conformance.core.dialect import NARROWEST
-from conformance.core.operations import Route
+from conformance.core.errors import TooLargeError
+from conformance.core.operations import MatcherCase, Route
 from conformance.core.results import GENERATED
+from conformance.core.text import shortened
+from conformance.core.vocabulary import Vocabulary, load
+from conformance.oracle.reference import Reference
 from conformance.strategies.features import Pairs
 from .agreement import Side
-from .executor import Inquiry
-from .generate.cases import Cases, Prepared
+from .executor import MatcherExecutor
+from .generate.cases import CaseMaker, Prepared
 from .generate.trace import Plan
 from .keywords import Probe
 from .sweep import Survey
 
 Constraints = st.SearchStrategy[Constraint]
 
-# Runs a test for each way to tell a backend its stop ids, and for not telling it.
-however_told = pytest.mark.parametrize("told", get_args(Route))
 
-
-def clauses(*ids: str) -> pytest.MarkDecorator:
-    """Marks the clauses whose situations a test sets out to reach."""
-    return pytest.mark.clauses(*ids)
+SLOW_TRACES = 3  # that hit a limit, after which a test gives up on the target
+SLOW_DECODINGS = 12  # there a hang is the fault of one constraint, and says little of the next
+MOST_KEPT = 100  # the budget up to which references stay in memory between targets
 
 
 @dataclass
-class Search:
-    inquiry: Inquiry
-    clauses: tuple[str, ...]
-    label: str  # of the vocabularies, in results
-    cases: Cases
-    earlier: list[Inquiry]  # the targets that have already run this test
+class MatcherSearch(Search[MatcherExecutor]):
+    label: str
 
-    def only(
-        self, what: str, has: Callable[[vocabulary.Vocabulary, tuple[int, ...]], object]
-    ) -> None:
+    def __post_init__(self) -> None:
+        tested, wrapper = family(self.clauses[0]), bool(self.executor.target.profile.engine)
+        budget, standard = (
+            budgets.of_matchers(tested, depth, wrapper, model=self.label != GENERATED)
+            for depth in (self.run.depth, "standard")
+        )
+        if tested in budgets.DECODING and not budget:
+            raise NotApplicable("at this depth it is checked on the generated vocabularies")
+        self._draws = self.draws(budget, standard)
+        self._maker = CaseMaker(self.run.vocabularies[self.label], budget <= MOST_KEPT)
+
+    def only(self, what: str, has: Callable[[Vocabulary, tuple[int, ...]], object]) -> None:
         """Keep to the vocabularies that have `what`."""
-        cases = self.cases
-        cases.entries = [e for e in cases.entries if has(vocabulary.load(e.source), e.stop_ids)]
-        if not cases.entries:
-            pytest.skip(f"it needs a vocabulary with {what}")
+        maker = self._maker
+        maker.vocabularies = [e for e in maker.vocabularies if has(load(e.source), e.stop_ids)]
+        if not maker.vocabularies:
+            raise NotApplicable(f"it needs a vocabulary with {what}")
 
     def once(self) -> None:
         """For a test in which the vocabulary plays no part."""
         if self.label != GENERATED:
-            pytest.skip("it is checked on the generated vocabularies")
+            raise NotApplicable("it is checked on the generated vocabularies")
 
     def __call__(
         self,
@@ -66,70 +73,98 @@ class Search:
         share: float = 1,
         traces: int = 5,
     ) -> None:
-        drawing = constraints, share, partial(self.cases.traces, plan, told, traces)
-        reached = partial(self.inquiry.has_reached, self.clauses, self.label)
-        self._check(chain(self.cases.drawn(*drawing), self.cases.more(reached, *drawing)))
+        """Draw constraints, and check `traces` traces of the plan on each."""
+        drawing = constraints, share, partial(self._maker.traces, plan, told, traces)
+        drawn = chain(self._draws.drawn(*drawing), self._draws.more(self.has_reached, *drawing))
+        self.check(self._played(drawn, sweep=False), SLOW_TRACES)
 
     def decode(self, constraints: Constraints, share: float = 1) -> None:
         """Decode valid outputs, judge every bit of every mask on the way, and follow each lead."""
-        self._check(self.cases.drawn(constraints, share, self.cases.outputs))
+        self._decode(self._draws.drawn(constraints, share, self._maker.outputs))
 
     def decode_kinds(
         self, kinds: dict[str, Constraints], rounds: float = 1, tailored: bool = False
     ) -> None:
         """As `decode`, where chance would leave some kinds out."""
         self.once()
-        prepare = self.cases.tailored_outputs if tailored else self.cases.outputs
-        self._check(self.cases.spread(kinds, rounds, prepare))
+        prepare = self._maker.tailored_outputs if tailored else self._maker.outputs
+        self._decode(self._draws.spread(kinds, rounds, prepare))
 
     def decode_each(self, constraints: Iterable[Constraint]) -> None:
-        self._check(self.cases.given(each, []) for each in constraints)
+        self._decode(self._maker.given(each, []) for each in constraints)
 
     def probe(self, narrowings: dict[str, tuple[Constraint, list[str]]]) -> None:
         """Decode outputs that need one more freedom than every backend gives."""
-        self._check(
-            (self.cases.given(*probe, name) for name, probe in narrowings.items()), survey=False
-        )
+        probes = (self._maker.given(*probe, name) for name, probe in narrowings.items())
+        self._decode(probes, sweep=False)
 
     def measure(self, features: dict[str, Pairs], share: float) -> None:
-        """Fill in the keyword table. Where the budget allows, survey the masks as well."""
-        inquiry, probes = self.inquiry, []
+        """Fill in the keyword table. Where the budget allows, sweep the masks as well."""
+        executor, probes = self.executor, []
         for name, pairs in features.items():
-            measure = inquiry.measures[name]
-            for probe in self.cases.drawn(pairs, share, partial(Probe.of, self.cases), name):
+            measure = executor.measures[name]
+            for probe in self._draws.drawn(pairs, share, partial(Probe.of, self._maker), name):
                 probes.append(probe.prepared)
-                if inquiry.affords(probe.prepared.case):
-                    measure.take(inquiry.target, probe)
-        self._check(probes, survey=share * self.cases.budget >= 1)
+                if executor.affords(probe.prepared.case):
+                    measure.take(executor.target, probe)
+        self._decode(probes, sweep=share * self._draws.budget >= 1)
 
     def compare(self, constraints: Constraints, share: float) -> None:
         """Set this target's masks against those of each target before it."""
-        prepare = partial(self.cases.outputs, dialects=[NARROWEST] * 2)
-        for prepared in self.cases.drawn(constraints, share, prepare) if self.earlier else ():
+        before = self.peers[: self.peers.index(self.campaign)]
+        earlier = {
+            peer.executor: peer
+            for peer in before
+            if isinstance(peer.executor, MatcherExecutor) and peer.executor.clauses
+        }
+        prepare = partial(self._maker.outputs, dialects=[NARROWEST] * 2)
+        for prepared in self._draws.drawn(constraints, share, prepare) if earlier else ():
             case, reference = prepared.case, prepared.reference()
             sides = {
-                each: Side(
-                    Survey(each.target, case, reference), partial(each.count, reference, self.label)
-                )
-                for each in (*self.earlier, self.inquiry)
-                if each.affords(case) and self.inquiry.affords(case)
+                executor: self._side(campaign, executor, case, reference)
+                for executor, campaign in (earlier | {self.executor: self.campaign}).items()
+                if executor.affords(case) and self.executor.affords(case)
             }
-            for other in self.earlier:
-                comparison = self.inquiry.comparisons[other.target.spec.id, self.label]
+            for other in earlier:
+                comparison = self.executor.comparisons[other.spec.id, self.label]
                 if other in sides:
-                    comparison.add(sides[other], sides[self.inquiry])
+                    comparison.add(sides[other], sides[self.executor])
 
-    def _check(self, cases: Iterable[Prepared], survey: bool = True) -> None:
-        fail_on_new(self.inquiry, self.inquiry.investigate(cases, self.clauses, self.label, survey))
+    def _side(
+        self,
+        campaign: Campaign[MatcherCase],
+        executor: MatcherExecutor,
+        case: MatcherCase,
+        reference: Reference,
+    ) -> Side:
+        def judge_token(witness: MatcherCase, token: int) -> CheckResult:
+            executor.reuse(reference)
+            result = campaign.check(witness)
+            if not witness.decodes:  # of one state, only what is about this token counts
+                result = CheckResult([each for each in result.violations if token in each.tokens])
+            campaign.record(witness, result, self.label)
+            return result
 
+        return Side(Survey(executor.target, case, reference), judge_token)
 
-class NewViolations(pytest.fail.Exception):  # type: ignore[misc,name-defined]
-    def __init__(self, findings: list[Finding[Any]]) -> None:
-        lines = (f"{each.violation.clause} ({each.violation.cause})" for each in findings)
-        super().__init__("\n".join(lines), pytrace=False)
-        self.findings = findings
+    def _decode(self, cases: Iterable[Prepared], sweep: bool = True) -> None:
+        self.check(self._played(cases, sweep), SLOW_DECODINGS)
 
+    def _played(self, cases: Iterable[Prepared], sweep: bool) -> Iterator[MatcherCase]:
+        """Each case as this target gets it. A sweep adds outputs that its own masks lead to."""
+        for prepared in cases:
+            if prepared.case.decodes and not self.executor.affords(prepared.case):
+                self.executor.too_costly += 1
+                continue
+            self.executor.reuse(reference := prepared.reference())
+            yield self._swept(prepared.case, reference) if sweep else prepared.case
 
-def fail_on_new(ledger: Ledger[C], findings: list[Finding[C]]) -> None:
-    if failures := [finding for finding in findings if ledger.fails_gate(finding)]:
-        raise NewViolations(failures)
+    def _swept(self, case: MatcherCase, reference: Reference) -> MatcherCase:
+        with suppress(TooLargeError):  # the judge then says so
+            case = (sweep := Survey(self.executor.target, case, reference)).extended()
+            # A stray bit with no witness is no finding, but the masks are not shown sound either.
+            for doubt in sweep.undecided:
+                under = shortened(as_request(case.constraint)[1], 200)
+                counts = self.campaign.recorder.counts["mask.sound", self.label]
+                counts.doubt(timed_out(f"left undecided: under {under}, {doubt}"))
+        return case

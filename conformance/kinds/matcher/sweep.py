@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from conformance.core.constraint import Raw
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary.tokens import Mask, Tokens, readable
 from conformance.oracle.reference import Position, Reference
 from conformance.oracle.reference.masks import unpack
@@ -34,7 +34,7 @@ Leads = dict[Hashable, Tokens]
 class Survey:
     most_leads = MOST_LEADS
 
-    def __init__(self, target: Target, case: Case, reference: Reference) -> None:
+    def __init__(self, target: Target, case: MatcherCase, reference: Reference) -> None:
         self.target = target
         self._rng = Random(msgspec.json.encode(case.ops))
         forcing = target.profile.dialect.token_forcing
@@ -83,7 +83,7 @@ class Survey:
                 endings.setdefault((position.may, position.must), (*history, stop))
         return strays, endings
 
-    def extended(self) -> Case:
+    def extended(self) -> MatcherCase:
         """The case, with an output for each lead."""
         setting, rng, words = self.setting, self._rng, self.setting.vocabulary
         if isinstance(self.case.constraint, Raw) or not self.points or setting.at(()).illegal:
@@ -113,7 +113,7 @@ class Survey:
                 return bool(unpack(masks[-1])[: self.setting.vocabulary.size].any())
         return False
 
-    def with_outputs(self, outputs: list[Tokens], first: tuple[Op, ...] = ()) -> Case:
+    def with_outputs(self, outputs: list[Tokens], first: tuple[Op, ...] = ()) -> MatcherCase:
         ops = (*first, *(Op("decode", tokens=tokens) for tokens in outputs))
         return replace(self.case, ops=tuple(dict.fromkeys(ops)))
 

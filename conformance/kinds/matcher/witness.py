@@ -5,12 +5,12 @@ from random import Random
 import numpy as np
 
 from conformance.core.errors import HarnessError
-from conformance.core.operations import Case
+from conformance.core.operations import MatcherCase
 from conformance.core.violation import Doomed, Invalid, Valid, Violation
 from conformance.core.vocabulary import load
 from conformance.core.vocabulary.tokens import Tokens, readable
 from conformance.oracle.reference.masks import unpack
-from conformance.oracle.validators import is_valid, judge_name
+from conformance.oracle.validators import confirm_validity
 from conformance.targets import Target
 from .judge.fresh import MASK, fresh_ops
 from .judge.setting import Setting
@@ -19,7 +19,7 @@ WALKS, STEPS = 4, 100
 CLOSERS = b'"]}0'
 
 
-def confirm(target: Target, case: Case, violation: Violation) -> str:
+def confirm(target: Target, case: MatcherCase, violation: Violation) -> str:
     """The witness, in a sentence. Raises `HarnessError` if there is none."""
     match violation.claim:
         case Valid(output, tokens):
@@ -35,17 +35,7 @@ def confirm(target: Target, case: Case, violation: Violation) -> str:
     return "The tokenizer itself says what that id is. No reference is involved."
 
 
-def _judged(case: Case, output: bytes, tokens: Tokens, valid: bool) -> str:
-    verdict, texts = "valid" if valid else "invalid", load(case.vocabulary).texts
-    if is_valid(case.constraint, output, [(token, texts[token]) for token in tokens]) is not valid:
-        raise HarnessError(
-            f"the reference calls {readable(output)} {verdict}, and the independent judge does not"
-        )
-    judge = judge_name(case.constraint)
-    return f"An independent judge ({judge}) finds {readable(output)} {verdict}."
-
-
-def _drive_on(target: Target, case: Case, tokens: Tokens) -> str:
+def _drive_on(target: Target, case: MatcherCase, tokens: Tokens) -> str:
     """Follow the target's own masks to a stop, or to a dead end."""
     setting = Setting(case, target.profile)
     vocabulary, stop = setting.vocabulary, setting.stop_ids[0]
@@ -75,3 +65,8 @@ def _drive_on(target: Target, case: Case, tokens: Tokens) -> str:
         f"the target allows {readable(vocabulary.text(tokens))}, which the reference does not, "
         "and could not be driven to a stop to confirm it"
     )
+
+
+def _judged(case: MatcherCase, output: bytes, tokens: Tokens, valid: bool) -> str:
+    texts = load(case.vocabulary).texts
+    return confirm_validity(case.constraint, output, valid, [(t, texts[t]) for t in tokens])

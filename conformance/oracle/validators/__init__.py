@@ -15,6 +15,8 @@ from conformance.core.constraint import (
     Structure,
     Tags,
 )
+from conformance.core.errors import HarnessError
+from conformance.core.vocabulary.tokens import readable
 from .formats import Reader
 from .grammars import derives
 from .patterns import UnspecifiedError, matches
@@ -52,6 +54,13 @@ def is_valid(
         return None
 
 
-def judge_name(constraint: Constraint) -> str:
+def confirm_validity(
+    constraint: Constraint, output: bytes, valid: bool, tokens: Sequence[tuple[int, bytes]] = ()
+) -> str:
+    """The witness for what the reference says of an output. Raises if the validator disagrees."""
+    verdict = f"{readable(output)} {'valid' if valid else 'invalid'}"
+    if is_valid(constraint, output, tokens) is not valid:
+        raise HarnessError(f"the reference calls {verdict}, and the independent judge does not")
     names = {Json: "`jsonschema`", AnyJson: "`json`", Regex: "`regex`", Grammar: "Lark"}
-    return names.get(type(constraint), "a plain reading of the constraint")
+    name = names.get(type(constraint), "a plain reading of the constraint")
+    return f"An independent judge ({name}) finds {verdict}."

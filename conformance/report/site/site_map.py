@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby
 
 from conformance.core.contract import CLAUSES
-from conformance.core.results import Cell, Report, Results
+from conformance.core.results import Cell, Finding, Results
 from ..folder import file_name
 from ..overview import Column, Fault, columns, faults
 
@@ -29,7 +29,7 @@ class Atlas:
     def column(self, target: str) -> Column:
         return self._by_id[target]
 
-    def fault(self, finding: Report) -> Fault:
+    def fault(self, finding: Finding) -> Fault:
         return self._faults.get(finding.repro) or Fault({self.column(finding.target): finding})
 
     def page(self, column: Column) -> str:
@@ -41,7 +41,7 @@ class Atlas:
         return [f"badges/{name}.svg" for name in names]
 
     @staticmethod
-    def finding_page(finding: Report) -> str:
+    def finding_page(finding: Finding) -> str:
         return finding.repro.removesuffix(".py") + ".html"
 
     def on(self, fault: Fault, column: Column) -> tuple[str, str]:

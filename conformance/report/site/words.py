@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from conformance.core.contract import CLAUSES
-from conformance.core.results import Report
+from conformance.core.results import Finding
 from conformance.core.text import printable
 from ..fields import fields
 from ..overview import Column, Fault
@@ -46,7 +46,7 @@ def badge(column: Column) -> dict[str, Any]:
     return {"label": printable(column.name)[:60], "message": message, "colour": colour}
 
 
-def bug_report(column: Column, finding: Report, fault: Fault, script: str) -> str:
+def bug_report(column: Column, finding: Finding, fault: Fault, script: str) -> str:
     """In Markdown, with all that is not our own inside fences."""
     clause = CLAUSES[finding.clause]
     facts = [f"Release: {finding.subject(column.name)}", f"Cause: {finding.cause}"]

@@ -4,7 +4,7 @@ import json
 
 from conformance.core.contract import FAMILIES
 from conformance.core.evidence import missing_evidence
-from conformance.core.results import Answer, Report, Results, TargetInfo, Trouble
+from conformance.core.results import Answer, Finding, Results, TargetInfo, Trouble
 from conformance.core.violation import Violation
 from ..clauses import EMPTY_REPLY
 
@@ -117,8 +117,8 @@ def _answer(target: TargetInfo, results: Results) -> Answer:
     return Answer("no" if sure else "unknown", troubles, unchecked)
 
 
-def _troubles(findings: list[Report]) -> list[Trouble]:
-    groups: dict[tuple[str, str], list[Report]] = {}
+def _troubles(findings: list[Finding]) -> list[Trouble]:
+    groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in sorted(findings, key=lambda each: each.level):
         symptom = finding.cause.partition(":")[0]
         words = _TROUBLES.get(symptom) or _TROUBLES.get(finding.clause, _OTHERWISE)

@@ -1,35 +1,33 @@
-"""All that a run learns about one server."""
+"""Runs scenarios on a live server, from outside."""
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from dataclasses import replace as changed
 
+import msgspec
 from msgspec.structs import replace
 
-from conformance.campaign.counts import Obstacle, timed_out
-from conformance.campaign.findings import Finding
-from conformance.campaign.ledger import Label
+from conformance.campaign.findings import Counterexample
+from conformance.core.check_result import CheckResult, Obstacle, timed_out
 from conformance.core.contract import family
-from conformance.core.dialect import STANDARD
 from conformance.core.errors import TooLargeError, UsageError
-from conformance.core.results import Cell, Gap, TargetInfo
+from conformance.core.results import Cell, Finding, Gap, Results
 from conformance.core.violation import Violation
 from conformance.oracle.validators import is_valid
 from conformance.targets.http.api import Ask
-from conformance.targets.http.capabilities import MOST_STOP_IDS
 from conformance.targets.http.client import RefusedError, SpentError
 from conformance.targets.transcript import Died
-from ...matcher.judge import Judgement
 from .. import traits
-from ..case import EOS, ORDINARY, Scenario
+from ..case import EOS, ORDINARY, Scenario, plain_scenario
 from ..empty_replies import told_from_leaks
 from ..judge import judge_death
-from ..scenario_executor import ScenarioInquiry
-from ..violation import Fault
-from .answer import MAIN_CLAUSE, UNTRIED_IDS
-from .judge import Witnessed, control_of, judge
+from ..scenario_executor import ScenarioExecutor
+from ..violation import ReplyViolation
+from .answer import MAIN_CLAUSE
+from .judge import ServerViolation, control_of, judge
 from .plain import SURE_TO_REACH
+from .render import format_finding, script
 from .risk import AT_RISK, may_crash
 from .script_checks import is_fixed
 from .steering import UNSTEERED, Cast, casts, is_castable
@@ -53,48 +51,49 @@ RISKY = "some of its probes can take a server down, so they wait for --allow-cra
 NO_NEAR_MISS = "nothing invalid came out, but this API cannot steer a model to a near miss"
 
 
-@dataclass
-class Untried(Judgement):
-    """The case was not sent, or shows nothing. Unlike what is unsupported, that could change."""
+def _not_sent(reason: str) -> CheckResult:
+    """Unlike what is unsupported, the reason may not hold in another run."""
+    return CheckResult(skipped=Obstacle("not-run", reason))
 
 
-class ServerInquiry(ScenarioInquiry):
-    def __init__(self, server: Server, families: tuple[str, ...]) -> None:
-        super().__init__(server.spec, families)
+def _unanswered(reason: str) -> CheckResult:
+    return CheckResult(timed_out=reason, inconclusive=timed_out(reason))
+
+
+class ServerExecutor(ScenarioExecutor):
+    risky_clauses = AT_RISK
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(server)
         self.server, self.survey = server, server.survey
+        self.budget = 80 if server.own else 15
         self._withheld: set[str] = set()  # clauses of which some cases were not sent
         self._failure: UsageError | None = None
-        self._fatal: tuple[Scenario, Judgement] | None = None  # the case that it has not survived
+        self._shown: dict[bytes, CheckResult] = {}  # the cases that had violations
 
-    @property
-    def shrinking_budget(self) -> int:
-        return 80 if self.server.own else 15
-
-    def fit(self, scenario: Scenario) -> Scenario:
-        return replace(scenario, overlapped=False, tight=False, drafts=0)
-
-    def investigate(
-        self, cases: Iterable[Scenario], clauses: tuple[str, ...], label: Label = None
-    ) -> list[Finding[Scenario]]:
-        if family(clauses[0]) == "draft":  # whose cases, once fitted, are like any others
-            self.tally(Judgement(unsupported=LACKS["drafts"]), clauses, label)
-            return []
+    def fit(self, scenarios: Iterable[Scenario], clauses: tuple[str, ...]) -> Iterable[Scenario]:
+        if family(clauses[0]) == "draft":  # which is unsupported: without drafts it tests nothing
+            return [replace(plain_scenario("json_schema"), drafts=1)]
         sure = [SURE_TO_REACH[clause] for clause in clauses if clause in SURE_TO_REACH]
-        return super().investigate([*sure, *cases], clauses, label)
+        return [*sure, *(replace(s, overlapped=False, tight=False, drafts=0) for s in scenarios)]
 
-    def tally(self, judgement: Judgement, clauses: tuple[str, ...], label: Label) -> None:
-        if not isinstance(judgement, Untried):
-            return super().tally(judgement, clauses, label)
-        for clause in clauses:
-            self.tallies[clause, label].obstacles.append(Obstacle("not-run", judgement.unsupported))
-            self._withheld.update({clause} & {*AT_RISK} if judgement.unsupported == RISKY else ())
-            if judgement.timed_out:
-                self.tallies[clause, label].inconclusive = timed_out(judgement.timed_out)
-        return None
+    def observe(self, result: CheckResult, clauses: tuple[str, ...]) -> None:
+        if result.skipped and result.skipped.reason == RISKY:
+            self._withheld.update(set(clauses).intersection(AT_RISK))
 
-    def examine(self, case: Scenario, patient: bool = False) -> Judgement:
-        if self._fatal:
-            return self._fatal[1] if case == self._fatal[0] else Untried(timed_out=self.stalled)
+    def recheck(self, case: Scenario) -> CheckResult:
+        """`check` has asked twice already, and the server may take no more requests."""
+        return self._shown.get(msgspec.json.encode(case)) or super().recheck(case)
+
+    def check(self, case: Scenario, patient: bool = False) -> CheckResult:
+        key = msgspec.json.encode(case)
+        if self.stalled:
+            return self._shown.get(key) or _unanswered(self.stalled.reason or "")
+        if (result := self._send(case)).violations:
+            self._shown[key] = result
+        return result
+
+    def _send(self, case: Scenario) -> CheckResult:
         if self._failure:
             raise self._failure
         if obstacle := self._obstacle(case):
@@ -102,46 +101,46 @@ class ServerInquiry(ScenarioInquiry):
         try:
             return self._with_each_cast(case)
         except SpentError as error:
-            self.stalled = str(error)
-            return Untried(timed_out=self.stalled)
+            self.stalled = timed_out(str(error))
+            return _unanswered(str(error))
         except (TooLargeError, RecursionError) as error:
-            return Judgement(timed_out=f"the constraint is too large for the reference: {error}")
+            return CheckResult(timed_out=f"the constraint is too large for the reference: {error}")
         except UsageError as error:
             self._failure = error  # so that a server in trouble is left alone
             raise
 
-    def _obstacle(self, case: Scenario) -> Judgement | None:
+    def _obstacle(self, case: Scenario) -> CheckResult | None:
         if lacking := sorted(traits.of_everything(case).intersection(LACKS)):
-            return Judgement(unsupported=LACKS[lacking[0]])
+            return CheckResult(unsupported=LACKS[lacking[0]])
         if not all(
             self.server.api.constrained(r.constraint) for r in case.requests if r.constraint
         ):
-            return Judgement(unsupported="its API has no way to send such a constraint")
+            return CheckResult(unsupported="its API has no way to send such a constraint")
         if not is_castable(case):
-            return Judgement(unsupported="a stop id's kind cannot be chosen from outside")
+            return CheckResult(unsupported="a stop id's kind cannot be chosen from outside")
         if self.survey.unusable:
-            return Untried(unsupported=self.survey.unusable)
+            return _not_sent(self.survey.unusable)
         if may_crash(case, self.survey) and not self.server.allow_crash:
-            return Untried(unsupported=RISKY)
+            return _not_sent(RISKY)
         return None
 
-    def _with_each_cast(self, case: Scenario) -> Judgement:
+    def _with_each_cast(self, case: Scenario) -> CheckResult:
         """One violation for each cause, which names every id that showed it."""
         unsteered = self.survey.unsteered
         found = (
             (self._from_greedy_output(case) or unsteered) if unsteered else casts(case, self.survey)
         )
         if isinstance(found, str):
-            return Untried(unsupported=found)
-        whole, causes = Judgement(), dict[str, list[Witnessed]]()
+            return _not_sent(found)
+        whole, causes = CheckResult(), dict[str, list[ServerViolation]]()
         for cast in found:
-            judgement = self._twice_if_it_fails(case, cast)
-            if judgement.death or judgement.timed_out:
-                return judgement
-            whole.held |= judgement.held
-            whole.refused = whole.refused or judgement.refused
-            for each in judgement.violations:
-                assert isinstance(each, Witnessed)
+            result = self._twice_if_it_fails(case, cast)
+            if result.death or result.timed_out:
+                return result
+            whole.held |= result.held
+            whole.refused = whole.refused or result.refused
+            for each in result.violations:
+                assert isinstance(each, ServerViolation)
                 causes.setdefault(each.cause, []).append(each)
         for first, *others in causes.values():
             ids = [each.about for each in others if each.about]
@@ -165,65 +164,68 @@ class ServerInquiry(ScenarioInquiry):
         # The last to come for the first time is the likeliest to be inside a string.
         return [{ORDINARY: token} for token in list(dict.fromkeys(tokens))[-1:]]
 
-    def _twice_if_it_fails(self, case: Scenario, cast: Cast) -> Judgement:
-        judgement = self._once(case, cast)
-        if not judgement.violations or judgement.death:
-            return judgement
+    def _twice_if_it_fails(self, case: Scenario, cast: Cast) -> CheckResult:
+        result = self._once(case, cast)
+        if not result.violations or result.death:
+            return result
         again = self._once(case, cast)
-        if again.violations != judgement.violations:
-            doubt = f"{judgement.violations[0].observed}, but not when it was asked again"
-            return again if again.death else Untried(timed_out=doubt)
-        return told_from_leaks(case, judgement, lambda control: self._once(control, cast))
+        if again.violations != result.violations:
+            doubt = f"{result.violations[0].observed}, but not when it was asked again"
+            return again if again.death else _unanswered(doubt)
+        return told_from_leaks(case, result, lambda control: self._once(control, cast))
 
-    def _once(self, case: Scenario, cast: Cast) -> Judgement:
+    def _once(self, case: Scenario, cast: Cast) -> CheckResult:
         server, played, sent = self.server, [], []
         asks = server.asks(case, cast)
         for scenario, its_asks in filter(None, [(case, asks), control_of(case, asks[-1], cast)]):
             sent.append(server.sent(scenario, its_asks))
             if isinstance(replies := server.serve(scenario, its_asks, cast), Died):
-                judgement = self._of_death(case, replies)
+                result = self._of_death(case, replies)
                 break
             played.append(replies)
         else:
             control = played[1][0] if played[1:] else None
-            judgement = judge(case, played[0], control, cast, self.survey.named)
+            result = judge(case, played[0], control, cast, self.survey.named)
         about = [self.survey.named(token) for part, token in cast.items() if part != EOS]
-        for place, fault in enumerate(judgement.violations):
-            assert isinstance(fault, Fault)
+        for place, fault in enumerate(result.violations):
+            assert isinstance(fault, ReplyViolation)
             kept = {field.name: getattr(fault, field.name) for field in fields(fault)}
-            if not judgement.death:
+            if not result.death:
                 request, reply = case.requests[fault.request], played[0][fault.request]
                 kept["holds"] = is_fixed(fault, request, reply, cast, self.survey)
-            witnessed = Witnessed(**kept, sent=sent, about="".join(about[:1]), cast=cast)
-            judgement.violations[place] = witnessed
-        return judgement
+            witnessed = ServerViolation(**kept, sent=sent, about="".join(about[:1]), cast=cast)
+            result.violations[place] = witnessed
+        return result
 
-    def _of_death(self, case: Scenario, died: Died) -> Judgement:
-        judgement = judge_death(case, died, ())
-        if (death := judgement.death) and "format-shape" in death.traits:
+    def _of_death(self, case: Scenario, died: Died) -> CheckResult:
+        result = judge_death(case, died, ())
+        if (death := result.death) and "format-shape" in death.traits:
             has = death.traits - {"format-shape"}  # which is only how a lazy grammar is stored
-            judgement = Judgement([changed(death, clause="state.answers-in-time", traits=has)])
+            result = CheckResult([changed(death, clause="state.answers-in-time", traits=has)])
         if not self.server.own:
             if not may_crash(case, self.survey):  # so anything else may have stopped it
                 raise UsageError(f"{self.server.link.url} {died.detail} in the middle of the run")
-            self._fatal, self.stalled = (case, judgement), "a probe took the server down"
-        return judgement
+            self.stalled = timed_out("a probe took the server down")
+        return result
 
     def confirm(self, case: Scenario, violation: Violation) -> str:
         if violation.check == "alive" and not self.server.own:
             return "It broke off this request, and refused the next connection."
         return super().confirm(case, violation)
 
-    def cell(self, clause: str, label: Label) -> Cell:
-        """What was only partly tried does not pass."""
-        cell = super().cell(clause, label)
-        if cell.outcome in ("fail", "error", "unsupported") or cell.gap == "machine":
-            return cell
-        if not (shortfall := self._shortfall(cell)):
-            return cell
-        return replace(cell, outcome="not-run", reason=shortfall[0], gap=shortfall[1])
+    def render(self, found: Counterexample[Scenario]) -> tuple[Finding, str]:
+        finding = format_finding(self.server, found)
+        return finding, script(self.server, found, finding)
 
-    def _shortfall(self, cell: Cell) -> tuple[str | None, Gap | None] | None:
+    def amend(self, results: Results, family: str) -> None:
+        """A clause that was only partly tried does not pass."""
+        failed = any(finding.level == "MUST" for finding in results.findings)
+        for cell in results.cells:
+            settled = cell.outcome in ("fail", "error", "unsupported") or cell.gap == "machine"
+            if not settled and (shortfall := self._shortfall(cell, failed)):
+                cell.outcome, (cell.reason, cell.gap) = "not-run", shortfall
+
+    def _shortfall(self, cell: Cell, failed: bool) -> tuple[str | None, Gap | None] | None:
         survey, passed = self.survey, cell.outcome == "pass"
         if survey.unusable:
             return survey.unusable, "refused"
@@ -234,7 +236,7 @@ class ServerInquiry(ScenarioInquiry):
         if cell.clause == MAIN_CLAUSE:
             if survey.doubts:
                 return survey.doubts[0], "unreached"
-            if not passed and not any(f.violation.level == "MUST" for f in self.findings):
+            if not (passed or failed):
                 return cell.reason, cell.gap or "unreached"
         if cell.clause in self._withheld and cell.gap != "refused":
             return RISKY, None
@@ -242,16 +244,3 @@ class ServerInquiry(ScenarioInquiry):
         if unreached and family(cell.clause) == "admit" and not self.server.api.exact:
             return NO_NEAR_MISS, None
         return None
-
-    def describe(self) -> TargetInfo:
-        survey, notes = self.survey, self.notes("all")
-        if survey.tried:
-            stops = ", ".join(map(survey.named, survey.stop_ids[:MOST_STOP_IDS])) or "none"
-            notes.insert(0, f"Of {survey.tried} ids that were tried, these stop it: {stops}")
-            if not survey.candidates.models and not self.server.own:
-                basis = f"the stop ids found among {survey.tried} are {stops}"
-                notes.insert(1, f"{UNTRIED_IDS}: {basis}; to try more, {survey.how_to_try_more}")
-        info = TargetInfo(self.spec.id, self.server.api.version, STANDARD, [], notes)
-        if self.server.own:
-            info.real, info.scripted = "the whole server, over HTTP", "the model, by `logit_bias`"
-        return info

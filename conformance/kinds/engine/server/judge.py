@@ -3,27 +3,27 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from conformance.core.check_result import CheckResult
 from conformance.core.dialect import NARROWEST
 from conformance.core.violation import Held, Violation
 from conformance.targets.http.api import Ask, Body
-from ...matcher.judge import Judgement
 from .. import traits
 from ..case import SPECIAL, Scenario
 from ..clauses import clause_of
-from ..violation import Fault
+from ..violation import ReplyViolation
 from .normalise import Heard
 from .reply_checker import OutsideReading, told
 from .steering import Cast, lures_control
 
 
 @dataclass(frozen=True)
-class Witnessed(Fault):
+class ServerViolation(ReplyViolation):
     """With the requests that showed it: the scenario's, and then those of any control."""
 
     sent: list[list[tuple[Body, int | None]]] = field(default_factory=list)
     about: str = ""  # the id that was on trial
     cast: Cast = field(default_factory=dict)
-    others: tuple["Witnessed", ...] = ()  # the same fault, with other ids
+    others: tuple["ServerViolation", ...] = ()  # the same fault, with other ids
 
 
 def control_of(scenario: Scenario, ask: Ask, cast: Cast) -> tuple[Scenario, list[Ask]] | None:
@@ -44,7 +44,7 @@ def judge(
     control: Heard | None,
     cast: Cast,
     name: Callable[[int], str],
-) -> Judgement:
+) -> CheckResult:
     def part(token: int) -> str:
         return name(cast[token]) if token in cast else "a stop id"
 
@@ -57,7 +57,7 @@ def judge(
         else:
             rulings += _of_control_tokens(reading, own, control, part, name) or own
     refused = next((each.error for each in replies if each.refused), None)
-    return Judgement.of([*rulings], [], refused)
+    return CheckResult.of([*rulings], [], refused)
 
 
 def _against_whole(scenario: Scenario, streamed: Heard, whole: Heard) -> Iterator[Held | Violation]:
@@ -71,7 +71,7 @@ def _against_whole(scenario: Scenario, streamed: Heard, whole: Heard) -> Iterato
         return
     words = f"what it gets when it is sent whole: {told(whole)}", told(streamed)
     holds = 'len({(each["text"].strip(), each["cut"]) for each in (reply, control)}) == 1'
-    yield Fault(clause_of(symptom, has), "control", symptom, has, *words, trials={}, holds=holds)
+    yield ReplyViolation(clause_of(symptom, has), "control", symptom, has, *words, holds=holds)
 
 
 def _of_control_tokens(

@@ -6,40 +6,38 @@ from typing import Any
 
 from msgspec import structs
 
-from conformance.campaign.findings import Finding
+from conformance.campaign.findings import Counterexample
+from conformance.campaign.render import new_finding
 from conformance.campaign.script import assemble
-from conformance.core.constraint import Constraint, Regex
-from conformance.core.results import Piece, Report
+from conformance.core.constraint import Constraint, Regex, describe
+from conformance.core.results import Finding, Piece
 from conformance.core.templates import render
 from conformance.core.text import shortened
 from conformance.targets.http import portable
 from conformance.targets.http.capabilities import MOST_STOP_IDS
 from conformance.targets.http.llamacpp import GREEDY
 from conformance.targets.http.token_ids import SMALLEST
-from ...matcher.render import describe, report_of
-from ..case import EOS, Scenario
+from ..case import ENGINE, EOS, Scenario
 from ..clauses import may_refuse, remedy_of
 from ..render import drawn
 from ..traits import meaning
 from . import script_checks as checks
 from .answer import workaround
-from .judge import Witnessed
+from .judge import ServerViolation
 from .risk import may_crash
 from .target import Server
 
 _ALWAYS_SENT = {*GREEDY, "model", "messages", "prompt", "repeat_last_n", "return_tokens"}
 
 
-def tell(server: Server, finding: Finding[Scenario]) -> Report:
-    fault = finding.violation
-    assert isinstance(fault, Witnessed)
-    constraint = finding.case.requests[fault.request].constraint
-    report = report_of(server.spec.id, finding, meaning)
+def format_finding(server: Server, found: Counterexample[Scenario]) -> Finding:
+    fault = found.violation
+    assert isinstance(fault, ServerViolation)
+    constraint = found.case.requests[fault.request].constraint
+    finding = new_finding(server.spec.id, ENGINE, found, meaning)
     return structs.replace(
-        report,
-        remedy=remedy_of(fault.symptom, report.remedy) + workaround(fault, server.survey.bannable),
-        vocabularies=[],
-        layer=finding.case.layer,
+        finding,
+        remedy=remedy_of(fault.symptom, finding.remedy) + workaround(fault, server.survey.bannable),
         constraint=_as_sent(server, constraint) if constraint else "none",
         stop_ids=", ".join(map(server.survey.named, server.survey.stop_ids[:MOST_STOP_IDS]))
         or "not known",
@@ -69,10 +67,10 @@ def _step(path: str, body: dict[str, Any], cancel_at: int | None) -> str:
     return f"POST {path} {shortened(json.dumps(own, ensure_ascii=False), 400)}{cancel}"
 
 
-def script(server: Server, finding: Finding[Scenario], report: Report) -> str:
-    fault = finding.violation
-    assert isinstance(fault, Witnessed)
-    risky = fault.check == "alive" or may_crash(finding.case, server.survey)
+def script(server: Server, found: Counterexample[Scenario], finding: Finding) -> str:
+    fault = found.violation
+    assert isinstance(fault, ServerViolation)
+    risky = fault.check == "alive" or may_crash(found.case, server.survey)
     body = render(
         "kinds/engine/server/script.py.jinja",
         url=None if server.own else server.link.url,
@@ -80,17 +78,17 @@ def script(server: Server, finding: Finding[Scenario], report: Report) -> str:
         seconds=server.link.seconds,
         risky=risky,
         risk="These requests can take a server down." if risky else _risk_elsewhere(fault),
-        trials=[_trial(server, finding.case, each) for each in (fault, *fault.others)],
+        trials=[_trial(server, found.case, each) for each in (fault, *fault.others)],
         about_an_error=fault.symptom == "internal-error",
-        in_turn=finding.case.in_turn,
+        in_turn=found.case.in_turn,
         may_refuse=may_refuse(fault.clause),
     )
     here = Path(portable.__file__)
     files = [here, here.with_name("keys.py"), here.with_name("tiny_server.py")]
-    return assemble(server.release, report, body, files)
+    return assemble(server.release, finding, body, files)
 
 
-def _trial(server: Server, case: Scenario, fault: Witnessed) -> dict[str, Any]:
+def _trial(server: Server, case: Scenario, fault: ServerViolation) -> dict[str, Any]:
     """With one id in each part."""
     sent = [[(_literals(body), cancel_at) for body, cancel_at in each] for each in fault.sent]
     names = ["requests", "whole"] if fault.check == "control" else ["requests"]
@@ -103,7 +101,7 @@ def _trial(server: Server, case: Scenario, fault: Witnessed) -> dict[str, Any]:
     }
 
 
-def _risk_elsewhere(fault: Witnessed) -> str | None:
+def _risk_elsewhere(fault: ServerViolation) -> str | None:
     """Another server may have another model."""
     faults = fault, *fault.others
     bodies = (body for each in faults for batch in each.sent for body, _ in batch)

@@ -11,7 +11,7 @@ from conformance.oracle.validators import is_valid
 from .. import traits
 from ..case import EOS, SPECIAL, Scenario, show
 from ..reply_checker import Reading, start_of
-from ..violation import Fault
+from ..violation import ReplyViolation
 from .normalise import Heard
 
 # A reply from outside shows nothing about these, whatever else it shows.
@@ -89,7 +89,7 @@ class OutsideReading(Reading):
         # Tokens that were spent were said, although the reply does not show them.
         return not (reply.tokens or wanted) and (reply.spent or 0) < min(2, reply.limit)
 
-    def _walk(self) -> Fault | None:
+    def _walk(self) -> ReplyViolation | None:
         constraint = self.request.constraint
         self.position = start_of(constraint) if constraint else None
         for self.index in range(len(self.tokens) + 1):  # noqa: B020
@@ -108,7 +108,7 @@ class OutsideReading(Reading):
             return is_valid(AnyJson(), bytes(self.tokens[:-1])) is False
         return stop in dict(self.request.lures).values()
 
-    def _denied(self, token: int) -> Fault | None:
+    def _denied(self, token: int) -> ReplyViolation | None:
         """Only free text and a stop are owed: a server's dialect is not known."""
         position = self.position
         if not position:
@@ -126,7 +126,7 @@ class OutsideReading(Reading):
         expected = f"the model may say {self._named(token)} after {self._output(self.index)}"
         return replace(fault, expected=expected)
 
-    def _ending(self) -> Fault | None:
+    def _ending(self) -> ReplyViolation | None:
         reply = self.reply
         by_id = self._stop_id() is not None
         if reply.finish != "stop" or by_id or isinstance(reply.stop_reason, str):
@@ -148,7 +148,7 @@ class OutsideReading(Reading):
         if self.position and self.reply.tokens:
             yield "trigger.free-before" if "tags" in self.traits else "admit.enforced-or-refused"
 
-    def control_as_text(self, token: str) -> Fault:
+    def control_as_text(self, token: str) -> ReplyViolation:
         """The same fault whether or not the document ends up invalid, which says more."""
         harmful = self._invalid and self.stopped
         self.traits = frozenset() if harmful else frozenset({"nothing-invalid"})

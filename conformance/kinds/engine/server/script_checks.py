@@ -11,13 +11,15 @@ from conformance.targets.http.capabilities import Survey, plain_control
 from ...matcher.judge.outputs import INTERNAL_ERROR
 from ..case import Request
 from ..clauses import EMPTY_REPLY
-from ..violation import Fault
+from ..violation import ReplyViolation
 from .normalise import Heard
 from .reply_checker import first_characters
 from .steering import Cast
 
 
-def is_fixed(fault: Fault, request: Request, reply: Heard, cast: Cast, survey: Survey) -> str:
+def is_fixed(
+    fault: ReplyViolation, request: Request, reply: Heard, cast: Cast, survey: Survey
+) -> str:
     valid = _is_valid(request.constraint, reply.text)
     match fault.symptom:
         case "unenforced":
@@ -63,7 +65,7 @@ def _is_valid(constraint: Constraint | None, invalid: str) -> str:
     return f'not {invalid!r}.startswith(reply["text"])'
 
 
-def _is_allowed(fault: Fault, reply: Heard, cast: Cast, survey: Survey) -> str:
+def _is_allowed(fault: ReplyViolation, reply: Heard, cast: Cast, survey: Survey) -> str:
     assert fault.drawn
     (*_, token), place = fault.drawn
     if survey.api.exact:

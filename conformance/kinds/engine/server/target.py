@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Literal
 
+from conformance.core.dialect import STANDARD
 from conformance.core.errors import UsageError
+from conformance.core.results import TargetInfo
 from conformance.core.vocabulary import Vocabulary
 from conformance.targets import Spec
 from conformance.targets.http.api import Api, Ask, Body
-from conformance.targets.http.capabilities import Survey, plain_control
+from conformance.targets.http.capabilities import MOST_STOP_IDS, Survey, plain_control
 from conformance.targets.http.client import (
     DroppedError,
     Link,
@@ -21,7 +23,6 @@ from conformance.targets.http.client import (
     SilentError,
     UnreachableError,
 )
-from conformance.targets.http.keys import origin
 from conformance.targets.http.llamacpp import LlamaCpp
 from conformance.targets.http.openai import OpenAI
 from conformance.targets.http.portable import overlapping
@@ -29,6 +30,7 @@ from conformance.targets.process import STDERR_KEPT
 from conformance.targets.transcript import Died
 from conformance.targets.worker import PATIENCE, deadline, how_it_ended
 from ..case import Scenario
+from .answer import UNTRIED_IDS
 from .normalise import Heard, heard, refusal
 from .steering import Cast, steer
 
@@ -36,11 +38,6 @@ APIS: dict[str, type[OpenAI | LlamaCpp]] = {"openai": OpenAI, "llamacpp": LlamaC
 HOW_TO_GET = "install it, for example with `micromamba install -c conda-forge 'llama.cpp=*=cpu*'`"
 
 Sent = list[tuple[Body, int | None]]  # each request, and the chunk after which it is cancelled
-
-
-def is_one_server(specs: Sequence[Spec]) -> bool:
-    """Those that the harness starts do not count, since they need no key."""
-    return len({origin(spec.url) for spec in specs if spec.url}) == 1
 
 
 class Server:
@@ -67,6 +64,18 @@ class Server:
     @property
     def release(self) -> str:
         return f"{self.spec.name} {self.api.version}"
+
+    def describe(self) -> TargetInfo:
+        survey, info = self.survey, TargetInfo(self.spec.id, self.api.version, STANDARD, [], [])
+        if survey.tried:
+            stops = ", ".join(map(survey.named, survey.stop_ids[:MOST_STOP_IDS])) or "none"
+            info.notes.append(f"Of {survey.tried} ids that were tried, these stop it: {stops}")
+            if not survey.candidates.models and not self.own:
+                basis = f"the stop ids found among {survey.tried} are {stops}"
+                info.notes.append(f"{UNTRIED_IDS}: {basis}; to try more, {survey.how_to_try_more}")
+        if self.own:
+            info.real, info.scripted = "the whole server, over HTTP", "the model, by `logit_bias`"
+        return info
 
     def close(self) -> None:
         self._resources.close()

@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from conformance.campaign.reducer import Reducer
 from conformance.core import vocabulary
 from conformance.core.constraint import (
     Constraint,
@@ -18,7 +19,7 @@ from conformance.core.constraint import (
 )
 from conformance.core.constraint.pattern import Dot, Repeat, Text
 from conformance.core.dialect import NARROWEST
-from conformance.core.operations import AT_ONCE, CREATORS, TOGETHER, Case, Op, runnable
+from conformance.core.operations import AT_ONCE, CREATORS, TOGETHER, MatcherCase, Op, runnable
 from conformance.core.vocabulary import Generated, Token
 from conformance.oracle.reference import Reference
 from conformance.strategies.simpler.constraints import simpler_constraints
@@ -26,7 +27,7 @@ from conformance.strategies.simpler.trees import cuts, spliced
 
 Ops = tuple[Op, ...]
 # Built only when its turn comes, since building one that is invalid raises ValueError.
-Candidate = Callable[[], Case]
+Candidate = Callable[[], MatcherCase]
 
 _QUESTIONS = (
     *("sample", "mask_otherwise", "mask_together", "draft_masks"),
@@ -35,20 +36,20 @@ _QUESTIONS = (
 _PLAINER = {"accept_all": "accept_batch", "forced_tokens": "forced_text"}
 
 
-def valid(candidates: Iterable[Candidate]) -> Iterator[Case]:
+def valid(candidates: Iterable[Candidate]) -> Iterator[MatcherCase]:
     for build in candidates:
         try:
             # The round trip runs the checks that a case must pass when it is read from a file.
-            yield msgspec.convert(msgspec.to_builtins(build()), Case)
+            yield msgspec.convert(msgspec.to_builtins(build()), MatcherCase)
         except (ValueError, msgspec.ValidationError):
             continue
 
 
-def _with_ops(case: Case, ops: Ops) -> Candidate:
+def _with_ops(case: MatcherCase, ops: Ops) -> Candidate:
     return partial(replace, case, ops=runnable(ops))
 
 
-def fewer_ops(case: Case) -> Iterator[Candidate]:
+def fewer_ops(case: MatcherCase) -> Iterator[Candidate]:
     numbers = tuple(dict.fromkeys(op.matcher for op in case.ops))
     for kept in [numbers[-1:], *cuts(numbers)] if len(numbers) > 1 else []:
         yield _with_ops(case, tuple(op for op in case.ops if op.matcher in kept))
@@ -58,7 +59,7 @@ def fewer_ops(case: Case) -> Iterator[Candidate]:
         yield _with_ops(case, case.ops[:1] + ops)
 
 
-def plainer_ops(case: Case) -> Iterator[Candidate]:
+def plainer_ops(case: MatcherCase) -> Iterator[Candidate]:
     for index, op in enumerate(case.ops):
         for ops in _plainer(case.ops, index, op):
             yield _with_ops(case, ops)
@@ -114,7 +115,7 @@ def _renumbered(ops: Ops, numbers: dict[int, int]) -> Ops:
     )
 
 
-def _retokened(case: Case, index: int, tokens: tuple[int, ...]) -> Iterator[Candidate]:
+def _retokened(case: MatcherCase, index: int, tokens: tuple[int, ...]) -> Iterator[Candidate]:
     """With an operation's tokens changed, and also with the next rollback changed to suit."""
     old = case.ops[index]
     ops = spliced(case.ops, index, replace(old, tokens=tokens))
@@ -126,7 +127,7 @@ def _retokened(case: Case, index: int, tokens: tuple[int, ...]) -> Iterator[Cand
         yield _with_ops(case, variant if tokens else spliced(variant, index))
 
 
-def fewer_tokens(case: Case) -> Iterator[Candidate]:
+def fewer_tokens(case: MatcherCase) -> Iterator[Candidate]:
     words = vocabulary.load(case.vocabulary)
     for index, op in enumerate(case.ops):
         if op.op in ("draft_masks", *TOGETHER):  # whose tokens have a shape
@@ -139,7 +140,7 @@ def fewer_tokens(case: Case) -> Iterator[Candidate]:
                 yield from _retokened(case, index, spliced(op.tokens, at, *spelled))
 
 
-def simpler_constraint(case: Case) -> Iterator[Candidate]:
+def simpler_constraint(case: MatcherCase) -> Iterator[Candidate]:
     """Each with the same tokens, and with the first `accept` changed to suit it."""
     words = vocabulary.load(case.vocabulary)
     first = next((i for i, op in enumerate(case.ops) if op.op == "accept"), None)
@@ -167,7 +168,7 @@ def _constraints(constraint: Constraint) -> Iterator[Constraint]:
             yield each
 
 
-def plainer_set_up(case: Case) -> Iterator[Candidate]:
+def plainer_set_up(case: MatcherCase) -> Iterator[Candidate]:
     """Towards what a reader expects: the tokenizer's own eos, first and alone."""
     if case.told == "matcher":
         yield partial(replace, case, told="tokenizer")
@@ -184,7 +185,7 @@ def plainer_set_up(case: Case) -> Iterator[Candidate]:
         yield partial(replace, case, stop_ids=case.stop_ids[:1])
 
 
-def smaller_vocabulary(case: Case) -> Iterator[Candidate]:
+def smaller_vocabulary(case: MatcherCase) -> Iterator[Candidate]:
     source = case.vocabulary
     if not isinstance(source, Generated):
         return
@@ -204,7 +205,7 @@ def smaller_vocabulary(case: Case) -> Iterator[Candidate]:
         yield partial(replace, case, vocabulary=replace(source, padding=padding))
 
 
-def other_kinds(case: Case) -> Iterator[Candidate]:
+def other_kinds(case: MatcherCase) -> Iterator[Candidate]:
     """These are no smaller and less lifelike, so they are of use only if they lose a trait."""
     source = case.vocabulary
     if not isinstance(source, Generated):
@@ -221,7 +222,7 @@ def other_kinds(case: Case) -> Iterator[Candidate]:
         yield partial(_relabelled, case, variant, [index for _, index in ranks], 0)
 
 
-def _relabelled(case: Case, old: Generated, kept: list[int], bytes_at: int) -> Case:
+def _relabelled(case: MatcherCase, old: Generated, kept: list[int], bytes_at: int) -> MatcherCase:
     """With only the tokens at `kept`, in that order, and every id in the case moved to suit."""
     bytes_at = sum(index < bytes_at for index in kept)
     moved = {old.id_at(index): n + 256 * (n >= bytes_at) for n, index in enumerate(kept)}
@@ -251,3 +252,19 @@ PASSES = (
     simpler_constraint,
     smaller_vocabulary,
 )
+
+
+def run_trace_passes(reducer: Reducer[MatcherCase]) -> None:
+    def trimmed() -> MatcherCase:
+        return replace(reducer.case, ops=reducer.violation.ops)
+
+    def valid_of(simplify: Callable[[MatcherCase], Iterator[Candidate]]) -> bool:
+        return reducer.exhaust(lambda case: valid(simplify(case)))
+
+    if reducer.violation.check == "alive":  # the process never got to the operations after these
+        reducer.case = trimmed()
+    improved = True
+    while improved:
+        improved = any([reducer.attempt(trimmed()), *map(valid_of, PASSES)])
+        lateral = valid(other_kinds(reducer.case))
+        improved |= any(reducer.attempt(each, must_lose_trait=True) for each in lateral)

@@ -8,7 +8,7 @@ from msgspec import structs
 from conformance.core import vocabulary
 from conformance.core.constraint import Constraint, named_tokens, renumbered
 from conformance.core.dialect import NARROWEST, Dialect
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary.tokens import Tokens
 from conformance.oracle.reference import Reference
 from conformance.strategies.outputs import draw_output
@@ -24,7 +24,7 @@ DIALECTS = (
 )
 
 
-def set_up(constraint: Constraint, entry: Entry) -> tuple[Case, Reference] | None:
+def set_up(constraint: Constraint, entry: Entry) -> tuple[MatcherCase, Reference] | None:
     """With no operations yet, and only the tokenizer's own stop id, which any backend takes.
 
     None if the vocabulary has too few control tokens for the constraint to name.
@@ -33,7 +33,7 @@ def set_up(constraint: Constraint, entry: Entry) -> tuple[Case, Reference] | Non
     if not ids.keys() >= set(named_tokens(constraint)):
         return None
     constraint = renumbered(constraint, ids)
-    return Case(entry.source, (words.eos,), "tokenizer", constraint, ()), Reference(
+    return MatcherCase(entry.source, (words.eos,), "tokenizer", constraint, ()), Reference(
         constraint, words
     )
 
@@ -45,7 +45,7 @@ def draw_outputs(
     return list(dict.fromkeys(filter(None, drawn)))
 
 
-def decoding(case: Case, outputs: Sequence[Tokens], narrowing: str = "") -> Case:
+def decoding(case: MatcherCase, outputs: Sequence[Tokens], narrowing: str = "") -> MatcherCase:
     """The first output is also decoded with token forcing on."""
     outputs = outputs or [case.stop_ids]
     ops = [Op("decode", tokens=tokens, narrowing=narrowing) for tokens in outputs]

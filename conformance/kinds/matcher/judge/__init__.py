@@ -1,10 +1,10 @@
 """From a case and what a target answered to violations. Nothing here touches a target itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
+from conformance.core.check_result import CheckResult
 from conformance.core.constraint import features
-from conformance.core.violation import Held, Met, Narrowed, Ruling, Trial, Violation
+from conformance.core.violation import Held, Ruling, Trial, Violation
 from conformance.core.vocabulary import Model
 from conformance.core.vocabulary.tokens import Tokens
 from conformance.targets.transcript import Answer, Decoded, Died, Raised, Unsupported
@@ -14,38 +14,7 @@ from .outputs.causes import essence
 from .setting import Play, Setting
 
 
-@dataclass
-class Judgement:
-    violations: list[Violation] = field(default_factory=list)
-    held: set[str] = field(default_factory=set)  # clauses whose situation was reached, and met
-    narrowed: set[str] = field(default_factory=set)  # fields of the dialect that were seen at work
-    lacking: list[str] = field(default_factory=list)  # why single operations were unsupported
-    unsupported: str | None = None  # why the whole case was
-    refused: str | None = None
-    timed_out: str | None = None
-    over_limit: bool = False  # it ran into a resource limit of the backend
-    cut_short: str | None = None  # why a matcher did not get through its valid tokens
-    met: set[str] = field(default_factory=set)  # as `held`, on weaker evidence
-    no_control: str | None = None  # how a plain control failed, so that nothing counts as held
-    on_any_vocabulary: bool = False  # whether it fails so for the whole kind of constraint
-
-    @classmethod
-    def of(cls, rulings: list[Ruling], lacking: list[str], refused: str | None) -> "Judgement":
-        return cls(
-            violations=[ruling for ruling in rulings if isinstance(ruling, Violation)],
-            held={ruling.clause for ruling in rulings if isinstance(ruling, Held)},
-            met={ruling.clause for ruling in rulings if isinstance(ruling, Met)},
-            narrowed={ruling.field for ruling in rulings if isinstance(ruling, Narrowed)},
-            lacking=lacking,
-            refused=refused,
-        )
-
-    @property
-    def death(self) -> Violation | None:
-        return next((each for each in self.violations if each.check == "alive"), None)
-
-
-def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
+def judge(setting: Setting, play: Play, minimal: bool = False) -> CheckResult:
     """`play` is called for the case's operations, and again for the controls that they need.
 
     The cause of a `minimal` case is cut down to its essence.
@@ -54,14 +23,14 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
     answers = play(setting.case.ops, constraint)
     if setting.case.decodes and not isinstance(answers, Died | Unsupported):
         answers = answers if isinstance(answers, list) else [answers] * len(setting.case.ops)
-        judgement = Judgement.of(
+        result = CheckResult.of(
             list(outputs.rulings(setting, answers, play if minimal else None)),
             [each.reason for each in answers if isinstance(each, Unsupported)],
             next((each.message for each in answers if isinstance(each, Raised)), None),
         )
         errors = (each.error for each in answers if isinstance(each, Decoded))
-        judgement.over_limit = any(map(setting.profile.is_resource_limit, errors))
-        return judgement
+        result.over_limit = any(map(setting.profile.is_resource_limit, errors))
+        return result
     if not isinstance(answers, list):
         return _no_answers(setting, answers, minimal)
     followed = Follower(setting, answers)
@@ -78,9 +47,9 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> Judgement:
         a.message for (_, op), a in answered.items() if op.op == "mask" and isinstance(a, Raised)
     )
     refused = next(iter(followed.refusals), None) or next(errors, None)
-    judgement = Judgement.of(rulings, followed.unsupported, refused)
-    judgement.cut_short = followed.cut_short
-    return judgement
+    result = CheckResult.of(rulings, followed.unsupported, refused)
+    result.cut_short = followed.cut_short
+    return result
 
 
 def _rulings(
@@ -108,15 +77,17 @@ def _rulings(
             yield from special.rulings(setting, spot, controls)
 
 
-def _no_answers(setting: Setting, outcome: Raised | Unsupported | Died, minimal: bool) -> Judgement:
+def _no_answers(
+    setting: Setting, outcome: Raised | Unsupported | Died, minimal: bool
+) -> CheckResult:
     if isinstance(outcome, Unsupported):
-        return Judgement(unsupported=outcome.reason)
+        return CheckResult(unsupported=outcome.reason)
     if isinstance(outcome, Raised):
-        return Judgement(refused=outcome.message)
+        return CheckResult(refused=outcome.message)
     case = setting.case
     costs = features.costs(case.constraint).intersection(["large", *setting.profile.costly])
     if outcome.cause != "crash" and (isinstance(case.vocabulary, Model) or costs):
-        return Judgement(timed_out=f"it {outcome.detail}")  # only small cases must be quick
+        return CheckResult(timed_out=f"it {outcome.detail}")  # only small cases must be quick
     last = outcome.ops[-1] if outcome.ops else None
     traits, clause = causes.of_death(outcome.ops), "state.answers-in-time"
     if last and "invalid" in map(setting.vocabulary.kind, last.tokens):
@@ -135,4 +106,4 @@ def _no_answers(setting: Setting, outcome: Raised | Unsupported | Died, minimal:
         {"trial": Trial(outcome.ops[-1:] if case.decodes else outcome.ops)},
         stderr=outcome.stderr,
     )
-    return Judgement([violation])
+    return CheckResult([violation])

@@ -6,7 +6,7 @@ from functools import cached_property
 from conformance.core import vocabulary
 from conformance.core.constraint import Constraint
 from conformance.core.dialect import STANDARD, WIDEST, Dialect
-from conformance.core.operations import Case, Op
+from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary.tokens import Tokens
 from conformance.oracle.reference import Position, Positions, Reference
 from conformance.oracle.reference.terms import Term
@@ -17,7 +17,9 @@ Play = Callable[[tuple[Op, ...], Constraint], Transcript]
 
 
 class Setting:
-    def __init__(self, case: Case, profile: Profile, reference: Reference | None = None) -> None:
+    def __init__(
+        self, case: MatcherCase, profile: Profile, reference: Reference | None = None
+    ) -> None:
         self.case = case
         self.profile = profile
         self.vocabulary = vocabulary.load(case.vocabulary)

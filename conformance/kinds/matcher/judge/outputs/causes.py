@@ -14,7 +14,7 @@ from jsonschema import ValidationError
 from conformance.core.constraint import AnyJson, Constraint, Json, Schema, features, schemas_in
 from conformance.core.constraint.features import GROUPS, OVERRIDING, Traits
 from conformance.core.constraint.schema import DEFINITIONS, REFERENCES, Path, subschemas
-from conformance.core.operations import Case
+from conformance.core.operations import MatcherCase
 from conformance.core.vocabulary import Generated
 from conformance.core.vocabulary.tokens import Tokens, is_utf8
 from conformance.oracle.validators import schemas
@@ -104,7 +104,7 @@ def of_readings(setting: Setting, tokens: Tokens) -> Traits:
     return frozenset("two-readings" for each in readings if reference.terms.dead not in each)
 
 
-def of_vocabulary(case: Case, traits: Traits) -> Traits:
+def of_vocabulary(case: MatcherCase, traits: Traits) -> Traits:
     """Whether shrinking had to keep an ordinary token that the output does not use."""
     source, used = case.vocabulary, case.ops[-1].tokens
     if not isinstance(source, Generated) or "long-token" not in traits:

@@ -1,4 +1,4 @@
-"""Shrinks a case that decodes: its constraint and its output, which have to change together."""
+"""The reducer's passes for a case that decodes, whose constraint and output change together."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from random import Random
 import msgspec
 from msgspec.structs import replace
 
+from conformance.campaign.reducer import Reducer
 from conformance.core import vocabulary
 from conformance.core.constraint import (
     Constraint,
@@ -21,70 +22,56 @@ from conformance.core.constraint import (
     schemas_in,
 )
 from conformance.core.constraint.schema import Path, types
-from conformance.core.errors import HarnessError, TooLargeError
-from conformance.core.operations import Case
-from conformance.core.violation import Violation
+from conformance.core.errors import TooLargeError
+from conformance.core.operations import MatcherCase
 from conformance.core.vocabulary import BYTES, Model
 from conformance.core.vocabulary.tokens import Tokens
 from conformance.oracle.reference import Reference
 from conformance.strategies.simpler.constraints import simpler_constraints
 from conformance.strategies.simpler.schemas import inner_schemas, only_for
 from conformance.targets import Target
-from .candidates.outputs import Output
-from .candidates.traces import Candidate, smaller_vocabulary, valid
-from .examine import examine
-from .generate.decodings import DIALECTS, decoding, draw_outputs
-from .judge.outputs.causes import SETTINGS
-from .sweep import Survey
+from ..generate.decodings import DIALECTS, decoding, draw_outputs
+from ..judge.outputs.causes import SETTINGS
+from ..sweep import Survey
+from .outputs import Output
+from .traces import Candidate, smaller_vocabulary, valid
 
-CALLS, MODEL_CALLS = 400, 60
-SURVEYS = 24  # each looks for a new output, for a simpler constraint that the old one does not fit
-DEATHS = 6  # each hang takes a second
+CALLS, MODEL_CALLS, VOCABULARY_CALLS = 400, 60, 60
+SWEEPS = 24  # each looks for a new output, for a simpler constraint that the old one does not fit
 
 
 _TYPES_BY_FIRST_BYTE = {b"{": ["object"], b"[": ["array"], b'"': ["string"], b"n": ["null"]}
 _TYPES_BY_FIRST_BYTE |= {b"t": ["boolean"], b"f": ["boolean"]}
 
 
-class OutputShrinker:
-    """A smaller case may trade one trait for another, but may not gain a setting."""
+class OutputPasses:
+    def __init__(
+        self, reducer: Reducer[MatcherCase], target: Target, reuse: Callable[[Reference], None]
+    ) -> None:
+        self._reducer, self._target, self._reuse = reducer, target, reuse
+        self._sweeps_left = SWEEPS if reducer.violation.check != "alive" else 0
+        self._swept: set[bytes] = set()
 
-    def __init__(self, target: Target, case: Case, violation: Violation) -> None:
-        self._target = target
-        self._case = replace(
-            case, ops=violation.ops or (replace(case.ops[0], tokens=case.stop_ids),)
-        )
-        self._whole = self._case if violation.ops else case
-        self._violation = violation
-        self._calls = MODEL_CALLS if isinstance(case.vocabulary, Model) else CALLS
-        self._surveys = SURVEYS if violation.check != "alive" else 0
-        self._deaths = DEATHS
-        self._tried: set[bytes] = set()
-
-    def shrink(self) -> tuple[Case, Violation]:
-        if self._exhaust(self._on_bytes):
-            self._calls = CALLS
+    def run(self) -> None:
+        reducer, case = self._reducer, self._case
+        nothing_said = replace(case.ops[0], tokens=case.stop_ids)
+        reducer.case = replace(case, ops=reducer.violation.ops or (nothing_said,))
+        self._exhaust(self._on_bytes)
+        reducer.budget = MODEL_CALLS if isinstance(self._case.vocabulary, Model) else CALLS
         passes = self._inner, self._outputs, self._constraints
-        while any([self._exhaust(each) for each in passes]) or self._resurvey():  # noqa: C419
+        while any([self._exhaust(each) for each in passes]) or self._sweep_again():  # noqa: C419
             pass
-        self._calls = 60
+        reducer.budget = VOCABULARY_CALLS
         self._exhaust(lambda: smaller_vocabulary(self._case))
-        for case in (self._case, self._whole):  # what hangs briefly may be merely slow
-            found = examine(self._target, case, patient=True, minimal=True).violations
-            if same := [each for each in found if self._is_like(each)]:
-                return case, min(
-                    same,
-                    key=lambda each: (not each.traits <= self._violation.traits, len(each.traits)),
-                )
-        raise HarnessError(
-            f"a violation of {self._violation.clause} did not show again, so the target is not "
-            f"deterministic: {self._violation.observed}"
-        )
+
+    @property
+    def _case(self) -> MatcherCase:
+        return self._reducer.case
 
     def _exhaust(self, candidates: Callable[[], Iterator[Candidate]]) -> bool:
         """After a success it goes on from there, since what came before has just failed."""
         improved, index = False, 0
-        while self._calls and self._deaths:
+        while not self._reducer.is_spent:
             rest = enumerate(islice(candidates(), index, None), index)
             better = (n for n, each in rest if any(map(self._attempt, valid([each]))))
             if (found := next(better, None)) is None:
@@ -92,37 +79,11 @@ class OutputShrinker:
             improved, index = True, found
         return improved
 
-    def _attempt(self, case: Case, reference: Reference | None = None) -> bool:
-        key = msgspec.json.encode(case)
-        if (
-            key in self._tried
-            or case == self._case
-            or not (self._calls and self._deaths)
-            or not self._affords(case.constraint)
-        ):
-            return False
-        self._tried.add(key)
-        self._calls -= 1
-        judgement, old = examine(self._target, case, reference), self._violation
-        self._deaths -= bool(
-            judgement.timed_out or (judgement.death and judgement.death.symptom != "crash")
-        )
-        found = [
-            each
-            for each in judgement.violations
-            if self._is_like(each)
-            and len(each.traits) <= len(old.traits)
-            and SETTINGS.isdisjoint(each.traits - old.traits)
-        ]
-        if found:
-            self._violation = min(
-                found, key=lambda each: (len(each.traits), sum(len(op.tokens) for op in each.ops))
-            )
-            self._case = replace(case, ops=self._violation.ops or case.ops)
-        return bool(found)
-
-    def _is_like(self, other: Violation) -> bool:
-        return (other.check, other.symptom) == (self._violation.check, self._violation.symptom)
+    def _attempt(self, case: MatcherCase) -> bool:
+        reducer = self._reducer
+        if improved := self._affords(case.constraint) and reducer.attempt(case):
+            reducer.case = replace(case, ops=reducer.violation.ops or case.ops)
+        return improved
 
     def _affords(self, constraint: Constraint) -> bool:
         costly = features.costs(constraint).intersection(self._target.profile.costly)
@@ -173,7 +134,7 @@ class OutputShrinker:
             yield partial(replace, case, ops=(replace(case.ops[-1], op="decode"),))
         yield from (self._with(case.constraint, tokens) for tokens in self._output.simpler())
 
-    def _resurvey(self) -> bool:
+    def _sweep_again(self) -> bool:
         case, narrowing = self._case, self._case.ops[-1].narrowing
         made_of = features.of_constraint(case.constraint)
         candidates = (
@@ -182,23 +143,24 @@ class OutputShrinker:
             else ()
         )
         for simpler in candidates:
-            if not (self._surveys and self._calls):
+            if self._reducer.is_spent or not self._sweeps_left:
                 break
             traits = features.of_constraint(simpler.constraint)
             key = msgspec.json.encode(simpler.constraint)
             if (
                 len(traits) < len(made_of)
                 and SETTINGS.isdisjoint(traits - made_of)
-                and key not in self._tried
+                and key not in self._swept
                 and self._affords(simpler.constraint)
             ):
-                self._tried.add(key)
-                self._surveys -= 1
+                self._swept.add(key)
+                self._sweeps_left -= 1
                 with suppress(TooLargeError):
                     reference = Reference(simpler.constraint, vocabulary.load(case.vocabulary))
                     outputs = draw_outputs(reference, case.stop_ids, Random(0), DIALECTS[1:4])
                     survey = Survey(self._target, decoding(simpler, outputs), reference)
-                    if self._attempt(survey.extended(), reference):
+                    self._reuse(reference)
+                    if self._attempt(survey.extended()):
                         return True
         return False
 

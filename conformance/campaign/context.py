@@ -1,0 +1,36 @@
+"""What the executors of one run share: its settings, vocabularies and running workers."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from conformance.core.contract import FAMILIES
+from conformance.strategies.vocabularies import Entry
+from conformance.targets import Spec, Target
+from conformance.targets.kernel import Wanted
+from conformance.targets.libraries import Libraries
+from conformance.targets.starting import Progress, quietly, start
+
+
+@dataclass
+class RunContext:
+    workers: ExitStack  # closes every process that the run starts
+    families: tuple[str, ...] = FAMILIES  # that were asked for
+    depth: str = "quick"
+    device: Wanted = "auto"
+    allow_crash: bool = False
+    sole_server: bool = True  # the user named only one, so an API key with no URL is for it
+    vocabularies: dict[str, list[Entry]] = field(default_factory=dict)  # by label
+    libraries: dict[str, Libraries] = field(default_factory=dict)  # beneath each engine
+    _targets: dict[str, Target] = field(default_factory=dict)
+
+    def start(self, specs: list[Spec], sampling: bool, progress: Progress = quietly) -> None:
+        for target, libraries in start(specs, sampling, self.workers, progress):
+            self._targets[target.spec.id] = target
+            if libraries:
+                self.libraries[target.spec.id] = libraries
+
+    def target(self, spec: Spec, sampling: bool = False) -> Target:
+        """Its worker, which is started if it is not running yet."""
+        if spec.id not in self._targets:
+            self.start([spec], sampling)
+        return self._targets[spec.id]

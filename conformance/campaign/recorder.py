@@ -1,0 +1,121 @@
+"""What a campaign records: counts for each cell, and the findings that decide its outcome."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Generic
+
+from conformance.core.check_result import CheckResult, Obstacle, refused, timed_out
+from conformance.core.contract import CLAUSES, family
+from conformance.core.results import BLOCKED, Cell
+from conformance.core.text import shortened
+from conformance.core.violation import Violation
+from .counts import ClauseCounts
+from .findings import C, Counterexample, Findings
+from .interfaces import Executor
+
+Label = str | None  # of a vocabulary, for the kinds that are tested on each
+
+
+class Recorder(Generic[C]):
+    def __init__(self, executor: Executor[C], families: tuple[str, ...]) -> None:
+        self._executor, self._families = executor, families
+        self.findings: Findings[C] = Findings()
+        self.cases = 0
+        self.refusals: Counter[str] = Counter()
+        self.counts: dict[tuple[str, Label], ClauseCounts] = defaultdict(ClauseCounts)
+
+    @property
+    def reported(self) -> list[Counterexample[C]]:
+        """Every death, and the findings in the families that were asked for."""
+        chosen, order = filter(self._is_reported, self.findings.all), list(CLAUSES)
+        return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
+
+    def count(self, result: CheckResult, clauses: tuple[str, ...], label: Label) -> None:
+        """One more case, of a test that aims at `clauses`."""
+        self._executor.observe(result, clauses)
+        self.cases += not result.skipped
+        if result.refused:
+            self.refusals[result.refused] += 1
+        violated = {violation.clause for violation in result.violations}
+        for clause in result.held | violated:
+            self.counts[clause, label].cases += 1
+            self.counts[clause, label].held += clause not in violated
+        for counts in (self.counts[clause, label] for clause in clauses):
+            counts.timeouts += bool(result.timed_out)
+            counts.over_limits += result.over_limit
+            if result.inconclusive:
+                counts.doubt(result.inconclusive)
+        for clause, reason in result.doubts.items():
+            self.counts[clause, label].doubt(timed_out(reason))
+        for violation in result.violations:
+            if spoiled := self._executor.spoils(violation):
+                self.counts[spoiled, label].violated = violation
+
+    def obstacle(
+        self,
+        clause: str,
+        results: list[CheckResult],
+        shown: dict[Counterexample[C], list[Violation]],
+    ) -> Obstacle | None:
+        """What would explain it, if a test with these results never reached the clause."""
+        if reason := self._executor.unsupported.get(clause):
+            return Obstacle("unsupported", reason)
+        if lacking := Counter(reason for result in results for reason in result.lacking):
+            return Obstacle(
+                "unsupported", "; ".join(reason for reason, _ in lacking.most_common(3))
+            )
+        for found, violations in shown.items():
+            if any(self._executor.blocks(violation, clause) for violation in violations):
+                return self._blocked_by(found)
+        for result in results:
+            if result.timed_out:
+                return timed_out(result.timed_out)
+            if result.refused:
+                return refused(f"the target refused: {shortened(result.refused)}")
+            if result.skipped:
+                return result.skipped
+        return next(
+            (Obstacle("unsupported", r.unsupported) for r in results if r.unsupported), None
+        )
+
+    def in_baseline(self, found: Counterexample[C]) -> bool:
+        return bool(self.findings.known(found.violation))
+
+    def fails_gate(self, found: Counterexample[C]) -> bool:
+        must = found.violation.level == "MUST"
+        return must and found in self.reported and not self.in_baseline(found)
+
+    def cells(self, labels: Iterable[Label]) -> list[Cell]:
+        """For the executor's own clauses, those that tests aim at, and those that were violated."""
+        due = {*self._executor.clauses, *(found.violation.clause for found in self.reported)}
+        due |= {
+            clause for (clause, _), each in self.counts.items() if each.aimed_at or each.violated
+        }
+        clauses = [c for c in CLAUSES if c in due and family(c) in self._families]
+        return [self.cell(clause, label) for label in labels for clause in clauses]
+
+    def cell(self, clause: str, label: Label) -> Cell:
+        counts = self.counts[clause, label]
+        failed = any(
+            f.violation.clause == clause and (label is None or label in f.vocabularies)
+            for f in self.reported
+        )
+        blocker = counts.violated and self.findings.explaining(counts.violated)
+        outcome, reason, gap = counts.outcome(
+            failed, self._blocked_by(blocker) if blocker else None
+        )
+        target, part = self._executor.spec.id, self._executor.part
+        cell = Cell(target, clause, label, outcome, counts.cases, counts.timeouts, reason, *part)
+        cell.gap, cell.over_limits = gap, counts.over_limits
+        return cell
+
+    def _blocked_by(self, found: Counterexample[C]) -> Obstacle:
+        """A fault excuses a missing result only if the gate gets to see that fault."""
+        clause = found.violation.clause
+        reason = f"{BLOCKED} {clause} ({found.violation.cause})"
+        if self._is_reported(found) or self.in_baseline(found):
+            return Obstacle("not-run", reason)
+        return refused(f"{reason}; add --suite {family(clause)}")
+
+    def _is_reported(self, found: Counterexample[C]) -> bool:
+        return family(found.violation.clause) in self._families or found.violation.check == "alive"

@@ -1,0 +1,58 @@
+"""What is the same in the finding of every kind of case."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from conformance.core.contract import CLAUSES
+from conformance.core.results import Finding, Piece
+from conformance.core.text import shortened
+from conformance.core.vocabulary import Vocabulary
+from .findings import Counterexample
+from .interfaces import Part
+
+MOST = 60  # before the offending one
+
+
+def new_finding(
+    target: str, part: Part, found: Counterexample[Any], meaning: Callable[[str], str]
+) -> Finding:
+    """All but its files, and its set-up and steps, which depend on the kind of case."""
+    violation = found.violation
+    excuse = f" Here it is a SHOULD, as {violation.excuse}." if violation.excuse else ""
+    return Finding(
+        target=target,
+        clause=violation.clause,
+        level=violation.level,
+        cause=violation.cause,
+        in_baseline=False,
+        found_by="search" if found.first_seen else "baseline",
+        vocabularies=found.vocabularies,
+        constraint=None,
+        stop_ids=None,
+        steps=[],
+        expected=shortened(violation.expected),
+        observed=shortened(violation.observed),
+        needs=[meaning(trait) for trait in sorted(violation.traits)],
+        witness=shortened(found.witness),
+        remedy=CLAUSES[violation.clause].remedy + excuse,
+        stderr=violation.stderr,
+        case="",
+        repro="",
+        **part._asdict(),
+        blame=found.blame,
+        check=violation.check,
+        first_seen=found.first_seen,
+    )
+
+
+def pieces(words: Vocabulary, tokens: Sequence[int], offending: int | None) -> list[Piece]:
+    start = max((len(tokens) if offending is None else offending) - MOST, 0)
+    return [
+        Piece(
+            token,
+            words.text([token]).decode(errors="backslashreplace"),
+            words.kind(token),
+            n == offending,
+        )
+        for n, token in list(enumerate(tokens))[start : start + 2 * MOST]
+    ]

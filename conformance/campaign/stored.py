@@ -1,0 +1,44 @@
+"""A stored case, and what replaying one shows."""
+
+from typing import Generic, Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from conformance.core.check_result import CheckResult
+from conformance.core.contract import Level
+from conformance.core.errors import NowRefusedError, UnavailableError
+from conformance.core.violation import Violation
+from .findings import C
+
+
+class CaseFile(Struct, Generic[C]):
+    """A case on disk, with the clause that it was found to violate."""
+
+    format: Literal[1]
+    clause: str
+    cause: str
+    case: C
+    level: Level = "SHOULD"  # the least that counts as its violation
+    device: Literal["gpu"] | UnsetType = UNSET  # if a kernel showed it there
+
+
+def violations_of(clause: str, result: CheckResult, subject: str) -> list[Violation]:
+    """Of a stored case. With none it is clean, since it reached the clause and that held.
+
+    Raises `UnavailableError` where it shows neither.
+    """
+    if violations := [each for each in result.violations if each.clause == clause]:
+        return violations
+    death = result.death and result.death.observed
+    skipped = result.skipped and result.skipped.reason
+    obstacles = [result.unsupported, skipped, result.timed_out, *result.lacking, death]
+    if obstacle := next(filter(None, obstacles), None):
+        raise UnavailableError(f"the case cannot run on {subject}: {obstacle}")
+    # A case about a refused token may rest on one that only its dialect rules out.
+    cut_short = None if clause == "draft.rejection-keeps-state" else result.cut_short
+    if clause in result.held | result.met and not (result.no_control or cut_short):
+        return []
+    if refusal := result.no_control or result.refused or cut_short:
+        raise NowRefusedError(f"the case is now refused by {subject}: {refusal}")
+    others = "".join(f", and violates {each.clause}" for each in result.violations[:1])
+    raise UnavailableError(f"the case never reaches {clause} on {subject}{others}")

@@ -1,0 +1,62 @@
+"""What checking one case showed: violations, clauses that held, or why it showed nothing."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .results import Gap, Outcome
+from .violation import Held, Met, Narrowed, Ruling, Violation
+
+
+class Obstacle(NamedTuple):
+    """Why a cell has no result. Only one with a `gap` leaves the run without a verdict."""
+
+    outcome: Outcome
+    reason: str | None
+    gap: Gap | None = None
+
+
+def timed_out(reason: str) -> Obstacle:
+    return Obstacle("timeout", reason, "machine")
+
+
+def refused(reason: str) -> Obstacle:
+    return Obstacle("not-run", reason, "refused")
+
+
+@dataclass
+class CheckResult:
+    violations: list[Violation] = field(default_factory=list)
+    held: set[str] = field(default_factory=set)  # clauses whose situation was reached, and met
+    narrowed: set[str] = field(default_factory=set)  # fields of the dialect that were seen at work
+    lacking: list[str] = field(default_factory=list)  # why single operations were unsupported
+    unsupported: str | None = None  # why the whole case was
+    refused: str | None = None
+    timed_out: str | None = None
+    over_limit: bool = False  # it ran into a resource limit of the backend
+    cut_short: str | None = None  # why a matcher did not get through its valid tokens
+    met: set[str] = field(default_factory=set)  # as `held`, on weaker evidence
+    no_control: str | None = None  # how a plain control failed, so that nothing counts as held
+    skipped: Obstacle | None = None  # why the case does not count, though the target may support it
+    inconclusive: Obstacle | None = None  # why none of the test's clauses can pass
+    doubts: dict[str, str] = field(default_factory=dict)  # the same, for single clauses
+
+    @classmethod
+    def of(cls, rulings: list[Ruling], lacking: list[str], refused: str | None) -> "CheckResult":
+        return cls(
+            violations=[ruling for ruling in rulings if isinstance(ruling, Violation)],
+            held={ruling.clause for ruling in rulings if isinstance(ruling, Held)},
+            met={ruling.clause for ruling in rulings if isinstance(ruling, Met)},
+            narrowed={ruling.field for ruling in rulings if isinstance(ruling, Narrowed)},
+            lacking=lacking,
+            refused=refused,
+        )
+
+    @property
+    def death(self) -> Violation | None:
+        return next((each for each in self.violations if each.check == "alive"), None)
+
+    @property
+    def limit_hit(self) -> str | None:
+        """How the check ran out of time or memory, if it did."""
+        death = self.death
+        return death.observed if death and death.symptom != "crash" else self.timed_out

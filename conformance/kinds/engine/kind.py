@@ -1,0 +1,66 @@
+"""The engine kind, as the campaign sees it."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from conformance.campaign.context import RunContext
+from conformance.campaign.interfaces import Kind
+from conformance.core.constraint import schemas_in
+from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, KERNEL_CLAUSES, family
+from conformance.core.errors import UsageError
+from conformance.core.results import GENERATED, Cell
+from conformance.core.violation import Violation
+from conformance.core.vocabulary import load
+from conformance.oracle.validators.schemas import check_schema
+from conformance.targets import Spec
+from . import candidates
+from .case import ENGINE, Scenario
+from .executor import EngineExecutor
+from .scenario_executor import ScenarioExecutor
+from .search import EngineSearch
+from .server.executor import MOST_REQUESTS, ServerExecutor
+from .server.target import Server
+
+
+class EngineKind(Kind[Scenario]):
+    case_type = Scenario
+    clauses = tuple(clause for clause in CLAUSES if clause not in KERNEL_CLAUSES)
+    arguments = ("engine", "server")  # a test that takes `engine` runs on servers too
+    search = EngineSearch
+
+    def executors(
+        self, spec: Spec, families: tuple[str, ...], run: RunContext
+    ) -> Iterator[ScenarioExecutor]:
+        if spec.is_server:
+            models = [
+                load(v[0].source) for name, v in run.vocabularies.items() if name != GENERATED
+            ]
+            most = MOST_REQUESTS[run.depth]
+            server = Server(spec, models, most, allow_crash=run.allow_crash, sole=run.sole_server)
+            yield ServerExecutor(run.workers.enter_context(closing(server)))
+        elif (target := run.target(spec)).profile.engine and families != ("kernel",):
+            yield EngineExecutor(target, run.libraries[spec.id])
+
+    def executor_for(self, case: Scenario, spec: Spec, run: RunContext) -> ScenarioExecutor:
+        for executor in self.executors(spec, FAMILIES, run):
+            return executor
+        raise UsageError(f"{spec.id} has no decode loop of its own, which this case needs")
+
+    def size(self, case: Scenario, violation: Violation) -> tuple[int, ...]:
+        return len(violation.traits), *candidates.size(case)
+
+    def validate(self, case: Scenario, clause: str) -> None:
+        for constraint in filter(None, (request.constraint for request in case.requests)):
+            for schema in schemas_in(constraint):
+                check_schema(schema)
+
+    def absent(self, spec: Spec, run: RunContext) -> list[Cell]:
+        """A library gets such cells only in a run that has nothing else for it."""
+        asked = [clause for clause in CLAUSES if family(clause) in run.families]
+        if run.target(spec).profile.engine or not set(asked) <= set(ENGINE_CLAUSES):
+            return []
+        reason = "it is a library, and this applies to engines"
+        return [Cell(spec.id, c, None, "unsupported", 0, 0, reason, *ENGINE) for c in asked]
+
+
+KIND = EngineKind()

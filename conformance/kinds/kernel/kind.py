@@ -1,0 +1,53 @@
+"""The kernel kind, as the campaign sees it."""
+
+from contextlib import closing
+
+from conformance.campaign.context import RunContext
+from conformance.campaign.interfaces import Kind
+from conformance.core.contract import KERNEL_CLAUSES
+from conformance.core.results import Cell
+from conformance.core.violation import Violation
+from conformance.targets import Spec
+from conformance.targets.kernel import Kernel, KernelWorker
+from . import candidates
+from .case import KernelCase
+from .executor import KernelExecutor
+from .search import KernelSearch
+
+
+class KernelKind(Kind[KernelCase]):
+    case_type = KernelCase
+    clauses = KERNEL_CLAUSES
+    arguments = ("kernel",)
+    search = KernelSearch
+
+    def executors(
+        self, spec: Spec, families: tuple[str, ...], run: RunContext
+    ) -> list[KernelExecutor]:
+        """Their worker warms up while all else is tested."""
+        if spec.is_server or spec.program or "kernel" not in families:
+            return []
+        target = run.target(spec)
+        if not target.profile.kernels and run.device != "cuda":
+            return []
+        worker = run.workers.enter_context(closing(KernelWorker(spec, run.device)))
+        if run.device == "cuda":
+            worker.connect()  # so that a missing GPU is named at once
+        return [KernelExecutor(Kernel(worker, *k), target) for k in target.profile.kernels.items()]
+
+    def executor_for(self, case: KernelCase, spec: Spec, run: RunContext) -> KernelExecutor:
+        worker = run.workers.enter_context(closing(KernelWorker(spec, run.device, case.kernel)))
+        return KernelExecutor(worker.kernel(case.kernel), worker)
+
+    def size(self, case: KernelCase, violation: Violation) -> tuple[int, ...]:
+        return len(violation.traits), *candidates.size(case)
+
+    def absent(self, spec: Spec, run: RunContext) -> list[Cell]:
+        """Few engines have kernels, so theirs are missed only in a run of no other family."""
+        profile, reason = run.target(spec).profile, "its adapter names no kernel"
+        if profile.kernels or (profile.engine and run.families != ("kernel",)):
+            return []
+        return [Cell(spec.id, c, None, "unsupported", 0, 0, reason) for c in KERNEL_CLAUSES]
+
+
+KIND = KernelKind()

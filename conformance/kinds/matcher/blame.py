@@ -1,0 +1,56 @@
+"""Whose fault a finding on an engine's matcher is: replay its case on the bare library."""
+
+from msgspec.structs import replace
+
+from conformance.campaign.findings import Counterexample
+from conformance.core.constraint import Choice, Regex
+from conformance.core.constraint.pattern import Either, Text
+from conformance.core.operations import MatcherCase, Route
+from conformance.core.results import Blame, Side
+from conformance.core.violation import Violation
+from conformance.targets import Target
+from conformance.targets.transcript import Raised, Transcript, Unsupported
+from .check import check_case
+
+Attribution = tuple[Side, str]  # with what the library does
+ONE_STOP_ID: Attribution = "wiring", "takes one stop id, which leaves the others to the engine"
+
+
+def play_bare(library: Target, case: MatcherCase) -> tuple[MatcherCase, Transcript]:
+    """An engine writes a choice as a regex or a grammar, for a library that has none."""
+    answers = library.play(case, case.ops, patient=True)
+    if isinstance(answers, Unsupported) and isinstance(case.constraint, Choice):
+        written = Regex(Either(tuple(map(Text, case.constraint.options))))
+        return play_bare(library, replace(case, constraint=written))
+    return case, answers
+
+
+def cannot_compile(answer: Raised | Unsupported) -> Attribution:
+    why = f" ({answer.reason})" if isinstance(answer, Unsupported) else ""
+    return "undecided", f"does not take the constraint as it stands{why}"
+
+
+def _of_operations(library: Target, case: MatcherCase, violation: Violation) -> Attribution:
+    told: Route = "default" if case.told == "default" else "tokenizer"
+    case, answers = play_bare(library, replace(case, told=told))
+    if isinstance(answers, Raised | Unsupported):
+        own = isinstance(answers, Raised) and answers.message in violation.observed
+        return ("library", "raises the same error") if own else cannot_compile(answers)
+    result = check_case(library, case, patient=True, minimal=True)
+    fault = violation.check, violation.symptom
+    if any((each.check, each.symptom) == fault for each in result.violations):
+        return "library", "does the same"
+    for reason in result.lacking:
+        return "wiring", f"has no part in it ({reason})"
+    if library.profile.single_stop_id and case.stop_ids[1:]:
+        return ONE_STOP_ID
+    return "wiring", "gets it right"
+
+
+def blame(library: Target, found: Counterexample[MatcherCase]) -> Blame:
+    return as_blame(library, *_of_operations(library, found.case, found.violation))
+
+
+def as_blame(library: Target, side: Side, what: str) -> Blame:
+    name = f"{library.spec.library} {library.profile.version}"
+    return Blame(side, name, f"The bare {name} {what}.")

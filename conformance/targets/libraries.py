@@ -1,0 +1,31 @@
+"""The bare libraries beneath an engine, which show whose fault a finding is."""
+
+from contextlib import ExitStack, closing
+
+from msgspec.structs import replace
+
+from .target import Target
+
+_LENT = "dialect", "documented", "costly", "resource_limits"
+
+
+class Libraries:
+    """The libraries beneath one engine. Each starts when it is first needed."""
+
+    def __init__(self, engine: Target, workers: ExitStack) -> None:
+        assert engine.profile.engine
+        self._engine, self._workers = engine, workers
+        self._names = list(engine.profile.engine.libraries)
+        self._started: dict[str, Target] = {}
+        if len(self._names) == 1:  # an engine narrows its output as its library does
+            its = self.bare().profile
+            lent = {name: getattr(its, name) for name in _LENT}
+            engine.profile = replace(engine.profile, **lent)
+
+    def bare(self, name: str | None = None) -> Target:
+        name = name if name and name in self._names else self._names[0]
+        if name not in self._started:
+            target = Target(self._engine.spec.beneath(name), sampling=False)
+            self._started[name] = self._workers.enter_context(closing(target))
+        self._started[name].connect()
+        return self._started[name]
