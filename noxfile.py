@@ -109,13 +109,14 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff on all code, mypy on the source, and actionlint."""
+    """Run ruff on all code, mypy and import-linter on the source, and actionlint."""
     stubs = "types-jsonschema", "types-psutil", "types-regex"
-    tools = "nox", "ruff==0.17.8", "mypy==2.5.0"
+    tools = "nox", "ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18"
     session.install("--no-compile", "--editable", ".", *tools, *stubs)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("lint-imports", "--no-cache")
     if shutil.which("actionlint"):
         session.run("actionlint", external=True)
     else:

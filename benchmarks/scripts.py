@@ -1,6 +1,7 @@
 """Whether the script of each published finding exits 1 on its release."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -9,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from conformance.core.results import TargetInfo
-from conformance.report.merge import load_results
+from conformance.report.merge import ARCHIVE, load_results
 from conformance.targets import Spec
 from conformance.targets.install import install
 from conformance.targets.process import ENVIRONMENT
@@ -38,12 +39,13 @@ def statuses(target: TargetInfo, scripts: list[Path], warm: bool) -> list[int]:
 
 
 def measure(plan: Plan) -> Table:
-    results = load_results(PUBLISHED)
+    results, unpacked = load_results(PUBLISHED), plan.work / "published"
+    shutil.unpack_archive(PUBLISHED / ARCHIVE, unpacked, filter="data")
     targets = {each.id: each for each in results.targets}
     batches: dict[tuple[str, bool], list[Path]] = defaultdict(list)
     for found in (each for each in results.findings if not each.gpu):
         # Triton's interpreter has to be chosen before a backend imports Triton.
-        batches[found.target, found.kernel != "triton"].append(PUBLISHED / found.repro)
+        batches[found.target, found.kernel != "triton"].append(unpacked / found.repro)
     with ThreadPoolExecutor(plan.at_once) as pool:
         done = pool.map(lambda key: statuses(targets[key[0]], batches[key], key[1]), batches)
         ended = dict(zip(chain(*batches.values()), chain(*done), strict=True))

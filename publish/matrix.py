@@ -1,18 +1,23 @@
 """Makes the published matrix. `nox -s matrix` runs this from the project's root."""
 
 import argparse
+import io
 import os
 import subprocess
 import sys
+import tarfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from conformance.core.errors import UsageError
 from conformance.core.evidence import missing_evidence
+from conformance.core.files import encoded
 from conformance.core.output_folder import RECORD, Output
-from conformance.report.folder import Folder, file_name
-from conformance.report.merge import load_results, merged_into, read_runs
+from conformance.core.results import RunResults
+from conformance.report.folder import MATRIX, RESULTS, Folder, file_name, results_json
+from conformance.report.matrix import as_markdown
+from conformance.report.merge import ARCHIVE, load_results, merged_into, read_runs
 from conformance.report.overview import columns, release_order
 from conformance.runner.baseline import BaselineFile
 from conformance.targets import Spec
@@ -97,6 +102,23 @@ def complete(targets: Run, work: Path, options: list[str]) -> list[Path | str]:
     return [folder]
 
 
+def write_compact(whole: RunResults, out: Path) -> None:
+    """As a run's folder, but with the cases and scripts in one archive."""
+    folder, output = Folder(out, with_junit=False), Output(out)
+    results = merged_into(folder, whole)
+    results.stale, results.lost, results.lost_keywords = [], [], []  # which are about the gate
+    draft = out / f"{ARCHIVE}.partial"
+    with tarfile.open(draft, "w:xz", preset=9) as archive:
+        for name, text in sorted(folder.findings.items()):
+            member = tarfile.TarInfo(name)  # with no time or owner, so equal findings pack alike
+            member.size = len(data := encoded(text))
+            archive.addfile(member, io.BytesIO(data))
+    draft.replace(out / ARCHIVE)
+    output.write({MATRIX: as_markdown(results, ARCHIVE), RESULTS: results_json(results)})
+    output.delete(folder.findings)  # unpacked earlier, they would be read in place of the new ones
+    (out / RECORD).unlink()  # git keeps the record of these
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description="Other arguments go to `conformance run`.")
     parser.add_argument("--new", action="store_true", help="add only the releases since the last")
@@ -123,10 +145,7 @@ def main() -> int:
     kept = [Path("reports")] * given.new + [Path("reports/gpu")] * Path("reports/gpu").exists()
     if folders or given.new:
         whole = read_runs([*folders, *kept])
-        results, out = whole.results, Folder(given.out, with_junit=False)
-        results.stale, results.lost, results.lost_keywords = [], [], []  # which are about the gate
-        out.finish(merged_into(out, whole))
-        (given.out / RECORD).unlink()  # git keeps the record of these
+        write_compact(whole, given.out)
         print(f"Wrote {given.out / 'matrix.md'}, with {len(whole.results.targets)} targets.")
     for problem in (problems := [each for each in outcomes if isinstance(each, str)]):
         print(f"Left out, {problem}")

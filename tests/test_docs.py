@@ -1,15 +1,18 @@
 """The generated docs are up to date."""
 
 import re
+import runpy
 
 from support import ROOT
 
-from conformance.report.docs import pages
-
 
 def test_generated_pages_match_the_code():
-    stale = [name for name, text in pages().items() if (ROOT / "docs" / name).read_text() != text]
-    assert stale == [], "run `python -m conformance.report.docs`"
+    stale = [
+        name
+        for name, text in runpy.run_path(str(ROOT / "publish/docs.py"))["pages"]().items()
+        if (ROOT / "docs" / name).read_text() != text
+    ]
+    assert stale == [], "run `python publish/docs.py`"
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -200,11 +200,14 @@ def test_a_case_from_a_gpu_is_not_called_clean_without_one(tmp_path):
         assert conformance("replay", tmp_path / "case.json", "--target=seeded").returncode == status
 
 
-def test_each_cuda_source_is_built_in_a_folder_of_its_own(tmp_path):
+def test_each_cuda_source_has_its_own_folder_and_no_stale_lock(tmp_path):
     code = f"""
 import runpy
 from torch.utils import cpp_extension
-cpp_extension.load_inline = lambda name, **options: print(options["build_directory"])
+def killed_build(name, build_directory, **_):
+    open(build_directory + "/lock", "x")  # which fails where torch would wait for ever
+    print(build_directory)
+cpp_extension.load_inline = killed_build
 built_apart = runpy.run_path({emulation.__file__!r})["built_apart"]
 for source in "old", "new", "old":
     built_apart(lambda: cpp_extension.load_inline(name="xgrammar", cuda_sources=[source]))

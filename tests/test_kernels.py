@@ -1,6 +1,7 @@
 """The kernel family: what it finds in real kernels, and what it says when one cannot run."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -79,7 +80,7 @@ def test_insisting_on_a_gpu_that_is_not_there_gives_no_verdict(tmp_path):
         "run", "--device=cuda", "--suite=kernel", "--target=seeded", **NO_GPU, cwd=tmp_path
     )
     assert (done.returncode, done.stdout) == (2, "")
-    assert "finds no CUDA GPU" in done.stderr
+    assert re.search(r"finds no CUDA GPU .*\(\w+Error: .+\)", done.stderr)
 
 
 def test_what_did_not_run_never_looks_like_a_pass(tmp_path):

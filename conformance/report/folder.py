@@ -25,7 +25,7 @@ class Folder:
         """Fails now, not after the run, if the folder cannot be written."""
         self._output = Output(path)
         self._with_junit = with_junit
-        self._findings: dict[str, str] = {}  # the text of each file
+        self.findings: dict[str, str] = {}  # the text of each file
         self._stems: set[str] = set()
         self._output.claim(SUMMARIES if with_junit else [RESULTS, MATRIX])
 
@@ -44,19 +44,19 @@ class Folder:
         stem = self._output.free_stem(name, ".json", ".py", taken=self._stems)
         self._stems.add(stem.lower())
         finding = replace(finding, case=f"{stem}.json", repro=f"{stem}.py")
-        self._findings |= {finding.case: rendered.case, finding.repro: rendered.script}
+        self.findings |= {finding.case: rendered.case, finding.repro: rendered.script}
         return finding
 
     def write_findings(self) -> None:
-        self._output.write(self._findings)
+        self._output.write(self.findings)
 
     def finish(self, results: Results, site: Mapping[str, str] | None = None) -> None:
         """Only results with a verdict take the place of earlier ones."""
-        output, texts = self._output, {**self._findings, **(site or {})}
+        output, texts = self._output, {**self.findings, **(site or {})}
         texts[MATRIX] = as_markdown(results)
         if self._with_junit:
             texts[JUNIT] = junit(results)
-        texts[RESULTS] = files.as_json(results, one_line=("cells", "keywords", "tokens"))
+        texts[RESULTS] = results_json(results)
         output.claim(texts)
         if no_verdict(results):
             for name, text in texts.items():
@@ -85,6 +85,10 @@ class Folder:
         with contextlib.suppress(UsageError):
             return files.load(self._output.path / name, Results, "results file")
         return None
+
+
+def results_json(results: Results) -> str:
+    return files.as_json(results, one_line=("cells", "keywords", "tokens"))
 
 
 def set_aside_last_results(out: Path) -> None:

@@ -62,14 +62,18 @@ def _grid(title: str, by_column: dict[str, list[Cell]]) -> Grid:
     return Grid(title, list(by_column), rows, list(reasons))
 
 
-def as_markdown(results: Results) -> str:
-    """With many releases, only the newest of each backend gets its clauses and tables."""
+def as_markdown(results: Results, archive: str | None = None) -> str:
+    """With many releases, only the newest of each backend gets its clauses and tables.
+
+    Findings that are kept in an `archive` are named, and not linked.
+    """
     shown = columns(results)
     kept = [each.target for each in shown if each.newest or len(shown) <= SIDE_BY_SIDE]
     newest = results.of_targets(kept)
     return render(
         "report/matrix.md.jinja",
         results=results,
+        archive=archive,
         columns=shown,
         older=len(newest.targets) < len(shown),
         grids=grids(newest),

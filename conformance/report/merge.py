@@ -1,5 +1,7 @@
 """Reading what runs wrote, and merging it: shards, releases, or a GPU's and a host's."""
 
+import lzma
+import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +12,9 @@ from conformance.core.output_folder import PREVIOUS
 from conformance.core.results import Cell, Finding, Rendered, Results, RunResults
 from .combine import combine
 from .folder import Folder
+
+ARCHIVE = "findings.tar.xz"  # in which the published results keep `findings/`
+MAX_UNPACKED = 512 << 20
 
 
 def load_results(path: Path) -> Results:
@@ -39,12 +44,8 @@ def read_runs(paths: Sequence[Path]) -> RunResults:
         each = (f"{p} has depth {r.depth}, seed {r.seed}" for p, r in zip(paths, runs, strict=True))
         raise UsageError(f"only runs of one depth and seed can be merged: {'; '.join(each)}")
     _check_shards(runs)
-    return combine(
-        [
-            RunResults(run, [_read(_file(path).parent, report) for report in run.findings])
-            for path, run in zip(paths, runs, strict=True)
-        ]
-    )
+    pairs = zip(paths, runs, strict=True)
+    return combine([RunResults(run, _with_files(_file(path).parent, run)) for path, run in pairs])
 
 
 def merged_into(folder: Folder, whole: RunResults) -> Results:
@@ -69,9 +70,36 @@ def _check_shards(runs: list[Results]) -> None:
             raise UsageError(f"shard {', '.join(missing)} of `{shard.run}` is missing")
 
 
-def _read(folder: Path, report: Finding) -> Rendered:
-    case, script = folder / report.case, folder / report.repro
-    for path in (case, script):
-        if not path.resolve().is_relative_to(folder.resolve()):
-            raise UsageError(f"the results in {folder} name a file outside it: {path}")
-    return Rendered(report, files.read_text(case), files.read_text(script))
+def _with_files(folder: Path, results: Results) -> list[Rendered]:
+    """Each finding's case and script are files in the folder, or else in its archive."""
+    names = {name for each in results.findings for name in (each.case, each.repro)}
+    for name in names:
+        if not (folder / name).resolve().is_relative_to(folder.resolve()):
+            raise UsageError(f"the results in {folder} name a file outside it: {folder / name}")
+    absent = {name for name in names if not (folder / name).exists()}
+    texts = _unpacked(folder / ARCHIVE, absent) if absent and (folder / ARCHIVE).exists() else {}
+    texts |= {name: files.read_text(folder / name) for name in sorted(names - texts.keys())}
+    return [Rendered(each, texts[each.case], texts[each.repro]) for each in results.findings]
+
+
+def _unpacked(path: Path, names: set[str]) -> dict[str, str]:
+    """In memory, so that no name in the archive can write anywhere."""
+    texts, size = {}, 0
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                if (size := size + member.size) > MAX_UNPACKED:
+                    raise UsageError(
+                        f"{path} holds more than the limit of {MAX_UNPACKED >> 20} MiB"
+                    )
+                if (
+                    member.name in names
+                    and member.isfile()
+                    and (file := archive.extractfile(member))
+                ):
+                    texts[member.name] = file.read().decode()
+    except (OSError, EOFError, UnicodeError, lzma.LZMAError, tarfile.TarError) as error:
+        raise UsageError(
+            f"cannot read {path}: it is damaged, or not an archive of findings"
+        ) from error
+    return texts

@@ -7,10 +7,9 @@ from unittest import mock
 
 import pytest
 
-from conformance.campaign.counts import ClauseCounts
 from conformance.campaign.findings import Counterexample
 from conformance.campaign.loop import Campaign
-from conformance.campaign.recorder import Label
+from conformance.campaign.recorder import ClauseCounts, Label
 from conformance.campaign.search import NotApplicable, Search
 from conformance.core.check_result import Obstacle
 from conformance.core.contract import FAMILIES, family

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from conformance.campaign.counts import UNREACHED
+from conformance.campaign.recorder import UNREACHED
 from conformance.core.errors import UnavailableError, UsageError
 from conformance.core.text import printable
 from conformance.core.verdict import callouts

@@ -13,7 +13,7 @@ from conformance.core.errors import TooLargeError, UsageError
 from conformance.core.operations import MatcherCase, Op
 from conformance.core.results import Counts, Safety, Verdict
 from conformance.core.vocabulary import Source
-from conformance.kinds.matcher.control import control_failure
+from conformance.kinds.matcher.check import control_failure
 from conformance.kinds.matcher.executor import MatcherExecutor
 from conformance.targets import Spec, Target
 from conformance.targets.transcript import Decoded

@@ -15,7 +15,7 @@ from conformance.targets.libraries import Libraries
 from conformance.targets.transcript import Died, Unsupported, explain
 from conformance.targets.worker import MISFIT
 from ..matcher.blame import as_blame
-from ..matcher.control import first_failure
+from ..matcher.check import first_failure
 from . import traits
 from .blame import attribute
 from .case import EOS, SOURCE, Request, Scenario, plain_scenario

@@ -22,12 +22,10 @@ from .agreement import Comparison
 from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
 from .case import check_ids
-from .check import check_case
-from .control import controlled
+from .check import check_case, controlled
 from .judge.outputs.causes import SETTINGS
 from .keywords import Measure
-from .render import format_finding
-from .script import script
+from .render import format_finding, script
 
 CALLS = 600  # to reduce a trace of operations
 MODEL_CALLS = 80  # compiling for a real tokenizer is slow

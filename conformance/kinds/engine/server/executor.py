@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields
 from dataclasses import replace as changed
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -16,17 +17,17 @@ from conformance.core.results import Cell, Finding, Gap, Results
 from conformance.core.violation import Violation
 from conformance.oracle.validators import is_valid
 from conformance.targets.http.api import Ask
+from conformance.targets.http.capabilities import PLAIN
 from conformance.targets.http.client import RefusedError, SpentError
 from conformance.targets.transcript import Died
 from .. import traits
-from ..case import EOS, ORDINARY, Scenario, plain_scenario
+from ..case import EOS, ORDINARY, Request, Scenario, plain_scenario
 from ..empty_replies import told_from_leaks
 from ..judge import judge_death
 from ..scenario_executor import ScenarioExecutor
 from ..violation import ReplyViolation
 from .answer import MAIN_CLAUSE
 from .judge import ServerViolation, control_of, judge
-from .plain import SURE_TO_REACH
 from .render import format_finding, script
 from .risk import AT_RISK, may_crash
 from .script_checks import is_fixed
@@ -49,6 +50,20 @@ LACKS = {
 
 RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
 NO_NEAR_MISS = "nothing invalid came out, but this API cannot steer a model to a near miss"
+
+
+def _request(**options: Any) -> Request:
+    return Request((*b'{"a":"b"}', EOS), PLAIN, **options)
+
+
+# Harmless cases that reach their clause with any model, which drawn ones do only by chance.
+SURE_TO_REACH = {
+    "finish.stop-means-valid": Scenario((_request(),)),
+    "finish.length-is-reported": Scenario((_request(max_tokens=2),)),
+    "finish.stop-string-is-reported": Scenario((_request(stop_string=":"),)),
+    "finish.cancel-is-clean": Scenario((_request(cancel_at=0), _request())),
+    "finish.requests-isolated": Scenario((_request(), _request())),
+}
 
 
 def _not_sent(reason: str) -> CheckResult:

@@ -1,0 +1,46 @@
+"""The campaign's own rules, on an executor whose answers are scripted."""
+
+from itertools import chain, repeat
+from types import SimpleNamespace
+
+import pytest
+from toy.kind import CLAUSE, KIND, Word, WordExecutor
+
+from conformance.campaign.loop import RETRIES, Campaign
+from conformance.core.check_result import CheckResult
+from conformance.core.errors import HarnessError
+
+
+@pytest.fixture
+def campaign(monkeypatch):
+    monkeypatch.setenv("TOY_REFUSES", "|")
+    target = SimpleNamespace(spec=SimpleNamespace(id="toy"), describe=None)
+    return Campaign(KIND, WordExecutor(target))
+
+
+def shows_only(campaign, *pattern):
+    """Each check shows the fault or not, as the pattern says, and none does after its end."""
+    check, shows = campaign.executor.check, chain(pattern, repeat(False))
+    campaign.executor.check = lambda case, patient=False: (
+        check(case) if next(shows) else CheckResult()
+    )
+    campaign.executor.budget = 0
+
+
+def test_the_reducer_keeps_to_the_rule_that_it_is_given(campaign):
+    (violation,) = campaign.check(case := Word("ab|ba")).violations
+    assert campaign.reduce(case, violation, campaign.executor.same_fault)[0] == Word("|")
+    assert campaign.reduce(case, violation, lambda c, *_: "a" in c.text)[0] == Word("|a")
+
+
+def test_a_violation_that_shows_only_sometimes_is_a_finding_with_its_rate(campaign):
+    shows_only(campaign, True, False, False, True, False, True)
+    (found,) = campaign.run([Word("a|")], (CLAUSE,), None)
+    assert found.witness.endswith(f"intermittent: it showed in 2 of {RETRIES + 1} more checks.")
+
+
+def test_a_violation_that_never_shows_again_is_no_finding(campaign):
+    shows_only(campaign, True)
+    with pytest.raises(HarnessError, match="not deterministic"):
+        campaign.run([Word("a|")], (CLAUSE,), None)
+    assert campaign.findings.all == []
