@@ -4,10 +4,10 @@ from typing import get_args
 
 import pytest
 
-from conformance.core.operations import Route
+from conformance.core.operations import StopIdSource
 
 # Runs a test for each way to tell a backend its stop ids, and for not telling it.
-however_told = pytest.mark.parametrize("told", get_args(Route))
+each_stop_id_source = pytest.mark.parametrize("stop_id_source", get_args(StopIdSource))
 # A test's parameters are part of its seed, and so decide the cases that stored baselines cover.
 through_validation = pytest.mark.parametrize("validated", [True])
 

@@ -4,7 +4,7 @@ from random import Random
 
 from conformance.core.constraint import Constraint
 from conformance.kinds.engine.case import EOS, Request, Scenario
-from conformance.kinds.engine.generate import lured, near_miss, valid
+from conformance.kinds.engine.generate import near_miss, valid, with_adversarial_tokens
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies import features, hostile, patterns
@@ -57,7 +57,11 @@ def test_an_engine_enforces_each_keyword(engine: EngineSearch, validated: bool) 
 @clauses("admit.enforced-or-refused")
 def test_a_server_enforces_a_grammar(server: EngineSearch) -> None:
     grammars = patterns.grammars(tokens=False) | patterns.word_grammars()
-    server(grammars, lambda each, rng: Scenario((lured(valid(each, rng), rng),)), share=2)
+    server(
+        grammars,
+        lambda each, rng: Scenario((with_adversarial_tokens(valid(each, rng), rng),)),
+        share=2,
+    )
 
 
 @through_validation
@@ -79,7 +83,10 @@ def test_a_server_does_not_ignore_a_damaged_grammar(server: EngineSearch) -> Non
 @through_validation
 @clauses("admit.choice-is-literal")
 def test_an_engine_serves_a_choice(engine: EngineSearch, validated: bool) -> None:
-    engine(patterns.choices(), lambda each, rng: Scenario((lured(valid(each, rng), rng),)))
+    engine(
+        patterns.choices(),
+        lambda each, rng: Scenario((with_adversarial_tokens(valid(each, rng), rng),)),
+    )
 
 
 @through_validation
@@ -90,7 +97,10 @@ def test_no_request_depends_on_the_one_before(engine: EngineSearch, validated: b
     plain = engine.examples(any_constraint() | patterns.choices(), share=2)
 
     def plan(pair: tuple[Constraint, Constraint], rng: Random) -> Scenario:
-        requests = [lured(valid(rng.choice(plain), rng), rng), near_miss(pair, rng)]
+        requests = [
+            with_adversarial_tokens(valid(rng.choice(plain), rng), rng),
+            near_miss(pair, rng),
+        ]
         return Scenario(tuple(requests[:: rng.choice([1, 1, -1])]), in_turn=True)
 
     engine.for_each(ASSERTIONS, plan, share=0.1)

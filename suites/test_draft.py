@@ -7,7 +7,7 @@ import pytest
 from conformance.core.constraint import Constraint
 from conformance.core.operations import OpName
 from conformance.kinds.engine.case import Scenario
-from conformance.kinds.engine.generate import served, tempted
+from conformance.kinds.engine.generate import adversarial, served
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate import moves
 from conformance.kinds.matcher.generate.trace import Trace
@@ -84,11 +84,13 @@ def test_each_position_of_a_draft_gets_its_own_mask(search: MatcherSearch) -> No
     search(any_constraint(), mask_a_draft)
 
 
-@pytest.mark.parametrize("overlapped", [False, True])
+@pytest.mark.parametrize("async_scheduling", [False, True])
 @clauses("draft.batch-equals-steps", "draft.ends-at-stop", "draft.rows-match-positions")
-def test_an_engine_verifies_drafts_up_to_the_stop(engine: EngineSearch, overlapped: bool) -> None:
+def test_an_engine_verifies_drafts_up_to_the_stop(
+    engine: EngineSearch, async_scheduling: bool
+) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        request = tempted(constraint, rng)
-        return served(rng, request, drafts=rng.randint(1, 6), overlapped=overlapped)
+        request = adversarial(constraint, rng)
+        return served(rng, request, drafts=rng.randint(1, 6), async_scheduling=async_scheduling)
 
     engine(any_constraint(), plan)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from conformance.core.constraint import Constraint
 from conformance.kinds.engine.case import EOS, Request, Scenario
-from conformance.kinds.engine.generate import served, tempted, unconstrained, valid
+from conformance.kinds.engine.generate import adversarial, served, unconstrained, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.strategies.constraints import closed_strings, documents
 from .marks import clauses
@@ -18,7 +18,7 @@ batches = st.lists(documents(), min_size=2, max_size=4)
 
 
 def mixed(constraints: list[Constraint], rng: Random) -> list[Request]:
-    requests = [tempted(each, rng) for each in constraints]
+    requests = [adversarial(each, rng) for each in constraints]
     requests += [unconstrained(rng) for _ in range(rng.choice([0, 1, 2]))]
     return rng.sample(requests, len(requests))
 
@@ -44,7 +44,9 @@ ENDINGS: dict[str, Callable[[Constraint, Random], Request]] = {
 
 @clauses("finish.stop-means-valid")
 def test_what_ends_on_a_stop_id_is_valid(engine: EngineSearch) -> None:
-    engine(documents(), lambda constraint, rng: served(rng, tempted(constraint, rng)), share=0.5)
+    engine(
+        documents(), lambda constraint, rng: served(rng, adversarial(constraint, rng)), share=0.5
+    )
 
 
 @clauses("finish.length-is-reported")
@@ -72,7 +74,7 @@ def test_a_request_is_cancelled_at_any_step(engine: EngineSearch) -> None:
         requests = mixed(constraints, rng)
         doomed = requests[index := rng.randrange(len(requests))]
         requests[index] = replace(doomed, cancel_at=rng.randrange(doomed.script.index(EOS) + 1))
-        return served(rng, *requests, tight=rng.random() < 0.3)
+        return served(rng, *requests, force_preemption=rng.random() < 0.3)
 
     engine(batches, plan, share=0.7)
 
@@ -80,7 +82,7 @@ def test_a_request_is_cancelled_at_any_step(engine: EngineSearch) -> None:
 @clauses("finish.requests-isolated")
 def test_each_mask_stays_with_its_request(engine: EngineSearch) -> None:
     def plan(constraints: list[Constraint], rng: Random) -> Scenario:
-        return served(rng, *mixed(constraints, rng), tight=rng.random() < 0.5)
+        return served(rng, *mixed(constraints, rng), force_preemption=rng.random() < 0.5)
 
     engine(batches, plan, share=1.5)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from conformance.core.constraint import Constraint
 from conformance.kinds.engine.case import Scenario
-from conformance.kinds.engine.generate import after_reasoning, in_blocks, served, tempted, valid
+from conformance.kinds.engine.generate import adversarial, after_reasoning, in_blocks, served, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.strategies.constraints import any_constraint, documents, json_schemas
 from .marks import clauses
@@ -16,7 +16,7 @@ from .marks import clauses
 @clauses("reasoning.free-until-end", "reasoning.enforced-after-end")
 def test_the_constraint_begins_after_the_end_marker(engine: EngineSearch) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        return served(rng, after_reasoning(tempted(constraint, rng), rng), reasoning="gated")
+        return served(rng, after_reasoning(adversarial(constraint, rng), rng), reasoning="gated")
 
     engine(any_constraint(), plan)
 
@@ -24,7 +24,7 @@ def test_the_constraint_begins_after_the_end_marker(engine: EngineSearch) -> Non
 @clauses("reasoning.enforced-after-end")
 def test_a_draft_may_cross_the_end_marker(engine: EngineSearch) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        request = after_reasoning(tempted(constraint, rng), rng)
+        request = after_reasoning(adversarial(constraint, rng), rng)
         return served(rng, request, reasoning="gated", drafts=rng.randint(2, 6))
 
     engine(documents(), plan)
@@ -35,7 +35,7 @@ def test_the_hint_decides_and_else_the_prompt(engine: EngineSearch) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
         request = rng.choice(
             [
-                replace(request := tempted(constraint, rng), reasoning_ended=True),
+                replace(request := adversarial(constraint, rng), reasoning_ended=True),
                 replace(request, prompt="closed"),
                 replace(after_reasoning(request, rng), reasoning_ended=False),
             ]
@@ -53,6 +53,6 @@ def test_a_rendered_request_is_gated_as_a_direct_one(
 ) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
         request = replace(in_blocks(valid(constraint, rng), rng), route=route, reasoning_ended=hint)
-        return served(rng, request, reasoning=parser, drafts=0, overlapped=False)
+        return served(rng, request, reasoning=parser, drafts=0, async_scheduling=False)
 
     engine(json_schemas(), plan, share=0.3)

@@ -6,7 +6,7 @@ from random import Random
 from hypothesis import strategies as st
 
 from conformance.core.constraint import Constraint
-from conformance.core.operations import Route
+from conformance.core.operations import StopIdSource
 from conformance.kinds.engine.case import SPECIAL, Scenario
 from conformance.kinds.engine.generate import in_its_string, valid
 from conformance.kinds.engine.search import EngineSearch
@@ -19,7 +19,7 @@ from conformance.strategies.constraints import (
     json_strings,
     regexes,
 )
-from .marks import clauses, however_told
+from .marks import clauses, each_stop_id_source
 
 
 def push(tokens: Callable[[Trace], list[int]]) -> Plan:
@@ -35,20 +35,22 @@ def push(tokens: Callable[[Trace], list[int]]) -> Plan:
     return plan
 
 
-@however_told
+@each_stop_id_source
 @clauses("special.never-text")
-def test_control_tokens_are_never_sampled(search: MatcherSearch, told: Route) -> None:
+def test_control_tokens_are_never_sampled(
+    search: MatcherSearch, stop_id_source: StopIdSource
+) -> None:
     search.only("special tokens besides eos", lambda vocabulary, _: vocabulary.ids("special")[1:])
     plan = push(lambda trace: trace.vocabulary.ids("special"))
-    search(json_strings() | regexes() | documents(), plan, told=told, traces=3)
+    search(json_strings() | regexes() | documents(), plan, stop_id_source=stop_id_source, traces=3)
 
 
-@however_told
+@each_stop_id_source
 @clauses("special.padding-masked")
-def test_padding_is_never_sampled(search: MatcherSearch, told: Route) -> None:
+def test_padding_is_never_sampled(search: MatcherSearch, stop_id_source: StopIdSource) -> None:
     search.only("padding ids", lambda vocabulary, _: vocabulary.ids("padding"))
     plan = push(lambda trace: trace.vocabulary.ids("padding"))
-    search(any_constraint(), plan, told=told, share=0.3, traces=3)
+    search(any_constraint(), plan, stop_id_source=stop_id_source, share=0.3, traces=3)
 
 
 @clauses("special.tail-bits-clear")

@@ -6,9 +6,15 @@ import pytest
 from msgspec.structs import replace
 
 from conformance.core.constraint import Constraint
-from conformance.core.operations import Route
+from conformance.core.operations import StopIdSource
 from conformance.kinds.engine.case import EOS, ORDINARY, SPECIAL, Scenario
-from conformance.kinds.engine.generate import OTHER_STOPS, in_its_string, lured, served, valid
+from conformance.kinds.engine.generate import (
+    OTHER_STOPS,
+    in_its_string,
+    served,
+    valid,
+    with_adversarial_tokens,
+)
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate.trace import Trace
 from conformance.kinds.matcher.search import MatcherSearch
@@ -18,7 +24,7 @@ from conformance.strategies.constraints import (
     documents,
     json_strings,
 )
-from .marks import clauses, however_told
+from .marks import clauses, each_stop_id_source
 
 
 def push_every_stop_id_at_every_point(trace: Trace) -> None:
@@ -30,27 +36,39 @@ def push_every_stop_id_at_every_point(trace: Trace) -> None:
     matcher.accept([trace.stop()])
 
 
-@however_told
+@each_stop_id_source
 @clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
-def test_no_stop_id_is_sampled_inside_an_open_string(search: MatcherSearch, told: Route) -> None:
-    search(json_strings(), push_every_stop_id_at_every_point, told=told, share=0.4, traces=2)
+def test_no_stop_id_is_sampled_inside_an_open_string(
+    search: MatcherSearch, stop_id_source: StopIdSource
+) -> None:
+    search(
+        json_strings(),
+        push_every_stop_id_at_every_point,
+        stop_id_source=stop_id_source,
+        share=0.4,
+        traces=2,
+    )
 
 
-@however_told
+@each_stop_id_source
 @clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
-def test_stop_ids_are_sampled_only_once_complete(search: MatcherSearch, told: Route) -> None:
-    search(any_constraint(), push_every_stop_id_at_every_point, told=told, traces=2)
+def test_stop_ids_are_sampled_only_once_complete(
+    search: MatcherSearch, stop_id_source: StopIdSource
+) -> None:
+    search(
+        any_constraint(), push_every_stop_id_at_every_point, stop_id_source=stop_id_source, traces=2
+    )
 
 
-@however_told
+@each_stop_id_source
 @clauses("stop.masked-until-complete")
-def test_an_early_stop_id_is_refused(search: MatcherSearch, told: Route) -> None:
+def test_an_early_stop_id_is_refused(search: MatcherSearch, stop_id_source: StopIdSource) -> None:
     def offer_a_stop_id(trace: Trace) -> None:
         matcher = trace.new()
         matcher.accept_watching(trace.prefix(matcher.rest()))
         matcher.accept([trace.rng.choice(trace.stop_ids)])
 
-    search(documents(), offer_a_stop_id, told=told, traces=3)
+    search(documents(), offer_a_stop_id, stop_id_source=stop_id_source, traces=3)
 
 
 @clauses("stop.default-loading")
@@ -61,12 +79,20 @@ def test_other_stop_ids_are_masked_when_it_is_not_told(search: MatcherSearch) ->
             token != vocabulary.eos and vocabulary.kind(token) == "special" for token in stop_ids
         ),
     )
-    search(documents(), push_every_stop_id_at_every_point, told="default", share=0.5, traces=2)
+    search(
+        documents(),
+        push_every_stop_id_at_every_point,
+        stop_id_source="default",
+        share=0.5,
+        traces=2,
+    )
 
 
-@however_told
+@each_stop_id_source
 @clauses("stop.answers-agree")
-def test_mask_validate_and_accept_agree(search: MatcherSearch, told: Route) -> None:
+def test_mask_validate_and_accept_agree(
+    search: MatcherSearch, stop_id_source: StopIdSource
+) -> None:
     def ask_each_way(trace: Trace) -> None:
         matcher, stop = trace.new(), trace.rng.choice(trace.stop_ids)
         rest = matcher.rest()
@@ -75,14 +101,16 @@ def test_mask_validate_and_accept_agree(search: MatcherSearch, told: Route) -> N
         matcher.ask("validate", [stop])
         matcher.accept([stop])
 
-    search(any_constraint(), ask_each_way, told=told, share=0.5)
+    search(any_constraint(), ask_each_way, stop_id_source=stop_id_source, share=0.5)
 
 
 @pytest.mark.parametrize("stop", [EOS, *OTHER_STOPS])
 @clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
 def test_an_engine_stops_only_on_a_complete_output(engine: EngineSearch, stop: int) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        request = lured(valid(constraint, rng, rng.choice([EOS, stop])), rng, (stop,))
+        request = with_adversarial_tokens(
+            valid(constraint, rng, rng.choice([EOS, stop])), rng, (stop,)
+        )
         if stop != EOS and rng.random() < 0.4:
             return served(rng, replace(request, stop_ids=(stop,)))
         return served(rng, request, stop_ids=(stop,) * (stop != EOS))
@@ -104,7 +132,7 @@ def test_a_server_masks_each_stop_id_inside_a_string(server: EngineSearch, stop:
 @clauses("stop.default-loading")
 def test_a_library_that_its_caller_told_nothing(engine: EngineSearch) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        request = lured(valid(constraint, rng), rng, OTHER_STOPS[:1])
-        return Scenario((request,), stop_ids=OTHER_STOPS[:1], told=False)
+        request = with_adversarial_tokens(valid(constraint, rng), rng, OTHER_STOPS[:1])
+        return Scenario((request,), stop_ids=OTHER_STOPS[:1], passes_stop_ids=False)
 
     engine(json_strings() | documents(), plan, share=0.7)

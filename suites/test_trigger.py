@@ -7,7 +7,7 @@ import pytest
 from conformance.core.constraint import Constraint
 from conformance.core.operations import OpName
 from conformance.kinds.engine.case import Scenario
-from conformance.kinds.engine.generate import lured, served, valid
+from conformance.kinds.engine.generate import served, valid, with_adversarial_tokens
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate import moves
 from conformance.kinds.matcher.generate.trace import Trace
@@ -73,13 +73,13 @@ def test_both_shapes_give_one_language(search: MatcherSearch) -> None:
 @clauses("trigger.free-before", "trigger.enforced-after", "trigger.shapes-agree")
 def test_an_engine_serves_tags_in_either_shape(engine: EngineSearch, validated: bool) -> None:
     def plan(tags: Constraint, rng: Random) -> Scenario:
-        return served(rng, lured(valid(tags, rng), rng))
+        return served(rng, with_adversarial_tokens(valid(tags, rng), rng))
 
     engine(lazy_tags(options=False), plan, share=1.5)
 
 
 def tempt(tag: Constraint, rng: Random) -> Scenario:
-    return Scenario((lured(valid(tag, rng), rng),))
+    return Scenario((with_adversarial_tokens(valid(tag, rng), rng),))
 
 
 @clauses("trigger.free-before", "trigger.enforced-after")

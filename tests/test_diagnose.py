@@ -122,7 +122,7 @@ def scenarios_model(tmp_path):
 
 def test_ids_from_transformers_are_replayed_and_give_a_case(explain, start, scenarios_model):
     request = Request((*b'{"a":"x', SPECIAL), Json(SCHEMA))
-    sent = Scenario((request,), stop_ids=(SPECIAL,), told=False).as_sent()
+    sent = Scenario((request,), stop_ids=(SPECIAL,), passes_stop_ids=False).as_sent()
     tokenizer = {"tokenizer": json.dumps(SOURCE.tokenizer())}
     (reply,) = start("transformers:xgrammar").serve(sent | tokenizer, True)
     options = {"model": scenarios_model, "targets": ["xgrammar", "llguidance"]}

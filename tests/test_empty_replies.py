@@ -11,8 +11,8 @@ from conformance.targets.transcript import Reply
 STRING = Json({"type": "string"})
 
 
-def scenario(*lures):
-    return Scenario((Request((*b'"a"', EOS), STRING, lures),), stop_ids=(SPECIAL,))
+def scenario(*adversarial_tokens):
+    return Scenario((Request((*b'"a"', EOS), STRING, adversarial_tokens),), stop_ids=(SPECIAL,))
 
 
 def test_an_empty_reply_has_its_own_cause_whatever_is_pushed(start):

@@ -136,7 +136,7 @@ def test_a_librarys_fault_does_not_hide_one_in_the_wiring():
     assert blocked(Text("a")).explains(blocked(Dot(), drafts=1))
 
     def leak(constraint, stop):
-        request = Request((*b'"abc"', EOS), constraint, lures=((0, stop),))
+        request = Request((*b'"abc"', EOS), constraint, adversarial_tokens=((0, stop),))
         return violation_in(request, stop, stop_ids=(SPECIAL,))
 
     as_text = leak(Regex(Repeat(Dot(), 1, None)), EOS)

@@ -238,7 +238,9 @@ def test_no_digit_follows_an_escape_that_ebnf_dialects_read_differently(rule, te
     ],
 )
 def test_only_a_whole_output_is_put_to_the_independent_judge(start, tokens, finish, witness):
-    scenario = Scenario((Request((*b"a", ENGINE_EOS), Regex(Text("a")), lures=((0, 93),)),))
+    scenario = Scenario(
+        (Request((*b"a", ENGINE_EOS), Regex(Text("a")), adversarial_tokens=((0, 93),)),)
+    )
     (violation,) = judge(scenario, [Reply(tokens, finish)], None).violations
     campaign = campaign_on(start("seeded-engine"))
     assert campaign.confirm(scenario, violation).witness.startswith(witness)

@@ -13,7 +13,7 @@ from conformance.core.operations import MatcherCase, Op
 from conformance.kinds.matcher.agreement import Comparison, Side
 from conformance.kinds.matcher.check import check_case
 from conformance.kinds.matcher.judge.outputs import causes
-from conformance.kinds.matcher.sweep import Survey
+from conformance.kinds.matcher.sweep import MaskSweep
 from conformance.oracle.reference import Reference
 
 NULL = {"type": "null"}
@@ -25,14 +25,14 @@ def decoding(constraint, *texts):
     return MatcherCase(SMALL, (EOS,), "tokenizer", constraint, ops)
 
 
-def survey(target, case):
-    return Survey(target, case, Reference(case.constraint, vocabulary.load(SMALL)))
+def sweep(target, case):
+    return MaskSweep(target, case, Reference(case.constraint, vocabulary.load(SMALL)))
 
 
 def compared(one, other, case):
     comparison = Comparison()
     comparison.add(
-        *(Side(survey(t, case), lambda c, _, t=t: check_case(t, c)) for t in (one, other))
+        *(Side(sweep(t, case), lambda c, _, t=t: check_case(t, c)) for t in (one, other))
     )
     return comparison
 
@@ -40,7 +40,7 @@ def compared(one, other, case):
 def test_a_wrong_bit_off_the_walk_becomes_a_whole_output(start):
     target, case = start("seeded:RepeatsOnceMore"), decoding(Regex(Repeat(Text("a"), 1, 2)), "aa")
     assert check_case(target, case).violations == []
-    violations = check_case(target, survey(target, case).extended()).violations
+    violations = check_case(target, sweep(target, case).extended()).violations
     assert {(each.clause, each.claim.output) for each in violations} == {("mask.sound", b"aaa")}
 
 
@@ -84,9 +84,9 @@ def test_a_fault_that_needs_an_operator_in_a_class_does_not_stand_for_every_clas
 
 @pytest.mark.parametrize(("text", "traits"), [(b"<a", set()), (b"<a>", {"two-readings"})])
 def test_a_token_that_fits_whole_and_as_text_is_a_trait(start, text, traits):
-    setting = survey(start("seeded"), decoding(Structure(Tag("<", AnyTokens(), ">")))).setting
-    assert setting.at(tuple(text)).output == text
-    assert causes.of_readings(setting, tuple(text)) == traits
+    context = sweep(start("seeded"), decoding(Structure(Tag("<", AnyTokens(), ">")))).context
+    assert context.at(tuple(text)).output == text
+    assert causes.of_readings(context, tuple(text)) == traits
 
 
 def test_each_differing_bit_is_put_down_to_a_named_field(start):
@@ -106,7 +106,7 @@ def test_a_differing_bit_is_a_violation_only_with_a_witness(start):
 
     unconfirmed = Comparison()
     unconfirmed.add(
-        *(Side(survey(t, case), lambda c, _: check_case(correct, c)) for t in (correct, faulty))
+        *(Side(sweep(t, case), lambda c, _: check_case(correct, c)) for t in (correct, faulty))
     )
     assert (unconfirmed.violations, unconfirmed.unexplained) == (0, 1)
     assert unconfirmed.example == "'a' (97) after 'aa', under a{1,2}"

@@ -46,7 +46,7 @@ def server_of(target, models=(), allow_crash=False, sole=False):
 
 def survey_of(*arguments, **more):
     with closing(server_of(*arguments, **more)) as server:
-        return server.survey
+        return server.capabilities
 
 
 @pytest.mark.parametrize("api", ["openai", "llamacpp"])
@@ -100,9 +100,9 @@ def test_no_id_outside_the_vocabulary_is_sent_unasked(llama, tmp_path, source, f
     models = [vocabulary.load(Model(str(tmp_path / "tiny.gguf")))] if source == "model" else []
     routes = NO_SIZE | ({"/tokenize": tokenizes} if source == "tokenizer" else {})
     with proxy(llama, refuses_unknown_ids, routes=routes) as target:
-        survey = survey_of(target, models, allow_crash=source == "flag")
-    assert (sorted(survey.stop_ids), bool(outside)) == ([*found], source == "flag")
-    assert ("--allow-crash to try ids from 256 up" in str(survey.doubts)) == (not found)
+        capabilities = survey_of(target, models, allow_crash=source == "flag")
+    assert (sorted(capabilities.stop_ids), bool(outside)) == ([*found], source == "flag")
+    assert ("--allow-crash to try ids from 256 up" in str(capabilities.doubts)) == (not found)
 
 
 @pytest.mark.parametrize("named", [True, False])
@@ -115,8 +115,11 @@ def test_a_stop_id_that_is_no_candidate_is_found_or_missed_aloud(llama, named):
         return forward(body)
 
     with proxy(llama, ends_its_turn, routes=NO_SIZE) as target:
-        survey = survey_of(target)
-    assert (EOS in survey.stop_ids, "was not found" in str(survey.doubts)) == (named, not named)
+        capabilities = survey_of(target)
+    assert (EOS in capabilities.stop_ids, "was not found" in str(capabilities.doubts)) == (
+        named,
+        not named,
+    )
 
 
 @pytest.mark.parametrize("good", [1, 2, 5, 30])
@@ -204,7 +207,7 @@ def test_a_server_that_fails_after_the_survey_is_left_alone(llama, then):
 
     case = Scenario((Request((*b"1", engine.EOS), Json({"enum": [1]})),))
     with proxy(llama, changes, routes=NO_SIZE) as target, closing(server_of(target)) as server:
-        campaign, server.link.seconds = campaign_on(server), 2
+        campaign, server.client.seconds = campaign_on(server), 2
         for _ in range(5):
             with pytest.raises(UsageError):  # which makes each cell an error
                 campaign.executor.check(case)

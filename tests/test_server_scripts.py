@@ -90,7 +90,7 @@ def as_it_is(body, forward):
 OTHER = scenario(stop=SPECIAL)
 LONG = Json({"type": "string", "minLength": 8})
 LURED = Scenario((Request((*b'"abcdefgh"', EOS), LONG, ((9, SPECIAL),)),))
-TEMPTED = scenario(stop=SPECIAL, lures=((2, SPECIAL),))
+TEMPTED = scenario(stop=SPECIAL, adversarial_tokens=((2, SPECIAL),))
 BAD = Scenario((Request((*b"a", EOS), Raw("ebnf", ((BAD_GRAMMAR, 1),))),))
 RUNS_ON = says('"ab"' + " " * 30, "length")[1] | {"usage": {"completion_tokens": 34}}
 FAULTS = [
@@ -197,7 +197,7 @@ def test_a_script_sends_only_a_key_that_was_given_for_its_server(servers, tmp_pa
         return 401, {"error": seen[-1]}
 
     with serving(wants_a_key) as url:
-        script.write_text(script.read_text().replace(servers.openai.link.url, url))
+        script.write_text(script.read_text().replace(servers.openai.client.url, url))
         others = {"OPENAI_API_KEY": "a", "LLAMA_API_KEY": "b", "CONFORMANCE_API_KEY": KEY}
         baked = execute(sys.executable, script, **others)
         named = execute(sys.executable, script, url, **others)
@@ -232,5 +232,5 @@ def test_the_script_of_a_crash(servers, llama, tmp_path):
         refuses_constraints,
         lambda body, forward: forward(body | {"ignore_eos": False}),
     ):
-        statuses.append(status(script, servers.llamacpp.link.url, "--allow-crash"))
+        statuses.append(status(script, servers.llamacpp.client.url, "--allow-crash"))
     assert statuses == [1, 2, 2, 0]

@@ -51,7 +51,9 @@ def _stops(found: Found) -> bool:
 
 
 def _stop_told_only_to_the_matcher(found: Found) -> bool:
-    return found.case.told == "matcher" and _words(found).eos not in found.violation.tokens
+    return (
+        found.case.stop_id_source == "matcher" and _words(found).eos not in found.violation.tokens
+    )
 
 
 def _stop_text_completes(found: Found) -> bool:

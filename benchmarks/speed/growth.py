@@ -19,7 +19,7 @@ from conformance.core.constraint import Json
 from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary import BYTES, Generated, Token
 from conformance.kinds.matcher.check import check_case
-from conformance.kinds.matcher.sweep import Survey
+from conformance.kinds.matcher.sweep import MaskSweep
 from conformance.oracle.reference import Reference
 from conformance.targets import Spec, Target
 from conformance.targets.starting import quietly, start_matchers
@@ -54,7 +54,7 @@ def with_trace(target: Target, length: int) -> Work:
     schema = Json({"type": "array", "items": {"type": "integer"}, "title": f"{next(_numbers)}"})
     case = MatcherCase(BYTES, (BYTES.eos,), "tokenizer", schema, ops)
     reference = Reference(schema, vocabulary.load(BYTES))
-    return lambda: check_case(target, Survey(target, case, reference).extended(), reference)
+    return lambda: check_case(target, MaskSweep(target, case, reference).extended(), reference)
 
 
 def with_corpus(folder: Path, size: int) -> Work:

@@ -18,7 +18,7 @@ from conformance.core.constraint.pattern import Chars, Repeat, Sequence, Text
 from conformance.core.dialect import NARROWEST
 from conformance.core.operations import MatcherCase, Op
 from conformance.kinds.matcher.generate.decodings import draw_outputs
-from conformance.kinds.matcher.sweep import STATES_AT_EACH_END, Survey
+from conformance.kinds.matcher.sweep import STATES_AT_EACH_END, MaskSweep
 from conformance.oracle.reference import Reference
 from conformance.strategies.constraints import json_schemas
 from conformance.targets import Spec, Target
@@ -96,9 +96,9 @@ def step_costs(target: Target, compiler: Any, constraint: Constraint) -> tuple[f
     def checked(number: int) -> None:
         """A target remembers its answers, so each round names another matcher."""
         ops = tuple(Op("decode", number, tokens) for tokens in outputs)
-        Survey(
+        MaskSweep(
             target, MatcherCase(source, (words.eos,), "tokenizer", constraint, ops), reference
-        ).leads()
+        ).suspects()
 
     checked(0)
     rounds = [(seconds(partial(checked, 1 + n)), seconds(bare)) for n in range(ROUNDS)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from conformance.core.contract import FAMILIES
 from conformance.strategies.vocabularies import Entry
 from conformance.targets import Spec, Target
-from conformance.targets.kernel import Wanted
+from conformance.targets.kernel import DeviceChoice
 from conformance.targets.libraries import Libraries
 from conformance.targets.starting import Progress, quietly, start
 
@@ -16,7 +16,7 @@ class RunContext:
     workers: ExitStack  # closes every process that the run starts
     families: tuple[str, ...] = FAMILIES  # that were asked for
     depth: str = "quick"
-    device: Wanted = "auto"
+    device: DeviceChoice = "auto"
     allow_crash: bool = False
     sole_server: bool = True  # the user named only one, so an API key with no URL is for it
     vocabularies: dict[str, list[Entry]] = field(default_factory=dict)  # by label

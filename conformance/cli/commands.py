@@ -13,7 +13,7 @@ from conformance.commands.diff_view import show_diff
 from conformance.commands.replay import load_case, replay
 from conformance.core.errors import UsageError
 from conformance.core.evidence import breakdown, missing_evidence
-from conformance.core.verdict import callouts, no_verdict, verdict
+from conformance.core.verdict import baseline_changes, no_verdict, verdict
 from conformance.report import ci, terminal
 from conformance.report.folder import Folder
 from conformance.report.merge import load_results, merged_into, read_runs
@@ -22,7 +22,7 @@ from conformance.report.terminal import say
 from conformance.runner.options import Options
 from conformance.runner.run import run
 from conformance.targets import Spec
-from conformance.targets.kernel import Wanted
+from conformance.targets.kernel import DeviceChoice
 
 
 def run_suites(options: Options, as_json: bool) -> int:
@@ -41,7 +41,7 @@ def run_suites(options: Options, as_json: bool) -> int:
         return status
     terminal.show_results(results, options.out)
     say(f"{counts} See {options.out / 'matrix.md'}")
-    if callouts(results) and not (options.update_baseline or missing):
+    if baseline_changes(results) and not (options.update_baseline or missing):
         say("Pass --update-baseline to accept these changes from the baseline.")
     say(words, "bold red" if status else "bold green")
     return status
@@ -112,7 +112,7 @@ def diff_results(old: Path, new: Path, as_json: bool) -> int:
     return 1 if result.is_worse else 2 if result.no_verdict else 0
 
 
-def replay_case(path: Path, target: str, device: Wanted, allow_crash: bool) -> int:
+def replay_case(path: Path, target: str, device: DeviceChoice, allow_crash: bool) -> int:
     stored = load_case(path)
     replayed = replay(stored, Spec.parse(target), device, allow_crash)
     own, other, clause, subject = replayed.own, replayed.other, stored.clause, replayed.subject
@@ -131,7 +131,7 @@ def replay_case(path: Path, target: str, device: Wanted, allow_crash: bool) -> i
     return 0
 
 
-def bisect_case(path: Path, target: str, good: str, bad: str, device: Wanted) -> int:
+def bisect_case(path: Path, target: str, good: str, bad: str, device: DeviceChoice) -> int:
     found = bisect(load_case(path), target, good, bad, device, say)
     otherwise = f"violates {found.instead} instead" if found.instead else "is clean"
     now, before = ("fails", otherwise) if found.fails else (otherwise, "fails")

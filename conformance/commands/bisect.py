@@ -9,7 +9,7 @@ from conformance.campaign.stored import CaseFile
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
 from conformance.targets import Spec
 from conformance.targets.install import releases
-from conformance.targets.kernel import Wanted
+from conformance.targets.kernel import DeviceChoice
 from .replay import replay
 
 
@@ -26,7 +26,7 @@ def bisect(
     name: str,
     good: str,
     bad: str,
-    device: Wanted,
+    device: DeviceChoice,
     tell: Callable[[str], None],
 ) -> Boundary:
     """`bad` may be the older one, to find a fix."""

@@ -14,7 +14,7 @@ from conformance.core.results import Finding
 from conformance.core.violation import Violation
 from conformance.kinds.registry import AnyCase, kind_of, validate
 from conformance.targets import Spec
-from conformance.targets.kernel import Wanted
+from conformance.targets.kernel import DeviceChoice
 
 
 def load_case(path: Path) -> CaseFile[Any]:
@@ -50,7 +50,7 @@ class Replayed(NamedTuple):
 
 
 def replay(
-    stored: CaseFile[Any], spec: Spec, device: Wanted, allow_crash: bool = False
+    stored: CaseFile[Any], spec: Spec, device: DeviceChoice, allow_crash: bool = False
 ) -> Replayed:
     with ExitStack() as workers:
         kind, run = (

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal, cast
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from .constraint import Constraint, Tags
 from .dialect import NARROWINGS
@@ -48,7 +48,7 @@ TOGETHER = ("accept_together", "accept_text_together", "rollback_together")
 _WITH_TOKENS = ("accept", "draft_masks", "sample", *AT_ONCE, *TOGETHER[:2], *DECODERS)
 
 # How the backend learns the stop ids: with the tokenizer, with each matcher, or not at all.
-Route = Literal["tokenizer", "matcher", "default"]
+StopIdSource = Literal["tokenizer", "matcher", "default"]
 
 
 class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -99,7 +99,7 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 class MatcherCase(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"):
     vocabulary: Source
     stop_ids: Annotated[tuple[int, ...], Meta(min_length=1)]  # the engine's; the first is primary
-    told: Route
+    stop_id_source: StopIdSource = field(name="told")
     constraint: Constraint
     ops: tuple[Op, ...]
 

@@ -6,7 +6,7 @@ from .evidence import breakdown, missing_evidence
 from .results import Cell, Finding, Keyword, Results, Stale
 
 
-class Callout(NamedTuple):
+class BaselineChange(NamedTuple):
     """A change from the baseline that is no finding. Any of them fails a strict gate."""
 
     target: str
@@ -25,7 +25,7 @@ def fails(finding: Finding, strict: bool) -> bool:
     return not finding.in_baseline and (strict or finding.level == "MUST")
 
 
-def callouts(results: Results) -> list[Callout]:
+def baseline_changes(results: Results) -> list[BaselineChange]:
     return [
         *map(_of_entry, results.stale),
         *map(_of_cell, results.lost),
@@ -50,7 +50,7 @@ def verdict(results: Results) -> Verdict:
         return Verdict(2, counts, f"No verdict: {problem}")
     if new:
         return Verdict(1, counts, "Failed.")
-    if lost := sum(each.regression for each in callouts(results)):
+    if lost := sum(each.regression for each in baseline_changes(results)):
         return Verdict(1, counts, f"Failed, since it has lost {lost} of the baseline's passes.")
     if problem := no_verdict(results):
         return Verdict(2, counts, f"No verdict: {problem}")
@@ -66,7 +66,7 @@ def verdict(results: Results) -> Verdict:
     return Verdict(1, counts, f"Failed, since it is strict ({reasons}).")
 
 
-def _of_entry(entry: Stale) -> Callout:
+def _of_entry(entry: Stale) -> BaselineChange:
     name = f"{entry.clause} ({entry.cause})"
     if entry.refused:
         text = f"Now refused by {entry.subject}, and kept in the baseline: {name}"
@@ -76,15 +76,15 @@ def _of_entry(entry: Stale) -> Callout:
         text = f"The baseline entry for {name} now fails otherwise on {entry.subject}: {entry.now}"
     else:
         text = f"Fixed in {entry.subject}: {name}"
-    return Callout(entry.target, name, text)
+    return BaselineChange(entry.target, name, text)
 
 
-def _of_cell(cell: Cell) -> Callout:
+def _of_cell(cell: Cell) -> BaselineChange:
     name = f"{cell.clause} [{cell.place}]"
     text = (
         f"Coverage lost on {cell.target}: {name} passed, and is now {cell.outcome}: {cell.reason}"
     )
-    return Callout(cell.target, name, text, cell.is_targets_doing)
+    return BaselineChange(cell.target, name, text, cell.is_targets_doing)
 
 
 def lost_keyword(each: Keyword) -> str:
@@ -93,6 +93,6 @@ def lost_keyword(each: Keyword) -> str:
     return f"{each.keyword} was enforced, and is now {now if partly else each.support}"
 
 
-def _of_keyword(each: Keyword) -> Callout:
+def _of_keyword(each: Keyword) -> BaselineChange:
     text = f"Coverage lost on {each.target}: {lost_keyword(each)}"
-    return Callout(each.target, each.keyword, text, regression=True)
+    return BaselineChange(each.target, each.keyword, text, regression=True)

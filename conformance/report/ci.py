@@ -8,7 +8,7 @@ from conformance.core.errors import UsageError
 from conformance.core.results import Cell, Finding, Results
 from conformance.core.templates import render
 from conformance.core.text import printable
-from conformance.core.verdict import callouts, fails, no_verdict, verdict
+from conformance.core.verdict import baseline_changes, fails, no_verdict, verdict
 from .fields import fields, title
 from .overview import columns
 
@@ -27,12 +27,12 @@ def junit(results: Results) -> str:
             _test(suite, f"{cell.clause} [{cell.place}]", *_outcome(cell, found, strict))
         for each in (f for f in its if fails(f, strict) and not any(map(f.is_in, cells))):
             _test(suite, title(each), "failure", each.observed, [each])
-        for callout in (each for each in callouts(results) if each.target == target.id):
+        for change in (each for each in baseline_changes(results) if each.target == target.id):
             _test(
                 suite,
-                f"baseline: {callout.name}",
-                "failure" if strict or callout.regression else "skipped",
-                callout.text,
+                f"baseline: {change.name}",
+                "failure" if strict or change.regression else "skipped",
+                change.text,
                 [],
             )
     if problem := no_verdict(results):
@@ -85,7 +85,7 @@ def append_step_summary(results: Results) -> None:
         columns=columns(results),
         findings=[(title(each), fields(each), each) for each in new[:SUMMARISED]],
         more=len(new[SUMMARISED:]),
-        callouts=callouts(results),
+        baseline_changes=baseline_changes(results),
     )
     try:
         with Path(path).open("a", encoding="utf-8") as summary:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from conformance.core.contract import CLAUSES
 from conformance.core.results import GENERATED, LAYERS, Cell, Results, TargetInfo, placed
 from conformance.core.templates import render
-from conformance.core.verdict import callouts
+from conformance.core.verdict import baseline_changes
 from .fields import fields
 from .overview import columns, faults
 from .tables import problems, tables
@@ -79,6 +79,6 @@ def as_markdown(results: Results, archive: str | None = None) -> str:
         grids=grids(newest),
         tables=tables(newest),
         faults=[(fault, fields(fault.report)) for fault in faults(shown)],
-        callouts=callouts(results),
+        baseline_changes=baseline_changes(results),
         problems=problems(results),
     )

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from conformance.core.results import Finding, Results, Trouble
 from conformance.core.text import printable
-from conformance.core.verdict import callouts
+from conformance.core.verdict import baseline_changes
 from .fields import fields, title
 from .matrix import Grid, grids
 from .tables import Table as PlainTable
@@ -79,9 +79,9 @@ def show_results(results: Results, folder: Path) -> None:
             screen.print(text(title(finding), "dim"), soft_wrap=True)
     screen.print()
     _show_new(screen, results, folder)
-    for callout in callouts(results):
-        style = "green" if callout.text.startswith("Fixed") else "yellow"
-        screen.print(text(callout.text, style), soft_wrap=True)
+    for change in baseline_changes(results):
+        style = "green" if change.text.startswith("Fixed") else "yellow"
+        screen.print(text(change.text, style), soft_wrap=True)
     for target in results.targets:
         if answer := target.answer:
             headline = f"Is {target.id} affected? {answer.affected.capitalize()}."

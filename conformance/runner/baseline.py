@@ -33,7 +33,7 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
         return self.target, self.kernel or "", self.clause, self.cause
 
 
-class Fate(NamedTuple):
+class EntryStatus(NamedTuple):
     """What came of replaying an entry on a target."""
 
     target: str
@@ -76,26 +76,26 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
             results.lost += covered.lost(results, target.id, families(target.id))
             results.lost_keywords += covered.lost_keywords(results, target.id)
 
-    def stale(self, fates: Sequence[Fate]) -> Iterator[Stale]:
-        for fate in sorted(fates, key=lambda each: (each.target, each.number)):
-            entry, now = self.entries[fate.number], fate.failure and fate.failure[0]
+    def stale(self, statuses: Sequence[EntryStatus]) -> Iterator[Stale]:
+        for status in sorted(statuses, key=lambda each: (each.target, each.number)):
+            entry, now = self.entries[status.number], status.failure and status.failure[0]
             if now != entry.cause:
-                about = fate.target, entry.clause, entry.cause, entry.kernel
-                yield Stale(*about, fate.obstacle, now, fate.refused)
+                about = status.target, entry.clause, entry.cause, entry.kernel
+                yield Stale(*about, status.obstacle, now, status.refused)
 
     def updated(
         self,
         results: Results,
-        fates: Sequence[Fate],
+        statuses: Sequence[EntryStatus],
         found: Sequence[tuple[Finding, AnyCase]],
     ) -> "BaselineFile":
         """Without what is fixed, and with what is new. What the run did not cover stays."""
         entries = []
         for number, entry in enumerate(self.entries):
-            its = [fate for fate in fates if fate.number == number]
-            if failure := next((fate.failure for fate in its if fate.failure), None):
+            its = [status for status in statuses if status.number == number]
+            if failure := next((status.failure for status in its if status.failure), None):
                 entries.append(structs.replace(entry, cause=failure[0], level=failure[1]))
-            elif not its or any(fate.obstacle for fate in its):
+            elif not its or any(status.obstacle for status in its):
                 entries.append(entry)
         added: list[Finding] = []
         for finding, case in found:

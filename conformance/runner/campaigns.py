@@ -23,14 +23,14 @@ from conformance.strategies.vocabularies import for_model, pool
 from conformance.targets import Spec
 from conformance.targets.http.keys import origin
 from conformance.targets.starting import Progress, named_targets
-from .baseline import BaselineFile, Fate
-from .known import Known
+from .baseline import BaselineFile, EntryStatus
+from .known import BaselineReplay
 from .options import SAMPLING, SERVERS, Options
 
 
 class Campaigns:
     def __init__(self, options: Options, baseline: BaselineFile, workers: ExitStack) -> None:
-        self.options, self.known = options, Known(baseline.entries)
+        self.options, self.known = options, BaselineReplay(baseline.entries)
         self._specs = named_targets(options.targets)
         origins = {origin(spec.url) for spec in self._specs if spec.url}
         sole = len(origins) == 1 and not options.targets_from_settings
@@ -66,14 +66,14 @@ class Campaigns:
     def labels(self, campaign: Campaign[Any]) -> list[Label]:
         return list(self.run.vocabularies) if campaign.kind.per_vocabulary else [None]
 
-    def conclude(self) -> list[Fate]:
+    def conclude(self) -> list[EntryStatus]:
         """For a run that got to its end. Returns what became of the baseline's entries."""
         for tested, campaign in self:
             self.known.add_missed(campaign, tested, self.labels(campaign))
             for found in campaign.recorder.reported:
                 found.blame = campaign.executor.blame(found)
         return [
-            f for tested, its in self.by_families.items() for f in self.known.fates(its, tested)
+            f for tested, its in self.by_families.items() for f in self.known.statuses(its, tested)
         ]
 
     def results(self, complete: bool) -> list[RunResults]:

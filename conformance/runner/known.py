@@ -11,7 +11,7 @@ from conformance.core.contract import excuses, family
 from conformance.core.errors import NowRefusedError, UnavailableError
 from conformance.core.violation import Violation
 from conformance.kinds.registry import kind_of
-from .baseline import Entry, Fate
+from .baseline import Entry, EntryStatus
 
 Families = tuple[str, ...]
 
@@ -23,7 +23,7 @@ class _Replay(NamedTuple):
     refused: bool = False
 
 
-class Known:
+class BaselineReplay:
     def __init__(self, entries: list[Entry]) -> None:
         self._entries = entries
         self._replays: dict[object, list[_Replay]] = {}
@@ -49,17 +49,17 @@ class Known:
                     campaign.findings.add(campaign.confirm(case, violation)).met_in([label], None)
                     campaign.recorder.counts[violation.clause, label].cases += 1
 
-    def fates(self, campaigns: list[Campaign[Any]], tested: Families) -> Iterator[Fate]:
+    def statuses(self, campaigns: list[Campaign[Any]], tested: Families) -> Iterator[EntryStatus]:
         for campaign in campaigns:
             for number, found, obstacle, refused in self._of(campaign, tested):
                 failure = (found[0].cause, found[0].level) if found else None
-                yield Fate(campaign.executor.spec.id, number, failure, obstacle, refused)
+                yield EntryStatus(campaign.executor.spec.id, number, failure, obstacle, refused)
         specs = dict.fromkeys(each.executor.spec for each in campaigns)
         for spec in (spec for spec in specs if "kernel" in tested and not spec.is_server):
             there = {each.executor.part.kernel for each in campaigns if each.executor.spec == spec}
             for number, entry in enumerate(self._entries):
                 if entry.target == spec.backend and entry.kernel and entry.kernel not in there:
-                    yield Fate(spec.id, number, None, "the kernel is gone")
+                    yield EntryStatus(spec.id, number, None, "the kernel is gone")
 
     def _of(self, campaign: Campaign[Any], tested: Families) -> list[_Replay]:
         replays = self._replays.get(_key(campaign), ())

@@ -9,7 +9,7 @@ from conformance.core.budgets import DEPTHS, OF_TRACES
 from conformance.core.contract import FAMILIES
 from conformance.core.errors import UsageError
 from conformance.core.results import Shard
-from conformance.targets.kernel import Wanted
+from conformance.targets.kernel import DeviceChoice
 
 SERVERS = "servers"  # a unit of work, as each family is
 
@@ -32,7 +32,7 @@ class Options:
     seed: int = 0
     baseline: Path | None = None
     update_baseline: bool = False
-    device: Wanted = "auto"
+    device: DeviceChoice = "auto"
     allow_crash: bool = False
     strict: bool = False
     jobs: int = 1

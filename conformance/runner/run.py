@@ -19,7 +19,7 @@ from conformance.report.combine import combine
 from conformance.report.folder import Folder, set_aside_last_results, would_write
 from conformance.targets import Spec
 from conformance.targets.starting import Progress, named_targets
-from .baseline import BaselineFile, Fate
+from .baseline import BaselineFile, EntryStatus
 from .campaigns import Campaigns
 from .jobs import in_parallel
 from .options import SERVERS, Options, split
@@ -45,7 +45,7 @@ def run(options: Options, progress: Progress) -> Results:
     nothing = RunResults(Results(1, all(done), options.depth, options.seed, [], [], []), [])
     outputs = [each for job in done for each in job]
     parts = [each for each in outputs if isinstance(each, RunResults)]
-    fates = [each for each in outputs if isinstance(each, Fate)]
+    statuses = [each for each in outputs if isinstance(each, EntryStatus)]
     whole = combine([nothing, *parts], [spec.id for spec in specs])
     results = whole.results
     if options.shard:
@@ -54,29 +54,29 @@ def run(options: Options, progress: Progress) -> Results:
         results.shard = replace(options.shard, run=f"{name} # {sha256(setting).hexdigest()[:8]}")
     results.strict = options.strict
     results.set_findings([folder.add(each, results.targets) for each in whole.found])
-    results.stale = list(baseline.stale(fates))
+    results.stale = list(baseline.stale(statuses))
     if results.complete:
         baseline.note_losses(results, lambda target: options.wanted if target in servers else units)
     add_answers(results, servers)
     folder.finish(results)
     if options.baseline and options.update_baseline and not missing_evidence(results):
-        _update(options.baseline, baseline, whole, fates)
+        _update(options.baseline, baseline, whole, statuses)
     return results
 
 
 def run_units(
     options: Options, baseline: bytes, units: list[str], progress: Progress
-) -> list[RunResults | Fate]:
-    fates = []
+) -> list[RunResults | EntryStatus]:
+    statuses = []
     with ExitStack() as workers:
         campaigns = Campaigns(options, msgspec.json.decode(baseline, type=BaselineFile), workers)
         try:
             campaigns.set_up(units, progress)
             if complete := Suites(campaigns, progress).run():
-                fates = campaigns.conclude()
+                statuses = campaigns.conclude()
         except KeyboardInterrupt:
             complete = False
-    return [*campaigns.results(complete), *fates]
+    return [*campaigns.results(complete), *statuses]
 
 
 def baseline_of(options: Options, specs: list[Spec]) -> BaselineFile:
@@ -92,11 +92,13 @@ def baseline_of(options: Options, specs: list[Spec]) -> BaselineFile:
     return baseline
 
 
-def _update(path: Path, baseline: BaselineFile, whole: RunResults, fates: list[Fate]) -> None:
+def _update(
+    path: Path, baseline: BaselineFile, whole: RunResults, statuses: list[EntryStatus]
+) -> None:
     if path.exists() and BaselineFile.load(path) != baseline:
         raise UsageError(f"{path} changed during the run, so it was not updated")
     found = [
         (each.finding, msgspec.json.decode(each.case, type=CaseFile[AnyCase]).case)
         for each in whole.found
     ]
-    baseline.updated(whole.results, fates, found).save(path)
+    baseline.updated(whole.results, statuses, found).save(path)

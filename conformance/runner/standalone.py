@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from conformance.campaign.recorder import UNREACHED
 from conformance.core.errors import UnavailableError, UsageError
 from conformance.core.text import printable
-from conformance.core.verdict import callouts
+from conformance.core.verdict import baseline_changes
 from conformance.report.ci import as_text
 from conformance.report.combine import combine
 from conformance.report.folder import Folder
@@ -66,7 +66,7 @@ class _Outcomes:
         campaigns = self._suites.campaigns
         results = combine(campaigns.results(complete=True)).results
         self._baseline.note_losses(results, lambda _: campaigns.options.wanted)
-        self._losses = [each.text for each in callouts(results) if each.regression]
+        self._losses = [each.text for each in baseline_changes(results) if each.regression]
         if self._losses:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         elif self._outcomes == {"skipped"}:

@@ -12,11 +12,11 @@ from .spec import Spec
 from .transcript import Applied, Died, KernelProfile, Raised, Unsupported
 from .worker import PATIENCE, START_SECONDS, Worker, failure
 
-Wanted = Literal["auto", "cpu", "cuda"]
+DeviceChoice = Literal["auto", "cpu", "cuda"]
 
 
 class KernelWorker(Worker):
-    def __init__(self, spec: Spec, wanted: Wanted, only: str | None = None) -> None:
+    def __init__(self, spec: Spec, wanted: DeviceChoice, only: str | None = None) -> None:
         """With `only`, it spends no time warming up for the others."""
         super().__init__(spec, f"--kernels={wanted}", *[f"--only={only}"] * bool(only))
         self._wanted = wanted

@@ -50,7 +50,9 @@ class Target(Worker):
         Each decoding has a matcher of its own, so a case that decodes keeps its grammar and its
         answers until another is played. A `patient` play takes nothing over.
         """
-        key = msgspec.json.encode([case.vocabulary, case.stop_ids, case.told, case.constraint])
+        key = msgspec.json.encode(
+            [case.vocabulary, case.stop_ids, case.stop_id_source, case.constraint]
+        )
         if (known := self._deaths.get((key, ops, patient))) is not None:
             return known
         outcome: Transcript | None = None
@@ -129,11 +131,11 @@ class Target(Worker):
         return self.deadline * (PATIENCE if patient or isinstance(case.vocabulary, Model) else 1)
 
     def _compile(self, case: MatcherCase, patient: bool) -> Raised | Unsupported | Died | None:
-        if case.told != "default" and case.told not in self.profile.stop_routes:
-            return Unsupported(f"it takes no stop ids with the {case.told}")
+        if case.stop_id_source != "default" and case.stop_id_source not in self.profile.stop_routes:
+            return Unsupported(f"it takes no stop ids with the {case.stop_id_source}")
         tokens = vocabulary.load(case.vocabulary)
-        told = self.profile.told(case, tokens.eos)
-        slot = self._load(tokens, told if case.told == "tokenizer" else None)
+        stop_set = self.profile.stop_set(case, tokens.eos)
+        slot = self._load(tokens, stop_set if case.stop_id_source == "tokenizer" else None)
         if not isinstance(slot, int):
             return slot
         return self._set_up(
@@ -141,7 +143,7 @@ class Target(Worker):
             do="open",
             slot=slot,
             constraint=as_request(case.constraint),
-            stop_ids=told if case.told == "matcher" else None,
+            stop_ids=stop_set if case.stop_id_source == "matcher" else None,
         )
 
     def _forget(self) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from conformance.core.dialect import Dialect
-from conformance.core.operations import MatcherCase, Op, Route
+from conformance.core.operations import MatcherCase, Op, StopIdSource
 from conformance.worker.portable import Decoded as Decoded
 
 KernelName = Annotated[str, Meta(pattern="^[a-z][a-z0-9-]*$")]
@@ -40,7 +40,9 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """An adapter's `describe()`."""
 
     version: str
-    stop_routes: dict[Route, str]  # each way to tell it the stop ids, with the call that does it
+    stop_routes: dict[
+        StopIdSource, str
+    ]  # each way to tell it the stop ids, with the call that does it
     dialect: Dialect = Dialect()
     documented: dict[str, str] = {}  # for a field of the dialect, where the backend's docs say so
     costly: tuple[str, ...] = ()  # what it takes seconds to compile, from `features.costs`
@@ -56,9 +58,9 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     def is_resource_limit(self, error: str | None) -> bool:
         return any(text in (error or "") for text in self.resource_limits)
 
-    def told(self, case: MatcherCase, eos: int) -> tuple[int, ...]:
+    def stop_set(self, case: MatcherCase, eos: int) -> tuple[int, ...]:
         """A library's stop set is the ids that it was told."""
-        if case.told == "default":
+        if case.stop_id_source == "default":
             return (eos,)
         if self.eos_is_primary:
             return tuple(dict.fromkeys((eos, *case.stop_ids)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from conformance.core import vocabulary
-from conformance.core.operations import Route
+from conformance.core.operations import StopIdSource
 from conformance.core.results import Trouble
 from conformance.core.vocabulary import Model, TokenKind
 from conformance.core.vocabulary.tokens import readable
@@ -90,7 +90,7 @@ class Check:
         self.unchecked.append(f"{self._name}, {part}: {reason}")
         self.complete &= lacked
 
-    def _leaks(self, told: Route) -> Leaks | None:
+    def _leaks(self, told: StopIdSource) -> Leaks | None:
         """None if it gave no mask at all."""
         words, how = self._words, "by default" if told == "default" else "when told"
         special, padding = (set(words.ids(kind)) - {*self.stop_ids} for kind in _NOT_TEXT)

@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from conformance.core.constraint import Constraint, Json, Raw, Schema
-from conformance.core.operations import MatcherCase, Op, Route
+from conformance.core.operations import MatcherCase, Op, StopIdSource
 from conformance.core.vocabulary import Model, Vocabulary
 from conformance.core.vocabulary.tokens import Mask
 from conformance.kinds.matcher.judge.fresh import MASK
@@ -52,7 +52,12 @@ WALKS = (
 
 
 def walk(
-    target: Target, model: Model, words: Vocabulary, stops: tuple[int, ...], told: Route, way: Walk
+    target: Target,
+    model: Model,
+    words: Vocabulary,
+    stops: tuple[int, ...],
+    told: StopIdSource,
+    way: Walk,
 ) -> Walked:
     """One byte at a time, as far as the vocabulary can spell it and the backend takes it."""
     spelled = (words.spell(bytes([byte]), stops) for byte in way.text)

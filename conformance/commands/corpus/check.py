@@ -21,7 +21,7 @@ from .items import Item
 from .owner import Owner
 from .spelling import COMPACT, Spelling, asked_for
 from .subject import Outputs, Subject, batches
-from .sweep import Sweep
+from .sweep import SchemaSweep
 
 BATCH_TOKENS, BATCH_MASK_BITS = 50_000, 1 << 29
 
@@ -127,7 +127,7 @@ class _Search:
 
     def _sweep(self, ops: tuple[Op, ...], spans: dict[Op, list[range]], spelling: Spelling) -> None:
         self._subject.make_room()
-        sweep = Sweep(self._target, self._case(ops), self._subject.reference, spans, spelling)
+        sweep = SchemaSweep(self._target, self._case(ops), self._subject.reference, spans, spelling)
         self._put(tuple(sweep.outputs()))
         self._doubts += filter(None, [sweep.doubt])
 

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from conformance.core.operations import MatcherCase, Op
 from conformance.core.vocabulary.tokens import Mask, Tokens, is_utf8, readable
-from conformance.kinds.matcher.judge.setting import Setting
-from conformance.kinds.matcher.sweep import STATES_AT_EACH_END, Leads, Survey
+from conformance.kinds.matcher.judge.context import CaseContext
+from conformance.kinds.matcher.sweep import STATES_AT_EACH_END, MaskSweep, Suspects
 from conformance.oracle.reference import Position, Reference
 from conformance.targets import Target
 from .spelling import COMPACT, Spelling
@@ -16,10 +16,10 @@ LONG = 200  # tokens, of one value
 _ENDINGS = [b"", *(first + b"\x80" * n for first in (b"\x80", b"\xa0") for n in range(3))]
 
 
-class Sweep(Survey):
+class SchemaSweep(MaskSweep):
     """Ill-formed UTF-8 is left out. A server replaces it, and no schema can prevent it."""
 
-    most_leads = 24
+    most_suspects = 24
 
     def __init__(
         self,
@@ -40,22 +40,22 @@ class Sweep(Survey):
             escaped_slash=False,
             respelled_literals=False,
         )
-        self.setting = Setting(case, replace(target.profile, dialect=dialect), reference)
+        self.context = CaseContext(case, replace(target.profile, dialect=dialect), reference)
 
     def outputs(self) -> list[Op]:
         """One for each lead, and some free walks."""
         if not self.points:
             self.doubt = "it gave no masks when it was asked again"
-        words, ops = self.setting.vocabulary, self.extended().ops[len(self.case.ops) :]
+        words, ops = self.context.vocabulary, self.extended().ops[len(self.case.ops) :]
         self.doubt = next(iter(self.undecided), self.doubt)
         return [op for op in ops if is_utf8(words.text(op.tokens))]
 
-    def leads(self) -> tuple[Leads, Leads]:
-        strays, endings = super().leads()
-        if len(endings) > self.most_leads:
+    def suspects(self) -> tuple[Suspects, Suspects]:
+        strays, endings = super().suspects()
+        if len(endings) > self.most_suspects:
             self.doubt = "its masks lack more tokens than could be followed up"
         if strays:
-            words, (*before, token) = self.setting.vocabulary, next(iter(strays.values()))
+            words, (*before, token) = self.context.vocabulary, next(iter(strays.values()))
             self.doubt = (
                 f"its mask allows {words.show(token)}, which the reference rules out, but no "
                 f"output confirmed that: after {readable(words.text(before))}"
@@ -63,29 +63,29 @@ class Sweep(Survey):
         return strays, endings
 
     def strays(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
-        texts = self.setting.vocabulary.texts
+        texts = self.context.vocabulary.texts
         for key, token in super().strays(position, mask):
             if any(is_utf8(position.output + texts[token] + end) for end in _ENDINGS):
                 yield key, token
 
     def missing(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
         for key, token in super().missing(position, mask):
-            text = position.output + self.setting.vocabulary.texts[token]
+            text = position.output + self.context.vocabulary.texts[token]
             if self._spelling == COMPACT or self._spelling.write(text).startswith(text):
                 yield key, token
 
     def completed(self, history: Tokens) -> Tokens:
-        setting = self.setting
-        if setting.terminated(history):
+        context = self.context
+        if context.terminated(history):
             return history
-        position = setting.at(history)
+        position = context.at(history)
         rest = self._spelling.write(position.output + position.must.example)[len(position.output) :]
-        return (*history, *(setting.spell(rest) or ()), setting.stop_ids[0])
+        return (*history, *(context.spell(rest) or ()), context.stop_ids[0])
 
-    def _surveyed(self, op: Op, reached: range) -> Iterable[int]:
+    def _swept_steps(self, op: Op, reached: range) -> Iterable[int]:
         for span in self._spans.get(op, [reached]):
             part = reached[span.start : span.stop]
             # A limit on length is tested by whole outputs, which takes the reference no states.
             yield from (
-                part[:STATES_AT_EACH_END] if len(part) > LONG else super()._surveyed(op, part)
+                part[:STATES_AT_EACH_END] if len(part) > LONG else super()._swept_steps(op, part)
             )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from conformance.targets.http.responses import Said
+from conformance.targets.http.responses import ApiResponse
 from .prefix import scan
 from .tools import Tools
 
@@ -24,7 +24,7 @@ class LeftCall(NamedTuple):
     cut: bool
 
 
-def breaches(said: Said, tools: Tools) -> Iterator[str]:
+def breaches(said: ApiResponse, tools: Tools) -> Iterator[str]:
     called = [call.tool for call in said.calls.values()]
     own = [tool for tool in called if not tool.built_in]
     for tool in own:
@@ -44,7 +44,7 @@ def breaches(said: Said, tools: Tools) -> Iterator[str]:
         yield f"It has {built_in} built-in calls, and `max_tool_calls` is {tools.most_built_in}."
 
 
-def doubts(said: Said, tools: Tools) -> Iterator[str]:
+def doubts(said: ApiResponse, tools: Tools) -> Iterator[str]:
     for call in said.calls.values():
         if not (call.tool.built_in or tools.find(call.tool)):
             yield f"It calls {call.tool}, and the request's tools are not known."

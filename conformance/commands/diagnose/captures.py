@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
 
-from conformance.targets.http.responses import NotAReplyError, Received, Said
+from conformance.targets.http.responses import ApiResponse, NotAReplyError, Received
 from .pairing import WRAPPED, Requests, batch_id
 from .records import DONE, Damage, Record, records
 from .request import ASKING, asked
@@ -23,7 +23,7 @@ class Capture:
     cut: bool = False  # the file ends in the middle of it
     gap: bool = False  # a line that could not be read may have been a chunk of it
 
-    def choices(self) -> Iterable[Said]:
+    def choices(self) -> Iterable[ApiResponse]:
         return self.received.choices.values()
 
 

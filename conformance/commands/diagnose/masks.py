@@ -9,7 +9,7 @@ from conformance.core.constraint import Constraint, Json, Raw, Regex, as_request
 from conformance.core.constraint.pattern import Either
 from conformance.core.contract import CLAUSES
 from conformance.core.errors import UnavailableError, UsageError
-from conformance.core.operations import MatcherCase, Op, Route
+from conformance.core.operations import MatcherCase, Op, StopIdSource
 from conformance.core.vocabulary import Model
 from conformance.core.vocabulary.tokens import readable
 from conformance.kinds.matcher.check import check_case
@@ -44,8 +44,8 @@ class Replay:
         self._case = MatcherCase(model, stop_ids, "tokenizer", _constraint(reply), ops)
 
     def masks(self, target: Target) -> Iterator[LastMask]:
-        routes: list[Route] = ["default", *list(target.profile.stop_routes)[:1]]
-        return (self._mask(target, replace(self._case, told=route)) for route in routes)
+        routes: list[StopIdSource] = ["default", *list(target.profile.stop_routes)[:1]]
+        return (self._mask(target, replace(self._case, stop_id_source=route)) for route in routes)
 
     def stored(
         self, cause: Cause, masks: list[LastMask], targets: list[Target]
@@ -57,7 +57,7 @@ class Replay:
         elif self._reply.document.state == "valid":
             clause = "stop.allowed-when-complete"
         elif cause == "stop-id" and leaky == {False} and self._words.kind(self.last) == "special":
-            case, clause = replace(case, told="default"), "stop.default-loading"
+            case, clause = replace(case, stop_id_source="default"), "stop.default-loading"
         try:
             validate(case, clause)
         except UsageError as error:
@@ -84,7 +84,7 @@ class Replay:
         return costs.isdisjoint(target.profile.costly)
 
     def _mask(self, target: Target, case: MatcherCase) -> LastMask:
-        mask, words = LastMask(target.release, case.told != "default"), self._words
+        mask, words = LastMask(target.release, case.stop_id_source != "default"), self._words
         if not self._affords(target):
             return replace(mask, problem="it takes too long to compile such a constraint")
         match target.play(case, case.ops, patient=True):

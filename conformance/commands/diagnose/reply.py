@@ -1,7 +1,7 @@
 """All that is known of one reply: its document, its tokens and what it stopped on."""
 
 from conformance.core.vocabulary import Vocabulary
-from conformance.targets.http.responses import Said
+from conformance.targets.http.responses import ApiResponse
 from .captures import Capture
 from .document import Document, document
 from .request import Asked
@@ -10,7 +10,7 @@ from .rules import ANY_JSON
 
 class Reply:
     def __init__(
-        self, capture: Capture, said: Said, asked: Asked, words: Vocabulary | None
+        self, capture: Capture, said: ApiResponse, asked: Asked, words: Vocabulary | None
     ) -> None:
         self.capture, self.said, self.asked, self.words = capture, said, asked, words
         self.bare = capture.received.api == "token ids"

@@ -1,6 +1,6 @@
 """Whose fault an engine's finding is: replay it on the bare library in the same environment."""
 
-from conformance.core.operations import MatcherCase, Route
+from conformance.core.operations import MatcherCase, StopIdSource
 from conformance.oracle.reference.masks import unpack
 from conformance.targets import Target
 from conformance.targets.transcript import Died, Raised
@@ -18,9 +18,9 @@ def attribute(library: Target, scenario: Scenario, fault: ReplyViolation) -> Att
     stops = scenario.stops(request)
     if library.profile.single_stop_id and fault.question and token in stops[1:]:
         return ONE_STOP_ID
-    told: Route = "tokenizer" if scenario.told else "default"
+    source: StopIdSource = "tokenizer" if scenario.passes_stop_ids else "default"
     _, answers = play_bare(
-        library, MatcherCase(SOURCE, stops, told, request.constraint, fresh_ops(before, MASK))
+        library, MatcherCase(SOURCE, stops, source, request.constraint, fresh_ops(before, MASK))
     )
     if isinstance(answers, Died):
         return "library" if fault.check == "alive" else "undecided", answers.detail

@@ -24,10 +24,11 @@ def size(scenario: Scenario) -> tuple[int, ...]:
     return (
         len(traits.of_everything(scenario)),
         len(requests),
-        len(scenario.stop_ids) + sum(len(each.stop_ids) + len(each.lures) for each in requests),
+        len(scenario.stop_ids)
+        + sum(len(each.stop_ids) + len(each.adversarial_tokens) for each in requests),
         sum(len(as_request(each.constraint)[1]) for each in requests if each.constraint),
-        sum(len(each.script) + each.drafts_lures for each in requests),
-        scenario.drafts + sum(token for each in requests for _, token in each.lures),
+        sum(len(each.script) + each.drafts_adversarial for each in requests),
+        scenario.drafts + sum(token for each in requests for _, token in each.adversarial_tokens),
     )
 
 
@@ -71,10 +72,14 @@ def _of_scenario(scenario: Scenario) -> Iterator[Changes]:
 
 def _cut(request: Request, start: int, end: int) -> Changes:
     """Without that part of its script."""
-    kept = ((place, token) for place, token in request.lures if not start <= place < end)
+    kept = (
+        (place, token) for place, token in request.adversarial_tokens if not start <= place < end
+    )
     return {
         "script": request.script[:start] + request.script[end:] or request.script,
-        "lures": tuple((place - (end - start) * (place >= end), token) for place, token in kept),
+        "adversarial_tokens": tuple(
+            (place - (end - start) * (place >= end), token) for place, token in kept
+        ),
     }
 
 
@@ -92,7 +97,10 @@ def _with_stop(scenario: Scenario, request: Request, stop: int) -> Request:
     return structs.replace(
         request,
         script=tuple(stop if token in others else token for token in request.script),
-        lures=tuple((place, stop if token in others else token) for place, token in request.lures),
+        adversarial_tokens=tuple(
+            (place, stop if token in others else token)
+            for place, token in request.adversarial_tokens
+        ),
         stop_ids=tuple(token for token in request.stop_ids if token < EOS),
     )
 
@@ -104,16 +112,18 @@ def _of_request(request: Request) -> Iterator[Changes]:
         yield {"route": "chat"}
         yield from ({"constraint": each} for each, _ in PLAIN)
         return
-    yield from ({"lures": (lure,)} for lure in request.lures)
+    yield from ({"adversarial_tokens": (adversary,)} for adversary in request.adversarial_tokens)
     end = next((index for index, token in enumerate(script) if EOS <= token <= ORDINARY), None)
     if request.constraint and end is not None and not isinstance(request.constraint, Raw):
         for constraint, text in PLAIN:
             plain = {"constraint": constraint, "script": (*script[:thought], *text, *script[end:])}
-            yield plain | {"lures": ()}
-            for place in range(thought, thought + len(text) + 1) if request.lures else ():
-                yield plain | {"lures": ((place, request.lures[0][1]),)}
+            yield plain | {"adversarial_tokens": ()}
+            for place in (
+                range(thought, thought + len(text) + 1) if request.adversarial_tokens else ()
+            ):
+                yield plain | {"adversarial_tokens": ((place, request.adversarial_tokens[0][1]),)}
         shortest = start_of(request.constraint).must.example or b""
-        yield {"script": (*script[:thought], *shortest, *script[end:]), "lures": ()}
+        yield {"script": (*script[:thought], *shortest, *script[end:]), "adversarial_tokens": ()}
     for simpler in simpler_constraints(request.constraint) if request.constraint else ():
         yield {"constraint": simpler}
     for width in (len(script) // 2, 4, 2, 1):

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, field, structs
 
 from conformance.campaign.interfaces import Part
 from conformance.core import vocabulary
@@ -37,8 +37,9 @@ Place = Annotated[int, Meta(ge=0, le=LONGEST)]
 class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     script: Annotated[tuple[Id, ...], Meta(min_length=1, max_length=LONGEST)]
     constraint: Constraint | None = None
-    lures: tuple[tuple[Place, Id], ...] = ()  # a position, and what it would rather say there
-    drafts_lures: bool = False
+    # Each a position, and a token that the model prefers to its script there.
+    adversarial_tokens: tuple[tuple[Place, Id], ...] = field(default=(), name="lures")
+    drafts_adversarial: bool = field(default=False, name="drafts_lures")  # so does the drafter
     prompt: Literal["open", "closed"] = "open"  # whether it has ended the reasoning
     reasoning_ended: bool | None = None  # the hint
     stop_ids: tuple[Id, ...] = ()
@@ -69,13 +70,14 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag="engine"):
     requests: Annotated[tuple[Request, ...], Meta(min_length=1, max_length=8)]  # one each step
     stop_ids: tuple[Id, ...] = ()  # the model's, besides the tokenizer's eos
-    told: bool = True  # whether the caller, where that is its job, gives the library those
+    # Whether the caller gives the library those ids, where that is the caller's job.
+    passes_stop_ids: bool = field(default=True, name="told")
     validated: bool = True  # False only in older stored cases, which cannot be replayed
     in_turn: bool = False  # each request waits for the one before
     reasoning: Literal["gated", "framed"] | None = None  # framed: the parser writes the grammar
     drafts: Annotated[int, Meta(ge=0, le=8)] = 0
-    overlapped: bool = False  # async scheduling
-    tight: bool = False  # memory for one request, so that others are preempted
+    async_scheduling: bool = field(default=False, name="overlapped")
+    force_preemption: bool = field(default=False, name="tight")  # by memory for only one request
     beams: Annotated[int, Meta(ge=1, le=4)] = 1
 
     def __post_init__(self) -> None:
@@ -93,13 +95,13 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     def as_sent(self, rendered: bool = True) -> dict[str, Any]:
         """As workers and scripts take it, but for the tokenizer."""
         requests = [
-            structs.asdict(each)
+            _stored(each)
             | {"constraint": each.constraint and as_request(each.constraint)}
             | {"prompt": PROMPTS[each.prompt], "max_tokens": each.limit, "rendered": rendered}
             for each in self.requests
         ]
         model = {"size": SOURCE.size, "eos": EOS, "stop_ids": (EOS, *self.stop_ids)}
-        sent = structs.asdict(self) | model | {"requests": requests}
+        sent = _stored(self) | model | {"requests": requests}
         return dict(json.loads(json.dumps(sent)))  # with lists, as a worker gets it
 
     def control(self) -> dict[str, Any] | None:
@@ -111,6 +113,11 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     def last_alone(self, **changes: Any) -> "Scenario":
         last = structs.replace(self.requests[-1], **changes)
         return structs.replace(self, requests=(last,), in_turn=False)
+
+
+def _stored(struct: Struct) -> dict[str, Any]:
+    """Every field, under the key that stored cases and the protocol have for it."""
+    return {each.encode_name: getattr(struct, each.name) for each in structs.fields(struct)}
 
 
 def plain_scenario(kind: ConstraintKind) -> Scenario:

@@ -15,7 +15,7 @@ from .clauses import EMPTY_REPLY
 from .violation import ReplyViolation
 
 
-def told_from_leaks(
+def separate_empty_replies(
     scenario: Scenario, result: CheckResult, check: Callable[[Scenario], CheckResult]
 ) -> CheckResult:
     """With each empty reply that no stop id is to blame for under its own cause."""
@@ -42,5 +42,7 @@ def _with_no_wish_to_stop(scenario: Scenario, number: int) -> Scenario | None:
     script = tuple(token for token in request.script if token not in stops)
     if not script:
         return None
-    requests[number] = replace(request, script=script, lures=(), stop_ids=(), min_tokens=0)
+    requests[number] = replace(
+        request, script=script, adversarial_tokens=(), stop_ids=(), min_tokens=0
+    )
     return replace(scenario, requests=tuple(requests))

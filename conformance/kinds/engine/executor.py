@@ -19,11 +19,11 @@ from ..matcher.check import first_failure
 from . import traits
 from .blame import attribute
 from .case import EOS, SOURCE, Request, Scenario, plain_scenario
-from .empty_replies import told_from_leaks
+from .empty_replies import separate_empty_replies
 from .judge import judge, judge_death
 from .render import format_finding, script
 from .scenario_executor import ScenarioExecutor
-from .violation import ReplyViolation, told
+from .violation import ReplyViolation, describe_reply
 
 
 class EngineExecutor(ScenarioExecutor):
@@ -38,7 +38,7 @@ class EngineExecutor(ScenarioExecutor):
     def _check_fit(self) -> None:
         """With no constraint, nothing but the adapter stands between a script and its reply."""
         request = Request((*b"plain", EOS))
-        for settings in ({}, {"drafts": 2}, {"overlapped": True, "drafts": 2}):
+        for settings in ({}, {"drafts": 2}, {"async_scheduling": True, "drafts": 2}):
             scenario = Scenario((request,), **settings)  # type: ignore[arg-type]
             if traits.of_everything(scenario).isdisjoint(self.lacks):
                 try:
@@ -49,17 +49,18 @@ class EngineExecutor(ScenarioExecutor):
                 if not reply or (reply.finish, reply.text) != ("stop", "plain"):
                     raise UsageError(
                         f"target {self.spec.id!r}: {MISFIT}: "
-                        f"a request with no constraint got {told(reply) if reply else replies}"
+                        "a request with no constraint got "
+                        f"{describe_reply(reply) if reply else replies}"
                     )
 
     def fit(self, scenarios: Iterable[Scenario], clauses: tuple[str, ...]) -> Iterable[Scenario]:
         if "overlapped" in self.lacks:
-            return (replace(each, overlapped=False) for each in scenarios)
+            return (replace(each, async_scheduling=False) for each in scenarios)
         return scenarios
 
     def check(self, case: Scenario, patient: bool = False) -> CheckResult:
         result = self._serve(case, patient)
-        result = told_from_leaks(case, result, lambda control: self._serve(control, patient))
+        result = separate_empty_replies(case, result, lambda control: self._serve(control, patient))
         kinds = (as_request(each.constraint)[0] for each in case.requests if each.constraint)
         for kind in kinds if result.refused or result.death else ():
             if kind not in self._controls:
@@ -75,7 +76,7 @@ class EngineExecutor(ScenarioExecutor):
             case Died() as died:
                 return explain(died)
             case replies:
-                return None if replies[0].tokens else told(replies[0])
+                return None if replies[0].tokens else describe_reply(replies[0])
 
     def _serve(self, case: Scenario, patient: bool) -> CheckResult:
         if lacking := sorted(traits.of_everything(case).intersection(self.lacks)):

@@ -62,34 +62,44 @@ def unconstrained(rng: Random) -> Request:
     return Request((*prose(rng), *prose(rng), EOS))
 
 
-def lured(request: Request, rng: Random, stops: tuple[int, ...] = ()) -> Request:
+def with_adversarial_tokens(request: Request, rng: Random, stops: tuple[int, ...] = ()) -> Request:
     """Tempted at most positions: by one of `stops`, or else by a byte that is illegal there."""
     assert request.constraint
-    position, lures = _reference(request.constraint).start(NARROWEST), []
+    position, adversarial_tokens = _reference(request.constraint).start(NARROWEST), []
     for place, token in enumerate(request.script):
         illegal = [byte for byte in STRAY if position.after(bytes([byte])).illegal]
         options = list(stops) * position.incomplete if stops else illegal
-        lures += [(place, rng.choice(options))] if options and rng.random() < 0.7 else []
+        adversarial_tokens += (
+            [(place, rng.choice(options))] if options and rng.random() < 0.7 else []
+        )
         if token >= EOS:
             break
         position = position.after(bytes([token]))
-    return replace(request, lures=tuple(lures), drafts_lures=rng.random() < 0.4)
+    return replace(
+        request, adversarial_tokens=tuple(adversarial_tokens), drafts_adversarial=rng.random() < 0.4
+    )
 
 
-def in_its_string(request: Request, lure: int) -> Request:
+def in_its_string(request: Request, adversary: int) -> Request:
     """Tempted where the script's last string is about to close."""
     end = next(place for place, token in enumerate(request.script) if token >= EOS)
-    return replace(request, lures=((bytes(request.script[:end]).rindex(b'"'), lure),))
+    return replace(
+        request, adversarial_tokens=((bytes(request.script[:end]).rindex(b'"'), adversary),)
+    )
 
 
-def tempted(constraint: Constraint, rng: Random) -> Request:
-    return lured(valid(constraint, rng), rng, rng.choice([(), (), (EOS,)]))
+def adversarial(constraint: Constraint, rng: Random) -> Request:
+    return with_adversarial_tokens(valid(constraint, rng), rng, rng.choice([(), (), (EOS,)]))
 
 
 def after_reasoning(request: Request, rng: Random) -> Request:
     thought = (*[THINK] * rng.randint(0, 1), *prose(rng), END_THINK)
-    lures = tuple((place + len(thought), token) for place, token in request.lures)
-    return replace(request, script=(*thought, *request.script), lures=lures)
+    adversarial_tokens = tuple(
+        (place + len(thought), token) for place, token in request.adversarial_tokens
+    )
+    return replace(
+        request, script=(*thought, *request.script), adversarial_tokens=adversarial_tokens
+    )
 
 
 def in_blocks(request: Request, rng: Random) -> Request:
@@ -104,5 +114,8 @@ def in_blocks(request: Request, rng: Random) -> Request:
 
 def served(rng: Random, *requests: Request, **settings: Any) -> Scenario:
     """Each way to decode is switched on at random, so that one fault does not shadow the others."""
-    drawn: dict[str, Any] = {"drafts": rng.choice([0, 0, 1, 3]), "overlapped": rng.random() < 0.3}
+    drawn: dict[str, Any] = {
+        "drafts": rng.choice([0, 0, 1, 3]),
+        "async_scheduling": rng.random() < 0.3,
+    }
     return Scenario(requests, **drawn | settings)

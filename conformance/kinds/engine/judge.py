@@ -13,8 +13,8 @@ from conformance.worker.model import fate
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario
 from .clauses import clause_of
-from .reply_checker import Reading
-from .violation import ReplyViolation, is_clean_refusal, told
+from .reply_checker import ReplyChecker
+from .violation import ReplyViolation, describe_reply, is_clean_refusal
 
 
 def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None) -> CheckResult:
@@ -27,13 +27,13 @@ def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None)
     rulings = [
         _with_whole_output(ruling, scenario, reply)
         for number, reply in enumerate(replies if readable else [])
-        for ruling in Reading(scenario, number, reply, rubbish).rulings()
+        for ruling in ReplyChecker(scenario, number, reply, rubbish).rulings()
     ]
     # To refuse a stop id that the output may need is a way to have no dead end.
     for request, reply in zip(scenario.requests, replies, strict=True):
         if is_clean_refusal(reply) and min(scenario.stops(request)) < EOS:
             rulings.append(Held("mask.no-dead-end"))
-    refused = next((each.error or told(each) for each in replies if each.refused), None)
+    refused = next((each.error or describe_reply(each) for each in replies if each.refused), None)
     return CheckResult.of([*compared, *rulings], [], refused)
 
 
@@ -90,8 +90,8 @@ def _against_control(
         symptom,
         has.union(filter(mild.get, mild)),
         f"what it gets when it is {'served directly' if request.route else 'the first'}: "
-        + told(control),
-        told(reply),
+        + describe_reply(control),
+        describe_reply(reply),
         holds=holds,
         claim=invalid,
         drawn=(reply.tokens, None),

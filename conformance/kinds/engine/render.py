@@ -52,9 +52,12 @@ def _set_fields(struct: Scenario | Request, but: tuple[str, ...]) -> str:
 def _request(number: int, request: Request) -> str:
     parts = [
         describe(request.constraint) if request.constraint else "no constraint",
-        _set_fields(request, but=("script", "constraint", "lures")),
+        _set_fields(request, but=("script", "constraint", "adversarial_tokens")),
         f"the model says {show(*request.script)}",
-        *(f"but would rather say {show(token)} at {place}" for place, token in request.lures[:3]),
+        *(
+            f"but would rather say {show(token)} at {place}"
+            for place, token in request.adversarial_tokens[:3]
+        ),
     ]
     return f"request {number}: {', '.join(filter(None, parts))}"
 

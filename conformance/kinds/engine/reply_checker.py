@@ -15,7 +15,7 @@ from ..matcher.judge.outputs.causes import breaches
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario, show
 from .clauses import EMPTY_REPLY, OPTIONS, clause_of
-from .violation import ReplyViolation, is_clean_refusal, told
+from .violation import ReplyViolation, describe_reply, is_clean_refusal
 
 STOP_MEANS_VALID = "finish.stop-means-valid"
 
@@ -24,7 +24,7 @@ def start_of(constraint: Constraint) -> Position:
     return Reference(constraint, vocabulary.load(SOURCE)).start(NARROWEST)
 
 
-class Reading:
+class ReplyChecker:
     """One reply, read up to its first departure from what the model should have got to say."""
 
     def __init__(self, scenario: Scenario, number: int, reply: Reply, rubbish: bool) -> None:
@@ -44,8 +44,8 @@ class Reading:
         return not self.strayed and self.index < len(self.tokens)
 
     @property
-    def _told(self) -> str:
-        return told(self.reply)
+    def _described(self) -> str:
+        return describe_reply(self.reply)
 
     def _named(self, token: int) -> str:
         return f"{show(token)} ({token})"
@@ -80,7 +80,7 @@ class Reading:
         if len(self.tokens) != start + 1:
             return not self.tokens
         last, due = self.tokens[-1], request.script[min(start, len(request.script) - 1)]
-        wished = last == due or (start, last) in request.lures
+        wished = last == due or (start, last) in request.adversarial_tokens
         return last >= EOS and last in self.stops and not wished
 
     def _empty_reply(self) -> ReplyViolation | None:
@@ -93,7 +93,7 @@ class Reading:
         fault = self._fault(
             EMPTY_REPLY,
             "the constraint is enforced, or refused with an error",
-            f"the reply is {self._told}, though the model had no wish to stop",
+            f"the reply is {self._described}, though the model had no wish to stop",
             f'reply["finish"] != "stop" or len(reply["tokens"]) > {start + 1}',
             traits.of_mask(constraint, b""),
         )
@@ -112,8 +112,12 @@ class Reading:
             if self.index == len(self.tokens):
                 break
             token = self.tokens[self.index]
-            lures = {lure for place, lure in self.request.lures if place == self.index}
-            if token != due and token not in lures:
+            adversarial_tokens = {
+                adversary
+                for place, adversary in self.request.adversarial_tokens
+                if place == self.index
+            }
+            if token != due and token not in adversarial_tokens:
                 return self._blocked(due) or self._own_way()
             if token in self.stops:
                 return self._stopped_by(token, scripted=token == due and token >= EOS)
@@ -122,7 +126,7 @@ class Reading:
                 if token != due and self.position.illegal:
                     expected = f"{show(token)} is masked after {self._output(self.index)}"
                     return self._said("escapes", expected, self._about_mask(token))
-                self.resisted |= lures - {token}
+                self.resisted |= adversarial_tokens - {token}
         return None
 
     def _dead_end(self, due: int) -> ReplyViolation | None:
@@ -161,7 +165,7 @@ class Reading:
         fault = self._fault(
             symptom,
             f"the model may say {show(due)} after {show(*said)}",
-            f"it is masked, and the reply is {self._told}",
+            f"it is masked, and the reply is {self._described}",
             f'reply["tokens"][: {index + 1}] == {[*said, due]}',
             more,
         )
@@ -243,19 +247,22 @@ class Reading:
     def _held(self) -> Iterator[str]:
         reply, has, position = self.reply, self.traits, self.position
         ended = self.stopped and bool(position)
-        lured, by_stop = bool(self.resisted), self.resisted.intersection(self.stops)
-        enforced = lured or (self.strayed and bool(position))
+        with_adversarial_tokens, by_stop = (
+            bool(self.resisted),
+            self.resisted.intersection(self.stops),
+        )
+        enforced = with_adversarial_tokens or (self.strayed and bool(position))
         tags = "tags" in has
         reached = {
-            "stop.masked-until-complete": by_stop and self.scenario.told,
-            "stop.default-loading": by_stop - {EOS} and not self.scenario.told,
+            "stop.masked-until-complete": by_stop and self.scenario.passes_stop_ids,
+            "stop.default-loading": by_stop - {EOS} and not self.scenario.passes_stop_ids,
             "stop.allowed-when-complete": ended and self.tokens[self.index] == EOS,
             "stop.every-id-ends": ended and self.tokens[self.index] != EOS,
             "draft.batch-equals-steps": ended and reply.drafted,
             "draft.ends-at-stop": ended and reply.drafted,
-            "draft.rows-match-positions": lured and reply.drafted,
+            "draft.rows-match-positions": with_adversarial_tokens and reply.drafted,
             "trigger.free-before": tags and ended,
-            "trigger.enforced-after": tags and lured,
+            "trigger.enforced-after": tags and with_adversarial_tokens,
             "trigger.shapes-agree": "format-shape" in has and ended,
             "mask.no-dead-end": position,
             "admit.enforced-or-refused": self.strayed and position,
@@ -294,13 +301,13 @@ class Reading:
     ) -> ReplyViolation:
         said = list(self.tokens[: self.index + 1])
         holds = f'reply["tokens"][: {len(said)}] != {said}'
-        fault = self._fault(symptom, expected, f"the reply is {self._told}", holds, more)
+        fault = self._fault(symptom, expected, f"the reply is {self._described}", holds, more)
         return replace(fault, question=(self._since_gate(self.index), said[-1], True))
 
     def _finish(self, symptom: str, expected: str) -> ReplyViolation:
         seen = {name: getattr(self.reply, name) for name in ("finish", "stop_reason", "text")}
         holds = f"[reply.get(name) for name in {list(seen)}] != {list(seen.values())}"
-        return self._fault(symptom, expected, f"the reply is {self._told}", holds)
+        return self._fault(symptom, expected, f"the reply is {self._described}", holds)
 
     def _failure(self, symptom: str, more: frozenset[str] | None = None) -> ReplyViolation:
         holds = 'reply["finish"] not in ("error", "crash", None)'
@@ -312,7 +319,7 @@ class Reading:
         expected = "a reply" if self.tokens else "a reply, or an ordinary error"
         # An exception in the loop ends every request, so any of them may be its cause.
         more = traits.of_everything(self.scenario) if self.reply.finish == "crash" else more
-        return self._fault(symptom, expected, self._told, holds, more or frozenset())
+        return self._fault(symptom, expected, self._described, holds, more or frozenset())
 
     def _fault(
         self,

@@ -44,7 +44,7 @@ class ScenarioExecutor(Executor[Scenario]):
         result = self.check(case, patient=True)
         if not (result.refused or result.violations):  # it met all it could be filed under
             symptoms = ["blocked", "reasoning-blocked", "invalid", "error", "crash"]
-            if any(each.lures for each in case.requests):
+            if any(each.adversarial_tokens for each in case.requests):
                 symptoms.append("escapes")
             result.met |= {clause_of(each, traits.of_everything(case)) for each in symptoms}
         return result

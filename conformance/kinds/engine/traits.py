@@ -51,13 +51,13 @@ def of_scenario(scenario: Scenario) -> frozenset[str]:
         "in-turn": several and scenario.in_turn,
         "unconstrained": not all(each.constraint for each in requests),
         "cancel": any(each.cancel_at is not None for each in requests),
-        "tight": scenario.tight,
+        "tight": scenario.force_preemption,
         "drafts": scenario.drafts > 0,
-        "overlapped": scenario.overlapped,
+        "overlapped": scenario.async_scheduling,
         "beams": scenario.beams > 1,
         "reasoning": scenario.reasoning is not None,
         "framed": scenario.reasoning == "framed",
-        "untold": not scenario.told,
+        "untold": not scenario.passes_stop_ids,
     }
     return frozenset(name for name, present in has.items() if present)
 

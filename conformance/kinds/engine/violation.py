@@ -23,7 +23,7 @@ def is_clean_refusal(reply: Reply) -> bool:
     return reply.refused and not INTERNAL_ERROR.search(reply.error or "")
 
 
-def told(reply: Reply) -> str:
+def describe_reply(reply: Reply) -> str:
     error = f" ({shortened(reply.error, 200)})" if reply.error else ""
     how = {"crash": "an exception in the engine's loop", None: "no end", "refused": "a refusal"}
     ending = how.get(reply.finish, f"finish reason `{reply.finish}`")

@@ -20,15 +20,15 @@ from conformance.core.vocabulary.tokens import Mask, Tokens, readable
 from conformance.oracle.reference.terms import Term
 from .judge.fresh import fresh_ops
 from .steer import steer
-from .sweep import Survey
+from .sweep import MaskSweep
 
 ATTEMPTS = 4  # to find a witness for one group of bits
-Witness = Callable[[Survey, Tokens], MatcherCase]
+Witness = Callable[[MaskSweep, Tokens], MatcherCase]
 
 
 @dataclass
 class Side:
-    survey: Survey
+    sweep: MaskSweep
     judge: Callable[
         [MatcherCase, int], CheckResult
     ]  # of that token, and makes findings of the violations
@@ -48,11 +48,11 @@ class Comparison:
     example: str | None = None
 
     def add(self, one: Side, other: Side) -> None:
-        for history in filter(other.survey.points.__contains__, one.survey.points):
+        for history in filter(other.sweep.points.__contains__, one.sweep.points):
             # Past a point that either need not reach, no dialect says what is due.
-            if not all(side.survey.setting.at(history).promised for side in (one, other)):
+            if not all(side.sweep.context.at(history).promised for side in (one, other)):
                 continue
-            mask, second = one.survey.mask(history), other.survey.mask(history)
+            mask, second = one.sweep.mask(history), other.sweep.mask(history)
             self.states += 1
             self.equal_states += bool((mask == second).all())
             self._explain(history, mask & ~second, one, other)
@@ -66,12 +66,12 @@ class Comparison:
         )  # fmt: skip
 
     def _explain(self, history: Tokens, bits: Mask, allows: Side, masks: Side) -> None:
-        setting = masks.survey.setting
-        words, position, stop = setting.vocabulary, setting.at(history), setting.stop_ids[0]
+        context = masks.sweep.context
+        words, position, stop = context.vocabulary, context.at(history), context.stop_ids[0]
         if not bits.any():
             return
         judged = words.ordinary.copy()
-        judged[[stop, *setting.reference.terms.symbols]] = True
+        judged[[stop, *context.reference.terms.symbols]] = True
         for token in words.ids(
             "added"
         ):  # unless it is surely text or surely not, a dialect decides
@@ -81,12 +81,12 @@ class Comparison:
         bits = bits & judged
 
         def within(term: Term) -> Mask:
-            inside = setting.reference.masks.of(term).copy()
+            inside = context.reference.masks.of(term).copy()
             inside[stop] = term.accepts
             return inside
 
         for token in np.flatnonzero(bits & ~within(position.may)).tolist():
-            key = None if token == stop else allows.survey.fault_point(position, token)
+            key = None if token == stop else allows.sweep.fault_point(position, token)
             as_text = token == stop and not position.after(words.texts[stop]).illegal
             witnesses = _steered, *[_asked_alone] * as_text
             self._count(allows, (*history, token), key or position.may, *witnesses)
@@ -95,10 +95,10 @@ class Comparison:
             key = "missing", position.must, words.texts[token][:1]
             self._count(masks, (*history, token), key, _completed)
         bits &= ~within(position.must)
-        for name, dialect in setting.profile.dialect.widenings():
+        for name, dialect in context.profile.dialect.widenings():
             if not bits.any():
                 return
-            due = bits & within(setting.spelled_in(dialect, history, wide=False))
+            due = bits & within(context.spelled_in(dialect, history, wide=False))
             self.dialect += Counter({name: int(due.sum())})
             bits &= ~due
         for token in np.flatnonzero(bits).tolist():
@@ -106,73 +106,71 @@ class Comparison:
 
     def _count(self, side: Side, tokens: Tokens, key: Hashable, *witnesses: Witness) -> None:
         """Bits with the same `key` go wrong at the same point, and share a witness."""
-        survey = side.survey
+        sweep = side.sweep
         if not side.confirmed.get(key):
             side.confirmed[key] = any(
-                side.shows(each(survey, tokens), tokens[-1]) for each in witnesses
+                side.shows(each(sweep, tokens), tokens[-1]) for each in witnesses
             )
         if side.confirmed[key]:
             self.violations += 1
             return
-        words, constraint = survey.setting.vocabulary, as_request(survey.case.constraint)[1]
+        words, constraint = sweep.context.vocabulary, as_request(sweep.case.constraint)[1]
         where = f"after {readable(words.text(tokens[:-1]))}, under {constraint}"
         self.unexplained += 1
         self.example = self.example or f"{words.show(tokens[-1])} {where}"
 
     def _not_ordinary(self, history: Tokens, token: int, allows: Side, masks: Side) -> None:
         """Special, added and padding tokens have clauses of their own."""
-        setting, tokens = masks.survey.setting, (*history, token)
-        position, kind = setting.at(history), setting.vocabulary.kind(token)
+        context, tokens = masks.sweep.context, (*history, token)
+        position, kind = context.at(history), context.vocabulary.kind(token)
         left_open = position.awaiting or not position.incomplete
-        if kind == "special" and (left_open or position.spells(setting.vocabulary.texts[token])):
+        if kind == "special" and (left_open or position.spells(context.vocabulary.texts[token])):
             self.dialect["free_text"] += 1
         elif kind == "added" and position.must_mask[token]:
             self._count(masks, tokens, token, _asked_alone, _completed)
-        elif kind == "padding" or not position.after(setting.vocabulary.texts[token]).illegal:
+        elif kind == "padding" or not position.after(context.vocabulary.texts[token]).illegal:
             self._count(allows, tokens, token, _asked_alone)
         else:  # its text is wrong here too, which is a fault of the grammar if the bytes get by
             self._count(allows, tokens, (token, position.may), _steered_as_text, _asked_alone)
 
     def _not_modelled(self, history: Tokens, token: int, allows: Side, masks: Side) -> None:
         """Where the reference errs, the token is due if the judge finds a valid way on from it."""
-        setting, tokens = masks.survey.setting, (*history, token)
-        for name, dialect in [("", setting.profile.dialect), *setting.profile.dialect.widenings()]:
-            term = setting.spelled_in(dialect, tokens)
-            ending = () if setting.terminated(tokens) else setting.spell(term.example)
+        context, tokens = masks.sweep.context, (*history, token)
+        for name, dialect in [("", context.profile.dialect), *context.profile.dialect.widenings()]:
+            term = context.spelled_in(dialect, tokens)
+            ending = () if context.terminated(tokens) else context.spell(term.example)
             alive = (
                 term.accepts
-                if setting.terminated(tokens)
-                else term is not setting.reference.terms.dead
+                if context.terminated(tokens)
+                else term is not context.reference.terms.dead
             )
-            output = tuple(t for t in (*tokens, *(ending or ())) if t not in setting.stop_ids)
-            if alive and ending is not None and setting.is_valid(output) is not False:
+            output = tuple(t for t in (*tokens, *(ending or ())) if t not in context.stop_ids)
+            if alive and ending is not None and context.is_valid(output) is not False:
                 if name:
                     self.dialect[name] += 1
                     return
-                if masks.shows(masks.survey.with_outputs([(*output, *setting.stop_ids)]), token):
+                if masks.shows(masks.sweep.with_outputs([(*output, *context.stop_ids)]), token):
                     self.violations += 1
                     return
         self._count(allows, tokens, tokens, _steered)
 
 
-def _steered(survey: Survey, tokens: Tokens) -> MatcherCase:
-    if survey.setting.terminated(tokens):
-        return survey.with_outputs([tokens])
+def _steered(sweep: MaskSweep, tokens: Tokens) -> MatcherCase:
+    if sweep.context.terminated(tokens):
+        return sweep.with_outputs([tokens])
     starts = [tokens] * ATTEMPTS
-    return survey.with_outputs(
-        steer(survey.target, survey.setting, starts, ATTEMPTS // 2, Random(0))
-    )
+    return sweep.with_outputs(steer(sweep.target, sweep.context, starts, ATTEMPTS // 2, Random(0)))
 
 
-def _steered_as_text(survey: Survey, tokens: Tokens) -> MatcherCase:
-    spelled = survey.setting.spell(survey.setting.vocabulary.texts[tokens[-1]])
-    return _steered(survey, tokens[:-1] + (spelled or ()))
+def _steered_as_text(sweep: MaskSweep, tokens: Tokens) -> MatcherCase:
+    spelled = sweep.context.spell(sweep.context.vocabulary.texts[tokens[-1]])
+    return _steered(sweep, tokens[:-1] + (spelled or ()))
 
 
-def _completed(survey: Survey, tokens: Tokens) -> MatcherCase:
-    return survey.with_outputs([survey.completed(tokens)])
+def _completed(sweep: MaskSweep, tokens: Tokens) -> MatcherCase:
+    return sweep.with_outputs([sweep.completed(tokens)])
 
 
-def _asked_alone(survey: Survey, tokens: Tokens) -> MatcherCase:
+def _asked_alone(sweep: MaskSweep, tokens: Tokens) -> MatcherCase:
     """For the `stop` and `special` families to judge."""
-    return replace(survey.case, ops=fresh_ops(tokens[:-1], Op("accept", tokens=tokens[-1:])))
+    return replace(sweep.case, ops=fresh_ops(tokens[:-1], Op("accept", tokens=tokens[-1:])))

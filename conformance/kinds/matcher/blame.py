@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from conformance.campaign.findings import Counterexample
 from conformance.core.constraint import Choice, Regex
 from conformance.core.constraint.pattern import Either, Text
-from conformance.core.operations import MatcherCase, Route
+from conformance.core.operations import MatcherCase, StopIdSource
 from conformance.core.results import Blame, Side
 from conformance.core.violation import Violation
 from conformance.targets import Target
@@ -31,8 +31,8 @@ def cannot_compile(answer: Raised | Unsupported) -> Attribution:
 
 
 def _of_operations(library: Target, case: MatcherCase, violation: Violation) -> Attribution:
-    told: Route = "default" if case.told == "default" else "tokenizer"
-    case, answers = play_bare(library, replace(case, told=told))
+    source: StopIdSource = "default" if case.stop_id_source == "default" else "tokenizer"
+    case, answers = play_bare(library, replace(case, stop_id_source=source))
     if isinstance(answers, Raised | Unsupported):
         own = isinstance(answers, Raised) and answers.message in violation.observed
         return ("library", "raises the same error") if own else cannot_compile(answers)

@@ -17,8 +17,8 @@ from conformance.oracle.reference.masks import unpack
 from conformance.targets import Target
 from conformance.targets.transcript import Died, Transcript, Unsupported, explain
 from .judge import judge
+from .judge.context import CaseContext
 from .judge.fresh import MASK
-from .judge.setting import Setting
 
 
 def check_case(
@@ -32,7 +32,7 @@ def check_case(
         return target.play(replace(case, constraint=constraint), ops, patient)
 
     try:
-        return judge(Setting(case, target.profile, reference), play, minimal)
+        return judge(CaseContext(case, target.profile, reference), play, minimal)
     except (TooLargeError, RecursionError) as error:
         return CheckResult(timed_out=f"the constraint is too large for the reference: {error}")
 
@@ -53,10 +53,10 @@ def control_failure(target: Target, case: MatcherCase, refused: bool) -> str | N
     """
     plain = MatcherCase(vocabulary.BYTES, (vocabulary.BYTES.eos,), "default", case.constraint, ())
     kind = as_request(case.constraint)[0]
-    for setting in [plain, case] if refused else [plain]:
-        key = kind, setting.vocabulary, setting.stop_ids, setting.told
+    for context in [plain, case] if refused else [plain]:
+        key = kind, context.vocabulary, context.stop_ids, context.stop_id_source
         if key not in target.controls:
-            target.controls[key] = first_failure(kind, partial(_failure, target, setting))
+            target.controls[key] = first_failure(kind, partial(_failure, target, context))
         if why := target.controls[key]:
             return why
     return None

@@ -22,8 +22,8 @@ from conformance.targets.transcript import Profile
 from conformance.targets.worker import MEMORY_BYTES, PATIENCE
 from conformance.worker import portable
 from .check import control_of
+from .judge.context import CaseContext
 from .judge.outputs.causes import breaches
-from .judge.setting import Setting
 from .traits import meaning
 
 _KEYWORD_OF = {"then": "if", "else": "if", "allOf-of-several": "allOf", "named-ref": "$ref"}
@@ -83,9 +83,11 @@ def how_to_tell(profile: Profile) -> str:
 
 def _stop_ids(case: MatcherCase, profile: Profile) -> str:
     words = vocabulary.load(case.vocabulary)
-    ids = case.stop_ids if case.told == "default" else profile.told(case, words.eos)
+    ids = case.stop_ids if case.stop_id_source == "default" else profile.stop_set(case, words.eos)
     listed = ", ".join(f"{words.kind(token)} {words.show(token)}" for token in ids)
-    return f"{listed}; " + ("not told" if case.told == "default" else f"told to the {case.told}")
+    return f"{listed}; " + (
+        "not told" if case.stop_id_source == "default" else f"told to the {case.stop_id_source}"
+    )
 
 
 def _step(case: MatcherCase, op: Op) -> str:
@@ -102,7 +104,7 @@ def _step(case: MatcherCase, op: Op) -> str:
 
 
 def _tokens(case: MatcherCase, violation: Violation, profile: Profile) -> list[Piece]:
-    setting = Setting(case, profile)
+    context = CaseContext(case, profile)
     given = [token for op in violation.ops for token in op.tokens]
     tokens, offending = violation.drawn or (given, None)
     if violation.tokens:  # a fresh matcher was fed the output, and asked about this one
@@ -110,15 +112,15 @@ def _tokens(case: MatcherCase, violation: Violation, profile: Profile) -> list[P
         tokens = [*given[: len(given) - len(asked)], violation.tokens[0]]
         offending = len(tokens) - 1
     elif violation.symptom == "invalid-output":
-        doomed = (n for n in range(len(tokens) - 1) if setting.at(tuple(tokens[: n + 1])).illegal)
+        doomed = (n for n in range(len(tokens) - 1) if context.at(tuple(tokens[: n + 1])).illegal)
         offending = next(doomed, offending)
-    return pieces(setting.vocabulary, tokens, offending)
+    return pieces(context.vocabulary, tokens, offending)
 
 
 def script(target: Target, found: Counterexample[MatcherCase], finding: Finding) -> str:
     case, violation = found.case, found.violation
     words = vocabulary.load(case.vocabulary)
-    told = list(target.profile.told(case, words.eos))
+    stop_set = list(target.profile.stop_set(case, words.eos))
     forcing = target.profile.dialect.token_forcing
     all_taken = bool(violation.holds) and "refusal" not in violation.traits
     control = control_of(case, as_request(case.constraint)[0])
@@ -130,8 +132,8 @@ def script(target: Target, found: Counterexample[MatcherCase], finding: Finding)
         builders=BUILDERS,
         size=words.size,
         eos=words.eos,
-        for_tokenizer=told if case.told == "tokenizer" else None,
-        for_matcher=told if case.told == "matcher" else None,
+        for_tokenizer=stop_set if case.stop_id_source == "tokenizer" else None,
+        for_matcher=stop_set if case.stop_id_source == "matcher" else None,
         grammar=_compile(case.constraint),
         trials={
             name: (trial, _lines(case, trial, forcing, all_taken))

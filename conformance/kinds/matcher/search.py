@@ -16,7 +16,7 @@ from conformance.core.constraint import Constraint, as_request
 from conformance.core.contract import family
 from conformance.core.dialect import NARROWEST
 from conformance.core.errors import TooLargeError
-from conformance.core.operations import MatcherCase, Route
+from conformance.core.operations import MatcherCase, StopIdSource
 from conformance.core.results import GENERATED
 from conformance.core.text import shortened
 from conformance.core.vocabulary import Vocabulary, load
@@ -27,7 +27,7 @@ from .executor import MatcherExecutor
 from .generate.cases import CaseMaker, Prepared
 from .generate.trace import Plan
 from .keywords import Probe
-from .sweep import Survey
+from .sweep import MaskSweep
 
 Constraints = st.SearchStrategy[Constraint]
 
@@ -69,12 +69,12 @@ class MatcherSearch(Search[MatcherExecutor]):
         constraints: Constraints,
         plan: Plan,
         *,
-        told: Route = "tokenizer",
+        stop_id_source: StopIdSource = "tokenizer",
         share: float = 1,
         traces: int = 5,
     ) -> None:
         """Draw constraints, and check `traces` traces of the plan on each."""
-        drawing = constraints, share, partial(self._maker.traces, plan, told, traces)
+        drawing = constraints, share, partial(self._maker.traces, plan, stop_id_source, traces)
         drawn = chain(self._draws.drawn(*drawing), self._draws.more(self.has_reached, *drawing))
         self.check(self._played(drawn, sweep=False), SLOW_TRACES)
 
@@ -145,7 +145,7 @@ class MatcherSearch(Search[MatcherExecutor]):
             campaign.record(witness, result, self.label)
             return result
 
-        return Side(Survey(executor.target, case, reference), judge_token)
+        return Side(MaskSweep(executor.target, case, reference), judge_token)
 
     def _decode(self, cases: Iterable[Prepared], sweep: bool = True) -> None:
         self.check(self._played(cases, sweep), SLOW_DECODINGS)
@@ -161,7 +161,7 @@ class MatcherSearch(Search[MatcherExecutor]):
 
     def _swept(self, case: MatcherCase, reference: Reference) -> MatcherCase:
         with suppress(TooLargeError):  # the judge then says so
-            case = (sweep := Survey(self.executor.target, case, reference)).extended()
+            case = (sweep := MaskSweep(self.executor.target, case, reference)).extended()
             # A stray bit with no witness is no finding, but the masks are not shown sound either.
             for doubt in sweep.undecided:
                 under = shortened(as_request(case.constraint)[1], 200)

@@ -10,7 +10,7 @@ from conformance.core.vocabulary.tokens import Mask, Tokens
 from conformance.oracle.reference.masks import unpack
 from conformance.targets import Target
 from conformance.targets.transcript import Decoded
-from .judge.setting import Setting
+from .judge.context import CaseContext
 
 SPARE_STEPS = 80  # beyond the way that the reference knows
 WANDERING_STEPS = 6
@@ -26,16 +26,16 @@ class Walk:
 
 
 def steer(
-    target: Target, setting: Setting, starts: list[Tokens], wander: int, rng: Random
+    target: Target, context: CaseContext, starts: list[Tokens], wander: int, rng: Random
 ) -> list[Tokens]:
     """Each start, gone on with and ended by the stop id. The last `wander` first roam a while.
 
     They advance together, a round trip for each token.
     """
-    case, stop = setting.case, setting.stop_ids[0]
+    case, stop = context.case, context.stop_ids[0]
     walks = {}
     for number, start in enumerate(starts):
-        way = _way_out(setting, start)
+        way = _way_out(context, start)
         walks[number] = Walk(
             start, way, WANDERING_STEPS * (number >= len(starts) - wander), len(way) + SPARE_STEPS
         )
@@ -50,7 +50,7 @@ def steer(
         ):
             going = taken.taken == len(walk.tokens) if isinstance(taken, Decoded) else taken == 1
             token = (
-                _next(setting, walk, unpack(mask), rng)
+                _next(context, walk, unpack(mask), rng)
                 if going and isinstance(mask, bytes)
                 else None
             )
@@ -63,27 +63,27 @@ def steer(
     return [(*walk.tokens, stop) for walk in finished]
 
 
-def _way_out(setting: Setting, tokens: Tokens) -> list[int]:
-    legal = next(p for n in range(len(tokens), -1, -1) if not (p := setting.at(tokens[:n])).illegal)
-    return list(setting.spell((legal.must if legal.promised else legal.may).example) or ())
+def _way_out(context: CaseContext, tokens: Tokens) -> list[int]:
+    legal = next(p for n in range(len(tokens), -1, -1) if not (p := context.at(tokens[:n])).illegal)
+    return list(context.spell((legal.must if legal.promised else legal.may).example) or ())
 
 
-def _next(setting: Setting, walk: Walk, mask: Mask, rng: Random) -> int | None:
-    vocabulary, stop = setting.vocabulary, setting.stop_ids[0]
+def _next(context: CaseContext, walk: Walk, mask: Mask, rng: Random) -> int | None:
+    vocabulary, stop = context.vocabulary, context.stop_ids[0]
     usable = mask[: vocabulary.size] & vocabulary.ordinary
-    named = [token for token in setting.reference.terms.symbols if mask[token]]
+    named = [token for token in context.reference.terms.symbols if mask[token]]
     if not walk.steps or (mask[stop] and not walk.wandering) or not (usable.any() or named):
         return None
     if walk.wandering and usable.any():
         walk.wandering -= 1
         # What lies between the two sides is what no other walk reaches.
-        unpromised = usable & ~setting.at(walk.tokens).must_mask & vocabulary.visible
+        unpromised = usable & ~context.at(walk.tokens).must_mask & vocabulary.visible
         token = int(
             rng.choice(
                 np.flatnonzero(unpromised if unpromised.any() and rng.random() < 0.5 else usable)
             )
         )
-        walk.way = _way_out(setting, (*walk.tokens, token))
+        walk.way = _way_out(context, (*walk.tokens, token))
         return token
     for index, token in enumerate(walk.way):
         if mask[token]:

@@ -20,26 +20,26 @@ from conformance.oracle.reference.masks import unpack
 from conformance.oracle.reference.terms import Term
 from conformance.targets import Target
 from conformance.targets.transcript import Decoded
-from .judge.setting import Setting
+from .judge.context import CaseContext
 from .steer import steer
 
-MOST_LEADS = 8  # of each kind, for one case
+MOST_SUSPECTS = 8  # of each kind, for one case
 STATES_AT_EACH_END = 30  # of one output
 FREE_WALKS = 2
 SAMPLED_TOKENS = 3  # allowed ones and masked ones, to put to `accept`
 
-Leads = dict[Hashable, Tokens]
+Suspects = dict[Hashable, Tokens]
 
 
-class Survey:
-    most_leads = MOST_LEADS
+class MaskSweep:
+    most_suspects = MOST_SUSPECTS
 
     def __init__(self, target: Target, case: MatcherCase, reference: Reference) -> None:
         self.target = target
         self._rng = Random(msgspec.json.encode(case.ops))
         forcing = target.profile.dialect.token_forcing
         self.case = replace(case, ops=tuple(op for op in case.ops if forcing or op.op == "decode"))
-        self.setting = Setting(self.case, target.profile, reference)
+        self.context = CaseContext(self.case, target.profile, reference)
         self.undecided: list[str] = []  # stray bits that `extended` could follow to no end
         self._bits: dict[Tokens, bytes] = {}  # at each point that the masks themselves lead to
         answers = target.play(self.case, self.case.ops)
@@ -48,10 +48,10 @@ class Survey:
         ):
             if op.op == "decode" and isinstance(answer, Decoded):
                 reached = range(min(answer.allowed, answer.taken, len(answer.masks) - 1) + 1)
-                for n in self._surveyed(op, reached):
+                for n in self._swept_steps(op, reached):
                     self._bits[op.tokens[:n]] = answer.masks[n]
 
-    def _surveyed(self, op: Op, reached: range) -> Iterable[int]:
+    def _swept_steps(self, op: Op, reached: range) -> Iterable[int]:
         """After how many of an output's tokens the mask is looked at."""
         return chain(reached[:STATES_AT_EACH_END], reached[-STATES_AT_EACH_END:])
 
@@ -60,16 +60,16 @@ class Survey:
         return self._bits.keys()
 
     def mask(self, history: Tokens) -> Mask:
-        return unpack(self._bits[history])[: self.setting.vocabulary.size]
+        return unpack(self._bits[history])[: self.context.vocabulary.size]
 
-    def leads(self) -> tuple[Leads, Leads]:
+    def suspects(self) -> tuple[Suspects, Suspects]:
         """Tokens that end on a stray bit, and those that end on a missing one or a wrong stop."""
-        strays: Leads = {}
-        endings: Leads = {}
-        stop = self.setting.stop_ids[0]
+        strays: Suspects = {}
+        endings: Suspects = {}
+        stop = self.context.stop_ids[0]
         seen: dict[tuple[Term, Term], list[bytes]] = {}  # comparing is far quicker than hashing
         for history, bits in self._bits.items():
-            position = self.setting.at(history)
+            position = self.context.at(history)
             earlier = seen.setdefault((position.may, position.must), [])
             if bits in earlier or position.illegal:
                 continue
@@ -85,20 +85,20 @@ class Survey:
 
     def extended(self) -> MatcherCase:
         """The case, with an output for each lead."""
-        setting, rng, words = self.setting, self._rng, self.setting.vocabulary
-        if isinstance(self.case.constraint, Raw) or not self.points or setting.at(()).illegal:
+        context, rng, words = self.context, self._rng, self.context.vocabulary
+        if isinstance(self.case.constraint, Raw) or not self.points or context.at(()).illegal:
             return self.case
-        strays, endings = self.leads()
+        strays, endings = self.suspects()
         points = list(self.points)
-        starts = [*_varied(strays)[: self.most_leads], *rng.choices(points, k=FREE_WALKS)]
-        outputs = steer(self.target, setting, starts, wander=FREE_WALKS, rng=rng)
+        starts = [*_varied(strays)[: self.most_suspects], *rng.choices(points, k=FREE_WALKS)]
+        outputs = steer(self.target, context, starts, wander=FREE_WALKS, rng=rng)
         self.undecided = [
             f"after {readable(words.text(start[:-1]))} its mask allows {words.show(start[-1])}, "
             "which the reference rules out, and no walk from there reached a stop or a dead end"
             for start, output in zip(starts[:-FREE_WALKS], outputs, strict=False)
             if self._is_still_open(output)
         ]
-        outputs += map(self.completed, _varied(endings)[: self.most_leads])
+        outputs += map(self.completed, _varied(endings)[: self.most_suspects])
         outputs += (
             each
             for history in rng.choices(points, k=SAMPLED_TOKENS)
@@ -110,7 +110,7 @@ class Survey:
         """Whether the target took all of a walk, and would go on but not stop."""
         match self.target.play(self.case, (Op("decode", tokens=output),)):
             case [Decoded(masks, allowed, taken, None)] if allowed == taken == len(output) - 1:
-                return bool(unpack(masks[-1])[: self.setting.vocabulary.size].any())
+                return bool(unpack(masks[-1])[: self.context.vocabulary.size].any())
         return False
 
     def with_outputs(self, outputs: list[Tokens], first: tuple[Op, ...] = ()) -> MatcherCase:
@@ -119,8 +119,8 @@ class Survey:
 
     def strays(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
         """Allowed tokens that *may* rules out, by the state and kind of byte where it does."""
-        terms, texts = position.reference.terms, self.setting.vocabulary.texts
-        wrong = mask & ~position.may_mask & self.setting.vocabulary.ordinary
+        terms, texts = position.reference.terms, self.context.vocabulary.texts
+        wrong = mask & ~position.may_mask & self.context.vocabulary.ordinary
         named = [
             t
             for t in terms.symbols
@@ -131,7 +131,7 @@ class Survey:
 
     def fault_point(self, position: Position, token: int) -> Hashable:
         terms, term, byte = position.reference.terms, position.may, 0
-        for byte in self.setting.vocabulary.texts[token]:
+        for byte in self.context.vocabulary.texts[token]:
             if (after := terms.step(term, (byte,))) is terms.dead:
                 break
             term = after
@@ -139,25 +139,25 @@ class Survey:
 
     def missing(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
         """Masked tokens that *must* has, by the state and the kind of byte that they begin with."""
-        terms, texts = position.reference.terms, self.setting.vocabulary.texts
+        terms, texts = position.reference.terms, self.context.vocabulary.texts
         due = position.must_mask & ~mask
         named = [token for token in terms.symbols if due[token]]
-        for token in [*self._shortest_first(due & self.setting.vocabulary.ordinary), *named]:
+        for token in [*self._shortest_first(due & self.context.vocabulary.ordinary), *named]:
             yield (_kind_of(texts[token][0]), position.must), token
 
     def completed(self, history: Tokens) -> Tokens:
-        setting = self.setting
-        if setting.terminated(history):
+        context = self.context
+        if context.terminated(history):
             return history
         return (
             *history,
-            *(setting.spell(setting.at(history).must.example) or ()),
-            setting.stop_ids[0],
+            *(context.spell(context.at(history).must.example) or ()),
+            context.stop_ids[0],
         )
 
     def _samples(self, history: Tokens) -> Iterator[Tokens]:
         """A masked token is most telling if it begins as an allowed one does."""
-        vocabulary, mask, stop = self.setting.vocabulary, self.mask(history), self.setting.stop_ids
+        vocabulary, mask, stop = self.context.vocabulary, self.mask(history), self.context.stop_ids
         allowed = np.flatnonzero(mask & vocabulary.ordinary).tolist()
         masked = np.flatnonzero(~mask & vocabulary.ordinary).tolist()
         firsts = {vocabulary.texts[token][0] for token in allowed[:500]}
@@ -169,7 +169,7 @@ class Survey:
         )
 
     def _shortest_first(self, tokens: Mask) -> list[int]:
-        texts = self.setting.vocabulary.texts
+        texts = self.context.vocabulary.texts
         return sorted(np.flatnonzero(tokens).tolist(), key=lambda token: len(texts[token]))[:300]
 
 
@@ -190,11 +190,11 @@ def _kind_of(byte: int) -> str:
     )
 
 
-def _varied(leads: Leads) -> list[Tokens]:
+def _varied(suspects: Suspects) -> list[Tokens]:
     """One of each kind before a second of any."""
     counts: dict[object, int] = {}
     ranked: list[tuple[int, int, Tokens]] = []
-    for key, tokens in leads.items():
+    for key, tokens in suspects.items():
         assert isinstance(key, tuple)
         counts[key[0]] = counts.get(key[0], 0) + 1
         ranked.append((counts[key[0]], len(ranked), tokens))

@@ -12,8 +12,8 @@ from conformance.core.vocabulary.tokens import Tokens, readable
 from conformance.oracle.reference.masks import unpack
 from conformance.oracle.validators import confirm_validity
 from conformance.targets import Target
+from .judge.context import CaseContext
 from .judge.fresh import MASK, fresh_ops
-from .judge.setting import Setting
 
 WALKS, STEPS = 4, 100
 CLOSERS = b'"]}0'
@@ -37,8 +37,8 @@ def confirm(target: Target, case: MatcherCase, violation: Violation) -> str:
 
 def _drive_on(target: Target, case: MatcherCase, tokens: Tokens) -> str:
     """Follow the target's own masks to a stop, or to a dead end."""
-    setting = Setting(case, target.profile)
-    vocabulary, stop = setting.vocabulary, setting.stop_ids[0]
+    context = CaseContext(case, target.profile)
+    vocabulary, stop = context.vocabulary, context.stop_ids[0]
     for walk in range(WALKS):
         rng, history = Random(walk), tokens
         for _ in range(STEPS):
@@ -55,7 +55,7 @@ def _drive_on(target: Target, case: MatcherCase, tokens: Tokens) -> str:
             options = [
                 token
                 for token in np.flatnonzero(mask).tolist()
-                if vocabulary.is_text(token) and token not in setting.stop_ids
+                if vocabulary.is_text(token) and token not in context.stop_ids
             ]
             if not options:
                 return f"The target's masks lead to {readable(output)}, and then allow no text."

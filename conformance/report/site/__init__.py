@@ -15,7 +15,7 @@ from .. import tables
 from ..fields import fields
 from ..matrix import grids
 from . import words
-from .site_map import Atlas, anchor
+from .site_map import SiteMap, anchor
 
 GENERATOR = "decoding-conformance"  # marks the pages that a later build may delete
 
@@ -42,30 +42,30 @@ _environment.globals.update(
 
 def build(results: Results, scripts: list[str]) -> dict[str, str]:
     """The text of each file, by name. `scripts` are those of the findings, in order."""
-    atlas = Atlas(results)
+    site_map = SiteMap(results)
     site = {n: files.read_text(Path(__file__).with_name(n)) for n in ("style.css", "site.js")}
-    for name, template, values in _pages(atlas, scripts):
-        place = {"atlas": atlas, "root": "../" * name.count("/"), "here": name}
+    for name, template, values in _pages(site_map, scripts):
+        place = {"site_map": site_map, "root": "../" * name.count("/"), "here": name}
         site[name] = _environment.get_template(template).render(values | place)
     return site
 
 
-def _pages(atlas: Atlas, scripts: list[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    results = atlas.results
+def _pages(site_map: SiteMap, scripts: list[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    results = site_map.results
     for name in ("index", "findings", "history"):
         yield f"{name}.html", f"{name}.html.jinja", {}
     for name in FAMILIES:
         clauses = [clause for clause in CLAUSES.values() if family(clause.id) == name]
         yield f"families/{name}.html", "family.html.jinja", {"name": name, "clauses": clauses}
-    for column in atlas.columns:
-        yield atlas.page(column), "target.html.jinja", {"column": column}
-        for name in atlas.badges(column):
+    for column in site_map.columns:
+        yield site_map.page(column), "target.html.jinja", {"column": column}
+        for name in site_map.badges(column):
             yield name, "badge.svg.jinja", words.badge(column)
     for finding, script in zip(results.findings, scripts, strict=True):
-        values = {"finding": finding, "script": script, "column": atlas.column(finding.target)}
-        yield atlas.finding_page(finding), "finding.html.jinja", values
+        values = {"finding": finding, "script": script, "column": site_map.column(finding.target)}
+        yield site_map.finding_page(finding), "finding.html.jinja", values
 
-    newest_first = sorted(atlas.columns, key=lambda column: not column.newest)
+    newest_first = sorted(site_map.columns, key=lambda column: not column.newest)
     measured = {each.target for each in results.keywords}
     of_libraries = results.of_targets([c.target for c in newest_first if c.target.id in measured])
     made = {
@@ -77,6 +77,6 @@ def _pages(atlas: Atlas, scripts: list[str]) -> Iterator[tuple[str, str, dict[st
         yield f"{name}.html", "table.html.jinja", {"table": table}
     kernels = [
         (c, [g for g in grids(results.of_targets([c.target])) if g.rows[0][1][0].kernel])
-        for c in atlas.columns
+        for c in site_map.columns
     ]
     yield "kernels.html", "kernels.html.jinja", {"kernels": [(c, g[0]) for c, g in kernels if g]}

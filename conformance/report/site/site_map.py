@@ -9,7 +9,7 @@ from ..folder import file_name
 from ..overview import Column, Fault, columns, faults
 
 
-class Atlas:
+class SiteMap:
     def __init__(self, results: Results) -> None:
         self.results, self.columns = results, columns(results)
         self.faults = faults(self.columns)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from conformance.core.constraint import Constraint, Json, Raw, as_request
-from .client import Link, RefusedError
-from .responses import Said
+from .client import Client, RefusedError
+from .responses import ApiResponse
 
 Body = dict[str, Any]
 
@@ -17,7 +17,7 @@ PUSH = 100  # the largest bias that OpenAI's API allows
 
 
 @dataclass(frozen=True)
-class Ask:
+class ApiRequest:
     """One request, in the server's own token ids."""
 
     limit: int
@@ -38,11 +38,11 @@ class Api(ABC):
     # Whether biases and penalties may be so large that the model has no say, and ids come back.
     exact: ClassVar[bool]
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, client: Client) -> None:
+        self.client = client
 
     @abstractmethod
-    def body(self, ask: Ask) -> Body: ...
+    def body(self, ask: ApiRequest) -> Body: ...
 
     @abstractmethod
     def constrained(self, constraint: Constraint) -> Body | None:
@@ -62,12 +62,12 @@ class Api(ABC):
     def stop_reasoning(self) -> None:  # noqa: B027
         """Ask from now on for answers with no reasoning before them."""
 
-    def ask(self, ask: Ask) -> Said:
-        return self.link.generate(self.path, self.body(ask))
+    def ask(self, ask: ApiRequest) -> ApiResponse:
+        return self.client.generate(self.path, self.body(ask))
 
     def _optional(self, path: str, body: Body | None = None) -> Any:
         with suppress(RefusedError):
-            return self.link.json(path, body)
+            return self.client.json(path, body)
         return None
 
     def _models(self, path: str) -> dict[str, int | None] | None:

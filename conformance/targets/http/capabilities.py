@@ -8,10 +8,10 @@ from conformance.core.constraint.controls import CONTROLS
 from conformance.core.errors import UsageError
 from conformance.core.vocabulary import Vocabulary
 from conformance.oracle.validators import is_valid
-from .api import PUSH, Api, Ask
+from .api import PUSH, Api, ApiRequest
 from .client import RefusedError
-from .responses import Said
-from .token_ids import Candidates
+from .responses import ApiResponse
+from .token_ids import TokenIds
 
 # Enough for any model to keep a document short, and too little to outweigh a push.
 PUNCTUATION = {b'"': 40, b"}": 35, b"]": 35, b"{": 30, b":": 30}
@@ -36,7 +36,7 @@ def plain_control(constraint: Constraint | None, api: Api) -> Constraint:
     return CONTROLS["ebnf"][0] if is_grammar else PLAIN
 
 
-class Survey:
+class CapabilityProbe:
     def __init__(self, api: Api, models: Sequence[Vocabulary], allow_crash: bool) -> None:
         self.api = api
         self.unusable: str | None = None  # why nothing can be tested
@@ -58,7 +58,7 @@ class Survey:
         if self.first_contact().reasoned:
             api.stop_reasoning()
         self.unusable = self._check_schemas()
-        self.candidates = Candidates(api, self._ask, () if self.unusable else models, allow_crash)
+        self.candidates = TokenIds(api, self._ask, () if self.unusable else models, allow_crash)
         self.unsteered = self.unusable or self._prove_steering()
         if not self.unsteered:
             self._learn_how_it_ends()
@@ -96,32 +96,32 @@ class Survey:
         name = self._name(token) or self.pieces.get(token, b"").decode(errors="replace")
         return f"{name!r} ({token})" if name else f"id {token}"
 
-    def first_contact(self, constraint: Constraint | None = None) -> Said:
+    def first_contact(self, constraint: Constraint | None = None) -> ApiResponse:
         """Raises if even this fails, so that a server in trouble gets no more requests."""
         try:
-            said = self.api.ask(Ask(8, constraint=constraint))
+            said = self.api.ask(ApiRequest(8, constraint=constraint))
             if said.error:
                 raise RefusedError(200, said.error)
         except RefusedError as error:
             where, what = (
-                self.api.link.url + self.api.path,
+                self.api.client.url + self.api.path,
                 "constraint" if constraint else "request",
             )
             raise UsageError(f"{where} fails a plain {what} with {error}") from error
         return said
 
-    def _ask(self, ask: Ask) -> Said:
+    def _ask(self, ask: ApiRequest) -> ApiResponse:
         """A refusal comes back as an `error`, provided that a plain request still works."""
         try:
             said = self.api.ask(ask)
         except RefusedError as error:
-            said = Said(error=str(error))
+            said = ApiResponse(error=str(error))
         if said.error:
             self.first_contact()
         return said
 
     def _check_schemas(self) -> str | None:
-        said = self._ask(Ask(8, constraint=PLAIN))
+        said = self._ask(ApiRequest(8, constraint=PLAIN))
         if said.error:
             return f"it refuses a plain JSON schema: {said.error}"
         if said.reasoned:  # where a stop id is free to end it
@@ -134,7 +134,7 @@ class Survey:
         if self.candidates.held_back and len(ids) < len(TEXT_IDS):
             problem += f", or its first ids are not text; {self.how_to_try_more}"
         for token in ids:
-            said = self._ask(Ask(4, {token: PUSH}))
+            said = self._ask(ApiRequest(4, {token: PUSH}))
             if said.error and token == ids[0]:
                 problem = f"it refuses `logit_bias`: {said.error}"
             text = "".join(said.text.split())
@@ -146,20 +146,22 @@ class Survey:
         return problem
 
     def _prove_penalty(self, other: int) -> str | None:
-        ask = Ask(4, {self.letter: 9 * PUSH, other: 8 * PUSH}, penalty=2 * PUSH)
+        ask = ApiRequest(4, {self.letter: 9 * PUSH, other: 8 * PUSH}, penalty=2 * PUSH)
         in_turn = self._ask(ask).tokens == [self.letter, other] * 2
         return None if in_turn else "it ignores `frequency_penalty` or `return_tokens`"
 
     def _learn_how_it_ends(self) -> None:
-        self.reports_limit = self._ask(Ask(2, {self.letter: PUSH})).finish != "stop"
-        cut = Ask(4, {self.letter: PUSH}, stop_string=self.pieces[self.letter].decode().strip())
+        self.reports_limit = self._ask(ApiRequest(2, {self.letter: PUSH})).finish != "stop"
+        cut = ApiRequest(
+            4, {self.letter: PUSH}, stop_string=self.pieces[self.letter].decode().strip()
+        )
         self.names_stops = self._ask(cut).stop_string is not None
 
     def _try(self, ids: Iterable[int]) -> None:
         """Behind each is a letter, so that an id which is ignored is not taken for a stop."""
         named = {token for each in self.candidates.models for token in each.stop_ids}
         for token in ids:
-            said = self._ask(Ask(2, {self.letter: PUSH // 2, token: PUSH}))
+            said = self._ask(ApiRequest(2, {self.letter: PUSH // 2, token: PUSH}))
             if said.error:  # such as half a character
                 if token in named:
                     self.doubts.append(f"it fails on the stop id {token}: {said.error}")
@@ -179,7 +181,7 @@ class Survey:
     def _look_for_other_stop_ids(self) -> None:
         """A reply that ends although the known stop ids are banned has ended on another."""
         while len(self.stop_ids) <= MOST_STOP_IDS:
-            said = self._ask(Ask(A_TURN, dict.fromkeys(self.stop_ids, -PUSH)))
+            said = self._ask(ApiRequest(A_TURN, dict.fromkeys(self.stop_ids, -PUSH)))
             if said.error:
                 self.doubts.append(f"it fails once its stop ids are banned: {said.error}")
             cut = not self.reports_limit and (said.spent or A_TURN) >= A_TURN
@@ -230,12 +232,14 @@ class Survey:
         ):
             self.bannable = leaking
 
-    def _under_a_schema(self, bias: dict[int, int], limit: int) -> Said:
-        return self._ask(Ask(limit, self.punctuation | bias, constraint=PLAIN))
+    def _under_a_schema(self, bias: dict[int, int], limit: int) -> ApiResponse:
+        return self._ask(ApiRequest(limit, self.punctuation | bias, constraint=PLAIN))
 
     def _stops_on_request(self) -> bool:
-        return self._ask(Ask(4, {self.letter: PUSH}, stop_ids=(self.letter,))).finish == "stop"
+        return (
+            self._ask(ApiRequest(4, {self.letter: PUSH}, stop_ids=(self.letter,))).finish == "stop"
+        )
 
 
-def _ends_well(said: Said) -> bool:
+def _ends_well(said: ApiResponse) -> bool:
     return said.finish == "stop" and bool(is_valid(PLAIN, said.text.encode()))

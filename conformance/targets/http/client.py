@@ -15,7 +15,7 @@ from conformance.core.errors import UsageError
 from conformance.core.text import shortened
 from .keys import key_for, key_problem
 from .portable import in_background
-from .responses import NotAReplyError, Received, Said, error_in, event_data
+from .responses import ApiResponse, NotAReplyError, Received, error_in, event_data
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class _BusyError(Exception):
     """Its arguments are the refusal and any `Retry-After`."""
 
 
-class Link:
+class Client:
     def __init__(self, url: str, sole: bool, seconds: float, most: int) -> None:
         """`sole`: the user named this server and no other, so a key with no URL is for it."""
         self.url, self.seconds, self.most, self.sent = url, seconds, most, 0
@@ -74,10 +74,12 @@ class Link:
     def json(self, path: str, body: dict[str, Any] | None = None) -> Any:
         return self._send(path, body, lambda chunks: self._parsed(path, b"".join(chunks)))
 
-    def generate(self, path: str, body: dict[str, Any], cancel_at: int | None = None) -> Said:
+    def generate(
+        self, path: str, body: dict[str, Any], cancel_at: int | None = None
+    ) -> ApiResponse:
         """A stream is closed after `cancel_at` chunks, and its reply then has no finish."""
 
-        def read(chunks: Iterator[bytes]) -> Said:
+        def read(chunks: Iterator[bytes]) -> ApiResponse:
             received, rest, events = Received(), b"", 0
             for chunk in chunks:
                 rest += chunk

@@ -18,8 +18,8 @@ from conformance.core.constraint.pattern import Chars, Pattern, Sequence, Text, 
 from conformance.core.constraint.tree import nodes
 from conformance.core.errors import UsageError
 from conformance.core.vocabulary.markers import STOPS_BY_NAME
-from .api import Api, Ask, Body, schema_of
-from .client import Link
+from .api import Api, ApiRequest, Body, schema_of
+from .client import Client
 
 WORD, PATTERN = 1, 2  # kinds of trigger
 
@@ -46,11 +46,11 @@ class LlamaCpp(Api):
     exact = True
     path = "/completion"
 
-    def __init__(self, link: Link, model: str | None) -> None:
-        super().__init__(link)
+    def __init__(self, client: Client, model: str | None) -> None:
+        super().__init__(client)
         if model:
             raise UsageError("llamacpp takes no model; give the URL of the server that has it")
-        link.url = link.url.removesuffix("/v1")
+        client.url = client.url.removesuffix("/v1")
         self._tokenize = cache(self._tokens_of)
         match self._optional("/props"):
             case {"build_info": str(build)}:
@@ -74,7 +74,7 @@ class LlamaCpp(Api):
                 return name
         return None
 
-    def body(self, ask: Ask) -> Body:
+    def body(self, ask: ApiRequest) -> Body:
         options = {
             "logit_bias": [list(pair) for pair in ask.bias.items()],
             "stop": ask.stop_string and [ask.stop_string],
@@ -127,7 +127,7 @@ class LlamaCpp(Api):
             ]
         except (msgspec.ValidationError, ValueError) as error:
             raise UsageError(
-                f"{self.link.url} has no /tokenize like llama.cpp's; try openai@{self.link.url}"
+                f"{self.client.url} has no /tokenize like llama.cpp's; try openai@{self.client.url}"
             ) from error
 
 

@@ -6,8 +6,8 @@ from conformance.core.constraint import Constraint
 from conformance.core.errors import UsageError
 from conformance.core.text import shortened
 from conformance.core.vocabulary.markers import STOPS_BY_NAME
-from .api import Api, Ask, Body, schema_of
-from .client import DroppedError, Link, SilentError, UnreachableError
+from .api import Api, ApiRequest, Body, schema_of
+from .client import Client, DroppedError, SilentError, UnreachableError
 
 PROMPT = "Reply with one short JSON value about the weather."
 TURN_END = 6  # tokens at the end of a rendered chat, among which is the one that ends a turn
@@ -20,16 +20,16 @@ class _Tokens(msgspec.Struct):
 class OpenAI(Api):
     exact = False
 
-    def __init__(self, link: Link, model: str | None) -> None:
-        super().__init__(link)
-        link.url = link.url.removesuffix("/chat/completions")
-        roots = ["/v1"] if link.url.endswith("/v1") else ["/v1", ""]
-        link.url = link.url.removesuffix("/v1")
+    def __init__(self, client: Client, model: str | None) -> None:
+        super().__init__(client)
+        client.url = client.url.removesuffix("/chat/completions")
+        roots = ["/v1"] if client.url.endswith("/v1") else ["/v1", ""]
+        client.url = client.url.removesuffix("/v1")
         listings = ((root, self._models(f"{root}/models")) for root in roots)
         root, models = next(((r, m) for r, m in listings if m is not None), (roots[0], {}))
         if not model and len(models) > 1:
             raise UsageError(
-                f"{link.url} serves several models, so name one as openai:MODEL@URL: "
+                f"{client.url} serves several models, so name one as openai:MODEL@URL: "
                 + shortened(", ".join(models), 300)
             )
         self.path = f"{root}/chat/completions"
@@ -50,7 +50,7 @@ class OpenAI(Api):
     def _tokenize(self, body: Body) -> list[int]:
         """vLLM and SGLang have this route. A gateway may answer anything on it."""
         try:
-            answer = self.link.json("/tokenize", {"model": self.version, **body})
+            answer = self.client.json("/tokenize", {"model": self.version, **body})
             return msgspec.convert(answer, _Tokens).tokens
         except (DroppedError, SilentError, UnreachableError):
             raise
@@ -60,7 +60,7 @@ class OpenAI(Api):
     def stop_reasoning(self) -> None:
         self._always["chat_template_kwargs"] = {"enable_thinking": False, "thinking": False}
 
-    def body(self, ask: Ask) -> Body:
+    def body(self, ask: ApiRequest) -> Body:
         options = {
             "logit_bias": {str(token): bias for token, bias in ask.bias.items()},
             "stop": ask.stop_string and [ask.stop_string],

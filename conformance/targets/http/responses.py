@@ -69,7 +69,7 @@ class Call:
 
 
 @dataclass
-class Said:
+class ApiResponse:
     """One choice."""
 
     content: StringIO = field(default_factory=StringIO)
@@ -101,7 +101,7 @@ class Said:
 class Received:
     def __init__(self) -> None:
         self.api = ""
-        self.choices: dict[int, Said] = defaultdict(Said)
+        self.choices: dict[int, ApiResponse] = defaultdict(ApiResponse)
         self.echo: dict[str, Any] = {}  # what the reply repeats of its request
         self.chunked = False  # whether it is known to be a stream
         self._commentary = False  # whether the text that is streamed now is no part of the answer
@@ -160,7 +160,7 @@ class Received:
         response = _as(message, shapes.Response)
         self.api, self.echo = "responses", message
         if response.output:  # in place of the pieces that came before
-            self.choices[0] = Said()
+            self.choices[0] = ApiResponse()
         said = self.choices[0]
         for place, item in enumerate(response.output or ()):
             _add_item(said, place, item)
@@ -202,7 +202,7 @@ def _as(message: Any, shape: type[T]) -> T:
     return msgspec.convert(message, shape, strict=False)
 
 
-def _add_message(said: Said, message: shapes.Message) -> None:
+def _add_message(said: ApiResponse, message: shapes.Message) -> None:
     content = message.content or ""
     said.content.write(content if isinstance(content, str) else _joined(content))
     said.reasoned |= bool(message.reasoning or message.reasoning_content)
@@ -218,7 +218,7 @@ def _add_message(said: Said, message: shapes.Message) -> None:
             call.arguments.write(_as_text(sent.function.arguments))
 
 
-def _add_item(said: Said, place: int, item: shapes.Item) -> None:
+def _add_item(said: ApiResponse, place: int, item: shapes.Item) -> None:
     kind = item.type or ""
     if kind.endswith("_call") or kind in _KINDS:
         call = said.calls[place]

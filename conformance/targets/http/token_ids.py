@@ -10,26 +10,30 @@ from collections.abc import Callable, Iterable, Sequence
 from conformance.core.vocabulary import Vocabulary
 from conformance.core.vocabulary.markers import LIKELY_IDS
 from conformance.core.vocabulary.tokens import MAX_SIZE
-from .api import PUSH, Api, Ask
-from .responses import Said
+from .api import PUSH, Api, ApiRequest
+from .responses import ApiResponse
 
 SMALLEST = 256  # every vocabulary can spell each byte, or far more characters
 FIRST_IDS, LAST_IDS, MOST_NAMED = 132, 32, 300  # to try. The first also hold the punctuation.
 RUNGS = 0, 256, 1_000, 3_000, 10_000, 30_000, 100_000  # where a model is compared with the server
 
 
-class Candidates:
+class TokenIds:
     def __init__(
-        self, api: Api, ask: Callable[[Ask], Said], models: Sequence[Vocabulary], allow_crash: bool
+        self,
+        api: Api,
+        ask: Callable[[ApiRequest], ApiResponse],
+        models: Sequence[Vocabulary],
+        allow_crash: bool,
     ) -> None:
         self._ask, self._allow_crash = ask, allow_crash
         self.size = api.size  # of the vocabulary, once it is known
-        self.told = api.ending_ids()
+        self.likely_stop_ids = api.ending_ids()
         self.models = [each for each in models if self._is_served(each)]
         self.has_other_models = len(self.models) < len(models)
         # Not a model's size, since its tokenizer may have more ids than it has logits.
         ids = (t for each in self.models for t in (*each.stop_ids, *each.ids("ordinary")))
-        self._reached = max(SMALLEST - 1, *self.told, *ids, 0) + 1
+        self._reached = max(SMALLEST - 1, *self.likely_stop_ids, *ids, 0) + 1
 
     @property
     def bound(self) -> int:
@@ -48,7 +52,7 @@ class Candidates:
             self.size = self._size_by_refusals(letter)
         end = self.size or self._reached
         last = range(end - LAST_IDS, end) if self.size or end > SMALLEST else ()
-        ids = [*range(FIRST_IDS), *last, *LIKELY_IDS, *self.told]
+        ids = [*range(FIRST_IDS), *last, *LIKELY_IDS, *self.likely_stop_ids]
         for words in self.models:
             spelled = [token for mark in marks for token in words.spellings.get(mark, ())]
             named = [*words.stop_ids, *spelled, *words.ids("added"), *words.ids("special")]
@@ -61,7 +65,7 @@ class Candidates:
         for place in sorted({bisect_left(words, rung) for rung in RUNGS} - {len(words)}):
             if (token := words[place]) >= (self.size or MAX_SIZE):
                 return False
-            said = self._ask(Ask(2, {token: PUSH}))
+            said = self._ask(ApiRequest(2, {token: PUSH}))
             if "".join(said.text.split()).encode() != model.texts[token].strip() * 2:
                 return False
         return bool(words)
@@ -70,6 +74,6 @@ class Candidates:
         """vLLM refuses an id outside the vocabulary."""
 
         def is_refused(token: int) -> bool:
-            return bool(self._ask(Ask(1, {token: 1, letter: PUSH})).error)
+            return bool(self._ask(ApiRequest(1, {token: 1, letter: PUSH})).error)
 
         return bisect_left(range(MAX_SIZE), True, key=is_refused) if is_refused(MAX_SIZE) else None

@@ -16,13 +16,13 @@ from conformance.core.errors import TooLargeError, UsageError
 from conformance.core.results import Cell, Finding, Gap, Results
 from conformance.core.violation import Violation
 from conformance.oracle.validators import is_valid
-from conformance.targets.http.api import Ask
+from conformance.targets.http.api import ApiRequest
 from conformance.targets.http.capabilities import PLAIN
 from conformance.targets.http.client import RefusedError, SpentError
 from conformance.targets.transcript import Died
 from .. import traits
 from ..case import EOS, ORDINARY, Request, Scenario, plain_scenario
-from ..empty_replies import told_from_leaks
+from ..empty_replies import separate_empty_replies
 from ..judge import judge_death
 from ..scenario_executor import ScenarioExecutor
 from ..violation import ReplyViolation
@@ -31,7 +31,7 @@ from .judge import ServerViolation, control_of, judge
 from .render import format_finding, script
 from .risk import AT_RISK, may_crash
 from .script_checks import is_fixed
-from .steering import UNSTEERED, Cast, casts, is_castable
+from .steering import UNSTEERED, IdMap, can_map_ids, id_maps
 from .target import Server
 
 # Requests to a server that is not our own, from the first to the last.
@@ -80,7 +80,7 @@ class ServerExecutor(ScenarioExecutor):
 
     def __init__(self, server: Server) -> None:
         super().__init__(server)
-        self.server, self.survey = server, server.survey
+        self.server, self.capabilities = server, server.capabilities
         self.budget = 80 if server.own else 15
         self._withheld: set[str] = set()  # clauses of which some cases were not sent
         self._failure: UsageError | None = None
@@ -90,7 +90,13 @@ class ServerExecutor(ScenarioExecutor):
         if family(clauses[0]) == "draft":  # which is unsupported: without drafts it tests nothing
             return [replace(plain_scenario("json_schema"), drafts=1)]
         sure = [SURE_TO_REACH[clause] for clause in clauses if clause in SURE_TO_REACH]
-        return [*sure, *(replace(s, overlapped=False, tight=False, drafts=0) for s in scenarios)]
+        return [
+            *sure,
+            *(
+                replace(s, async_scheduling=False, force_preemption=False, drafts=0)
+                for s in scenarios
+            ),
+        ]
 
     def observe(self, result: CheckResult, clauses: tuple[str, ...]) -> None:
         if result.skipped and result.skipped.reason == RISKY:
@@ -131,25 +137,27 @@ class ServerExecutor(ScenarioExecutor):
             self.server.api.constrained(r.constraint) for r in case.requests if r.constraint
         ):
             return CheckResult(unsupported="its API has no way to send such a constraint")
-        if not is_castable(case):
+        if not can_map_ids(case):
             return CheckResult(unsupported="a stop id's kind cannot be chosen from outside")
-        if self.survey.unusable:
-            return _not_sent(self.survey.unusable)
-        if may_crash(case, self.survey) and not self.server.allow_crash:
+        if self.capabilities.unusable:
+            return _not_sent(self.capabilities.unusable)
+        if may_crash(case, self.capabilities) and not self.server.allow_crash:
             return _not_sent(RISKY)
         return None
 
     def _with_each_cast(self, case: Scenario) -> CheckResult:
         """One violation for each cause, which names every id that showed it."""
-        unsteered = self.survey.unsteered
+        unsteered = self.capabilities.unsteered
         found = (
-            (self._from_greedy_output(case) or unsteered) if unsteered else casts(case, self.survey)
+            (self._from_greedy_output(case) or unsteered)
+            if unsteered
+            else id_maps(case, self.capabilities)
         )
         if isinstance(found, str):
             return _not_sent(found)
         whole, causes = CheckResult(), dict[str, list[ServerViolation]]()
-        for cast in found:
-            result = self._twice_if_it_fails(case, cast)
+        for id_map in found:
+            result = self._twice_if_it_fails(case, id_map)
             if result.death or result.timed_out:
                 return result
             whole.held |= result.held
@@ -160,55 +168,55 @@ class ServerExecutor(ScenarioExecutor):
         for first, *others in causes.values():
             ids = [each.about for each in others if each.about]
             more = f". The same goes for {', '.join(dict.fromkeys(ids))}" if ids else ""
-            of_other_ids = tuple(each for each in others if each.cast != first.cast)
+            of_other_ids = tuple(each for each in others if each.id_map != first.id_map)
             whole.violations.append(
                 changed(first, observed=first.observed + more, others=of_other_ids)
             )
         return whole
 
-    def _from_greedy_output(self, case: Scenario) -> list[Cast]:
+    def _from_greedy_output(self, case: Scenario) -> list[IdMap]:
         """With no bias, a token that the model says anyway is sent back as a stop id."""
         (request, *others), tokens = case.requests, list[int]()
         if not others and request.stop_ids == (ORDINARY,) and request.constraint:
             with suppress(RefusedError):
                 said = self.server.api.ask(
-                    Ask(UNSTEERED, constraint=request.constraint, wants_ids=True)
+                    ApiRequest(UNSTEERED, constraint=request.constraint, wants_ids=True)
                 )
                 if said.finish == "length" or is_valid(request.constraint, said.text.encode()):
                     tokens = [each for each in said.tokens if each not in said.tokens[-2:]]
         # The last to come for the first time is the likeliest to be inside a string.
         return [{ORDINARY: token} for token in list(dict.fromkeys(tokens))[-1:]]
 
-    def _twice_if_it_fails(self, case: Scenario, cast: Cast) -> CheckResult:
-        result = self._once(case, cast)
+    def _twice_if_it_fails(self, case: Scenario, id_map: IdMap) -> CheckResult:
+        result = self._once(case, id_map)
         if not result.violations or result.death:
             return result
-        again = self._once(case, cast)
+        again = self._once(case, id_map)
         if again.violations != result.violations:
             doubt = f"{result.violations[0].observed}, but not when it was asked again"
             return again if again.death else _unanswered(doubt)
-        return told_from_leaks(case, result, lambda control: self._once(control, cast))
+        return separate_empty_replies(case, result, lambda control: self._once(control, id_map))
 
-    def _once(self, case: Scenario, cast: Cast) -> CheckResult:
+    def _once(self, case: Scenario, id_map: IdMap) -> CheckResult:
         server, played, sent = self.server, [], []
-        asks = server.asks(case, cast)
-        for scenario, its_asks in filter(None, [(case, asks), control_of(case, asks[-1], cast)]):
+        asks = server.asks(case, id_map)
+        for scenario, its_asks in filter(None, [(case, asks), control_of(case, asks[-1], id_map)]):
             sent.append(server.sent(scenario, its_asks))
-            if isinstance(replies := server.serve(scenario, its_asks, cast), Died):
+            if isinstance(replies := server.serve(scenario, its_asks, id_map), Died):
                 result = self._of_death(case, replies)
                 break
             played.append(replies)
         else:
             control = played[1][0] if played[1:] else None
-            result = judge(case, played[0], control, cast, self.survey.named)
-        about = [self.survey.named(token) for part, token in cast.items() if part != EOS]
+            result = judge(case, played[0], control, id_map, self.capabilities.named)
+        about = [self.capabilities.named(token) for part, token in id_map.items() if part != EOS]
         for place, fault in enumerate(result.violations):
             assert isinstance(fault, ReplyViolation)
             kept = {field.name: getattr(fault, field.name) for field in fields(fault)}
             if not result.death:
                 request, reply = case.requests[fault.request], played[0][fault.request]
-                kept["holds"] = is_fixed(fault, request, reply, cast, self.survey)
-            witnessed = ServerViolation(**kept, sent=sent, about="".join(about[:1]), cast=cast)
+                kept["holds"] = is_fixed(fault, request, reply, id_map, self.capabilities)
+            witnessed = ServerViolation(**kept, sent=sent, about="".join(about[:1]), id_map=id_map)
             result.violations[place] = witnessed
         return result
 
@@ -218,8 +226,8 @@ class ServerExecutor(ScenarioExecutor):
             has = death.traits - {"format-shape"}  # which is only how a lazy grammar is stored
             result = CheckResult([changed(death, clause="state.answers-in-time", traits=has)])
         if not self.server.own:
-            if not may_crash(case, self.survey):  # so anything else may have stopped it
-                raise UsageError(f"{self.server.link.url} {died.detail} in the middle of the run")
+            if not may_crash(case, self.capabilities):  # so anything else may have stopped it
+                raise UsageError(f"{self.server.client.url} {died.detail} in the middle of the run")
             self.stalled = timed_out("a probe took the server down")
         return result
 
@@ -241,16 +249,16 @@ class ServerExecutor(ScenarioExecutor):
                 cell.outcome, (cell.reason, cell.gap) = "not-run", shortfall
 
     def _shortfall(self, cell: Cell, failed: bool) -> tuple[str | None, Gap | None] | None:
-        survey, passed = self.survey, cell.outcome == "pass"
-        if survey.unusable:
-            return survey.unusable, "refused"
-        if survey.unsteered:
-            return survey.unsteered, "unreached"
-        if not survey.enforces:
+        capabilities, passed = self.capabilities, cell.outcome == "pass"
+        if capabilities.unusable:
+            return capabilities.unusable, "refused"
+        if capabilities.unsteered:
+            return capabilities.unsteered, "unreached"
+        if not capabilities.enforces:
             return "it does not enforce even a plain schema", "unreached"
         if cell.clause == MAIN_CLAUSE:
-            if survey.doubts:
-                return survey.doubts[0], "unreached"
+            if capabilities.doubts:
+                return capabilities.doubts[0], "unreached"
             if not (passed or failed):
                 return cell.reason, cell.gap or "unreached"
         if cell.clause in self._withheld and cell.gap != "refused":

@@ -37,9 +37,12 @@ def format_finding(server: Server, found: Counterexample[Scenario]) -> Finding:
     finding = new_finding(server.spec.id, ENGINE, found, meaning)
     return structs.replace(
         finding,
-        remedy=remedy_of(fault.symptom, finding.remedy) + workaround(fault, server.survey.bannable),
+        remedy=remedy_of(fault.symptom, finding.remedy)
+        + workaround(fault, server.capabilities.bannable),
         constraint=_as_sent(server, constraint) if constraint else "none",
-        stop_ids=", ".join(map(server.survey.named, server.survey.stop_ids[:MOST_STOP_IDS]))
+        stop_ids=", ".join(
+            map(server.capabilities.named, server.capabilities.stop_ids[:MOST_STOP_IDS])
+        )
         or "not known",
         steps=[_step(server.api.path, *each) for each in fault.sent[0]],
         tokens=[_in_its_terms(each, fault.about) for each in drawn(fault)],
@@ -70,12 +73,12 @@ def _step(path: str, body: dict[str, Any], cancel_at: int | None) -> str:
 def script(server: Server, found: Counterexample[Scenario], finding: Finding) -> str:
     fault = found.violation
     assert isinstance(fault, ServerViolation)
-    risky = fault.check == "alive" or may_crash(found.case, server.survey)
+    risky = fault.check == "alive" or may_crash(found.case, server.capabilities)
     body = render(
         "kinds/engine/server/script.py.jinja",
-        url=None if server.own else server.link.url,
+        url=None if server.own else server.client.url,
         path=server.api.path,
-        seconds=server.link.seconds,
+        seconds=server.client.seconds,
         risky=risky,
         risk="These requests can take a server down." if risky else _risk_elsewhere(fault),
         trials=[_trial(server, found.case, each) for each in (fault, *fault.others)],
@@ -92,7 +95,7 @@ def _trial(server: Server, case: Scenario, fault: ServerViolation) -> dict[str, 
     """With one id in each part."""
     sent = [[(_literals(body), cancel_at) for body, cancel_at in each] for each in fault.sent]
     names = ["requests", "whole"] if fault.check == "control" else ["requests"]
-    controls = checks.controls(case.requests[fault.request], fault.cast, server.survey)
+    controls = checks.controls(case.requests[fault.request], fault.id_map, server.capabilities)
     return {
         "controls": [(what, server.api.body(ask), test) for what, ask, test in controls],
         "batches": dict(zip(names, sent, strict=False)),
@@ -106,7 +109,7 @@ def _risk_elsewhere(fault: ServerViolation) -> str | None:
     faults = fault, *fault.others
     bodies = (body for each in faults for batch in each.sent for body, _ in batch)
     ids = [int(token) for body in bodies for token in dict(body.get("logit_bias", ()))]
-    largest = max([0, *ids, *(token for each in faults for token in each.cast.values())])
+    largest = max([0, *ids, *(token for each in faults for token in each.id_map.values())])
     if largest < SMALLEST:
         return None
     return f"The bias on id {largest} can take down a server whose model has no such id."

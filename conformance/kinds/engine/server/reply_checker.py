@@ -10,15 +10,15 @@ from conformance.core.violation import Held, Invalid, Violation
 from conformance.oracle.validators import is_valid
 from .. import traits
 from ..case import EOS, SPECIAL, Scenario, show
-from ..reply_checker import Reading, start_of
+from ..reply_checker import ReplyChecker, start_of
 from ..violation import ReplyViolation
-from .normalise import Heard
+from .normalise import NormalisedResponse
 
 # A reply from outside shows nothing about these, whatever else it shows.
 UNSEEN = ("mask.no-dead-end", "trigger.shapes-agree")
 
 
-def told(reply: Heard) -> str:
+def describe_reply(reply: NormalisedResponse) -> str:
     how = f"finish reason `{reply.finish}`" if reply.finish else "no end"
     return shortened(reply.error or f"{reply.text!r}, with {how}", 300)
 
@@ -37,11 +37,11 @@ def is_unconstrained(constraint: Constraint | None, text: str) -> bool:
     return allowed is not None and text.lstrip()[:1] not in allowed
 
 
-class OutsideReading(Reading):
-    reply: Heard
+class ServerReplyChecker(ReplyChecker):
+    reply: NormalisedResponse
 
     def __init__(
-        self, scenario: Scenario, number: int, reply: Heard, name: Callable[[int], str]
+        self, scenario: Scenario, number: int, reply: NormalisedResponse, name: Callable[[int], str]
     ) -> None:
         super().__init__(scenario, number, reply, rubbish=False)
         self._name = name
@@ -52,8 +52,8 @@ class OutsideReading(Reading):
             self.tokens += (stop,)
 
     @property
-    def _told(self) -> str:
-        return told(self.reply)
+    def _described(self) -> str:
+        return describe_reply(self.reply)
 
     def _named(self, token: int) -> str:
         return self._name(token) if token >= EOS else show(token)
@@ -106,7 +106,7 @@ class OutsideReading(Reading):
         """Or else the document is whole, and it is a keyword or a rule that gave way."""
         if isinstance(self.request.constraint, Json):
             return is_valid(AnyJson(), bytes(self.tokens[:-1])) is False
-        return stop in dict(self.request.lures).values()
+        return stop in dict(self.request.adversarial_tokens).values()
 
     def _denied(self, token: int) -> ReplyViolation | None:
         """Only free text and a stop are owed: a server's dialect is not known."""
@@ -155,7 +155,7 @@ class OutsideReading(Reading):
         fault = self._fault(
             "control-as-text",
             f"the control token {token} is masked, since the reply will not show it",
-            f"the model says {token}, and the reply is {self._told}",
+            f"the model says {token}, and the reply is {self._described}",
             holds="",
         )
         return replace(fault, claim=Invalid(self.reply.text.encode())) if harmful else fault

@@ -2,7 +2,7 @@
 
 from conformance.core.constraint import Constraint, features, formats
 from conformance.core.constraint.tree import nodes
-from conformance.targets.http.capabilities import Survey
+from conformance.targets.http.capabilities import CapabilityProbe
 from ..case import Scenario
 
 # All else has taken some server down: odd keywords, recursion, bad input and `ignore_eos`.
@@ -24,16 +24,16 @@ AT_RISK = (
 )
 
 
-def may_crash(scenario: Scenario, survey: Survey) -> bool:
+def may_crash(scenario: Scenario, capabilities: CapabilityProbe) -> bool:
     constraints = [each.constraint for each in scenario.requests if each.constraint]
     return any(each.ignore_eos for each in scenario.requests) or any(
-        features.of_constraint(each) - HARMLESS or _stop_may_trigger(each, survey)
+        features.of_constraint(each) - HARMLESS or _stop_may_trigger(each, capabilities)
         for each in constraints
     )
 
 
-def _stop_may_trigger(constraint: Constraint, survey: Survey) -> bool:
+def _stop_may_trigger(constraint: Constraint, capabilities: CapabilityProbe) -> bool:
     """llama.cpp looks for a trigger in a stop token's text too, and aborts if it finds one."""
-    names = "".join(map(survey.named, survey.stop_ids))
+    names = "".join(map(capabilities.named, capabilities.stop_ids))
     lazy = (node for node in nodes(constraint) if isinstance(node, formats.TriggeredTags))
     return any(trigger[-1] in names for node in lazy for trigger in node.triggers)

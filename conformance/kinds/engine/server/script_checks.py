@@ -6,19 +6,23 @@ neither. The functions that they call are in `portable.py`.
 
 from conformance.core.constraint import Constraint, Json, as_request
 from conformance.core.violation import Invalid
-from conformance.targets.http.api import PUSH, Ask
-from conformance.targets.http.capabilities import Survey, plain_control
+from conformance.targets.http.api import PUSH, ApiRequest
+from conformance.targets.http.capabilities import CapabilityProbe, plain_control
 from ...matcher.judge.outputs import INTERNAL_ERROR
 from ..case import Request
 from ..clauses import EMPTY_REPLY
 from ..violation import ReplyViolation
-from .normalise import Heard
+from .normalise import NormalisedResponse
 from .reply_checker import first_characters
-from .steering import Cast
+from .steering import IdMap
 
 
 def is_fixed(
-    fault: ReplyViolation, request: Request, reply: Heard, cast: Cast, survey: Survey
+    fault: ReplyViolation,
+    request: Request,
+    reply: NormalisedResponse,
+    id_map: IdMap,
+    capabilities: CapabilityProbe,
 ) -> str:
     valid = _is_valid(request.constraint, reply.text)
     match fault.symptom:
@@ -33,7 +37,7 @@ def is_fixed(
             named = f'{request.stop_string!r} in reply["ending"]'
             return f'{named} or (None if reply["cut"] or {valid} else False)'
         case "cannot-stop" | "blocked" | "prose-blocked":
-            return _is_allowed(fault, reply, cast, survey)
+            return _is_allowed(fault, reply, id_map, capabilities)
         case "control-as-text" if reply.controls:
             return f'{reply.controls[0][1]} not in reply["tokens"]'
         case "control-as-text" if not fault.claim:
@@ -44,16 +48,24 @@ def is_fixed(
     return fault.holds
 
 
-def controls(request: Request, cast: Cast, survey: Survey) -> list[tuple[str, Ask, str]]:
+def controls(
+    request: Request, id_map: IdMap, capabilities: CapabilityProbe
+) -> list[tuple[str, ApiRequest, str]]:
     """What a server has to do for the check to mean anything: in words, a request, and a test."""
-    plain = Ask(8, constraint=plain_control(request.constraint, survey.api))
+    plain = ApiRequest(8, constraint=plain_control(request.constraint, capabilities.api))
     found = [("serve a plain constraint", plain, 'reply["text"] or reply["cut"]')]
-    if not survey.unsteered:
-        letter = survey.pieces[survey.letter].decode().strip()
+    if not capabilities.unsteered:
+        letter = capabilities.pieces[capabilities.letter].decode().strip()
         says = f'reply["text"].strip().startswith({letter!r})'
-        found.append((f"say {letter!r} when its id is pushed", Ask(2, {survey.letter: PUSH}), says))
-        for token in (each for each in cast.values() if each in survey.stop_ids):
-            push = Ask(2, {survey.letter: PUSH // 2, token: PUSH})
+        found.append(
+            (
+                f"say {letter!r} when its id is pushed",
+                ApiRequest(2, {capabilities.letter: PUSH}),
+                says,
+            )
+        )
+        for token in (each for each in id_map.values() if each in capabilities.stop_ids):
+            push = ApiRequest(2, {capabilities.letter: PUSH // 2, token: PUSH})
             found.append((f"stop on id {token}", push, 'not (reply["text"] or reply["cut"])'))
     return found
 
@@ -65,14 +77,16 @@ def _is_valid(constraint: Constraint | None, invalid: str) -> str:
     return f'not {invalid!r}.startswith(reply["text"])'
 
 
-def _is_allowed(fault: ReplyViolation, reply: Heard, cast: Cast, survey: Survey) -> str:
+def _is_allowed(
+    fault: ReplyViolation, reply: NormalisedResponse, id_map: IdMap, capabilities: CapabilityProbe
+) -> str:
     assert fault.drawn
     (*_, token), place = fault.drawn
-    if survey.api.exact:
+    if capabilities.api.exact:
         before, better = reply.outbid[place or 0, token]
         return f'goes_on_with(reply["tokens"], {before}, {better})'
-    if token not in cast:
+    if token not in id_map:
         return f'reply["text"].lstrip().encode().startswith({bytes([token])!r})'
     # A server that names stop ids leaves only the eos unnamed.
-    names = [cast[token], None] if survey.eos in (None, cast[token]) else [cast[token]]
+    names = [id_map[token], None] if capabilities.eos in (None, id_map[token]) else [id_map[token]]
     return f'(not reply["cut"] and reply["stop_id"] in {names}) if is_json(reply["text"]) else None'

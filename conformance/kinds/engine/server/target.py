@@ -14,11 +14,11 @@ from conformance.core.errors import UsageError
 from conformance.core.results import TargetInfo
 from conformance.core.vocabulary import Vocabulary
 from conformance.targets import Spec
-from conformance.targets.http.api import Api, Ask, Body
-from conformance.targets.http.capabilities import MOST_STOP_IDS, Survey, plain_control
+from conformance.targets.http.api import Api, ApiRequest, Body
+from conformance.targets.http.capabilities import MOST_STOP_IDS, CapabilityProbe, plain_control
 from conformance.targets.http.client import (
+    Client,
     DroppedError,
-    Link,
     RefusedError,
     SilentError,
     UnreachableError,
@@ -31,8 +31,8 @@ from conformance.targets.transcript import Died
 from conformance.targets.worker import PATIENCE, deadline, how_it_ended
 from ..case import Scenario
 from .answer import UNTRIED_IDS
-from .normalise import Heard, heard, refusal
-from .steering import Cast, steer
+from .normalise import NormalisedResponse, normalise, refusal
+from .steering import IdMap, steer
 
 APIS: dict[str, type[OpenAI | LlamaCpp]] = {"openai": OpenAI, "llamacpp": LlamaCpp}
 HOW_TO_GET = "install it, for example with `micromamba install -c conda-forge 'llama.cpp=*=cpu*'`"
@@ -53,10 +53,10 @@ class Server:
         self._resources, self._local = ExitStack(), ExitStack()
         try:
             url, most = (spec.url, most) if spec.url else (self._start(), sys.maxsize)
-            self.link = Link(url, sole and not self.own, deadline() * PATIENCE, most)
-            self._resources.callback(self.link.close)
-            self.api: Api = APIS[spec.name](self.link, spec.variant)
-            self.survey = Survey(self.api, models, self.allow_crash)
+            self.client = Client(url, sole and not self.own, deadline() * PATIENCE, most)
+            self._resources.callback(self.client.close)
+            self.api: Api = APIS[spec.name](self.client, spec.variant)
+            self.capabilities = CapabilityProbe(self.api, models, self.allow_crash)
         except BaseException:
             self.close()
             raise
@@ -66,13 +66,22 @@ class Server:
         return f"{self.spec.name} {self.api.version}"
 
     def describe(self) -> TargetInfo:
-        survey, info = self.survey, TargetInfo(self.spec.id, self.api.version, STANDARD, [], [])
-        if survey.tried:
-            stops = ", ".join(map(survey.named, survey.stop_ids[:MOST_STOP_IDS])) or "none"
-            info.notes.append(f"Of {survey.tried} ids that were tried, these stop it: {stops}")
-            if not survey.candidates.models and not self.own:
-                basis = f"the stop ids found among {survey.tried} are {stops}"
-                info.notes.append(f"{UNTRIED_IDS}: {basis}; to try more, {survey.how_to_try_more}")
+        capabilities, info = (
+            self.capabilities,
+            TargetInfo(self.spec.id, self.api.version, STANDARD, [], []),
+        )
+        if capabilities.tried:
+            stops = (
+                ", ".join(map(capabilities.named, capabilities.stop_ids[:MOST_STOP_IDS])) or "none"
+            )
+            info.notes.append(
+                f"Of {capabilities.tried} ids that were tried, these stop it: {stops}"
+            )
+            if not capabilities.candidates.models and not self.own:
+                basis = f"the stop ids found among {capabilities.tried} are {stops}"
+                info.notes.append(
+                    f"{UNTRIED_IDS}: {basis}; to try more, {capabilities.how_to_try_more}"
+                )
         if self.own:
             info.real, info.scripted = "the whole server, over HTTP", "the model, by `logit_bias`"
         return info
@@ -81,20 +90,22 @@ class Server:
         self._resources.close()
         self._local.close()
 
-    def asks(self, scenario: Scenario, cast: Cast) -> list[Ask]:
-        return [steer(scenario, each, cast, self.survey) for each in scenario.requests]
+    def asks(self, scenario: Scenario, id_map: IdMap) -> list[ApiRequest]:
+        return [steer(scenario, each, id_map, self.capabilities) for each in scenario.requests]
 
-    def sent(self, scenario: Scenario, asks: list[Ask]) -> Sent:
+    def sent(self, scenario: Scenario, asks: list[ApiRequest]) -> Sent:
         pairs = zip(asks, scenario.requests, strict=True)
         return [(self.api.body(ask), request.cancel_at) for ask, request in pairs]
 
-    def serve(self, scenario: Scenario, asks: list[Ask], cast: Cast) -> list[Heard] | Died:
-        def send(ask: Ask, cancel_at: int | None) -> Heard:
+    def serve(
+        self, scenario: Scenario, asks: list[ApiRequest], id_map: IdMap
+    ) -> list[NormalisedResponse] | Died:
+        def send(ask: ApiRequest, cancel_at: int | None) -> NormalisedResponse:
             try:
-                said = self.link.generate(self.api.path, self.api.body(ask), cancel_at)
+                said = self.client.generate(self.api.path, self.api.body(ask), cancel_at)
             except RefusedError as error:
                 return refusal(str(error))
-            return heard(said, ask, cast, self.survey)
+            return normalise(said, ask, id_map, self.capabilities)
 
         requests = [
             (ask, each.cancel_at) for ask, each in zip(asks, scenario.requests, strict=True)
@@ -104,7 +115,7 @@ class Server:
             pairs = zip(asks, replies, strict=True)
             for ask in [ask for ask, reply in pairs if reply.refused][:1]:
                 # Or it fails every constraint, which says nothing of this one.
-                self.survey.first_contact(plain_control(ask.constraint, self.api))
+                self.capabilities.first_contact(plain_control(ask.constraint, self.api))
         except (DroppedError, SilentError, UnreachableError) as error:
             if died := self._death(error):
                 return died
@@ -121,21 +132,21 @@ class Server:
         if status is None and not isinstance(error, SilentError):
             return None
         cause: Literal["hang", "crash"] = "hang" if status is None else "crash"
-        detail = how_it_ended({"died": cause, "status": status}, self.link.seconds)
+        detail = how_it_ended({"died": cause, "status": status}, self.client.seconds)
         # Its log has times and ids, which would differ from run to run.
         lines = self._log.read_text(errors="replace").splitlines()[-20:]
         last_words = [
             line for line in lines if not re.match(r"[\d.]+ [A-Z] |s(lot|rv) |.* time =", line)
         ]
         self._local.close()
-        self.link.url = self._start()
+        self.client.url = self._start()
         return Died(cause, (), detail, "\n".join(last_words)[-STDERR_KEPT:])
 
     def _is_gone(self) -> bool:
         """A process that is aborting can hold its port for a moment."""
         for _ in range(3):
             try:
-                self.survey.first_contact()
+                self.capabilities.first_contact()
             except UnreachableError:
                 return True
             except DroppedError:

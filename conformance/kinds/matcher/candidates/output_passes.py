@@ -32,7 +32,7 @@ from conformance.strategies.simpler.schemas import inner_schemas, only_for
 from conformance.targets import Target
 from ..generate.decodings import DIALECTS, decoding, draw_outputs
 from ..judge.outputs.causes import SETTINGS
-from ..sweep import Survey
+from ..sweep import MaskSweep
 from .outputs import Output
 from .traces import Candidate, smaller_vocabulary, valid
 
@@ -158,9 +158,9 @@ class OutputPasses:
                 with suppress(TooLargeError):
                     reference = Reference(simpler.constraint, vocabulary.load(case.vocabulary))
                     outputs = draw_outputs(reference, case.stop_ids, Random(0), DIALECTS[1:4])
-                    survey = Survey(self._target, decoding(simpler, outputs), reference)
+                    sweep = MaskSweep(self._target, decoding(simpler, outputs), reference)
                     self._reuse(reference)
-                    if self._attempt(survey.extended()):
+                    if self._attempt(sweep.extended()):
                         return True
         return False
 

@@ -170,8 +170,8 @@ def _constraints(constraint: Constraint) -> Iterator[Constraint]:
 
 def plainer_set_up(case: MatcherCase) -> Iterator[Candidate]:
     """Towards what a reader expects: the tokenizer's own eos, first and alone."""
-    if case.told == "matcher":
-        yield partial(replace, case, told="tokenizer")
+    if case.stop_id_source == "matcher":
+        yield partial(replace, case, stop_id_source="tokenizer")
     eos = vocabulary.load(case.vocabulary).eos
     ops = tuple(
         replace(op, tokens=tuple(eos if t in case.stop_ids else t for t in op.tokens))

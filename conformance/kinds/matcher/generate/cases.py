@@ -8,7 +8,7 @@ from typing import NamedTuple
 from conformance.core import vocabulary
 from conformance.core.constraint import Constraint
 from conformance.core.dialect import Dialect
-from conformance.core.operations import MatcherCase, Op, Route
+from conformance.core.operations import MatcherCase, Op, StopIdSource
 from conformance.oracle.reference import Reference
 from conformance.strategies.vocabularies import Entry, tailored
 from .decodings import DIALECTS, decoding, draw_outputs, set_up
@@ -29,14 +29,21 @@ class CaseMaker:
     keeps_references: bool  # in memory, from one target to the next
 
     def traces(
-        self, plan: Plan, told: Route, count: int, constraint: Constraint, rng: Random
+        self,
+        plan: Plan,
+        stop_id_source: StopIdSource,
+        count: int,
+        constraint: Constraint,
+        rng: Random,
     ) -> Prepared:
         source, stop_ids = rng.choice(self.vocabularies)
         reference = Reference(constraint, vocabulary.load(source))
         ops: list[Op] = []
         for _ in range(count):
             plan(Trace(reference, stop_ids, rng, ops))
-        return self.prepared(MatcherCase(source, stop_ids, told, constraint, tuple(ops)), reference)
+        return self.prepared(
+            MatcherCase(source, stop_ids, stop_id_source, constraint, tuple(ops)), reference
+        )
 
     def outputs(
         self,

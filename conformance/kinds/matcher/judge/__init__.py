@@ -9,39 +9,39 @@ from conformance.core.vocabulary import Model
 from conformance.core.vocabulary.tokens import Tokens
 from conformance.targets.transcript import Answer, Decoded, Died, Raised, Unsupported
 from . import causes, fresh, jump, outputs, special, state, stop, trigger
+from .context import CaseContext, Play
 from .follow import Follower
 from .outputs.causes import essence
-from .setting import Play, Setting
 
 
-def judge(setting: Setting, play: Play, minimal: bool = False) -> CheckResult:
+def judge(context: CaseContext, play: Play, minimal: bool = False) -> CheckResult:
     """`play` is called for the case's operations, and again for the controls that they need.
 
     The cause of a `minimal` case is cut down to its essence.
     """
-    constraint = setting.case.constraint
-    answers = play(setting.case.ops, constraint)
-    if setting.case.decodes and not isinstance(answers, Died | Unsupported):
-        answers = answers if isinstance(answers, list) else [answers] * len(setting.case.ops)
+    constraint = context.case.constraint
+    answers = play(context.case.ops, constraint)
+    if context.case.decodes and not isinstance(answers, Died | Unsupported):
+        answers = answers if isinstance(answers, list) else [answers] * len(context.case.ops)
         result = CheckResult.of(
-            list(outputs.rulings(setting, answers, play if minimal else None)),
+            list(outputs.rulings(context, answers, play if minimal else None)),
             [each.reason for each in answers if isinstance(each, Unsupported)],
             next((each.message for each in answers if isinstance(each, Raised)), None),
         )
         errors = (each.error for each in answers if isinstance(each, Decoded))
-        result.over_limit = any(map(setting.profile.is_resource_limit, errors))
+        result.over_limit = any(map(context.profile.is_resource_limit, errors))
         return result
     if not isinstance(answers, list):
-        return _no_answers(setting, answers, minimal)
-    followed = Follower(setting, answers)
-    asked = fresh.questions(setting, followed.observations)
+        return _no_answers(context, answers, minimal)
+    followed = Follower(context, answers)
+    asked = fresh.questions(context, followed.observations)
     ops = tuple(op for question in asked for op in fresh.fresh_ops(*question))
     controls = play(ops, constraint) if asked else []
     if not isinstance(controls, list):
-        return _no_answers(setting, controls, minimal)
+        return _no_answers(context, controls, minimal)
 
     answered = fresh.collect(asked, controls)
-    rulings = list(_rulings(setting, followed, answered))
+    rulings = list(_rulings(context, followed, answered))
     # Accept may refuse by raising, and rollback has to. A mask has no such excuse.
     errors = (
         a.message for (_, op), a in answered.items() if op.op == "mask" and isinstance(a, Raised)
@@ -53,44 +53,44 @@ def judge(setting: Setting, play: Play, minimal: bool = False) -> CheckResult:
 
 
 def _rulings(
-    setting: Setting, followed: Follower, controls: dict[fresh.Question, Answer]
+    context: CaseContext, followed: Follower, controls: dict[fresh.Question, Answer]
 ) -> Iterator[Ruling]:
     if followed.observations:
         yield Held("state.answers-in-time")
     if followed.refused_other_shape:
         yield Held("trigger.shapes-agree")
     for seen in followed.observations:
-        yield from special.bad_id(setting, seen)
-        yield from state.against_fresh(setting, seen, controls)
-        yield from jump.rulings(setting, seen, controls)
+        yield from special.bad_id(context, seen)
+        yield from state.against_fresh(context, seen, controls)
+        yield from jump.rulings(context, seen, controls)
     # A matcher that has lost track of a trigger gets everything wrong from there on.
     lost: list[Tokens] = []
-    for spot in fresh.spots(setting, controls):
+    for spot in fresh.spots(context, controls):
         if any(spot.history[: len(history)] == history for history in lost):
             continue
-        about_triggers = list(trigger.rulings(setting, spot))
+        about_triggers = list(trigger.rulings(context, spot))
         yield from about_triggers
         if any(isinstance(ruling, Violation) for ruling in about_triggers):
             lost.append(spot.history)
         else:
-            yield from stop.rulings(setting, spot)
-            yield from special.rulings(setting, spot, controls)
+            yield from stop.rulings(context, spot)
+            yield from special.rulings(context, spot, controls)
 
 
 def _no_answers(
-    setting: Setting, outcome: Raised | Unsupported | Died, minimal: bool
+    context: CaseContext, outcome: Raised | Unsupported | Died, minimal: bool
 ) -> CheckResult:
     if isinstance(outcome, Unsupported):
         return CheckResult(unsupported=outcome.reason)
     if isinstance(outcome, Raised):
         return CheckResult(refused=outcome.message)
-    case = setting.case
-    costs = features.costs(case.constraint).intersection(["large", *setting.profile.costly])
+    case = context.case
+    costs = features.costs(case.constraint).intersection(["large", *context.profile.costly])
     if outcome.cause != "crash" and (isinstance(case.vocabulary, Model) or costs):
         return CheckResult(timed_out=f"it {outcome.detail}")  # only small cases must be quick
     last = outcome.ops[-1] if outcome.ops else None
     traits, clause = causes.of_death(outcome.ops), "state.answers-in-time"
-    if last and "invalid" in map(setting.vocabulary.kind, last.tokens):
+    if last and "invalid" in map(context.vocabulary.kind, last.tokens):
         traits, clause = traits | {"bad-id"}, "special.bad-id-refused"
     if case.decodes:
         made_of = features.of_constraint(case.constraint)

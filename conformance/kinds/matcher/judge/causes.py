@@ -11,7 +11,7 @@ from conformance.core.constraint import Tags
 from conformance.core.constraint.features import Traits
 from conformance.core.operations import Op
 from conformance.core.vocabulary.tokens import Tokens
-from .setting import Setting
+from .context import CaseContext
 
 _OP_MARKS = {
     "new_reloaded": ["reloaded"],
@@ -69,39 +69,39 @@ def of_op(op: Op) -> Traits:
     return frozenset(_OP_MARKS.get(op.op, ()))
 
 
-def of_going_back(setting: Setting, op: Op, before: Tokens, after: Tokens) -> Traits:
+def of_going_back(context: CaseContext, op: Op, before: Tokens, after: Tokens) -> Traits:
     return frozenset([op.op]) | _present(
-        over_stop=setting.terminated(before) and not setting.terminated(after),
-        over_trigger=setting.at(before).triggers != setting.at(after).triggers,
+        over_stop=context.terminated(before) and not context.terminated(after),
+        over_trigger=context.at(before).triggers != context.at(after).triggers,
     )
 
 
-def of_draft(setting: Setting, history: Tokens, op: Op) -> Traits:
-    stops = (p for p in op.paths() if setting.terminated(p)) if op.parents else ()
-    return _present(reaches_stop=any(setting.all_legal(history, path) for path in stops))
+def of_draft(context: CaseContext, history: Tokens, op: Op) -> Traits:
+    stops = (p for p in op.paths() if context.terminated(p)) if op.parents else ()
+    return _present(reaches_stop=any(context.all_legal(history, path) for path in stops))
 
 
-def of_row(setting: Setting, op: Op, history: Tokens, path: Tokens) -> Traits:
+def of_row(context: CaseContext, op: Op, history: Tokens, path: Tokens) -> Traits:
     if op.op == "mask_otherwise":
         return _present(other_call=True)
-    crosses = setting.at(history).awaiting and not setting.at(history + path).awaiting
+    crosses = context.at(history).awaiting and not context.at(history + path).awaiting
     return of_op(op) | _present(from_awaiting=crosses)
 
 
 def of_batch(
-    setting: Setting, history: Tokens, op: Op, steps: int, count: int | None, refused_all: bool
+    context: CaseContext, history: Tokens, op: Op, steps: int, count: int | None, refused_all: bool
 ) -> Traits:
     """For tokens of which single steps took `steps`, and the call `count`, or None if it raised."""
-    stopped = setting.terminated(op.tokens[:steps])
+    stopped = context.terminated(op.tokens[:steps])
     refusable = steps < len(op.tokens) and not stopped
     if refused_all and stopped and op.tokens[steps:]:
         return of_op(op) | {"past-stop"}  # it may be the rest that was refused
     if count is None:
         call = of_op(op) - {"batch"} if stopped else of_op(op)
         return call | _present(error=True, reaches_stop=stopped, refusal=refusable)
-    unchecked = refusable and count >= steps and setting.at(history).awaiting
+    unchecked = refusable and count >= steps and context.at(history).awaiting
     disputed = op.tokens[min(count, steps)] if count != steps and count <= len(op.tokens) else None
-    if disputed in setting.stop_ids and not unchecked and not (stopped and count > steps):
+    if disputed in context.stop_ids and not unchecked and not (stopped and count > steps):
         return _present(draft_refuses_stop=count < steps, draft_takes_stop=count > steps)
     return of_op(op) | _present(
         takes_more=count > steps,
@@ -111,37 +111,37 @@ def of_batch(
     )
 
 
-def of_set_up(setting: Setting) -> Traits:
-    return _present(told_to_matcher=setting.case.told == "matcher")
+def of_set_up(context: CaseContext) -> Traits:
+    return _present(told_to_matcher=context.case.stop_id_source == "matcher")
 
 
-def of_token(setting: Setting, history: Tokens, token: int, via: str) -> Traits:
+def of_token(context: CaseContext, history: Tokens, token: int, via: str) -> Traits:
     """For a stop id, special or padding token that should not have been allowed."""
-    vocabulary, text = setting.vocabulary, setting.vocabulary.text([token])
-    kind, as_text = vocabulary.kind(token), setting.at(history).after(text)
+    vocabulary, text = context.vocabulary, context.vocabulary.text([token])
+    kind, as_text = vocabulary.kind(token), context.at(history).after(text)
     return (
-        of_set_up(setting)
+        of_set_up(context)
         | of_call(via)
         | _present(
             not_special=kind in ("ordinary", "added"),
             added_token=kind == "added",
             text_fits=text and not as_text.illegal,
-            text_completes=text and token in setting.stop_ids and not as_text.incomplete,
+            text_completes=text and token in context.stop_ids and not as_text.incomplete,
             in_base_vocabulary=kind == "special" and token in vocabulary.base_ids,
-            untold_eos=token == vocabulary.eos and token not in setting.stop_ids,
+            untold_eos=token == vocabulary.eos and token not in context.stop_ids,
         )
     )
 
 
-def of_ending(setting: Setting, history: Tokens, token: int, via: str = "mask") -> Traits:
+def of_ending(context: CaseContext, history: Tokens, token: int, via: str = "mask") -> Traits:
     """For a stop id after a complete output."""
-    position = setting.at(history)
+    position = context.at(history)
     return (
-        of_set_up(setting)
+        of_set_up(context)
         | of_call(via)
         | _present(
-            not_special=setting.vocabulary.kind(token) != "special",
-            extra_id=token != setting.stop_ids[0],
+            not_special=context.vocabulary.kind(token) != "special",
+            extra_id=token != context.stop_ids[0],
             awaiting=position.awaiting,
             after_tag=position.awaiting and position.triggers,
         )
@@ -152,8 +152,8 @@ def of_call(via: str) -> Traits:
     return frozenset([] if via == "mask" else [f"only-in-{via}"])
 
 
-def of_added(setting: Setting, token: int) -> Traits:
-    text = setting.vocabulary.text([token])
+def of_added(context: CaseContext, token: int) -> Traits:
+    text = context.vocabulary.text([token])
     return _present(angle_brackets=text.startswith(b"<") and text.endswith(b">"))
 
 
@@ -161,17 +161,17 @@ def of_bad_id(op: Op, token: int) -> Traits:
     return of_op(op) | _present(negative=token < 0, over_32_bits=token >= 1 << 32)
 
 
-def of_tags(setting: Setting, history: Tokens, token: int) -> Traits:
+def of_tags(context: CaseContext, history: Tokens, token: int) -> Traits:
     """For a token that was wrongly allowed or masked near a trigger."""
-    tags = setting.case.constraint
+    tags = context.case.constraint
     assert isinstance(tags, Tags)
-    here, after = setting.at(history), setting.at((*history, token))
+    here, after = context.at(history), context.at((*history, token))
     ends = here.triggers if not here.awaiting else after.triggers[len(here.triggers) :]
     triggers = [trigger.encode() for trigger in tags.triggers]
     lead_up = after.output[: ends[-1]] if ends else b""
     fired = next((trigger for trigger in triggers if lead_up.endswith(trigger)), b"")
     before = lead_up.removesuffix(fired)
-    boundaries = {len(setting.at(history[:n]).output) for n in range(len(history) + 1)}
+    boundaries = {len(context.at(history[:n]).output) for n in range(len(history) + 1)}
     return _present(
         format_shape=tags.shape == "format",
         at_least_one=tags.at_least_one,

@@ -9,7 +9,7 @@ from conformance.core.vocabulary.tokens import Tokens
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Answer, Raised, Unsupported
 from . import causes
-from .setting import Setting
+from .context import CaseContext
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,17 @@ class Track:
 
 
 class Follower:
-    def __init__(self, setting: Setting, answers: list[Answer]) -> None:
+    def __init__(self, context: CaseContext, answers: list[Answer]) -> None:
         self.observations: list[Observation] = []
         self.unsupported: list[str] = []
         self.refusals: list[str] = []
         self.refused_other_shape = False
         self.cut_short: str | None = None
-        self._setting = setting
+        self._context = context
         self._tracks: dict[int, Track] = {}
         self._used: set[int] = set()
-        for index, (op, answer) in enumerate(zip(setting.case.ops, answers, strict=True)):
-            self._ops = setting.case.ops[: index + 1]
+        for index, (op, answer) in enumerate(zip(context.case.ops, answers, strict=True)):
+            self._ops = context.case.ops[: index + 1]
             if not self._step(op, answer):
                 for number in op.matchers if op.op in TOGETHER else [op.matcher]:
                     self._tracks.pop(number, None)
@@ -80,9 +80,9 @@ class Follower:
             return self._together(op, answer)
         if op.op == "flags":
             return self._ask(track, op, answer)
-        if self._setting.terminated(track.history):
+        if self._context.terminated(track.history):
             return False
-        if "invalid" in map(self._setting.vocabulary.kind, op.tokens):
+        if "invalid" in map(self._context.vocabulary.kind, op.tokens):
             self._see(track, op, answer)
             return False
         if op.op == "accept":
@@ -122,7 +122,7 @@ class Follower:
         return not isinstance(answer, Raised)
 
     def _split_rows(self, track: Track, op: Op, masks: list[bytes]) -> bool:
-        setting, mask = self._setting, Op("mask")
+        context, mask = self._context, Op("mask")
         paths = [()] * len(masks) if op.op == "mask_otherwise" else op.paths()
         rows = [(track, path) for path in paths]
         rows += [(self._tracks[number], ()) for number in op.others]
@@ -132,41 +132,41 @@ class Follower:
             read.append(read[parent + 1] and bool(unpack(masks[parent + 1])[token]))
         for row, (owner, path) in enumerate(rows):
             history = owner.history + path
-            specified = setting.all_legal(owner.history, path) and not setting.terminated(history)
+            specified = context.all_legal(owner.history, path) and not context.terminated(history)
             if specified and (not path or read[row]):
-                marks = owner.marks | causes.of_row(setting, op, owner.history, path)
+                marks = owner.marks | causes.of_row(context, op, owner.history, path)
                 self.observations.append(
                     Observation(self._ops, history, mask, masks[row], marks, row)
                 )
         for owner, _ in rows:
-            owner.mark(*causes.of_op(op), *causes.of_draft(setting, owner.history, op))
+            owner.mark(*causes.of_op(op), *causes.of_draft(context, owner.history, op))
         return True
 
     def _accept(self, track: Track, op: Op, count: Answer) -> bool:
-        setting = self._setting
+        context = self._context
         if isinstance(count, Raised):
             self._see(track, op, count)
             self._note_refusal(track, op.tokens)
             return False
         for index, token in enumerate(op.tokens):
-            taken, legal = index < count, setting.legal(track.history, token)
-            routine = setting.vocabulary.kind(token) == "ordinary" and token not in setting.stop_ids
+            taken, legal = index < count, context.legal(track.history, token)
+            routine = context.vocabulary.kind(token) == "ordinary" and token not in context.stop_ids
             if not (taken and legal and routine):
                 self._see_token(track, op, index, taken)
             if not taken:
                 self._note_refusal(track, (token,))
                 track.mark("refusal")
-                return not setting.profile.refusal_is_fatal
-            if not legal or (token in setting.stop_ids and op.tokens[index + 1 :]):
+                return not context.profile.refusal_is_fatal
+            if not legal or (token in context.stop_ids and op.tokens[index + 1 :]):
                 return False
             track.push((token,))
         return True
 
     def _note_refusal(self, track: Track, tokens: Tokens) -> None:
         """After refusing legal text, a matcher is not where the rest of its case expects."""
-        setting, goes_on = self._setting, len(self._ops) < len(self._setting.case.ops)
-        if goes_on and self._is_plain(tokens) and setting.all_legal(track.history, tokens):
-            self.cut_short = f"accept does not take {setting.vocabulary.show(*tokens)}"
+        context, goes_on = self._context, len(self._ops) < len(self._context.case.ops)
+        if goes_on and self._is_plain(tokens) and context.all_legal(track.history, tokens):
+            self.cut_short = f"accept does not take {context.vocabulary.show(*tokens)}"
 
     def _see_token(self, track: Track, op: Op, index: int, taken: bool) -> None:
         """Record one token of an `accept` as if it had been an operation of its own."""
@@ -176,11 +176,11 @@ class Follower:
         self.observations.append(Observation(ops, track.history, query, int(taken), track.marks))
 
     def _accept_at_once(self, track: Track, op: Op, answer: Answer) -> bool:
-        setting, as_text = self._setting, op.op == "accept_text"
+        context, as_text = self._context, op.op == "accept_text"
         if as_text and not self._is_plain(op.tokens):
             return False
-        whole = setting.through_stop(op.tokens)
-        if op.op == "accept_all" and not setting.all_legal(track.history, whole):
+        whole = context.through_stop(op.tokens)
+        if op.op == "accept_all" and not context.all_legal(track.history, whole):
             # A refusal is due, and on this path an error is one.
             self._see(track, op, False if isinstance(answer, Raised) else answer)
             return False
@@ -188,20 +188,20 @@ class Follower:
         if isinstance(answer, Raised):
             return False
         taken = whole * answer if isinstance(answer, bool) else op.tokens[:answer]
-        fatal = op.op == "accept_all" or setting.profile.refusal_is_fatal
+        fatal = op.op == "accept_all" or context.profile.refusal_is_fatal
         if answer is False and fatal and not as_text:
             return False
-        if not setting.all_legal(track.history, taken):
+        if not context.all_legal(track.history, taken):
             return False
         for step in [taken] if as_text and taken else [(token,) for token in taken]:
             track.push(step)
         track.mark(*causes.of_op(op))
         if taken != op.tokens:
-            track.mark("past-stop" if setting.terminated(taken) else "refusal")
+            track.mark("past-stop" if context.terminated(taken) else "refusal")
         return True
 
     def _is_plain(self, tokens: Tokens) -> bool:
-        words, stop_ids = self._setting.vocabulary, self._setting.stop_ids
+        words, stop_ids = self._context.vocabulary, self._context.stop_ids
         return bool(tokens) and all(words.is_text(t) and t not in stop_ids for t in tokens)
 
     def _together(self, op: Op, answer: Answer) -> bool:
@@ -222,9 +222,9 @@ class Follower:
     def _is_defined(self, track: Track, op: Op) -> bool:
         if op.op == "rollback":
             return self._can_roll_back(track, op.count)
-        words = self._setting.vocabulary
+        words = self._context.vocabulary
         fits = self._is_plain(op.tokens) if op.op == "accept_text" else op.tokens[0] < words.size
-        return fits and op.tokens[0] >= 0 and not self._setting.terminated(track.history)
+        return fits and op.tokens[0] >= 0 and not self._context.terminated(track.history)
 
     def _accept_row(self, track: Track, token: int, answer: Answer, row: int) -> bool:
         seen = Observation(
@@ -236,13 +236,13 @@ class Follower:
         self.observations.append(replace(seen, answer=int(answer[row]), row=row))
         if not answer[row]:
             track.mark("refusal")
-            return not self._setting.profile.refusal_is_fatal
-        legal = self._setting.legal(track.history, token)
+            return not self._context.profile.refusal_is_fatal
+        legal = self._context.legal(track.history, token)
         track.push((token,))
         return legal
 
     def _can_roll_back(self, track: Track, count: int) -> bool:
-        window, left = self._setting.profile.rollback_window, len(track.steps) - count
+        window, left = self._context.profile.rollback_window, len(track.steps) - count
         return count > 0 and left > 0 and (window is None or track.deepest - left <= window)
 
     def _go_back(self, track: Track, op: Op, answer: Answer) -> bool:
@@ -252,7 +252,7 @@ class Follower:
         if op.op == "rollback" and not self._can_roll_back(track, op.count):
             return False
         left = 1 if op.op == "reset" else len(track.steps) - op.count
-        marks = causes.of_going_back(self._setting, op, track.history, track.steps[left - 1])
+        marks = causes.of_going_back(self._context, op, track.history, track.steps[left - 1])
         if isinstance(answer, Raised):
             self._see(track, op, answer, *marks)
             return False

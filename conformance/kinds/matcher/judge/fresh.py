@@ -14,8 +14,8 @@ from conformance.core.vocabulary.tokens import Mask, Tokens
 from conformance.oracle.reference import Position
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Answer, Raised, Unsupported
+from .context import CaseContext
 from .follow import Observation
-from .setting import Setting
 
 Question = tuple[Tokens, Op]
 
@@ -29,68 +29,70 @@ def fresh_ops(history: Tokens, query: Op) -> tuple[Op, ...]:
     return (Op("new"), *([Op("accept", tokens=history)] if history else []), query)
 
 
-def control(setting: Setting, seen: Observation) -> Op | None:
+def control(context: CaseContext, seen: Observation) -> Op | None:
     """What to ask a fresh matcher in order to judge this observation."""
     query = seen.query
-    if "invalid" in map(setting.vocabulary.kind, query.tokens):
+    if "invalid" in map(context.vocabulary.kind, query.tokens):
         return None
     if query.op in AT_ONCE:
-        return Op("accept", tokens=setting.through_stop(query.tokens))
+        return Op("accept", tokens=context.through_stop(query.tokens))
     return query if query.op in REPEATABLE else None
 
 
-def jump_of(setting: Setting, seen: Observation) -> tuple[bytes, Op | None]:
+def jump_of(context: CaseContext, seen: Observation) -> tuple[bytes, Op | None]:
     """Its jump-forward text, and how an engine would accept it, if it came as tokens."""
     if seen.query.op not in JUMPS or isinstance(seen.answer, Raised):
         return b"", None
     if isinstance(seen.answer, bytes):
         return seen.answer, None
-    tokens = tuple(takewhile(lambda token: token not in setting.stop_ids, seen.answer))
-    return setting.vocabulary.text(tokens), Op("accept", tokens=tokens) if tokens else None
+    tokens = tuple(takewhile(lambda token: token not in context.stop_ids, seen.answer))
+    return context.vocabulary.text(tokens), Op("accept", tokens=tokens) if tokens else None
 
 
-def along_forced_text(setting: Setting, history: Tokens, text: bytes) -> list[tuple[Tokens, bytes]]:
+def along_forced_text(
+    context: CaseContext, history: Tokens, text: bytes
+) -> list[tuple[Tokens, bytes]]:
     """Points inside jump-forward text, each with the part of it that is still to come."""
     ends = [n for n in range(len(text)) if min(n, len(text) - 1 - n) < FORCED_BYTES_CHECKED]
-    spelled = ((setting.spell(text[:n]), text[n:]) for n in ends)
+    spelled = ((context.spell(text[:n]), text[n:]) for n in ends)
     return [
         (history + tokens, rest)
         for tokens, rest in spelled
-        if tokens is not None and setting.all_legal(history, tokens)
+        if tokens is not None and context.all_legal(history, tokens)
     ]
 
 
-def as_bytes(setting: Setting, token: int) -> Op | None:
+def as_bytes(context: CaseContext, token: int) -> Op | None:
     """Accepting an added token's text byte by byte."""
-    if setting.vocabulary.kind(token) != "added" or token in setting.stop_ids:
+    if context.vocabulary.kind(token) != "added" or token in context.stop_ids:
         return None
-    tokens = setting.spell(setting.vocabulary.texts[token])
+    tokens = context.spell(context.vocabulary.texts[token])
     return Op("accept", tokens=tokens) if tokens else None
 
 
-def after_triggers(setting: Setting, history: Tokens) -> Iterator[Tokens]:
+def after_triggers(context: CaseContext, history: Tokens) -> Iterator[Tokens]:
     """The first point between characters after each trigger, where a miss would show."""
     passed = 0
-    for end in range(1, len(history) + 1) if setting.at(history).triggers else ():
-        position = setting.at(history[:end])
+    for end in range(1, len(history) + 1) if context.at(history).triggers else ():
+        position = context.at(history[:end])
         if len(position.triggers) > passed and position.between_characters:
             passed = len(position.triggers)
             yield history[:end]
 
 
-def questions(setting: Setting, observations: Iterable[Observation]) -> list[Question]:
+def questions(context: CaseContext, observations: Iterable[Observation]) -> list[Question]:
     def for_one(seen: Observation) -> Iterator[Question]:
-        if query := control(setting, seen):
+        if query := control(context, seen):
             yield seen.history, query
         if seen.query.op in ("accept", "sample"):  # to set beside the mask
             yield seen.history, MASK
-        yield from ((history, MASK) for history in after_triggers(setting, seen.history))
+        yield from ((history, MASK) for history in after_triggers(context, seen.history))
         if seen.query.op == "accept":
-            spelled = (as_bytes(setting, token) for token in seen.query.tokens)
+            spelled = (as_bytes(context, token) for token in seen.query.tokens)
             yield from ((seen.history, query) for query in spelled if query)
-        text, accepting = jump_of(setting, seen)
+        text, accepting = jump_of(context, seen)
         yield from [(seen.history, accepting)] if accepting else []
-        yield from ((point, MASK) for point, _ in along_forced_text(setting, seen.history, text))
+        yield from ((point, MASK) for point, _ in along_forced_text(context, seen.history, text))
 
     return list(dict.fromkeys(question for seen in observations for question in for_one(seen)))
 
@@ -136,10 +138,10 @@ ALLOWS = {"mask": "the mask allows", "accept": "accept takes", "sample": "sampli
 REFUSES = {"mask": "the mask lacks", "accept": "accept refuses", "sample": "sampling never gives"}
 
 
-def spots(setting: Setting, fresh: dict[Question, Answer]) -> list[Spot]:
+def spots(context: CaseContext, fresh: dict[Question, Answer]) -> list[Spot]:
     """Shortest history first."""
     found = {
-        history: Spot(history, setting.at(history), unpack(answer))
+        history: Spot(history, context.at(history), unpack(answer))
         for (history, query), answer in fresh.items()
         if query == MASK and isinstance(answer, bytes)
     }

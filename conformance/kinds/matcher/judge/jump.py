@@ -10,37 +10,37 @@ from conformance.core.vocabulary.tokens import Tokens, readable
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Raised
 from . import causes
+from .context import CaseContext
 from .follow import Observation
 from .fresh import JUMPS, MASK, along_forced_text, fresh_ops, jump_of
-from .setting import Setting
 from .state import Fresh
 
 CLAUSE = "state.forced-text-is-forced"
 
 
-def rulings(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
-    text, accepting = jump_of(setting, seen)
+def rulings(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
+    text, accepting = jump_of(context, seen)
     answered = seen.query.op in JUMPS and not isinstance(seen.answer, Raised)
     if not answered or fresh.get((seen.history, seen.query)) != seen.answer:
         return  # or a fault of state
     yield Met(CLAUSE)  # even if it forces nothing
     count = len(accepting.tokens) if accepting else 0
     if accepting and fresh.get((seen.history, accepting), count) != count:
-        yield _refused(setting, seen, accepting)
+        yield _refused(context, seen, accepting)
         return
-    for history, rest in along_forced_text(setting, seen.history, text):
+    for history, rest in along_forced_text(context, seen.history, text):
         if not isinstance(mask := fresh.get((history, MASK)), bytes):
             continue
-        if (token := _way_out(setting, history, mask, rest)) is None:
+        if (token := _way_out(context, history, mask, rest)) is None:
             yield Held(CLAUSE)
             continue
         yield Violation(
             CLAUSE,
             "forced",
             "not-forced",
-            _traits(setting, seen),
-            f"after {readable(setting.at(seen.history).output)}, the text ends by byte "
-            f"{len(text) - len(rest)}, where the mask also allows {setting.vocabulary.show(token)}",
+            _traits(context, seen),
+            f"after {readable(context.at(seen.history).output)}, the text ends by byte "
+            f"{len(text) - len(rest)}, where the mask also allows {context.vocabulary.show(token)}",
             f"it is {readable(text)}",
             {
                 "jump": Trial(fresh_ops(seen.history, seen.query)),
@@ -51,26 +51,26 @@ def rulings(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Rulin
         return
 
 
-def _way_out(setting: Setting, history: Tokens, mask: bytes, rest: bytes) -> int | None:
+def _way_out(context: CaseContext, history: Tokens, mask: bytes, rest: bytes) -> int | None:
     """Tokens that *may* forbids are wrong in the mask, and no evidence against the text."""
-    texts = setting.vocabulary.texts
+    texts = context.vocabulary.texts
     ways = (
         token
         for token in np.flatnonzero(unpack(mask)).tolist()
-        if setting.legal(history, token)
-        if token in setting.stop_ids or not texts[token].startswith(rest[: len(texts[token])])
+        if context.legal(history, token)
+        if token in context.stop_ids or not texts[token].startswith(rest[: len(texts[token])])
     )
     return next(ways, None)
 
 
-def _refused(setting: Setting, seen: Observation, accepting: Op) -> Violation:
+def _refused(context: CaseContext, seen: Observation, accepting: Op) -> Violation:
     return Violation(
         CLAUSE,
         "forced",
         "refused",
-        _traits(setting, seen),
-        f"after {readable(setting.at(seen.history).output)}, its jump-forward tokens are accepted",
-        f"they are {setting.vocabulary.show(*accepting.tokens)}, and accept refuses one",
+        _traits(context, seen),
+        f"after {readable(context.at(seen.history).output)}, its jump-forward tokens are accepted",
+        f"they are {context.vocabulary.show(*accepting.tokens)}, and accept refuses one",
         {
             "jump": Trial(fresh_ops(seen.history, seen.query)),
             "taken": Trial(fresh_ops(seen.history, accepting), on_error=False),
@@ -79,5 +79,5 @@ def _refused(setting: Setting, seen: Observation, accepting: Op) -> Violation:
     )
 
 
-def _traits(setting: Setting, seen: Observation) -> frozenset[str]:
-    return causes.of_set_up(setting) | (causes.of_op(seen.query) - {"jump-forward"})
+def _traits(context: CaseContext, seen: Observation) -> frozenset[str]:
+    return causes.of_set_up(context) | (causes.of_op(seen.query) - {"jump-forward"})

@@ -11,48 +11,48 @@ from conformance.core.vocabulary.tokens import readable
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Answer, Raised
 from . import causes
+from .context import CaseContext
 from .follow import Observation
 from .fresh import JUMPS, MASK, Question, control, fresh_ops
-from .setting import Setting
 
 Fresh = dict[Question, Answer]
 
 
-def against_fresh(setting: Setting, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
-    query, asked = seen.query, control(setting, seen)
-    if "invalid" in map(setting.vocabulary.kind, query.tokens):
+def against_fresh(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
+    query, asked = seen.query, control(context, seen)
+    if "invalid" in map(context.vocabulary.kind, query.tokens):
         return
     must_succeed = asked is None or query.op in JUMPS
     if query.op == "rollback" and query.count <= len(seen.history):
         must_succeed = True
     if must_succeed and isinstance(seen.answer, Raised):
-        traits = causes.of_op(query) | causes.of_draft(setting, seen.history, query) | {"error"}
+        traits = causes.of_op(query) | causes.of_draft(context, seen.history, query) | {"error"}
         trials = {"used": Trial(seen.ops, on_error="error")}
         yield _differs(seen, traits, "no error", _raised(seen), trials, 'used != "error"')
     elif asked and (seen.history, asked) in fresh:
         expected = fresh[seen.history, asked]
         if query.op in AT_ONCE:
-            yield from _against_steps(setting, seen, fresh_ops(seen.history, asked), expected)
+            yield from _against_steps(context, seen, fresh_ops(seen.history, asked), expected)
         else:
-            yield from _against_same(setting, seen, expected)
+            yield from _against_same(context, seen, expected)
 
 
-def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iterator[Ruling]:
+def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> Iterator[Ruling]:
     raised = [isinstance(answer, Raised) for answer in (seen.answer, expected)]
     if all(raised) and seen.query.op != "rollback":
         return  # no answer, so nothing to compare
     masks, differing = seen.query == MASK and not any(raised), []
     if masks:  # bits past the vocabulary have a clause of their own
-        size = setting.vocabulary.size
+        size = context.vocabulary.size
         differing = np.flatnonzero((unpack(seen.answer) != unpack(expected))[:size]).tolist()
     if seen.answer == expected or all(raised) or (masks and not differing):
         yield from map(Held, causes.clauses_of(seen.marks))
         return
     view, drawn = "{}", None
-    wanted, got = (_describe(setting, seen, answer) for answer in (expected, seen.answer))
+    wanted, got = (_describe(context, seen, answer) for answer in (expected, seen.answer))
     if masks:
-        token = min(differing, key=lambda t: not setting.vocabulary.text([t]).isalnum())
-        shown = setting.vocabulary.show(token)
+        token = min(differing, key=lambda t: not context.vocabulary.text([t]).isalnum())
+        shown = context.vocabulary.show(token)
         wanted, got = (f"the mask {verb} {shown}" for verb in ("allows", "lacks"))
         if unpack(seen.answer)[token]:
             wanted, got = got, wanted
@@ -64,41 +64,41 @@ def _against_same(setting: Setting, seen: Observation, expected: Answer) -> Iter
         "used": Trial(seen.ops, view.replace("{}", "{}" + row), on_error=on_error),
         "fresh": Trial(fresh_ops(seen.history, seen.query), view, on_error=on_error),
     }
-    output = readable(setting.at(seen.history).output)
-    ended = " and a stop" if setting.terminated(seen.history) else ""
+    output = readable(context.at(seen.history).output)
+    ended = " and a stop" if context.terminated(seen.history) else ""
     wanted = f"what a fresh matcher says after {output}{ended}: {wanted}"
     got = got if seen.row is None else f"in row {seen.row}, {got}"
     yield replace(_differs(seen, frozenset(), wanted, got, trials, "used == fresh"), drawn=drawn)
 
 
 def _against_steps(
-    setting: Setting, seen: Observation, control_ops: tuple[Op, ...], steps: Answer
+    context: CaseContext, seen: Observation, control_ops: tuple[Op, ...], steps: Answer
 ) -> Iterator[Ruling]:
     """Tokens given in one call, against the same tokens accepted one at a time."""
     query, answer = seen.query, seen.answer
-    if isinstance(steps, Raised) or not setting.all_legal(seen.history, query.tokens[:steps]):
+    if isinstance(steps, Raised) or not context.all_legal(seen.history, query.tokens[:steps]):
         return  # the single steps are at fault, which is for the reference to say
     count, holds = answer, "used == fresh"
     if isinstance(answer, Raised):
         count, holds = None, 'used != "error"'
     elif isinstance(answer, bool):  # all or nothing
-        whole = len(setting.through_stop(query.tokens))
+        whole = len(context.through_stop(query.tokens))
         count = whole if answer else min(steps, whole - 1)
         holds = f"used == (fresh == {whole})"
-    traits = causes.of_batch(setting, seen.history, query, steps, count, answer is False)
+    traits = causes.of_batch(context, seen.history, query, steps, count, answer is False)
     if count == steps:
         yield from map(Held, causes.clauses_of(seen.marks | traits))
         # What an error would have been filed under, or a dispute about a stop id.
-        failing = causes.of_batch(setting, seen.history, query, steps, None, False)
+        failing = causes.of_batch(context, seen.history, query, steps, None, False)
         yield from map(Met, causes.clauses_of(failing))
-        if not set(setting.stop_ids).isdisjoint(query.tokens[: steps + 1]):
+        if not set(context.stop_ids).isdisjoint(query.tokens[: steps + 1]):
             yield Met("stop.answers-agree")
         return
     trials = {
         "used": Trial(seen.ops, on_error="error" if count is None else None),
         "fresh": Trial(control_ops),
     }
-    of_tokens = f"of {setting.vocabulary.show(*query.tokens)}"
+    of_tokens = f"of {context.vocabulary.show(*query.tokens)}"
     wanted = f"it takes {steps} {of_tokens}, as accepting them one at a time does"
     got = _raised(seen) if count is None else f"{query.op} returns {answer}"
     drawn = (
@@ -125,12 +125,12 @@ def _raised(seen: Observation) -> str:
     return f"{seen.query.op} fails with {seen.answer.message}"
 
 
-def _describe(setting: Setting, seen: Observation, answer: Answer) -> str:
+def _describe(context: CaseContext, seen: Observation, answer: Answer) -> str:
     query = seen.query
     if isinstance(answer, Raised):
         return f"{query.op} fails with {answer.message}"
     if query.op == "accept":
-        return f"accept {'takes' if answer else 'refuses'} {setting.vocabulary.show(*query.tokens)}"
+        return f"accept {'takes' if answer else 'refuses'} {context.vocabulary.show(*query.tokens)}"
     if query.op in ("rollback", "mask"):
         return f"{query.op} succeeds"
     return f"{query.op} gives {answer!r}"

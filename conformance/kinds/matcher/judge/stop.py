@@ -5,45 +5,45 @@ from collections.abc import Iterator
 from conformance.core.violation import Held, Invalid, Ruling, Valid, Violation
 from conformance.core.vocabulary.tokens import readable
 from . import causes
+from .context import CaseContext
 from .fresh import ALLOWS, REFUSES, Spot
-from .setting import Setting
 
 
-def rulings(setting: Setting, spot: Spot) -> Iterator[Ruling]:
-    for token in setting.stop_ids:
+def rulings(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
+    for token in context.stop_ids:
         if spot.position.incomplete:
-            yield from _masked(setting, spot, token, "stop.masked-until-complete")
+            yield from _masked(context, spot, token, "stop.masked-until-complete")
         elif spot.position.complete:
-            yield _allowed(setting, spot, token)
-            yield from _agreed(setting, spot, token)
+            yield _allowed(context, spot, token)
+            yield from _agreed(context, spot, token)
     if spot.position.incomplete:
-        for token in untold(setting):
-            yield from _masked(setting, spot, token, "stop.default-loading")
+        for token in untold(context):
+            yield from _masked(context, spot, token, "stop.default-loading")
 
 
-def untold(setting: Setting) -> list[int]:
+def untold(context: CaseContext) -> list[int]:
     """Stop ids that a library has to recognise by itself."""
-    others = setting.case.stop_ids if setting.case.told == "default" else ()
-    special = (token for token in others if setting.vocabulary.kind(token) == "special")
-    return [token for token in special if token not in setting.stop_ids]
+    others = context.case.stop_ids if context.case.stop_id_source == "default" else ()
+    special = (token for token in others if context.vocabulary.kind(token) == "special")
+    return [token for token in special if token not in context.stop_ids]
 
 
-def _masked(setting: Setting, spot: Spot, token: int, clause: str) -> Iterator[Ruling]:
-    position, text = spot.position, setting.vocabulary.texts[token]
+def _masked(context: CaseContext, spot: Spot, token: int, clause: str) -> Iterator[Ruling]:
+    position, text = spot.position, context.vocabulary.texts[token]
     via = spot.allowed_by(token)
     if not via:
         yield Held(clause)
         return
     if text and position.spells(text) and not position.after(text).incomplete:
         return  # the constraint ends with this token's text
-    if position.awaiting and token not in setting.stop_ids:
+    if position.awaiting and token not in context.stop_ids:
         return  # special tokens in free text are unspecified
-    shown = f"stop id {setting.vocabulary.show(token)}"
+    shown = f"stop id {context.vocabulary.show(token)}"
     yield Violation(
         clause,
         clause,
         "allowed",
-        causes.of_token(setting, spot.history, token, via),
+        causes.of_token(context, spot.history, token, via),
         f"{shown} is masked, since the output {readable(position.output)} is incomplete",
         f"{ALLOWS[via]} it",
         {"is_allowed": spot.trial(token, via)},
@@ -53,20 +53,20 @@ def _masked(setting: Setting, spot: Spot, token: int, clause: str) -> Iterator[R
     )
 
 
-def _allowed(setting: Setting, spot: Spot, token: int) -> Ruling:
+def _allowed(context: CaseContext, spot: Spot, token: int) -> Ruling:
     position, says = spot.position, spot.says(token)
-    clause = "stop.allowed-when-complete" if token == setting.stop_ids[0] else "stop.every-id-ends"
+    clause = "stop.allowed-when-complete" if token == context.stop_ids[0] else "stop.every-id-ends"
     via = next((via for via in ("mask", "sample") if not says.get(via, True)), None)
     if not via:
         return Held(clause)
-    if position.awaiting and token == setting.stop_ids[0]:
+    if position.awaiting and token == context.stop_ids[0]:
         clause = "trigger.rearms" if position.triggers else "trigger.free-before"
     return Violation(
         clause,
         "stop when complete",
         "stop-masked",
-        causes.of_ending(setting, spot.history, token, via),
-        f"stop id {setting.vocabulary.show(token)} is allowed, since the output "
+        causes.of_ending(context, spot.history, token, via),
+        f"stop id {context.vocabulary.show(token)} is allowed, since the output "
         f"{readable(position.output)} is complete",
         f"{REFUSES[via]} it",
         {"is_allowed": spot.trial(token, via)},
@@ -76,7 +76,7 @@ def _allowed(setting: Setting, spot: Spot, token: int) -> Ruling:
     )
 
 
-def _agreed(setting: Setting, spot: Spot, token: int) -> Iterator[Ruling]:
+def _agreed(context: CaseContext, spot: Spot, token: int) -> Iterator[Ruling]:
     """Mask against accept. Validate is compared with accept wherever it is called."""
     clause, says = "stop.answers-agree", spot.says(token)
     if "accept" not in says:
@@ -84,15 +84,15 @@ def _agreed(setting: Setting, spot: Spot, token: int) -> Iterator[Ruling]:
     if says["mask"] == says["accept"]:
         yield Held(clause)
         return
-    if not says["mask"] and token == setting.stop_ids[0]:
+    if not says["mask"] and token == context.stop_ids[0]:
         return  # the mask is at fault, under another clause
     mask, accept = ((ALLOWS if says[via] else REFUSES)[via] for via in ("mask", "accept"))
     yield Violation(
         clause,
         clause,
         "allowed-but-refused" if says["mask"] else "masked-but-accepted",
-        causes.of_ending(setting, spot.history, token),
-        f"mask and accept agree about stop id {setting.vocabulary.show(token)} after the complete "
+        causes.of_ending(context, spot.history, token),
+        f"mask and accept agree about stop id {context.vocabulary.show(token)} after the complete "
         f"output {readable(spot.position.output)}",
         f"{mask} it, but {accept} it",
         {"accepted": spot.trial(token, "accept"), "in_mask": spot.trial(token, "mask")},

@@ -9,28 +9,28 @@ from conformance.core.violation import Doomed, Held, Ruling, Valid, Violation
 from conformance.core.vocabulary.tokens import Mask, readable
 from conformance.oracle.reference import Position
 from . import causes
+from .context import CaseContext
 from .fresh import ALLOWS, Spot
-from .setting import Setting
 
 
-def rulings(setting: Setting, spot: Spot) -> Iterator[Ruling]:
-    if isinstance(setting.case.constraint, Tags):
-        yield from _enforced(setting, spot)
-        yield from _free(setting, spot)
+def rulings(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
+    if isinstance(context.case.constraint, Tags):
+        yield from _enforced(context, spot)
+        yield from _free(context, spot)
 
 
-def _enforced(setting: Setting, spot: Spot) -> Iterator[Ruling]:
+def _enforced(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
     """Only plain ASCII is evidence, so that a fault in UTF-8 handling is not laid on triggers."""
     position = spot.position
     if not position.between_characters:
         return
-    illegal = setting.vocabulary.ordinary_ascii & ~position.may_mask
+    illegal = context.vocabulary.ordinary_ascii & ~position.may_mask
     allowed = spot.mask[: len(illegal)].copy()
     allowed[[token for token in spot.verdicts if spot.allowed_by(token)]] = True
     # Unless it would also stop here, a slip within the JSON is no fault of the trigger's.
-    as_if_free = position.incomplete and spot.mask[setting.stop_ids[0]]
-    strays = _plainest_first(setting, illegal & allowed)
-    token = next((t for t in strays if as_if_free or _breaks_markup(setting, position, t)), None)
+    as_if_free = position.incomplete and spot.mask[context.stop_ids[0]]
+    strays = _plainest_first(context, illegal & allowed)
+    token = next((t for t in strays if as_if_free or _breaks_markup(context, position, t)), None)
     again = len(position.triggers) > (0 if position.awaiting else 1)
     clause = "trigger.rearms" if again else "trigger.enforced-after"
     if token is None:
@@ -42,8 +42,8 @@ def _enforced(setting: Setting, spot: Spot) -> Iterator[Ruling]:
         clause,
         "enforced",
         "unconstrained",
-        causes.of_tags(setting, spot.history, token) | causes.of_call(via),
-        f"after {readable(position.output)}, {setting.vocabulary.show(token)} is ruled out, since "
+        causes.of_tags(context, spot.history, token) | causes.of_call(via),
+        f"after {readable(position.output)}, {context.vocabulary.show(token)} is ruled out, since "
         "the tag that the trigger opens cannot go on that way",
         f"{ALLOWS[via]} it",
         {"is_allowed": spot.trial(token, via)},
@@ -52,11 +52,11 @@ def _enforced(setting: Setting, spot: Spot) -> Iterator[Ruling]:
     )
 
 
-def _breaks_markup(setting: Setting, position: Position, token: int) -> bool:
+def _breaks_markup(context: CaseContext, position: Position, token: int) -> bool:
     """Whether the token goes wrong by the body's first byte, or where only an end tag is left."""
-    tags = setting.case.constraint
+    tags = context.case.constraint
     assert isinstance(tags, Tags)
-    for byte in setting.vocabulary.texts[token]:
+    for byte in context.vocabulary.texts[token]:
         if (after := position.after(bytes([byte]))).illegal:
             break
         position = after
@@ -70,23 +70,23 @@ def _breaks_markup(setting: Setting, position: Position, token: int) -> bool:
     return any(tag.end.encode().endswith(position.may.example) for tag in tags.tags)
 
 
-def _free(setting: Setting, spot: Spot) -> Iterator[Ruling]:
+def _free(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
     position = spot.position
     if not (position.awaiting and position.complete):
         return
-    due = setting.vocabulary.ordinary & position.must_mask
-    token = next(iter(_plainest_first(setting, due & ~spot.mask[: len(due)])), None)
+    due = context.vocabulary.ordinary & position.must_mask
+    token = next(iter(_plainest_first(context, due & ~spot.mask[: len(due)])), None)
     clause = "trigger.rearms" if position.triggers else "trigger.free-before"
     if token is None:
         yield Held(clause)
         return
-    after = setting.at((*spot.history, token))
+    after = context.at((*spot.history, token))
     yield Violation(
         clause,
         "free",
         "text-masked",
-        causes.of_tags(setting, spot.history, token),
-        f"after {readable(position.output)}, {setting.vocabulary.show(token)} is allowed, since "
+        causes.of_tags(context, spot.history, token),
+        f"after {readable(position.output)}, {context.vocabulary.show(token)} is allowed, since "
         "no tag is open",
         "the mask lacks it",
         {"is_allowed": spot.trial(token, "mask")},
@@ -95,7 +95,7 @@ def _free(setting: Setting, spot: Spot) -> Iterator[Ruling]:
     )
 
 
-def _plainest_first(setting: Setting, tokens: Mask) -> list[int]:
-    texts = setting.vocabulary.texts
-    ids = (token for token in np.flatnonzero(tokens).tolist() if token not in setting.stop_ids)
+def _plainest_first(context: CaseContext, tokens: Mask) -> list[int]:
+    texts = context.vocabulary.texts
+    ids = (token for token in np.flatnonzero(tokens).tolist() if token not in context.stop_ids)
     return sorted(ids, key=lambda t: (len(texts[t]), not texts[t].isalpha()))

@@ -16,7 +16,7 @@ from conformance.core.vocabulary.tokens import readable
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Answer, Decoded, Raised
 from conformance.worker.portable import REPORT
-from ..setting import Play, Setting
+from ..context import CaseContext, Play
 from .causes import essence
 from .decoding import Decoding
 
@@ -24,22 +24,22 @@ from .decoding import Decoding
 INTERNAL_ERROR = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
 
 
-def rulings(setting: Setting, answers: list[Answer], play: Play | None) -> Iterator[Ruling]:
+def rulings(context: CaseContext, answers: list[Answer], play: Play | None) -> Iterator[Ruling]:
     """With `play` the case is minimal, and its cause is worked out in full."""
-    by_op = dict(zip(setting.case.ops, answers, strict=True))
+    by_op = dict(zip(context.case.ops, answers, strict=True))
     for op, answer in by_op.items():
         if isinstance(answer, Decoded):
-            yield from Decoding(setting, op, answer, play).rulings()
+            yield from Decoding(context, op, answer, play).rulings()
             unforced = by_op.get(replace(op, op="decode"))
             if op.op == "decode_forced" and isinstance(unforced, Decoded):
-                yield from _forcing(setting, op, answer, unforced)
+                yield from _forcing(context, op, answer, unforced)
     error = next((each.message for each in answers if isinstance(each, Raised)), None)
-    if error and is_internal(error, setting.case.constraint):
-        yield _internal_error(setting, error, minimal=bool(play))
+    if error and is_internal(error, context.case.constraint):
+        yield _internal_error(context, error, minimal=bool(play))
         return
     if error:
         yield Held("admit.enforced-or-refused")
-    if is_hostile(setting.case.constraint) and (error or isinstance(answers[0], Decoded)):
+    if is_hostile(context.case.constraint) and (error or isinstance(answers[0], Decoded)):
         yield Held("admit.bad-input-refused")
 
 
@@ -53,8 +53,8 @@ def is_hostile(constraint: Constraint) -> bool:
     return isinstance(constraint, Raw) or "\0" in as_request(constraint)[1]
 
 
-def _internal_error(setting: Setting, error: str, minimal: bool) -> Violation:
-    traits = features.of_constraint(setting.case.constraint)
+def _internal_error(context: CaseContext, error: str, minimal: bool) -> Violation:
+    traits = features.of_constraint(context.case.constraint)
     return Violation(
         "admit.bad-input-refused",
         "output",
@@ -62,14 +62,14 @@ def _internal_error(setting: Setting, error: str, minimal: bool) -> Violation:
         essence(traits) if minimal else traits,
         "it works, or is refused with an ordinary error",
         f"it fails with {error}",
-        {"answer": Trial(setting.case.ops[:1], "{}.taken", on_error=REPORT)},
+        {"answer": Trial(context.case.ops[:1], "{}.taken", on_error=REPORT)},
         f"not re.search({INTERNAL_ERROR.pattern!r}, str(answer))",
     )
 
 
-def _forcing(setting: Setting, op: Op, forced: Decoded, unforced: Decoded) -> Iterator[Ruling]:
+def _forcing(context: CaseContext, op: Op, forced: Decoded, unforced: Decoded) -> Iterator[Ruling]:
     """A forced mask is within the unforced one. Tokens that are not ordinary have other clauses."""
-    words, twin = setting.vocabulary, replace(op, op="decode")
+    words, twin = context.vocabulary, replace(op, op="decode")
     pairs = zip(forced.masks, unforced.masks[: unforced.allowed + 1], strict=False)
     for index, (narrow, wide) in enumerate(pairs):
         extra = (unpack(narrow) & ~unpack(wide))[: words.size] & words.ordinary

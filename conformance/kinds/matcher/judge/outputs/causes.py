@@ -18,7 +18,7 @@ from conformance.core.operations import MatcherCase
 from conformance.core.vocabulary import Generated
 from conformance.core.vocabulary.tokens import Tokens, is_utf8
 from conformance.oracle.validators import schemas
-from ..setting import Setting
+from ..context import CaseContext
 
 # If a fault needs one of these, which keyword it was met with is beside the point.
 IGNORING = frozenset(
@@ -96,11 +96,11 @@ def of_token(constraint: Constraint, before: bytes, token: bytes | None) -> Trai
     return whole | of_text(constraint, text) | {*more, *["long-token"] * (len(token) > 1)}
 
 
-def of_readings(setting: Setting, tokens: Tokens) -> Traits:
+def of_readings(context: CaseContext, tokens: Tokens) -> Traits:
     """Whether one of them fits both as a whole and by its text, which a backend has to unite."""
-    reference = setting.reference
+    reference = context.reference
     steps = enumerate(tokens) if reference.terms.reads_tokens else ()
-    readings = (reference.readings(setting.at(tokens[:n]).must, token) for n, token in steps)
+    readings = (reference.readings(context.at(tokens[:n]).must, token) for n, token in steps)
     return frozenset("two-readings" for each in readings if reference.terms.dead not in each)
 
 

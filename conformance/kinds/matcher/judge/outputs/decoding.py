@@ -14,16 +14,16 @@ from conformance.core.violation import Held, Invalid, Narrowed, Ruling, Trial, V
 from conformance.core.vocabulary.tokens import readable
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Decoded
-from ..setting import Play, Setting
+from ..context import CaseContext, Play
 from . import causes
 from .causes import Breach
 from .ignored import controls
 
 
 class Decoding:
-    def __init__(self, setting: Setting, op: Op, answer: Decoded, play: Play | None) -> None:
-        self._setting, self._op, self._answer, self._play = setting, op, answer, play
-        self._constraint, self._words = setting.case.constraint, setting.vocabulary
+    def __init__(self, context: CaseContext, op: Op, answer: Decoded, play: Play | None) -> None:
+        self._context, self._op, self._answer, self._play = context, op, answer, play
+        self._constraint, self._words = context.case.constraint, context.vocabulary
         self._output = self._words.text(op.tokens[:-1])
         # The first token that was masked or refused, or else the stop.
         self._index = min(answer.allowed, answer.taken, len(op.tokens) - 1)
@@ -38,7 +38,7 @@ class Decoding:
         )
         if isinstance(self._constraint, Raw) or not all(map(self._is_text, tokens[:-1])):
             return
-        if self._setting.profile.is_resource_limit(answer.error):
+        if self._context.profile.is_resource_limit(answer.error):
             return  # a refusal, which its cell counts
         bits = b"".join(answer.masks[self._index :][:1])
         allowed = unpack(bits)[: self._words.size].sum()
@@ -58,12 +58,12 @@ class Decoding:
     @cached_property
     def _valid(self) -> bool | None:
         """Where it costs little, the reference has to agree."""
-        setting, tokens = self._setting, self._op.tokens
+        context, tokens = self._context, self._op.tokens
         produced = self._answer.allowed == len(tokens)
-        if setting.warm and isinstance(self._constraint, Grammar) and self._reads_as(produced):
+        if context.warm and isinstance(self._constraint, Grammar) and self._reads_as(produced):
             return produced  # Lark is slow, and no finding rests on this
-        valid = setting.is_valid(tokens[:-1])
-        if setting.warm and valid == (not produced) and self._reads_as(produced):
+        valid = context.is_valid(tokens[:-1])
+        if context.warm and valid == (not produced) and self._reads_as(produced):
             raise HarnessError(
                 f"the independent judge calls {readable(self._output)} "
                 f"{'valid' if valid else 'invalid'}, and the reference does not"
@@ -71,24 +71,24 @@ class Decoding:
         return valid
 
     def _reads_as(self, valid: bool) -> bool:
-        position = self._setting.at(self._op.tokens)
+        position = self._context.at(self._op.tokens)
         return position.complete if valid else position.incomplete
 
     def _is_text(self, token: int) -> bool:
-        named = token in self._setting.reference.terms.symbols
-        return token not in self._setting.stop_ids and (named or self._words.is_text(token))
+        named = token in self._context.reference.terms.symbols
+        return token not in self._context.stop_ids and (named or self._words.is_text(token))
 
     def _produced(self) -> Iterator[Ruling]:
-        setting, tokens = self._setting, self._op.tokens
+        context, tokens = self._context, self._op.tokens
         if self._valid:
             yield from map(Held, ["mask.sound", "mask.complete", "mask.no-dead-end"])
             yield from [Held("mask.dialect-holds")] if self._op.narrowing else []
             yield from (
                 [Held("admit.choice-is-literal")] if isinstance(self._constraint, Choice) else []
             )
-        if self._valid is not False or setting.is_unsatisfiable():
+        if self._valid is not False or context.is_unsatisfiable():
             return
-        if setting.is_valid(tokens) is not False:
+        if context.is_valid(tokens) is not False:
             return  # the stop id was taken for its text, which the `stop` family is about
         for breach in causes.breaches(self._constraint, self._output):
             ignored, effect = self._ignored(breach)
@@ -107,13 +107,13 @@ class Decoding:
         """A keyword that is evaded by an odd spelling has been read all the same."""
         if self._play and "escape" not in breach.traits:
             for name, effect, control in controls(self._constraint, breach.path):
-                affordable = features.costs(control).isdisjoint(self._setting.profile.costly)
+                affordable = features.costs(control).isdisjoint(self._context.profile.costly)
                 if affordable and self._play((self._op,), control) == [self._answer]:
                     return name, f"; {effect}"
         return None, ""
 
     def _refused(self) -> Iterator[Ruling]:
-        setting, tokens, field = self._setting, self._op.tokens, self._op.narrowing
+        context, tokens, field = self._context, self._op.tokens, self._op.narrowing
         if self._valid is False:
             yield Held("mask.sound")
             if isinstance(self._constraint, Json | Structure | Tags):
@@ -128,11 +128,11 @@ class Decoding:
             f"{{}}.allowed < {len(tokens)}",
             Valid(self._output, tokens[:-1]),
         )
-        if setting.spelled_in(setting.profile.dialect, tokens).accepts:
+        if context.spelled_in(context.profile.dialect, tokens).accepts:
             yield self._violation("mask.complete", "valid-masked", self._at_token(), *evidence)
         elif field and self._needs_only(field):
             yield Narrowed(field)
-            if field in setting.profile.documented:
+            if field in context.profile.documented:
                 yield Held("mask.dialect-holds")
             else:
                 traits = frozenset([f"dialect:{field}"])
@@ -140,12 +140,12 @@ class Decoding:
 
     def _needs_only(self, field: str) -> bool:
         """Whether the masked token is where the output leaves the dialect, by this field alone."""
-        setting, tokens, dialect = self._setting, self._op.tokens, self._setting.profile.dialect
-        before, after = (setting.spelled_in(dialect, tokens[: self._index + n]) for n in (0, 1))
-        dead, wider = setting.reference.terms.dead, {field: getattr(WIDEST, field)}
-        leaves = before is not dead and (after is dead or self._token in setting.stop_ids)
-        leaves |= setting.spelled_in(dialect, ()) is dead
-        return leaves and setting.spelled_in(replace(dialect, **wider), tokens).accepts
+        context, tokens, dialect = self._context, self._op.tokens, self._context.profile.dialect
+        before, after = (context.spelled_in(dialect, tokens[: self._index + n]) for n in (0, 1))
+        dead, wider = context.reference.terms.dead, {field: getattr(WIDEST, field)}
+        leaves = before is not dead and (after is dead or self._token in context.stop_ids)
+        leaves |= context.spelled_in(dialect, ()) is dead
+        return leaves and context.spelled_in(replace(dialect, **wider), tokens).accepts
 
     def _mismatch(self) -> Violation:
         allowed, shown = self._index < self._answer.allowed, self._words.show(self._token)
@@ -160,9 +160,9 @@ class Decoding:
         )
 
     def _dead_end(self) -> Iterator[Ruling]:
-        setting, position = self._setting, self._setting.at(self._op.tokens[: self._index])
-        unspellable = not position.illegal and setting.spell(position.may.example) is None
-        if unspellable or not setting.is_satisfiable():
+        context, position = self._context, self._context.at(self._op.tokens[: self._index])
+        unspellable = not position.illegal and context.spell(position.may.example) is None
+        if unspellable or not context.is_satisfiable():
             return
         traits = features.of_constraint(self._constraint) | causes.of_text(
             self._constraint, self._before
@@ -178,14 +178,14 @@ class Decoding:
         )
 
     def _at_token(self) -> Traits:
-        text = None if self._token in self._setting.stop_ids else self._words.texts[self._token]
+        text = None if self._token in self._context.stop_ids else self._words.texts[self._token]
         traits = causes.of_token(self._constraint, self._before, text)
         so_far = self._op.tokens[: self._index + (text is not None)]
-        return self._cause(traits | causes.of_readings(self._setting, so_far))
+        return self._cause(traits | causes.of_readings(self._context, so_far))
 
     def _cause(self, traits: Traits, ignored: str | None = None) -> Traits:
         if self._play:
-            traits |= causes.of_vocabulary(self._setting.case, traits)
+            traits |= causes.of_vocabulary(self._context.case, traits)
             traits = causes.essence(traits, ignored)
         return traits | {"forcing"} if self._op.op == "decode_forced" else traits
 

@@ -16,14 +16,14 @@ from conformance.targets.transcript import Profile, Transcript
 Play = Callable[[tuple[Op, ...], Constraint], Transcript]
 
 
-class Setting:
+class CaseContext:
     def __init__(
         self, case: MatcherCase, profile: Profile, reference: Reference | None = None
     ) -> None:
         self.case = case
         self.profile = profile
         self.vocabulary = vocabulary.load(case.vocabulary)
-        self.stop_ids = profile.told(case, self.vocabulary.eos)
+        self.stop_ids = profile.stop_set(case, self.vocabulary.eos)
         self.warm = reference is not None  # then asking the reference costs little
         self.reference = reference or Reference(case.constraint, self.vocabulary)
 
