@@ -23,6 +23,7 @@ from conformance.runner.baseline import BaselineFile
 from conformance.targets import Spec
 from conformance.targets.install import releases
 
+GPU = Path("reports/gpu")
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Beside the newest release of each. Most lie on either side of a known fault's fix.
@@ -142,7 +143,10 @@ def main() -> int:
             print("Interrupted. Run it again to go on from here.")
             return 2
     folders = [each for each in outcomes if isinstance(each, Path)]
-    kept = [Path("reports")] * given.new + [Path("reports/gpu")] * Path("reports/gpu").exists()
+    kept = [Path("reports")] if given.new else []
+    if GPU.exists():
+        write_compact(read_runs([GPU]), GPU)
+        kept.append(GPU)
     if folders or given.new:
         whole = read_runs([*folders, *kept])
         write_compact(whole, given.out)

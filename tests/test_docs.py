@@ -5,6 +5,8 @@ import runpy
 
 from support import ROOT
 
+from conformance.core.contract import CLAUSES
+
 
 def test_generated_pages_match_the_code():
     stale = [
@@ -23,3 +25,8 @@ def test_every_link_between_pages_leads_somewhere():
             if anchor:
                 headings = re.findall("(?m)^#+ (.*)", target.read_text().lower())
                 assert anchor in (re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)
+
+
+def test_one_search_leads_from_a_clause_to_the_code_that_checks_it():
+    code = "".join(path.read_text() for path in (ROOT / "conformance/kinds").rglob("*.py"))
+    assert [clause for clause in CLAUSES if f'"{clause}"' not in code] == []

@@ -1,4 +1,4 @@
-"""The one place that runs Hypothesis."""
+"""Drawing a test's cases. Nothing else runs Hypothesis."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -74,6 +74,7 @@ class Draws:
         prepare: Callable[[T, Random], U | None],
         part: str = "",
     ) -> list[U]:
+        """`share` times the budget of examples. `prepare` makes a case of each, or drops it."""
         return self._made(strategy, range(self._count(share)), prepare, part)
 
     def more(
@@ -83,10 +84,7 @@ class Draws:
         share: float,
         prepare: Callable[[T, Random], U | None],
     ) -> Iterator[U]:
-        """Where a quick run's cases miss a clause, those of a standard run until one reaches it.
-
-        Chance then never costs a quick run its verdict.
-        """
+        """If no case of a quick run reaches a clause, go on with a standard run's until one does."""
         if self.budget < self.standard_budget and not reached():
             if "standard" not in self.made:
                 standard = replace(self, budget=self.standard_budget, made={})

@@ -16,7 +16,7 @@ MOST = 60  # before the offending one
 def new_finding(
     target: str, part: Part, found: Counterexample[Any], meaning: Callable[[str], str]
 ) -> Finding:
-    """All but its files, and its set-up and steps, which depend on the kind of case."""
+    """The kind then fills in the constraint, stop ids and steps. `meaning` explains a trait."""
     violation = found.violation
     excuse = f" Here it is a SHOULD, as {violation.excuse}." if violation.excuse else ""
     return Finding(

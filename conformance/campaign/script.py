@@ -13,7 +13,7 @@ from .excerpt import excerpt, names_in
 
 
 def assemble(release: str, finding: Finding, body: str, files: list[Path]) -> str:
-    """A script of `body`, and of what that needs from `files`. The first calls the backend."""
+    """A script of `body`, and of the definitions that it needs from `files`, the adapter first."""
     used = {"sys"}.union(*map(names_in, ast.parse(body).body))
     excerpts = [excerpt(path, used) for path in files]
     standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
@@ -31,7 +31,7 @@ def assemble(release: str, finding: Finding, body: str, files: list[Path]) -> st
 
 
 def _merged(imports: list[str]) -> set[str]:
-    """With one line for each module that names are taken from."""
+    """The imports, with one line for each module that names are taken from."""
     names: dict[str, set[str]] = {}
     for line in imports:
         module, _, listed = line.rpartition("import ")
@@ -48,7 +48,7 @@ def _import_order(line: str) -> tuple[bool, bool, str]:
 
 
 def _header(release: str, finding: Finding) -> list[str]:
-    """As comment lines, out of which no text can break."""
+    """The finding as comment lines, out of which no text can break."""
     setting = [f"Constraint: {finding.constraint}", f"Stop ids:   {finding.stop_ids}"]
     paragraphs = [
         f"{finding.subject(release)} violates {finding.clause} ({finding.level}).",

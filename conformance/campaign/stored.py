@@ -23,9 +23,9 @@ class CaseFile(Struct, Generic[C]):
 
 
 def violations_of(clause: str, result: CheckResult, subject: str) -> list[Violation]:
-    """Of a stored case. With none it is clean, since it reached the clause and that held.
+    """A stored case's violations of the clause. With none, the clause was reached and held.
 
-    Raises `UnavailableError` where it shows neither.
+    Raises `UnavailableError` if the case shows neither.
     """
     if violations := [each for each in result.violations if each.clause == clause]:
         return violations

@@ -70,7 +70,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         return self.coverage.get(backend, Coverage({}, {}))
 
     def note_losses(self, results: Results, families: Callable[[str], Collection[str]]) -> None:
-        """`families` gives those that ran on a target."""
+        """Add the lost passes to the results. `families` gives those that ran on a target."""
         for target in results.targets:
             covered = self.coverage_of(target.backend)
             results.lost += covered.lost(results, target.id, families(target.id))
@@ -89,7 +89,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         statuses: Sequence[EntryStatus],
         found: Sequence[tuple[Finding, AnyCase]],
     ) -> "BaselineFile":
-        """Without what is fixed, and with what is new. What the run did not cover stays."""
+        """The baseline less its fixed entries, plus new findings. Entries not replayed stay."""
         entries = []
         for number, entry in enumerate(self.entries):
             its = [status for status in statuses if status.number == number]
@@ -99,10 +99,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
                 entries.append(entry)
         added: list[Finding] = []
         for finding, case in found:
-            backend, device = (
-                backend_of(finding.target),
-                finding.device if finding.kernel else UNSET,
-            )
+            backend = backend_of(finding.target)
             twins = (each for each in added if backend_of(each.target) == backend)
             if not finding.in_baseline and not any(each.explains(finding) for each in twins):
                 added.append(finding)
@@ -111,10 +108,10 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
                     clause=finding.clause,
                     cause=finding.cause,
                     level=finding.level,
-                    device=device,
+                    device=finding.device if finding.kernel else UNSET,
                     case=case,
                 )
-                entries.append(self._with_its_words(new))
+                entries.append(self._with_users_notes(new))
         entries.sort(key=lambda each: each.key)
         coverage = dict(self.coverage)
         for name in {target.backend for target in results.targets}:
@@ -122,7 +119,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
             coverage[name] = self.coverage_of(name).updated(results, releases)
         return BaselineFile(1, entries, dict(sorted(coverage.items())))
 
-    def _with_its_words(self, new: Entry) -> Entry:
+    def _with_users_notes(self, new: Entry) -> Entry:
         """After a partial fix, a cause comes back with another case."""
         old = next((each for each in self.entries if each.key == new.key), new)
         return structs.replace(new, reason=old.reason, link=old.link)

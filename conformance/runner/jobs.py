@@ -19,11 +19,11 @@ Work = Callable[[Progress], list[T]]
 
 
 def in_parallel(work: Sequence[Work[T]], progress: Progress) -> list[list[T]]:
-    """Interrupted, each gives what it has. If one fails, the others are ended."""
-    context = multiprocessing.get_context("spawn")  # a progress bar has a thread
+    """If interrupted, each job returns what it has so far. If one fails, all are ended."""
+    context = multiprocessing.get_context("spawn")  # forking is unsafe beside the progress thread
     jobs: dict[Any, multiprocessing.process.BaseProcess] = {}
     results: dict[Any, list[T]] = {}
-    resource_tracker.ensure_running()  # which would unblock them
+    resource_tracker.ensure_running()  # now, since starting it unblocks the signals
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # until a job can handle them
         for each in work:
@@ -36,7 +36,7 @@ def in_parallel(work: Sequence[Work[T]], progress: Progress) -> list[list[T]]:
     except KeyboardInterrupt:
         for job in jobs.values():
             job.terminate()
-        with suppress(HarnessError):  # one had not got as far as catching it
+        with suppress(HarnessError):  # a job ended before it could handle the signal
             _collect(list(jobs), results, progress)
     finally:
         for connection, job in jobs.items():

@@ -54,13 +54,13 @@ class Options:
         return tuple(name for name in FAMILIES if name in self.families or not self.families)
 
     def command(self, *targets: str) -> str:
-        """With all that decides what is found on them."""
+        """The command that finds the same again on these targets."""
         suites = self.wanted if self.wanted != FAMILIES else ()
         words = ["conformance", "run", *(word for name in targets for word in ("--target", name))]
         words += [word for name in suites for word in ("--suite", name)]
         words += [word for name in self.models for word in ("--model", name)]
         words += ["--depth", self.depth, "--seed", str(self.seed)]
-        return shlex.join(words + ["--allow-crash"] * self.allow_crash)
+        return shlex.join(words + (["--allow-crash"] if self.allow_crash else []))
 
 
 def parse_shard(text: str) -> Shard:
@@ -71,7 +71,7 @@ def parse_shard(text: str) -> Shard:
 
 
 def split(units: list[str], count: int, depth: str) -> list[list[str]]:
-    """The heaviest first, each to the share that has least so far."""
+    """Share out the units: the heaviest first, each to the share that has least so far."""
     scale = OF_TRACES[depth] / OF_TRACES["standard"]
 
     def weight(group: list[str]) -> float:

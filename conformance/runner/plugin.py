@@ -186,7 +186,7 @@ def _id(subject: Subject) -> str:
 
 
 def _name(item: pytest.Item) -> str:
-    """The same for every target, vocabulary and installation."""
+    """A test's name, which seeds it: the same for every target, vocabulary and installation."""
     own = [value for name, value in _parameters(item).items() if name not in ARGUMENTS]
     return f"{item.name.partition('[')[0]}{own}"
 

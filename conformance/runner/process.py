@@ -31,7 +31,7 @@ def set_up_process(on_signal: Callable[[int, object], None] = _interrupt) -> Non
     for number in SIGNALS:
         signal.signal(number, on_signal)
     sys.unraisablehook = _interrupt_again
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # which a job starts with
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # a job starts with them blocked
     gc.set_threshold(1_000_000)  # the reference makes terms by the million, and frees them itself
 
 

@@ -33,11 +33,12 @@ def run(options: Options, progress: Progress) -> Results:
     folder, specs = Folder(options.out), named_targets(options.targets)
     baseline = baseline_of(options, specs)
     servers = [spec.id for spec in specs if spec.is_server]
-    units = [*options.wanted] * (len(servers) < len(specs)) + [SERVERS] * bool(servers)
+    units = list(options.wanted) if len(servers) < len(specs) else []
+    units += [SERVERS] if servers else []
     if options.shard:
         units = split(units, options.shard.count, options.depth)[options.shard.number - 1]
     shares = filter(None, split(units, min(options.jobs, len(units)), options.depth))
-    # As text, since a struct that has been pickled no longer knows which fields are defaults.
+    # The baseline goes as JSON, since a struct that was pickled forgets which fields are defaults.
     work = [partial(run_units, options, msgspec.json.encode(baseline), share) for share in shares]
     done = in_parallel(work, progress) if work[1:] else [each(progress) for each in work]
 

@@ -30,7 +30,7 @@ class _Settings(Struct, forbid_unknown_fields=True):
 
 
 def settings() -> dict[str, Any]:
-    """Those that are set."""
+    """The settings that the file gives."""
     try:
         document = tomllib.loads(read_text(FILE) if FILE.is_file() else "")
         _refuse_near_misses(document)

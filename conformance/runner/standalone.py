@@ -1,4 +1,4 @@
-"""The suites under the user's own pytest, where each test has to tell its own outcome."""
+"""The suites under the user's own pytest, where each test has to report its own outcome."""
 
 from collections.abc import Generator
 from contextlib import ExitStack
@@ -78,7 +78,7 @@ class _Outcomes:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, object, object]:
-        """A failure gives each finding in full, and what reached nothing is no pass."""
+        """A failure gives each finding in full, and a test that reached no clause does not pass."""
         if not is_ours(item):
             return (yield)
         campaign, of_clauses = subject_of(item).campaign, counts_of(item)
