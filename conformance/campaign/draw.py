@@ -84,7 +84,7 @@ class Draws:
         share: float,
         prepare: Callable[[T, Random], U | None],
     ) -> Iterator[U]:
-        """If no case of a quick run reaches a clause, go on with a standard run's until one does."""
+        """If a quick run's cases miss a clause, add a standard run's until one reaches it."""
         if self.budget < self.standard_budget and not reached():
             if "standard" not in self.made:
                 standard = replace(self, budget=self.standard_budget, made={})
