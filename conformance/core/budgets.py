@@ -1,10 +1,10 @@
 """How many cases a test with a share of 1 draws, at each depth.
 
-Budgets count cases, not seconds, so a slow machine finds the same.
+Budgets count cases, not seconds, so a slow machine finds the same faults.
 """
 
 DEPTHS = ("quick", "standard", "deep")
-# The families that decode have their faults in the constraint, not in the operations.
+# These families decode whole outputs: their faults depend on the constraint, not the operations.
 DECODING = ("mask", "admit")
 
 OF_TRACES = {"quick": 5, "standard": 40, "deep": 1000}
@@ -13,7 +13,7 @@ OF_KERNELS = {"quick": 16, "standard": 64, "deep": 800}
 OF_ENGINES = {"quick": 6, "standard": 24, "deep": 400}
 
 MODEL_SHARE = 1 / 16  # since a real tokenizer's cases are far slower
-WRAPPER_SHARE = 1 / 8  # an engine's matchers are thin, over a library that has a run of its own
+WRAPPER_SHARE = 1 / 8  # an engine's matchers only wrap a library, which is tested separately
 
 
 def of_matchers(family: str, depth: str, wrapper: bool, model: bool) -> int:

@@ -26,13 +26,13 @@ def refused(reason: str) -> Obstacle:
 @dataclass
 class CheckResult:
     violations: list[Violation] = field(default_factory=list)
-    held: set[str] = field(default_factory=set)  # clauses whose situation was reached, and met
-    narrowed: set[str] = field(default_factory=set)  # fields of the dialect that were seen at work
+    held: set[str] = field(default_factory=set)  # clauses that the case exercised and satisfied
+    narrowed: set[str] = field(default_factory=set)  # dialect fields that explained a refusal
     lacking: list[str] = field(default_factory=list)  # why single operations were unsupported
-    unsupported: str | None = None  # why the whole case was
+    unsupported: str | None = None  # why the whole case was unsupported
     refused: str | None = None
     timed_out: str | None = None
-    over_limit: bool = False  # it ran into a resource limit of the backend
+    over_limit: bool = False  # the case ran into a resource limit of the backend
     cut_short: str | None = None  # why a matcher did not get through its valid tokens
     met: set[str] = field(default_factory=set)  # as `held`, on weaker evidence
     no_control: str | None = None  # how a plain control failed, so that nothing counts as held

@@ -20,7 +20,7 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
     seed: int | None = None  # with which the keywords were measured
 
     def lost(self, results: Results, target: str, families: Collection[str]) -> Iterator[Cell]:
-        """Cells of the families that ran, which passed and now give no result."""
+        """The cells of these families that passed before and now give no result."""
         cells = [cell for cell in results.cells if cell.target == target]
         for cell in (cell for cell in cells if family(cell.clause) in families):
             if cell.outcome not in NO_RESULT or not self._was_due(cell, results.depth):
@@ -35,8 +35,11 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
                 yield Cell(target, clause, place, "not-run", 0, 0, f"it needs --model {place}")
 
     def lost_keywords(self, results: Results, target: str) -> Iterator[Keyword]:
-        """A shallower run may draw only those constraints that were refused all along."""
-        as_deep = self._binds(results.depth, "admit")
+        """Keywords that are no longer enforced.
+
+        A shallower run proves less: it may draw only constraints that were refused all along.
+        """
+        as_deep = self._is_as_deep(results.depth, "admit")
         same_cases = (results.depth, results.seed) == (self.depths.get("admit"), self.seed)
         for each in (each for each in results.keywords if each.target == target):
             was = self.keywords.get(each.keyword)
@@ -46,14 +49,14 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
                 yield each
 
     def updated(self, results: Results, targets: Collection[str]) -> "Coverage":
-        """With what these releases of one backend pass now. What they were not asked stays."""
+        """A copy with what these releases of one backend pass now. Untested entries stay."""
         cells = [cell for cell in results.cells if cell.target in targets and not cell.awaits_gpu]
-        as_deep = [cell for cell in cells if self._binds(results.depth, family(cell.clause))]
+        as_deep = [c for c in cells if self._is_as_deep(results.depth, family(c.clause))]
         lost = [cell for cell in results.lost if cell.target in targets]
         passes = {(clause, place) for clause, places in self.passes.items() for place in places}
         passes |= {(cell.clause, cell.place) for cell in as_deep}
-        over = {(c.clause, _key(c.place)) for c in (*as_deep, *lost) if c.outcome != "pass"}
-        passes = {(clause, place) for clause, place in passes if (clause, _key(place)) not in over}
+        revoked = {(c.clause, _key(c.place)) for c in (*as_deep, *lost) if c.outcome != "pass"}
+        passes = {(clause, at) for clause, at in passes if (clause, _key(at)) not in revoked}
         passes -= {*self._absent(cells, {family(cell.clause) for cell in lost})}
         by_clause: dict[str, list[str]] = {}
         for clause, place in sorted(passes):
@@ -66,7 +69,7 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
     def _updated_keywords(
         self, results: Results, targets: Collection[str]
     ) -> dict[str, Enforcement]:
-        measured = results.keywords if self._binds(results.depth, "admit") else []
+        measured = results.keywords if self._is_as_deep(results.depth, "admit") else []
         measured = [each for each in (*measured, *results.lost_keywords) if each.target in targets]
         keywords = dict(self.keywords)
         for each in measured:
@@ -75,13 +78,13 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
             keywords.pop(each.keyword, None)
         return dict(sorted(keywords.items()))
 
-    def _binds(self, depth: str, name: str) -> bool:
-        return DEPTHS.index(depth) >= DEPTHS.index(self.depths.get(name, "quick"))
+    def _is_as_deep(self, depth: str, family_name: str) -> bool:
+        return DEPTHS.index(depth) >= DEPTHS.index(self.depths.get(family_name, "quick"))
 
     def _was_due(self, cell: Cell, depth: str) -> bool:
-        """A shallower run leaves some checks out, but any run sees that a call is gone."""
-        at_any_depth = cell.outcome == "unsupported" or cell.gap == "refused" or bool(cell.kernel)
-        return not cell.awaits_gpu and (at_any_depth or self._binds(depth, family(cell.clause)))
+        """Whether a result was due. A shallower run skips checks, but still sees a missing API."""
+        any_depth = cell.outcome == "unsupported" or cell.gap == "refused" or bool(cell.kernel)
+        return not cell.awaits_gpu and (any_depth or self._is_as_deep(depth, family(cell.clause)))
 
     def _absent(self, cells: list[Cell], families: Collection[str]) -> Iterator[tuple[str, str]]:
         """The passes on kernels and models that these cells lack altogether."""

@@ -40,7 +40,7 @@ class Dialect(Struct, frozen=True, forbid_unknown_fields=True):
     token_forcing: bool = False
 
     def widenings(self) -> Iterator[tuple[str, "Dialect"]]:
-        """Towards `WIDEST`, giving up one more narrowing each time."""
+        """The steps from this dialect to `WIDEST`, each with the narrowing that it drops."""
         dialect = self
         for name in NARROWINGS:
             if getattr(dialect, name) != getattr(WIDEST, name):

@@ -10,7 +10,7 @@ class UnavailableError(Exception):
 
 
 class NowRefusedError(UnavailableError):
-    """A stored case that the target no longer takes. That does not show its fault to be fixed."""
+    """The target now refuses a stored case, which does not prove that the fault is fixed."""
 
 
 class HarnessError(Exception):

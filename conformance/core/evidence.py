@@ -6,7 +6,7 @@ from .results import Results
 
 
 def breakdown(results: Results) -> str | None:
-    """Why not even their failures can be relied on."""
+    """Why the results cannot be trusted at all, not even their failures."""
     if not results.complete:
         return "the run was interrupted"
     errors = (cell for cell in results.cells if cell.outcome == "error")
@@ -14,7 +14,7 @@ def breakdown(results: Results) -> str | None:
 
 
 def missing_evidence(results: Results) -> str | None:
-    """Why they cannot be a pass: a breakdown, or else the first thing that went unchecked."""
+    """Why the results cannot pass: a breakdown, or else the first thing that went unchecked."""
     unchecked = _unchecked_schemas if results.depth == "corpus" else _unchecked_clauses
     return breakdown(results) or next(unchecked(results), None)
 
@@ -32,13 +32,13 @@ def _unchecked_clauses(results: Results) -> Iterator[str]:
         yield "nothing ran"
     judged = [cell for cell in results.cells if cell.is_judged]
     tested = {cell.target for cell in judged}
-    is_part = results.shard and results.shard.count > 1  # which may have no work for a target
-    for target in [] if is_part else results.targets:
+    sharded = results.shard and results.shard.count > 1  # a shard may have no work for a target
+    for target in [] if sharded else results.targets:
         cells = [cell for cell in results.cells if cell.target == target.id]
         unasked = tested and target.run and not target.run.named
         excused = unasked and all(cell.outcome == "unsupported" for cell in cells)
         if target.id not in tested and not excused:
-            why = cells[0].reason if cells else "it has no such part"
+            why = cells[0].reason if cells else "none of the chosen suites applies to it"
             yield f"nothing ran on {target.id}: {why}"
     # A real tokenizer gets few cases, so it is enough to reach a clause on any vocabulary.
     reached = {(cell.target, cell.clause, cell.kernel) for cell in judged}

@@ -57,7 +57,7 @@ def read_json(path: Path) -> Any:
 
 
 def load(path: Path, kind: type[T], noun: str) -> T:
-    """Read one of our own files, which messages call a `noun`."""
+    """Read one of our own JSON files. Error messages call it a `noun`."""
     data = read_json(path)
     version = data.get("format") if isinstance(data, dict) else None
     if isinstance(version, int) and version > FORMAT:
@@ -80,7 +80,7 @@ def _depth(data: Any) -> int:
 
 
 def as_json(value: object, one_line: tuple[str, ...] = ()) -> str:
-    """The objects under the keys `one_line` are not broken, however long they are."""
+    """Objects under the keys in `one_line` stay on one line, however long they are."""
     return _layout(msgspec.to_builtins(value), one_line) + "\n"
 
 

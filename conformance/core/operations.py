@@ -1,4 +1,4 @@
-"""A case: plain data, and enough to replay anywhere."""
+"""A matcher's case and its operations: plain data that can be replayed anywhere."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal, cast
@@ -15,10 +15,10 @@ OpName = Literal[
     "new_reloaded",  # on the compiled grammar, serialised and loaded
     "new_reshaped",  # on the same tags in the other shape
     "fork",  # from `others[0]`
-    # So do these, and then ask for a mask and accept a token in turn. `tokens` end with a stop id.
+    # These make it too, then alternate masks and accepts. `tokens` end with a stop id.
     "decode",  # with token forcing off
     "decode_forced",  # as the backend is by default
-    # These may change it.
+    # These may change the matcher.
     "accept",  # `tokens` one call at a time, until one is refused
     "accept_batch",  # `tokens` in one call, through the non-fatal path
     "accept_all",  # `tokens` in one call, through a path on which a refusal may be fatal
@@ -30,9 +30,9 @@ OpName = Literal[
     "accept_together",
     "accept_text_together",
     "rollback_together",  # each by `count`
-    # These only ask.
+    # These only query it.
     "mask",
-    "mask_otherwise",  # by each of the backend's other calls for it
+    "mask_otherwise",  # by each of the backend's alternative mask calls
     "mask_together",  # with `others`, in one call
     "draft_masks",  # `tokens[i]` follows `tokens[parents[i]]`, or the output so far if -1
     "sample",  # once for each of `tokens`, with that one by far the likeliest
@@ -72,7 +72,7 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         if self.op in TOGETHER[:2] and len(self.tokens) != len(self.matchers):
             raise ValueError(f"{self.op} needs a token for each matcher")
         if len(self.parents) != (len(self.tokens) if self.op == "draft_masks" else 0):
-            raise ValueError("each token of a draft, and no other, needs one of `parents`")
+            raise ValueError("draft_masks needs one of `parents` per token; other ops take none")
         if any(not -1 <= parent < index for index, parent in enumerate(self.parents)):
             raise ValueError("a token's parent must come before it")
 
@@ -81,7 +81,7 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         return self.matcher, *self.others
 
     def apart(self) -> list["Op"]:
-        """For one of `TOGETHER`, the same with a call for each matcher."""
+        """A `TOGETHER` operation, split into one operation for each matcher."""
         name = cast(OpName, self.op.removesuffix("_together"))
         return [
             Op(name, matcher, self.tokens[row : row + 1], self.count)
@@ -89,7 +89,7 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         ]
 
     def paths(self) -> list[tuple[int, ...]]:
-        """The tokens that lead to each row of a draft. The first row is for none of them."""
+        """The tokens that lead to each row of a draft's masks. The first path is empty."""
         paths: list[tuple[int, ...]] = [()]
         for token, parent in zip(self.tokens, self.parents, strict=True):
             paths.append((*paths[parent + 1], token))
@@ -113,7 +113,7 @@ class MatcherCase(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"
         if self.decodes and not all(
             op.op in DECODERS and op.tokens[-1:] == self.stop_ids[:1] for op in self.ops
         ):
-            raise ValueError("a case that decodes does nothing else, and ends each on its stop id")
+            raise ValueError("a decoding case has only decodes, each ending on the first stop id")
 
     @property
     def decodes(self) -> bool:
@@ -121,7 +121,7 @@ class MatcherCase(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"
 
 
 def runnable(ops: Iterable[Op]) -> tuple[Op, ...]:
-    """The operations whose matchers exist by the time they come."""
+    """The operations, without those that use a matcher before it is made."""
     made: set[int] = set()
     kept = []
     for op in ops:

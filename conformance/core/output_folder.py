@@ -18,7 +18,7 @@ from .errors import UsageError
 RECORD = ".conformance-files"
 PREVIOUS = ".previous"  # ends the name of a file that is set aside
 
-# How our files begin, or what they hold. A folder may have come without its record.
+# Patterns that identify our files, for a folder that was copied without its record.
 _SIGNATURES = {
     "results.json": rb'\A\{\s*"format": 1,\s*"complete":',
     "*.json": rb'\A\{\s*"format": 1,\s*"clause":',
@@ -64,13 +64,13 @@ class Output:
         return not os.path.lexists(self.path / name) or self.owns(name)
 
     def free_stem(self, stem: str, *suffixes: str, taken: Container[str] = ()) -> str:
-        """With a number after it, if need be. `taken` is in lower case: some disks ignore case."""
+        """`stem`, numbered if it is in use. `taken` is in lower case: some disks ignore case."""
         stems = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
         untaken = (each for each in stems if each.lower() not in taken)
         return next(e for e in untaken if all(self.is_free(e + suffix) for suffix in suffixes))
 
     def claim(self, names: Iterable[str]) -> None:
-        """Fails before any work is done, if these cannot be written."""
+        """Raise `UsageError` now, before any work is done, if these files cannot be written."""
         if taken := [name for name in names if not self.is_free(name)]:
             more = f" (and {len(taken) - 1} more)" if taken[1:] else ""
             raise UsageError(
@@ -82,14 +82,14 @@ class Output:
             tempfile.TemporaryFile(dir=self.path).close()
 
     def write(self, texts: Mapping[str, str]) -> None:
-        """None is written unless all are free."""
+        """Write the files, or none of them if any name is not free."""
         self.claim(texts)
         self._record({name: files.encoded(text) for name, text in texts.items()})
         for name, text in texts.items():
             files.write_text(self.path / name, text)
 
     def set_aside(self, name: str) -> None:
-        """What was set aside under that name before gets a number."""
+        """Rename our file to `NAME.previous`. An earlier file of that name gets a number."""
         if not self.owns(name):
             return
         if self.owns(name + PREVIOUS):
@@ -98,7 +98,7 @@ class Output:
         self._move(name, name + PREVIOUS)
 
     def delete(self, names: Iterable[str]) -> None:
-        """Those of them that are ours. The record then lists only files that are there."""
+        """Delete those of the files that are ours, and drop missing files from the record."""
         with self._writing():
             for name in filter(self.owns, names):
                 (self.path / name).unlink()

@@ -11,7 +11,7 @@ from .dialect import Dialect
 Device = Literal["cpu", "gpu", "emulated"]
 Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 
-# Why a cell that was due a result has none: the target refused or failed a plain control, the
+# Why a cell that should have a result has none: the target refused or failed a plain control, the
 # search did not get there, or this machine lacked the time or a tool.
 Gap = Literal["refused", "unreached", "machine"]
 Support = Literal["enforced", "except", "partial", "ignored", "refused", "unsupported", "not-run"]
@@ -24,7 +24,7 @@ LAYERS = {
     "simulated frontend": "Through the engine, past validation, by a simulated frontend",
 }
 
-BLOCKED = "blocked by"  # how the reason begins, where another fault is in the way
+BLOCKED = "blocked by"  # begins the reason of a cell that another fault keeps from running
 NO_RESULT = ("unsupported", "timeout", "not-run")
 GENERATED = "generated"  # the vocabulary label of the generated pool
 
@@ -52,8 +52,8 @@ class Provenance(Struct):
     command: str
     date: str
     harness: str
-    suites: list[str] = []  # if not all were asked for
-    named: bool = True  # or else it was tested because it was installed
+    suites: list[str] = []  # empty if all were run
+    named: bool = True  # false if the target was tested only because it was installed
 
 
 class Narrowing(Struct):

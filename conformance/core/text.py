@@ -1,4 +1,4 @@
-"""Text from users and backends stays text, wherever it is shown."""
+"""Escaping and shortening text from users and backends, so that it is safe to show."""
 
 import re
 
@@ -9,10 +9,10 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, most: int = 600) -> str:
-    """Without its middle, if it is long. A finding's case and script have all of it."""
+    """The text without its middle, if it is long. A finding's case and script keep it all."""
     return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
 
 
 def markdown(text: str) -> str:
-    """Safe in a paragraph or a table cell."""
+    """The text, escaped for a Markdown paragraph or table cell."""
     return re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", printable(text))

@@ -7,12 +7,12 @@ from .results import Cell, Finding, Keyword, Results, Stale
 
 
 class BaselineChange(NamedTuple):
-    """A change from the baseline that is no finding. Any of them fails a strict gate."""
+    """A change from the baseline other than a finding. Every such change fails a strict gate."""
 
     target: str
     name: str
     text: str
-    regression: bool = False  # which fails every gate
+    regression: bool = False  # a regression fails every gate
 
 
 class Verdict(NamedTuple):
@@ -34,7 +34,7 @@ def baseline_changes(results: Results) -> list[BaselineChange]:
 
 
 def no_verdict(results: Results) -> str | None:
-    """Why they cannot pass: something went unchecked, or cannot be set against the baseline."""
+    """Why results cannot pass: something went unchecked, or the baseline cannot be compared."""
     unsure = (_of_cell(cell).text for cell in results.lost if not cell.is_targets_doing)
     return missing_evidence(results) or next(unsure, None)
 
@@ -44,7 +44,7 @@ def verdict(results: Results) -> Verdict:
     known, new = sum(f.in_baseline for f in results.findings), len(results.new_violations())
     counts = (
         f"Findings: {len(results.findings)}, of which {known} in the baseline and "
-        f"{new} new MUST violation{'s' * (new != 1)}."
+        f"{new} new MUST violation{'' if new == 1 else 's'}."
     )
     if problem := breakdown(results):
         return Verdict(2, counts, f"No verdict: {problem}")
@@ -63,7 +63,7 @@ def verdict(results: Results) -> Verdict:
     if not (results.strict and any(more.values())):
         return Verdict(0, counts, "Passed.")
     reasons = "; ".join(f"{what}: {count}" for what, count in more.items() if count)
-    return Verdict(1, counts, f"Failed, since it is strict ({reasons}).")
+    return Verdict(1, counts, f"Failed, since the gate is strict ({reasons}).")
 
 
 def _of_entry(entry: Stale) -> BaselineChange:
@@ -71,9 +71,9 @@ def _of_entry(entry: Stale) -> BaselineChange:
     if entry.refused:
         text = f"Now refused by {entry.subject}, and kept in the baseline: {name}"
     elif entry.obstacle:
-        text = f"The baseline entry for {name} shows nothing on {entry.subject}: {entry.obstacle}"
+        text = f"Cannot replay the baseline entry for {name} on {entry.subject}: {entry.obstacle}"
     elif entry.now:
-        text = f"The baseline entry for {name} now fails otherwise on {entry.subject}: {entry.now}"
+        text = f"The baseline entry for {name} has a new cause on {entry.subject}: {entry.now}"
     else:
         text = f"Fixed in {entry.subject}: {name}"
     return BaselineChange(entry.target, name, text)

@@ -15,7 +15,7 @@ class Held:
 
 @dataclass(frozen=True)
 class Met:
-    """The clause held where few faults show: enough to call a case clean, not to pass a cell."""
+    """The clause held, on weak evidence: enough to call a case clean, but not to pass a cell."""
 
     clause: str
 
@@ -64,10 +64,10 @@ class Violation:
     clause: str
     check: str  # the comparison that failed; one check can serve several clauses
     symptom: str
-    traits: frozenset[str]  # what the situation had that the fault might need
+    traits: frozenset[str]  # features of the case that the fault might depend on
     expected: str
     observed: str
-    trials: dict[str, Trial] = field(default_factory=dict)  # the first shows it again, on a matcher
+    trials: dict[str, Trial] = field(default_factory=dict)  # the first reproduces it on a matcher
     holds: str = ""  # a Python expression over the trials' names, true once the fault is fixed
     claim: Valid | Invalid | Doomed | None = None
     tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
@@ -90,14 +90,14 @@ class Violation:
 
     @property
     def weight(self) -> tuple[int, int]:
-        """The lightest violation is the easiest to read."""
+        """A sort key that puts the violation that is easiest to read first."""
         return len(self.traits), sum(3 + len(op.tokens) for op in self.ops)
 
     def is_like(self, other: "Violation") -> bool:
         return (self.check, self.symptom) == (other.check, other.symptom)
 
     def explains(self, other: "Violation") -> bool:
-        """Whether `other` is this same fault, met in a situation with more going on."""
+        """Whether `other` is the same fault, seen with the same traits or more."""
         return self.is_like(other) and self.traits <= other.traits
 
 

@@ -36,12 +36,12 @@ def awkward_names(draw: st.DrawFn) -> Keywords:
     """Two parts that are spelled almost alike, where a converter may take one for the other."""
     one, other = draw(_two_leaves)
     first, second = draw(st.sampled_from(_ALIKE))
-    word = draw(st.sampled_from(list(_ANNOTATIONS)) | st.sampled_from(_RESERVED))
+    name = draw(st.sampled_from(list(_ANNOTATIONS)) | st.sampled_from(_RESERVED))
     shapes = [
         _object({first: _object({"a": one}), second: _object({"a": other})}),
-        _object({"a": _object({word: one}), "b": _object({word: other})}),
-        _object({"a": {"const": {word: 1}}, "b": {"const": {word: 2}}}),
-        _object({word: one | draw(_annotations), "a": other}, []),
+        _object({"a": _object({name: one}), "b": _object({name: other})}),
+        _object({"a": {"const": {name: 1}}, "b": {"const": {name: 2}}}),
+        _object({name: one | draw(_annotations), "a": other}, []),
         {"enum": draw(st.permutations([1, 12, 1.5, "1"]))},
     ]
     return draw(st.sampled_from(shapes)) | draw(st.just({}) | _annotations)
@@ -82,7 +82,7 @@ _DRAFTS["2019"] = "https://json-schema.org/draft/2019-09/schema"
 
 @st.composite
 def older_drafts(draw: st.DrawFn) -> Keywords:
-    """What a draft spells in a way of its own."""
+    """Schemas that use the syntax of an older draft."""
     listed = {"type": "array", "items": draw(st.lists(leaves, min_size=1, max_size=2))}
     optional = _object({"a": {"type": "null"}, "b": {"type": "boolean"}}, [])
     bound = draw(st.sampled_from(["minimum", "maximum"]))
@@ -131,7 +131,7 @@ _PLACES: list[Callable[[Schema, Schema], Keywords]] = [
     lambda part, leaf: _object({"b": leaf}, []) | {"additionalProperties": part},
 ]
 
-# A part that allows nothing or only what is empty, in each place where the whole can do without it.
+# A subschema that allows nothing, or only an empty value, in each place where it is optional.
 EMPTY_PARTS: dict[str, st.SearchStrategy[Constraint]] = {
     f"{part} {number}": leaves.map(partial(place, part)).map(Json)
     for part in _NOTHING + _BARELY_ANYTHING

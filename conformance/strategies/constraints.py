@@ -129,7 +129,7 @@ def regexes() -> st.SearchStrategy[Constraint]:
 
 
 def documents() -> st.SearchStrategy[Constraint]:
-    """Constraints that hold from the first byte."""
+    """Constraints that apply from the first byte, unlike tags that wait for a trigger."""
     return st.one_of(json_schemas(), json_schemas(), regexes(), regexes(), json_strings())
 
 

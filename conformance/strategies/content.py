@@ -30,7 +30,7 @@ long_numbers = st.one_of(
 
 
 def many_words(count: int) -> st.SearchStrategy[list[str]]:
-    """Cheap to draw: one number spreads into all of them."""
+    """`count` distinct words, all derived from one drawn number so that they are cheap."""
 
     def spread(step: int) -> list[str]:
         return [f"{step * n % 100_003:x}" for n in range(1, count + 1)]

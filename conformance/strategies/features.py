@@ -34,7 +34,7 @@ def _keyword(name: str, strategy: Schemas) -> Pairs:
 
 
 def _loosened(root: Format) -> tuple[Constraint, Constraint]:
-    """With other text in place of what the format, or else its contents, ask for."""
+    """The format, and a copy that asks for other text at its leaves, or else at its root."""
     other = formats.Or((ConstString("?"), ConstString("??"), Token(1)))
     leaves = [n for n in nodes(root) if isinstance(n, ConstString | Json | Regex)]
     lax = rewrite(root, lambda node: other if node in leaves else node) if leaves else other

@@ -18,10 +18,7 @@ PROBES: dict[str, tuple[Constraint, list[str]]] = {
     "respelled_literals": (Json({"enum": [[1, 2], "a/"]}), ["[1, 2]", r'"\u0061/"', r'"a\/"']),
     "number_forms": (Json({"type": "integer"}), ["1.0", "-0", "1e1"]),
     "exponents": (Json({"type": "number"}), ["1e1", "1E+1"]),
-    "fraction_digits": (
-        Json({"type": "number", "maximum": 1000}),
-        ["1.123456789012345"],
-    ),
+    "fraction_digits": (Json({"type": "number", "maximum": 1000}), ["1.123456789012345"]),
     "any_key_order": (_PAIR, ['{"b":null,"a":null}']),
     "undeclared_keys": (_PAIR, ['{"a":null,"c":1}']),
     "undeclared_items": (Json({"type": "array", "prefixItems": [_NULL]}), ["[null,1]"]),

@@ -31,7 +31,7 @@ def draw_output(
         return None
     hints = _hints(reference)
     favourite = rng.choice(hints) if hints and rng.random() < 0.6 else b""
-    # A stubborn walk takes the long way, to get to upper limits.
+    # A stubborn walk avoids finishing, so that it reaches upper limits.
     stubborn = rng.random() < 0.4
     for _ in range(rng.choice([2, 5, 12, 12]) * (2 if stubborn else 1)):
         if token := _whole_token(position, rng):
@@ -39,7 +39,8 @@ def draw_output(
             position = position.after_token(*token)
         elif position.complete and not stubborn and rng.random() < 0.2:
             break
-        elif text := _most_of(favourite, position):
+        # An exclusive bound or an excluded word fails only at its last byte.
+        elif text := _first_allowed([favourite, favourite[:-1]], position):
             pending, position, favourite = pending + text, position.after(text), b""
         elif text := _choose(position, hints, stubborn, rng):
             pending, position = pending + text, position.after(text)
@@ -68,28 +69,27 @@ def _markers(constraint: Constraint) -> list[str]:
     found: list[object] = []
     for node in nodes(constraint.as_format() if isinstance(constraint, Tags) else constraint):
         found += getattr(node, "excludes", ())
-        found += [node.begin, *node.ends] if isinstance(node, formats.Tag) else []
-        found += [marker for marker, _ in node.rules] if isinstance(node, formats.Dispatch) else []
+        if isinstance(node, formats.Tag):
+            found += [node.begin, *node.ends]
+        elif isinstance(node, formats.Dispatch):
+            found += [marker for marker, _ in node.rules]
     return [each for each in found if isinstance(each, str) and each]
 
 
-def _most_of(hint: bytes, position: Position) -> bytes:
-    """All of it, or all but its end, which is where an exclusive bound or a barred word fails."""
+def _first_allowed(texts: list[bytes], position: Position) -> bytes:
+    """The first of the texts that can come next, or else an empty one."""
     terms = position.reference.terms
-    return next(
-        (t for t in (hint, hint[:-1]) if terms.step(position.must, t) is not terms.dead), b""
-    )
+    return next((t for t in texts if terms.step(position.must, t) is not terms.dead), b"")
 
 
 def _whole_token(position: Position, rng: Random) -> Tokens:
     reference = position.reference
-    symbols = (
-        sum(symbol_set for symbol_set, _ in position.must.moves)
-        if reference.terms.reads_tokens
-        else 0
-    )
+    moves = position.must.moves if reference.terms.reads_tokens else []
+    symbols = sum(symbol_set for symbol_set, _ in moves)
     options = [token for token, symbol in reference.terms.symbols.items() if symbols >> symbol & 1]
-    options += [rng.choice(reference.vocabulary.ids("ordinary"))] * (symbols >> UNNAMED & 1)
+    unnamed = rng.choice(reference.vocabulary.ids("ordinary"))
+    if symbols >> UNNAMED & 1:
+        options.append(unnamed)
     return (rng.choice(options),) if options and rng.random() < 0.7 else ()
 
 
@@ -97,23 +97,19 @@ def _choose(position: Position, hints: list[bytes], stubborn: bool, rng: Random)
     """One choice, and the bytes that are forced before it."""
     vocabulary, terms = position.reference.vocabulary, position.reference.terms
     if rng.random() < 0.4:
-        words = [vocabulary.texts[token] for token in rng.choices(vocabulary.ids("ordinary"), k=4)]
-        words[:0] = [
-            hint[: rng.randint(1, 2 * len(hint))] for hint in rng.sample(hints, min(len(hints), 2))
-        ]
-        if word := next(
-            (each for each in words if terms.step(position.must, each) is not terms.dead), None
-        ):
-            return word
+        tokens = rng.choices(vocabulary.ids("ordinary"), k=4)
+        chosen = rng.sample(hints, min(len(hints), 2))
+        prefixes = [hint[: rng.randint(1, 2 * len(hint))] for hint in chosen]
+        if text := _first_allowed(prefixes + [vocabulary.texts[t] for t in tokens], position):
+            return text
     term, text = position.must, b""
     for _ in range(LONGEST_WALK):
         moves = [(bits & ALL_BYTES, rest) for bits, rest in term.moves if bits & ALL_BYTES]
         if not moves:
             break
         longest = max(len(rest.example) for _, rest in moves)
-        further = [
-            move for move in moves if len(move[1].example) >= min(longest, len(term.example))
-        ]
+        shortest = min(longest, len(term.example))
+        further = [(bits, rest) for bits, rest in moves if len(rest.example) >= shortest]
         bits, _ = rng.choice(further if stubborn else moves)
         text += bytes([_member(bits, rng)])
         choices, term = term.accepts or moves[1:] or bits & bits - 1, terms.step(term, text[-1:])

@@ -1,4 +1,4 @@
-"""A strategy for each two keywords that can speak of the same value."""
+"""A strategy for each pair of keywords that can constrain the same value."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -22,9 +22,8 @@ _VALUES = {
 
 def _typed(kind: str) -> dict[str, Schemas]:
     rest = st.just(False) | leaves
-    unevaluated = {
-        name: st.fixed_dictionaries({name: rest}) for name in TYPE_OF if "uneval" in name
-    }
+    names = ("unevaluatedItems", "unevaluatedProperties")
+    unevaluated = {name: st.fixed_dictionaries({name: rest}) for name in names}
     return {name: each for name, each in (ALONE | unevaluated).items() if TYPE_OF.get(name) == kind}
 
 
@@ -59,9 +58,8 @@ def _together(kind: str, one: Schemas, other: Schemas) -> st.SearchStrategy[Cons
 def _pairs() -> dict[str, st.SearchStrategy[Constraint]]:
     ways: dict[str, list[st.SearchStrategy[Constraint]]] = {}
     for kind in TYPED:
-        for (one, first), (other, second) in combinations(
-            (_general(kind) | _typed(kind)).items(), 2
-        ):
+        keywords = _general(kind) | _typed(kind)
+        for (one, first), (other, second) in combinations(keywords.items(), 2):
             ways.setdefault(f"{one} {other}", []).append(_together(kind, first, second))
     return {name: st.one_of(each) for name, each in ways.items()}
 

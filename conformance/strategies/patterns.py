@@ -119,7 +119,7 @@ def word_grammars() -> st.SearchStrategy[Constraint]:
 
 
 def spelled_alike() -> st.SearchStrategy[Constraint]:
-    """Alternatives that part in the middle of a character."""
+    """Alternatives that diverge in the middle of a multi-byte character."""
 
     def neighbours(before: str, char: str) -> Pattern:
         return Either(tuple(Text(before + chr(ord(char) ^ bit)) for bit in (0, 1)))
@@ -132,9 +132,8 @@ def spelled_alike() -> st.SearchStrategy[Constraint]:
 @st.composite
 def lexed_grammars(draw: st.DrawFn) -> Constraint:
     """Terminals in a row, where one can run on into the next."""
-    letters: Patterns = st.builds(Text, st.text("ab", min_size=1, max_size=2)) | st.just(
-        Chars(("ab",))
-    )
+    short: Patterns = st.builds(Text, st.text("ab", min_size=1, max_size=2))
+    letters = short | st.just(Chars(("ab",)))
     runs = st.builds(Repeat, letters, st.integers(0, 1), st.none() | st.just(2))
     terminals = [draw(runs), *draw(st.lists(letters | runs, min_size=1, max_size=2))]
     start = Sequence(tuple(Rule(n + 1) for n in range(len(terminals))))
@@ -158,5 +157,6 @@ def large_patterns(draw: st.DrawFn) -> Constraint:
     ]
     pattern = draw(st.sampled_from(shapes))
     kinds: list[Constraint] = [Regex(pattern), Grammar((pattern,)), Grammar((pattern,), "lark")]
-    kinds += [Choice(tuple(words))] if isinstance(pattern, Either) else []
+    if isinstance(pattern, Either):
+        kinds.append(Choice(tuple(words)))
     return draw(st.sampled_from(kinds))

@@ -1,4 +1,4 @@
-"""Strategies for the joints between a grammar's parts, where backends cache what may come next."""
+"""Strategies for rule boundaries in a grammar, where backends cache what may come next."""
 
 from itertools import product
 from typing import get_args
@@ -58,7 +58,7 @@ ADJACENT = {
     for first, second, as_rules in product(_OPERATORS, _OPERATORS, (False, True))
 }
 
-# Past some count a backend stops writing a repeat out, and counts its turns.
+# Past some count a backend stops unrolling a repeat, and uses a counter.
 LONG_COUNTS = {
     f"{name} {span}": _in_a_row(
         st.builds(Repeat, _OPERATORS[name], *map(st.just, span)), _atoms, as_rules=bool(n % 2)

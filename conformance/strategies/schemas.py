@@ -1,10 +1,10 @@
-"""Strategies for JSON Schemas in which keywords meet."""
+"""Strategies for JSON Schemas in which several keywords interact."""
 
 from itertools import combinations
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import AnyJson, Constraint, Json, Schema
+from conformance.core.constraint import AnyJson, Constraint, Json
 from conformance.core.constraint.schema import TYPE_OF, TYPED, types, without
 from . import authored, content
 from .keywords import (
@@ -23,10 +23,6 @@ from .keywords import (
 )
 
 
-def _merged(one: Keywords, other: Keywords) -> Keywords:
-    return {**other, **one}
-
-
 @st.composite
 def _with_siblings(draw: st.DrawFn) -> Keywords:
     """Keywords of one type together."""
@@ -34,7 +30,7 @@ def _with_siblings(draw: st.DrawFn) -> Keywords:
     names = [name for name in ALONE if TYPE_OF.get(name) == kind]
     schema: Keywords = {}
     for name in draw(st.lists(st.sampled_from(names), min_size=2, max_size=3, unique=True)):
-        schema = _merged(schema, draw(ALONE[name]))
+        schema = draw(ALONE[name]) | schema
     return schema
 
 
@@ -71,7 +67,7 @@ def _narrow_ranges(draw: st.DrawFn) -> Keywords:
     return {"type": "number", **bounds}
 
 
-# A step can be whole or not, and so can the numbers that it is a step of.
+# Integer and fractional steps, each for both integers and numbers.
 _multiples = st.fixed_dictionaries(
     {
         "type": st.sampled_from(["integer", "number"]),
@@ -96,12 +92,9 @@ def _counted_objects(draw: st.DrawFn) -> Keywords:
     names = "abcd"[: draw(st.integers(0, 4))]
     schema: Keywords = {"type": "object", "properties": {key: {"type": "null"} for key in names}}
     schema |= {"required": [key for key in names if draw(st.integers(0, 2)) == 2]}
-    rest = draw(_rest)
-    return (
-        schema
-        | ({} if rest is None else {"additionalProperties": rest})
-        | draw(_counts("Properties"))
-    )
+    if (rest := draw(_rest)) is not None:
+        schema["additionalProperties"] = rest
+    return schema | draw(_counts("Properties"))
 
 
 @st.composite
@@ -114,7 +107,7 @@ def _counted_arrays(draw: st.DrawFn) -> Keywords:
 
 @st.composite
 def _patterned(draw: st.DrawFn) -> Keywords:
-    """A pattern is rewritten to match JSON's spelling, for a value or a key."""
+    """A pattern for a value or a key, which a backend has to rewrite for JSON's escapes."""
     pattern = draw(sources(1) | sources(2))
     string, null = {"type": "string", "pattern": pattern}, {"type": "null"}
     holders: list[Keywords] = [
@@ -126,7 +119,7 @@ def _patterned(draw: st.DrawFn) -> Keywords:
 
 @st.composite
 def _layered_objects(draw: st.DrawFn) -> Keywords:
-    """Where more than one keyword speaks about the same key."""
+    """Objects in which several keywords constrain the same key."""
     key = draw(st.sampled_from(["a", "b", "ab"]))
     base = {"type": "object", "properties": {key: draw(integers)}}
     base |= draw(st.sampled_from([{}, {"required": [key]}]))
@@ -188,42 +181,25 @@ def _recursive(draw: st.DrawFn) -> Keywords:
 def _nested() -> Schemas:
     inner = alone.filter(lambda each: "$ref" not in each)
     outer = by_keyword(inner)
-    return st.one_of(
-        *(
-            outer[name]
-            for name in ("required", "items", "prefixItems", "anyOf", "additionalProperties")
-        )
-    )
+    holders = ("required", "items", "prefixItems", "anyOf", "additionalProperties")
+    return st.one_of(*(outer[name] for name in holders))
 
 
 @st.composite
 def _large(draw: st.DrawFn) -> Keywords:
     words, count = draw(content.many_words(1000)), draw(st.sampled_from([33, 130]))
-    nested: Schema = draw(leaves)
-    for level in range(24):
-        wrapped = {
-            "type": "object",
-            "properties": {words[level]: nested},
-            "required": [words[level]],
-        }
+    nested = draw(leaves)
+    for level, key in enumerate(words[:24]):
+        wrapped = {"type": "object", "properties": {key: nested}, "required": [key]}
         nested = wrapped if level % 2 else {"type": "array", "items": nested, "minItems": 1}
-    assert isinstance(nested, dict)
-    return draw(
-        st.sampled_from(
-            [
-                {"enum": words},
-                {"type": "string", "minLength": count - 3, "maxLength": count},
-                {
-                    "type": "array",
-                    "items": {"type": "integer"},
-                    "minItems": count - 3,
-                    "maxItems": count,
-                },
-                {"type": "object", "properties": {word: {"type": "null"} for word in words[:40]}},
-                nested,
-            ]
-        )
-    )
+    shapes: list[Keywords] = [
+        {"enum": words},
+        {"type": "string", "minLength": count - 3, "maxLength": count},
+        {"type": "array", "items": {"type": "integer"}, "minItems": count - 3, "maxItems": count},
+        {"type": "object", "properties": {word: {"type": "null"} for word in words[:40]}},
+        nested,
+    ]
+    return draw(st.sampled_from(shapes))
 
 
 _SHAPES: dict[str, Schemas] = {

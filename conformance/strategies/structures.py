@@ -114,7 +114,7 @@ _HOLDERS = (
 
 def _around(inner: Formats) -> dict[str, Formats]:
     holders = {name: each for name, each in by_type(inner).items() if name in _HOLDERS}
-    # The text of most control tokens ends so too, and a backend may take it for the tag's end.
+    # Most control tokens' text ends in `>` too, which a backend may mistake for the tag's end.
     return holders | {"tag that a token begins": inner.map(lambda each: Tag(Token(0), each, ">"))}
 
 
@@ -132,7 +132,7 @@ def structures() -> st.SearchStrategy[Constraint]:
 
 @st.composite
 def model_shapes(draw: st.DrawFn) -> Constraint:
-    """Built as real models' are: reasoning, then tool calls alone, in a section or in turns."""
+    """Tags like real models': reasoning, then tool calls alone, in a section or in turns."""
     arguments = draw(st.just(Json(_ARGUMENTS)) | st.one_of(*STYLES.values()))
     indexed = Sequence((_DIGITS, ConstString("<|sep|>"), arguments))
     trigger, opening, end = draw(st.sampled_from(TAG_STYLES))
@@ -151,10 +151,7 @@ def model_shapes(draw: st.DrawFn) -> Constraint:
         calls[0],
     ]
     answer = draw(st.sampled_from(answers))
-    reasoning = Tag(
-        draw(st.sampled_from(["", "<think>"])),
-        AnyText(draw(st.sampled_from([(), thinking]))),
-        "</think>",
-    )
-    gap = [ConstString("\n\n")] * draw(st.booleans())
+    begin = draw(st.sampled_from(["", "<think>"]))
+    reasoning = Tag(begin, AnyText(draw(st.sampled_from([(), thinking]))), "</think>")
+    gap = [ConstString("\n\n")] if draw(st.booleans()) else []
     return Structure(draw(st.sampled_from([Sequence((reasoning, *gap, answer)), answer])))

@@ -45,20 +45,20 @@ def for_model(name: str) -> list[Entry]:
     """The model's own stop set, and the same with an ordinary id that a request might add."""
     source = Model(name)
     vocabulary = load(source)
-    words = (vocabulary.spellings.get(word.encode(), []) for word in _ORDINARY_STOPS)
-    extra = next((ids[0] for ids in words if ids and ids[0] not in vocabulary.stop_ids), None)
+    found = (vocabulary.spellings.get(word.encode(), []) for word in _ORDINARY_STOPS)
+    extra = next((ids[0] for ids in found if ids and ids[0] not in vocabulary.stop_ids), None)
     own = Entry(source, vocabulary.stop_ids)
     return [own] if extra is None else [own, Entry(source, (*vocabulary.stop_ids, extra))]
 
 
 def controls(entry: Entry) -> list[int]:
     """The special tokens that a constraint can name."""
-    words = load(entry.source)
-    return [token for token in words.ids("special") if token not in (words.eos, *words.stop_ids)]
+    vocab = load(entry.source)
+    return [token for token in vocab.ids("special") if token not in (vocab.eos, *vocab.stop_ids)]
 
 
 def tailored(entry: Entry, outputs: list[bytes], rng: Random) -> Entry:
-    """With further tokens that span each joint in these outputs, and some that end wrongly."""
+    """The entry plus tokens that span these outputs' rule boundaries, some with a wrong end."""
     source = entry.source
     assert isinstance(source, Generated)
     cuts = (text[n : n + size] for text in outputs for n in range(len(text)) for size in (2, 3, 5))
@@ -80,14 +80,14 @@ def _entry(rng: Random, index: int) -> Entry:
     stop_word = Token(str(_piece(rng.choice(_ORDINARY_STOPS).encode(), style)), "ordinary")
 
     taken = {token.piece for token in (eos, stop_word, *special, *added)}
-    pieces = dict.fromkeys(_piece(word, style) for word in _words(rng, index))
-    words = [stop_word, *(Token(p, "ordinary") for p in pieces if p and p not in taken)]
+    pieces = dict.fromkeys(_piece(text, style) for text in _token_texts(rng, index))
+    ordinary = [stop_word, *(Token(p, "ordinary") for p in pieces if p and p not in taken)]
 
     # Some tokenizers keep their special tokens in front, and others append them.
     leading = [eos, *special] if index // 4 % 2 else []
-    tokens = (*leading, *words, *([] if leading else [eos, *special]), *added)
+    tokens = (*leading, *ordinary, *([] if leading else [eos, *special]), *added)
     padding = rng.choice([0, rng.randint(1, 40), -len(tokens) % 32])
-    source = Generated(style, tokens, len(leading), padding, 0 if leading else 256 + len(words))
+    source = Generated(style, tokens, len(leading), padding, 0 if leading else 256 + len(ordinary))
 
     extras = [special[0], stop_word, added[0]]
     stops = [eos, *(token for bit, token in enumerate(extras) if index % 7 >> bit & 1)]
@@ -99,23 +99,23 @@ def _entry(rng: Random, index: int) -> Entry:
     return Entry(source, tuple(source.id_at(tokens.index(token)) for token in stops))
 
 
-def _words(rng: Random, index: int) -> list[bytes]:
+def _token_texts(rng: Random, index: int) -> list[bytes]:
     def random_words(alphabet: str, count: int, shortest: int = 2) -> list[bytes]:
         lengths = (rng.randint(shortest, 4) for _ in range(count))
         return ["".join(rng.choices(alphabet, k=length)).encode() for length in lengths]
 
-    words = random_words("ab7 ", 12, shortest=1)
-    words += random_words(MARKUP_ALPHABET, 25) + random_words(MARKUP_ALPHABET * 2 + '"{[1a', 25)
+    texts = random_words("ab7 ", 12, shortest=1)
+    texts += random_words(MARKUP_ALPHABET, 25) + random_words(MARKUP_ALPHABET * 2 + '"{[1a', 25)
     for _ in range(rng.randint(30, 90)):
         text = rng.choice(_CORPUS).encode()
         start = rng.randrange(len(text))
-        words.append(text[start : start + rng.randint(2, 7)])
+        texts.append(text[start : start + rng.randint(2, 7)])
     # Backends switch algorithm on whether a state allows more tokens than it rejects.
     if index % 4 == 1:
-        words += [b"\n" + word for word in random_words("abcdefgh\t", 200)]
+        texts += [b"\n" + word for word in random_words("abcdefgh\t", 200)]
     if index % 4 == 3:
-        words += random_words("abcdefgh", 120)
-    return words
+        texts += random_words("abcdefgh", 120)
+    return texts
 
 
 def _piece(text: bytes, style: Style) -> str | None:

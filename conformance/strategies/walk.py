@@ -80,7 +80,7 @@ class Walker:
         return tokens
 
     def illegal(self, position: Position) -> int | None:
-        """Where it can, one that starts out legal, which a matcher has to undo."""
+        """An illegal token, if possible one whose first byte is legal, which has to be undone."""
         texts = self._vocabulary.texts
         tried = (t for t in self._rng.choices(self._ordinary, k=24) if t not in self._stop_ids)
         tokens = [token for token in tried if position.after(texts[token]).illegal]
@@ -88,7 +88,7 @@ class Walker:
         return next(late, tokens[0] if tokens else None)
 
     def _wander(self, position: Position) -> Position:
-        """Make one choice, and go on to the next."""
+        """Advance through any forced bytes and one random choice."""
         for text in self._fragments(position):
             if (after := position.after(text)).promised:
                 return after
@@ -106,12 +106,9 @@ class Walker:
             trigger = rng.choice(self._triggers)
             return [trigger[: rng.randint(1, len(trigger))]]
         if rng.random() < 0.4:
-            tokens = rng.choices(self._ordinary, k=6)
-            return [*rng.sample(list(self._added), len(self._added) // 2), *map(self._text, tokens)]
+            texts = [self._vocabulary.texts[token] for token in rng.choices(self._ordinary, k=6)]
+            return rng.sample(list(self._added), len(self._added) // 2) + texts
         return []
-
-    def _text(self, token: int) -> bytes:
-        return self._vocabulary.texts[token]
 
     def _byte_options(self, position: Position) -> list[bytes]:
         """The next bytes, grouped by where they lead. Mostly printable ones, which read better."""

@@ -50,7 +50,7 @@ class TorchArrays:
 
 
 class MlxArrays:
-    """MLX kernels return new logits. Those that one cuts off count as masked."""
+    """MLX kernels return new logits. Columns that a kernel drops count as masked."""
 
     def __init__(self) -> None:
         import mlx.core

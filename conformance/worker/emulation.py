@@ -1,4 +1,4 @@
-"""Loads a library's own GPU kernels, above all where there is no GPU.
+"""Loads a library's own GPU kernels, and emulates them where there is no GPU.
 
 This is also copied into a finding's script, so it imports nothing of ours.
 """
@@ -106,7 +106,7 @@ def interpreted(load: Callable[[], Any]) -> Any:
 
 
 def built_for_host(load: Callable[[], Any]) -> Any:
-    """A CUDA extension, with the source that it hands to torch built by the C++ compiler."""
+    """Load a CUDA extension on the CPU, by building its source with the C++ compiler."""
     compiler = shutil.which(os.environ.get("CXX", "c++"))
     if not compiler:
         raise RuntimeError("emulating it needs a C++ compiler: install g++, or set CXX")
@@ -121,7 +121,7 @@ def built_for_host(load: Callable[[], Any]) -> Any:
 
 
 def built_apart(load: Callable[[], Any]) -> Any:
-    """A CUDA extension for a GPU. torch builds by name, so releases would load each other's."""
+    """Build a CUDA extension in its own folder: torch caches by name, which mixes up releases."""
     from torch.utils import cpp_extension
 
     real = cpp_extension.load_inline
@@ -149,7 +149,7 @@ def build_folder(kind: str, source: str) -> Path:
 
 
 def for_host(source: str) -> str:
-    """Two things change: CUDA's and torch's headers go, and a launch becomes a call."""
+    """The source without CUDA's and torch's headers, and with each launch made a plain call."""
     shared = COOPERATION.search(re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", source))
     if shared:
         raise NotImplementedError(

@@ -23,7 +23,7 @@ ON_DEVICE = {"cuda": built_apart}
 
 
 def find_gpu() -> str:
-    """Asked in another process, since one that has touched CUDA cannot fork a child to use it."""
+    """The GPU's name, from a subprocess: once a process touches CUDA, its forks cannot use it."""
     code = "import torch; torch.ones(1).cuda().sum().item(); print(torch.cuda.get_device_name())"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     if done.returncode:
@@ -86,7 +86,7 @@ class Kernels:
         if self._declared[request["kernel"]]["style"] == "torch-compile":
             kernel = _noting_eager(eager)(kernel)
         if getattr(arrays, "device", None) == "cuda":
-            kernel = _dying_of_faults()(kernel)
+            kernel = _aborting_on_gpu_fault()(kernel)
         logits, bitmask, error = call_kernel(
             kernel, arrays, request["call"], request["logits"], request["bitmask"]
         )
@@ -95,13 +95,13 @@ class Kernels:
 
 
 def _absent_package(error: Exception) -> str | None:
-    """A kernel for a package that is not installed is a feature that this installation lacks."""
+    """The uninstalled package behind the error, if any. Its kernel counts as unsupported."""
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
     return package if package and not importlib.util.find_spec(package) else None
 
 
 def build_error(error: BaseException) -> str:
-    """In the compiler's own words, which come far below the exception's first line."""
+    """The compiler's own error line, which comes far below the exception's first line."""
     found = re.search(r"(?m)\b(fatal error|error|nvcc fatal) *: .+", str(error))
     return found[0][:300] if found else describe_error(error)
 
@@ -114,7 +114,7 @@ def _warm_compiler() -> str | None:
         torch.compile(lambda x: x.masked_fill_(x > 0, 0), dynamic=True)(torch.ones(64))
     except Exception as error:
         if _absent_package(error):
-            return None  # which loading the kernel then says
+            return None  # loading the kernel reports the missing package
         return f"torch.compile does not work here ({build_error(error)}); it needs g++"
     return None
 
@@ -129,7 +129,7 @@ def _lift_recompile_limit() -> None:
 
 @contextlib.contextmanager
 def _noting_eager(eager: list[bool]) -> Iterator[None]:
-    """Whatever makes torch fall back, its profiler then sees no compiled region."""
+    """Note whether torch fell back to eager mode: its profiler then sees no compiled region."""
     from torch.autograd.profiler import profile
 
     with profile() as seen:
@@ -138,7 +138,7 @@ def _noting_eager(eager: list[bool]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _dying_of_faults() -> Iterator[None]:
+def _aborting_on_gpu_fault() -> Iterator[None]:
     """A fault on the GPU shows late, and leaves the process unable to use it again."""
     import torch
 

@@ -1,4 +1,4 @@
-"""The one scripted part of an engine: a model whose wishes depend only on the position.
+"""The one scripted part of an engine: a model whose preferences depend only on the position.
 
 This is also copied into a finding's script, so it imports nothing of ours.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 
 class ScriptedModel:
-    """At each position it takes that position's lure if it may, and else its script's token."""
+    """Picks a position's adversarial token if the mask allows it, and else the script's token."""
 
     def __init__(self, requests: list[dict[str, Any]]) -> None:
         self.requests = requests
@@ -18,20 +18,21 @@ class ScriptedModel:
         self.drafted = [0] * len(requests)  # draft tokens that it has verified
 
     def wishes(self, request: int, position: int) -> list[int]:
-        script, lures = self.requests[request]["script"], self.requests[request]["lures"]
-        due = script[min(position, len(script) - 1)]
-        return [*(token for place, token in lures if place == position), due]
+        """The tokens that it prefers at this position, the likeliest first."""
+        script, adversarial = self.requests[request]["script"], self.requests[request]["lures"]
+        scripted = script[min(position, len(script) - 1)]
+        return [*(token for place, token in adversarial if place == position), scripted]
 
     def pick(self, request: int, position: int, mask: bytes | None) -> int:
-        """Denied its wishes, it takes the lowest id that is allowed, or 0 as an argmax would."""
-        wishes = self.wishes(request, position)
+        """The first allowed preference, else the lowest allowed id, else 0 (argmax)."""
+        preferred = self.wishes(request, position)
         if mask is None:
-            return wishes[0]
+            return preferred[0]
         bits = int.from_bytes(mask, "little")
         if not bits:
             self.stuck[request].add(position)
         lowest = max((bits & -bits).bit_length() - 1, 0)
-        return next((token for token in wishes if bits >> token & 1), lowest)
+        return next((token for token in preferred if bits >> token & 1), lowest)
 
     def draft(self, request: int, position: int, count: int) -> list[int]:
         which = 0 if self.requests[request]["drafts_lures"] else -1
@@ -40,7 +41,7 @@ class ScriptedModel:
     def verify(
         self, request: int, position: int, draft: Sequence[int], masks: Sequence[bytes] | None
     ) -> list[int]:
-        """Greedy rejection sampling: the draft as far as it is what it would pick, and one more."""
+        """Greedy rejection sampling: the draft while it matches the picks, and one more token."""
         picked = []
         for ahead, drafted in enumerate([*draft, None]):
             picked.append(self.pick(request, position + ahead, masks[ahead] if masks else None))
@@ -59,6 +60,6 @@ def replies_to(serve: Callable[..., list[dict[str, Any]]], scenario: dict[str, A
 
 
 def fate(reply: dict[str, Any]) -> tuple[str | None, list[int]]:
-    """What a client can tell, less the wording of any error."""
+    """What a client sees: the finish reason and the tokens, without any error's wording."""
     failed = reply["finish"] in ("refused", "error")
     return "an error" if failed else reply["finish"], list(reply["tokens"])

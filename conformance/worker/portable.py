@@ -62,14 +62,14 @@ class RefusedOnTheWay(Exception):
 
 
 def feed(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> None:
-    """Tokens that only lead up to the question."""
+    """Accept the tokens that set up the state under test."""
     if in_turn(accept, matcher, tokens) < len(tokens):
-        raise RefusedOnTheWay(f"it now refuses {tokens}, so this shows nothing")
+        raise RefusedOnTheWay(f"the set-up tokens {tokens} are now refused, so nothing was tested")
 
 
 class Decoded(NamedTuple):
     masks: list[bytes]  # before each token, up to the first that was refused
-    allowed: int  # how many tokens were each in their mask, before one was not
+    allowed: int  # how many leading tokens were allowed by their masks
     taken: int  # how many were accepted
     error: str | None
 
@@ -113,7 +113,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def timeless(text: str) -> str:
-    """Without a log's time of day, so that two runs read the same."""
+    """The text without log timestamps, so that two runs read the same."""
     return re.sub(r"\[\d\d:\d\d:\d\d\] ", "", text).strip()
 
 
@@ -152,7 +152,7 @@ def outcome(trial: Callable[[Any], Any], tokenizer: Any, on_error: Any) -> Any:
 
 
 def cap_memory(headroom: int) -> None:
-    """RLIMIT_AS would count address space that torch only reserves, and make it hang."""
+    """Limit data memory. RLIMIT_AS would count what torch only reserves, and make it hang."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     status = Path("/proc/self/status")
     used = re.search(r"VmData:\s*(\d+) kB", status.read_text()) if status.exists() else None
@@ -180,7 +180,7 @@ def outlives(prepare: Callable[[], Callable[[], Any]], seconds: float, memory: i
     """Prepare a call and make it in a child process, which alone touches a GPU.
 
     `call_kernel` returns a kernel's own error, so here an exception is a fault like any other.
-    The call gives a true value if the kernel refuses everything, which shows nothing.
+    The call returns true if the kernel refuses every input, in which case nothing was tested.
     """
     readable, writable = os.pipe()
     child = os.fork()

@@ -45,7 +45,7 @@ def main() -> None:
     gc.disable()  # importing torch makes a million objects, and hardly any garbage
     if options.first_on_path:
         sys.path.insert(0, options.first_on_path)
-        sys.dont_write_bytecode = False  # the cache is ours, and an engine comes uncompiled
+        sys.dont_write_bytecode = False  # that folder is our cache, and engines ship no .pyc files
 
     try:
         adapter = _import(options.adapter, options.variant)

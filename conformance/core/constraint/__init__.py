@@ -79,14 +79,14 @@ class Structure(Node, frozen=True):
 
 
 class Raw(Node, frozen=True):
-    """Text that need not mean anything: each of `pieces` is a string and how often it repeats."""
+    """Arbitrary, possibly malformed text. Each of `pieces` is a string and its repeat count."""
 
     kind: ConstraintKind
     pieces: tuple[tuple[str, Annotated[int, Meta(ge=1, le=100_000)]], ...]
 
     @property
     def expression(self) -> str:
-        """In Python, which stays short however deep the text is."""
+        """The text as a Python expression, which stays short however deep the nesting is."""
         terms = (f"{piece!r} * {n}" if n > 1 else repr(piece) for piece, n in self.pieces)
         return " + ".join(terms) or repr("")
 

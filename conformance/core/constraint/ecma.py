@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text
 
-# Python's parser takes these, but not as ECMA-262 does.
+# Syntax that Python's parser accepts, but reads differently from ECMA-262.
 _MISREAD = re.compile(r"\\[AZaNU0-9]|\{,|\(\?[^:]|\[\^?\]|\[:|[*+?}]\+")
 _SHORTHANDS = {"DIGIT": "d", "WORD": "w", "SPACE": "s"}
 

@@ -1,4 +1,4 @@
-"""What a constraint is made of, as traits for causes, and what makes one costly to compile."""
+"""A constraint's traits, which label its findings, and what makes it costly to compile."""
 
 import json
 import re
@@ -27,7 +27,7 @@ from .tree import Node, nodes
 Traits = frozenset[str]
 
 LARGE_TEXT, LARGE_COUNT = 1500, 20
-_RUNS_ON = re.compile(r"\\x[0-9a-fA-F]{3}")
+_DIGIT_AFTER_ESCAPE = re.compile(r"\\x[0-9a-fA-F]{3}")
 
 # Keywords that backends implement together, so that one fault shows with any of them.
 GROUPS = {
@@ -47,33 +47,36 @@ def of_constraint(constraint: Constraint) -> Traits:
     found = {trait for node in nodes(constraint) for trait in _of_node(node)}
     for schema in schemas_in(constraint):
         found.update(trait for _, each in subschemas(schema) for trait in of_subschema(each))
-    if not isinstance(constraint, Raw) and _RUNS_ON.search(as_request(constraint)[1]):
+    if not isinstance(constraint, Raw) and _DIGIT_AFTER_ESCAPE.search(as_request(constraint)[1]):
         found.add("digit-after-escape")
     return frozenset(found | ({"large"} & costs(constraint)))
 
 
 def of_subschema(schema: Schema) -> Traits:
-    """Its own traits, without those of the subschemas inside it."""
+    """The schema's own traits, without those of the subschemas inside it."""
     if isinstance(schema, bool):
         return frozenset([] if schema else ["false-schema"])
     keywords = {keyword for keyword in schema if keyword in KEYWORDS}
     groups = {GROUPS.get(keyword, keyword) for keyword in keywords}
     found = (keywords | groups) - {"type"}
     found.update(f"beside-{name}" for name in OVERRIDING if name in groups and len(groups) > 1)
-    found.update(["number"] if "number" in types(schema) else [])
-    found.update(["integer"] if "integer" in types(schema) and "range" in groups else [])
-    found.update(["type-list"] if isinstance(schema.get("type"), list) else [])
-    found.update([] if is_pointer(schema.get("$ref", "#")) else ["named-ref"])
-    found.update(["dynamic-ref"] if keywords & {*REFERENCES} - {"$ref"} else [])
-    found.update(["untyped"] if implied_types(schema) else [])
-    found.update(["allOf-of-several"] if len(schema.get("allOf", ())) > 1 else [])
     required = schema.get("required")
     undeclared = isinstance(required, list) and {*required} - {*schema.get("properties", ())}
-    found.update(["required-undeclared"] if undeclared else [])
+    conditions = {
+        "number": "number" in types(schema),
+        "integer": "integer" in types(schema) and "range" in groups,
+        "type-list": isinstance(schema.get("type"), list),
+        "named-ref": not is_pointer(schema.get("$ref", "#")),
+        "dynamic-ref": keywords & {*REFERENCES} - {"$ref"},
+        "untyped": implied_types(schema),
+        "allOf-of-several": len(schema.get("allOf", ())) > 1,
+        "required-undeclared": undeclared,
+    }
+    found.update(_present(conditions))
     for text in _patterns(schema):
         branches = ecma.read(text) or ()
         found.update(t for branch in branches for n in nodes(branch) for t in _of_node(n))
-        found.update(["alternation"] if branches[1:] else [] if branches else ["irregular"])
+        found.update(_present({"alternation": len(branches) > 1, "irregular": not branches}))
     return frozenset(found)
 
 
@@ -83,31 +86,35 @@ def is_pointer(reference: str) -> bool:
 
 
 def _patterns(schema: dict[str, Any]) -> list[str]:
-    return [
-        *([schema["pattern"]] if "pattern" in schema else []),
-        *schema.get("patternProperties", ()),
-    ]
+    of_keys = list(schema.get("patternProperties", ()))
+    return [schema["pattern"], *of_keys] if "pattern" in schema else of_keys
+
+
+def _present(traits: dict[str, object]) -> list[str]:
+    return [trait for trait, is_present in traits.items() if is_present]
 
 
 def _of_node(node: Node) -> Iterator[str]:
     match node:
         case Text(text, by_number):
-            yield from ["empty"] * (not text) + ["by-number"] * by_number + ["nul"] * ("\0" in text)
+            yield from _present({"empty": not text, "by-number": by_number, "nul": "\0" in text})
         case Chars(ranges, negated, shorthands, by_number):
-            yield from ["class"] + ["negated"] * negated + ["shorthand"] * bool(shorthands)
-            yield from ["by-number"] * by_number + ["nul"] * ("\0" in "".join(ranges))
-            yield from ["operator-in-class"] * any(c in CLASS_OPERATORS for c in "".join(ranges))
+            ends = set("".join(ranges))
+            yield from _present({"class": True, "negated": negated, "shorthand": shorthands})
+            yield from _present({"by-number": by_number, "nul": "\0" in ends})
+            yield from _present({"operator-in-class": ends.intersection(CLASS_OPERATORS)})
         case Repeat(_, least, most, lazy):
-            yield from ["repeat"] + ["lazy"] * lazy + ["counted"] * (max(least, most or 0) > 1)
+            counted = max(least, most or 0) > 1
+            yield from _present({"repeat": True, "lazy": lazy, "counted": counted})
         case Dot() | Group() | Token() | Choice():
             yield type(node).__name__.lower()
         case Either():
             yield "alternation"
-        case Regex(_, anchored):
-            yield from ["anchors"] * anchored
+        case Regex(anchored=True):
+            yield "anchors"
         case Grammar(rules, syntax):
             recursive = any(index in node.reached_from(index) for index in range(len(rules)))
-            yield from ["grammar"] + ["lark"] * (syntax == "lark") + ["recursion"] * recursive
+            yield from _present({"grammar": True, "lark": syntax == "lark", "recursion": recursive})
         case AnyJson():
             yield "any-json"
         case Raw(kind):
@@ -126,18 +133,19 @@ def _of_node(node: Node) -> Iterator[str]:
 
 
 def costs(constraint: Constraint) -> Traits:
-    """An adapter can name any of these as more than its backend can afford."""
+    """The traits that make it slow to compile. An adapter can declare any of them too costly."""
     counts = [0]
     found = {"large"} if len(as_request(constraint)[1]) > LARGE_TEXT else set()
     trees: list[object] = [constraint.format if isinstance(constraint, Structure) else constraint]
     for _, schema in (each for root in schemas_in(constraint) for each in subschemas(root)):
-        found.update(["open-value"] if _is_open(schema) else [])
+        if _is_open(schema):
+            found.add("open-value")
         if isinstance(schema, dict):
             sizes = {k: v for k, v in schema.items() if k[3:] in ("Length", "Items", "Properties")}
             counts += [value for value in sizes.values() if isinstance(value, int)]
             long = any(schema.get(bound, 0) > 4 for bound in ("minLength", "maxLength"))
-            found.update(["long-string"] if long else [])
-            found.update(["recursion"] if "$ref" in json.dumps(schema.get("$defs")) else [])
+            recursive = "$ref" in json.dumps(schema.get("$defs"))
+            found.update(_present({"long-string": long, "recursion": recursive}))
             trees += [ecma.read(text) for text in _patterns(schema)]
     for node in nodes(tuple(trees)):
         if isinstance(node, Repeat):

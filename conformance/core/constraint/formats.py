@@ -210,15 +210,13 @@ def _fields(node: Format) -> dict[str, Any]:
         case Regex():
             return {"pattern": node.text}
         case Grammar(_, syntax):
-            return {"grammar": grammar_text(node)} | (
-                {"syntax": syntax} if syntax != "ebnf" else {}
-            )
+            grammar = {"grammar": grammar_text(node)}
+            return grammar if syntax == "ebnf" else {**grammar, "syntax": syntax}
         case Repeat(content, least, most):
             bounds = {"min": least, "max": -1 if most is None else most}
             return {"content": as_sent(content)} | (bounds if type_name(node) == "repeat" else {})
-    fields = {n: v for n, v in structs.asdict(node).items() if n not in defaults(node)} | options(
-        node
-    )
+    required = {n: v for n, v in structs.asdict(node).items() if n not in defaults(node)}
+    fields = required | options(node)
     sent = {name: _value(value) for name, value in fields.items()}
     if isinstance(node, TokenTriggeredTags):
         sent["trigger_tokens"] = [each.token for each in node.triggers]

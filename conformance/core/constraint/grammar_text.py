@@ -74,7 +74,7 @@ def _ebnf_class(chars: Chars) -> str:
         for span in map(dict.fromkeys, chars.ranges)
     )
     listed = "".join([*map("-".join, ends), *("\\" + letter for letter in chars.shorthands)])
-    return _unambiguous(f"[{'^' * chars.negated}{listed}]")
+    return _unambiguous(f"[^{listed}]" if chars.negated else f"[{listed}]")
 
 
 def _unambiguous(text: str) -> str:

@@ -13,8 +13,8 @@ _DSML = "\uff5cDSML\uff5c"
 
 
 def _markup(style: formats.Style, key: str, kind: str) -> tuple[list[str], str]:
-    """What opens a value, cut where white space may stand, and what closes it."""
-    text = kind == "string"
+    """The opening of a value, split wherever white space is allowed, and its closing."""
+    is_text = kind == "string"
     match style:
         case "qwen_xml":
             return [f"<parameter={key}>"], "</parameter>"
@@ -24,33 +24,32 @@ def _markup(style: formats.Style, key: str, kind: str) -> tuple[list[str], str]:
             return [f"{_MINIMAX}<{key}>"], f"{_MINIMAX}</{key}>"
         case "deepseek_xml" | "deepseek_v4_1_xml":
             name = _DSML + ("parameter" if style == "deepseek_xml" else " parameter")
-            return [f'<{name} name="{key}" string="{str(text).lower()}">'], f"</{name}>"
+            return [f'<{name} name="{key}" string="{str(is_text).lower()}">'], f"</{name}>"
         case "glm_xml":
             return [f"<arg_key>{key}</arg_key>", "<arg_value>"], "</arg_value>"
         case "cohere_xml":
-            return [
-                f'<cofl:value name="{key}" type="{"raw" if text else "json"}">'
-            ], "</cofl:value>"
+            named = "raw" if is_text else "json"
+            return [f'<cofl:value name="{key}" type="{named}">'], "</cofl:value>"
         case "kimi_k3_xml":
             named = "number" if kind == "integer" else kind
             opening = f'<|open|>argument key="{key}" type="{named}"<|sep|>'
             return [opening], "<|close|>argument<|sep|>"
         case "gemma":
-            return [key, ":", '<|"|>' * text], '<|"|>' * text
+            quote = '<|"|>' if is_text else ""
+            return [key, ":", quote], quote
 
 
 def spelled_out(parameters: Parameters, loosely: bool) -> Format:
     """`loosely` adds what the styles leave open: white space, and any order of keys."""
-    style, space = parameters.style, [_SPACE] * loosely
+    style, space = parameters.style, [_SPACE] if loosely else []
     before, between, after = ("{", ",", "}") if style == "gemma" else ("", "", "")
     excludes = (_MINIMAX,) if style == "minimax_m3_xml" and not loosely else ()
 
     def member(index: int, key: str, kind: str) -> list[Format]:
-        (*lead, begin), end = _markup(style, key, kind)
+        (*opening, begin), end = _markup(style, key, kind)
         value = AnyText(excludes) if kind == "string" else Json({"type": kind})
-        marks = [between if index else before, *lead]
         spaced: list[Format] = []
-        for mark in marks:
+        for mark in (between if index else before, *opening):
             spaced += [ConstString(mark), *space]
         return [*spaced, Tag(begin, value, end), *space]
 

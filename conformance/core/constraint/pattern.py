@@ -96,17 +96,16 @@ def source(pattern: Pattern) -> str:
                 [_escape(c, CLASS_OPERATORS, by_number) for c in dict.fromkeys(r)] for r in ranges
             )
             listed = "".join([*map("-".join, ends), *("\\" + letter for letter in shorthands)])
-            return f"[{'^' * negated}{listed}]"
+            return f"[^{listed}]" if negated else f"[{listed}]"
         case Sequence(parts):
             return "".join(f"({source(p)})" if isinstance(p, Either) else source(p) for p in parts)
         case Either(parts):
             return "|".join(map(source, parts))
         case Repeat(part):
-            atomic = isinstance(part, Dot | Chars | Group) or (
-                isinstance(part, Text) and len(part.text) == 1
-            )
+            one_character = isinstance(part, Text) and len(part.text) == 1
+            atomic = one_character or isinstance(part, Dot | Chars | Group)
             body = source(part) if atomic else f"({source(part)})"
-            return body + quantifier(pattern) + "?" * pattern.lazy
+            return body + quantifier(pattern) + ("?" if pattern.lazy else "")
         case Group(part):
             return f"(?:{source(part)})"
     raise ValueError("a regex has no rules or tokens")
@@ -119,7 +118,7 @@ def quantifier(repeat: Repeat) -> str:
 
 
 def numbered(char: str) -> str:
-    """The syntaxes share no such escape beyond U+FFFF."""
+    """The character as a numeric escape, up to U+FFFF: the syntaxes share none beyond that."""
     point = ord(char)
     return char if point > 0xFFFF else f"\\x{point:02x}" if point < 0x80 else f"\\u{point:04x}"
 

@@ -44,11 +44,11 @@ class Grammar(Node, frozen=True):
 
     rules: Annotated[tuple[Pattern, ...], Meta(min_length=1)]
     syntax: Syntax = "ebnf"
-    terminals: bool = False  # in Lark, whether the rules that can be terminals are written so
+    terminals: bool = False  # in Lark, whether `regular_rules` are written as terminals
 
     def __post_init__(self) -> None:
         if any(isinstance(n, Rule) and n.index >= len(self.rules) for n in nodes(self.rules)):
-            raise ValueError("a rule refers to one that is not there")
+            raise ValueError("a rule refers to a rule that does not exist")
 
     def reached_from(self, index: int) -> set[int]:
         reached: set[int] = set()
@@ -60,7 +60,7 @@ class Grammar(Node, frozen=True):
         return reached
 
     def regular_rules(self) -> set[int]:
-        """Those that a lexer could take whole: no tokens and no recursion, and not the start."""
+        """The rules that could be terminals: no tokens, no recursion, and not the start rule."""
         barred = {
             index
             for index, body in enumerate(self.rules)

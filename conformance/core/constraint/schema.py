@@ -23,7 +23,7 @@ TYPED = {
 TYPE_OF = {keyword: kind for kind, keywords in TYPED.items() for keyword in keywords}
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 GENERAL = ("type", "enum", "const", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
-KEYWORDS = (*GENERAL, *REFERENCES, *TYPE_OF)  # all that constrain
+KEYWORDS = (*GENERAL, *REFERENCES, *TYPE_OF)  # every keyword that constrains a value
 
 MAPS = ("properties", "patternProperties", "dependentSchemas", "dependencies")
 DEFINITIONS = ("$defs", "definitions")
@@ -68,10 +68,9 @@ def without(schema: dict[str, Any], *keywords: str) -> dict[str, Any]:
 
 
 def has_own_metaschema(schema: Schema) -> bool:
-    """Such a one can switch keywords off, and is never fetched."""
-    return isinstance(schema, dict) and "json-schema.org" not in schema.get(
-        "$schema", "json-schema.org"
-    )
+    """A custom metaschema can switch keywords off, and we never fetch it."""
+    official = "json-schema.org"
+    return isinstance(schema, dict) and official not in schema.get("$schema", official)
 
 
 def types(schema: dict[str, Any]) -> list[str]:
@@ -80,7 +79,7 @@ def types(schema: dict[str, Any]) -> list[str]:
 
 
 def implied_types(schema: dict[str, Any]) -> set[str]:
-    """What a schema that names no type seems to be about. It allows the others all the same."""
+    """The types that an untyped schema's keywords apply to. It still allows all other types."""
     if any(keyword in schema for keyword in ("type", "enum", "const")):
         return set()
     return {TYPE_OF[keyword] for keyword in schema if keyword in TYPE_OF}

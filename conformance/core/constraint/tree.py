@@ -23,7 +23,7 @@ def defaults(node: Node) -> dict[str, Any]:
 
 
 def nodes(tree: object) -> Iterator[Node]:
-    """Outermost first."""
+    """Every node of the tree, outermost first."""
     pending = [tree]
     for each in pending:
         if isinstance(each, Node):
@@ -34,7 +34,7 @@ def nodes(tree: object) -> Iterator[Node]:
 
 
 def rewrite(tree: T, change: Callable[[Node], Node]) -> T:
-    """With `change` applied to every node, innermost first."""
+    """A copy with `change` applied to every node, innermost first."""
 
     def visit(value: Any) -> Any:
         if isinstance(value, Node):

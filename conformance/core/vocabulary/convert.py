@@ -14,7 +14,7 @@ from .tokens import MAX_SIZE, TokenKind
 
 Pieces = list[tuple[str, TokenKind]]  # by id
 
-# Older Tekken files do not list theirs.
+# Older Tekken files do not list their control tokens.
 _TEKKEN_CONTROLS = (
     *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),
     *("[TOOL_RESULTS]", "[/TOOL_RESULTS]", "[TOOL_CALLS]", "[IMG]", "<pad>", "[IMG_BREAK]"),
@@ -24,7 +24,7 @@ _TEKKEN_CONTROLS = (
 
 
 def tokenizer_of(tokens: Pieces, byte_level: bool) -> dict[str, Any]:
-    """With no merges, since no text is ever encoded."""
+    """A `tokenizer.json` with no merges, since no text is ever encoded."""
     tokenizer = (byte_level_tokenizer if byte_level else byte_fallback_tokenizer)([], 0)
     table = {piece: token for token, (piece, _) in reversed(list(enumerate(tokens)))}
     tokenizer["model"]["vocab"] = dict(sorted(table.items(), key=lambda each: each[1]))
@@ -37,7 +37,7 @@ def tokenizer_of(tokens: Pieces, byte_level: bool) -> dict[str, Any]:
 
 
 def from_sentencepiece(path: Path) -> tuple[dict[str, Any], int | None]:
-    """And its eos, if it has one."""
+    """The tokenizer, and its eos if it has one."""
     from sentencepiece import SentencePieceProcessor
 
     try:
@@ -45,18 +45,15 @@ def from_sentencepiece(path: Path) -> tuple[dict[str, Any], int | None]:
         size = model.get_piece_size()
     except (OSError, RuntimeError) as error:
         raise ValueError(f"{path.name} is not JSON, GGUF or a SentencePiece model") from error
-    tokens: Pieces = [
-        (
-            model.id_to_piece(t),
-            "special" if model.is_control(t) or model.is_unknown(t) else "ordinary",
-        )
-        for t in range(size)
-    ]
+    tokens: Pieces = []
+    for token in range(size):
+        special = model.is_control(token) or model.is_unknown(token)
+        tokens.append((model.id_to_piece(token), "special" if special else "ordinary"))
     return tokenizer_of(tokens, byte_level=False), model.eos_id() if model.eos_id() >= 0 else None
 
 
 def from_tekken(file: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
-    """Its first ids are control tokens, and its table can be longer than its vocabulary."""
+    """The tokenizer and its eos. Control tokens come first, and the table may exceed the size."""
     size, controls = (file["config"][f"default_{n}"] for n in ("vocab_size", "num_special_tokens"))
     if not 0 <= controls < size <= MAX_SIZE:
         raise ValueError(f"its {size:,} ids, of which {controls:,} are special, are out of bounds")

@@ -20,35 +20,35 @@ _KINDS: dict[int, TokenKind] = {
 
 class _Metadata(gguf.GGUFReader):
     def _build_tensors(self, *_: Any) -> None:
-        """So the start of a file is enough, and so is one of a quantisation too new to know."""
+        """Skip the tensors, so that a truncated file or an unknown quantisation still reads."""
 
 
 def read_gguf(path: Path) -> tuple[dict[str, Any], int, list[tuple[str, Any]], str | None]:
-    """Its tokenizer, its width, what each key says of stop ids, and its chat template."""
+    """The tokenizer, the vocabulary size, the stop ids by key, and the chat template."""
     try:
         fields = _Metadata(path).fields
-        said = {key: field.contents() for key, field in fields.items() if _is_wanted(key)}
+        meta = {key: field.contents() for key, field in fields.items() if _is_wanted(key)}
     except (LookupError, ValueError, OverflowError) as error:
         raise ValueError(f"its GGUF metadata is damaged or cut short ({error})") from error
-    style, pieces = said.get("tokenizer.ggml.model"), said.get("tokenizer.ggml.tokens")
+    style, pieces = meta.get("tokenizer.ggml.model"), meta.get("tokenizer.ggml.tokens")
     if not pieces:
         raise ValueError("it has no tokenizer; of a split model, name the first file")
     if style not in _BYTE_LEVEL:
         raise ValueError(f"its tokenizer is {style!r}, and not one of {', '.join(_BYTE_LEVEL)}")
-    types = list(said.get("tokenizer.ggml.token_type") or [gguf.TokenType.NORMAL] * len(pieces))
+    types = list(meta.get("tokenizer.ggml.token_type") or [gguf.TokenType.NORMAL] * len(pieces))
     while types and types[-1] == gguf.TokenType.UNUSED:  # padding
         types.pop()
     tokens: Pieces = [(p, _KINDS.get(t, "special")) for p, t in zip(pieces, types, strict=False)]
     tokenizer = tokenizer_of(tokens, _BYTE_LEVEL[style])
-    return tokenizer, len(pieces), _stops(said, pieces), said.get("tokenizer.chat_template")
+    return tokenizer, len(pieces), _stops(meta, pieces), meta.get("tokenizer.chat_template")
 
 
-def _stops(said: dict[str, Any], pieces: list[str]) -> list[tuple[str, Any]]:
-    """As llama.cpp works them out. Its exceptions hold against a key too."""
+def _stops(meta: dict[str, Any], pieces: list[str]) -> list[tuple[str, Any]]:
+    """The stop ids as llama.cpp works them out. `never_stops` overrules a metadata key too."""
     dropped = never_stops(set(pieces))
     dropped_ids = [token for token, piece in enumerate(pieces) if piece in dropped]
-    stops = [(k, said[k]) for k in _STOP_KEYS.values() if k in said and said[k] not in dropped_ids]
-    keyed = (names for key, names in FIM_STOPS.items() if _STOP_KEYS[key] in said)
+    stops = [(k, meta[k]) for k in _STOP_KEYS.values() if k in meta and meta[k] not in dropped_ids]
+    keyed = (names for key, names in FIM_STOPS.items() if _STOP_KEYS[key] in meta)
     names = set(STOPS_BY_NAME).difference(dropped, *keyed)
     if by_name := [token for token, piece in enumerate(pieces) if piece in names]:
         stops.append(("llama.cpp, by the token's name", by_name))

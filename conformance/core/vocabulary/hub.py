@@ -11,7 +11,7 @@ NO_SUCH_FILE = (401, 403, 404)  # the hub hides whether a private model exists
 class Hub:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.status: int | None = None  # with which it last denied having a file
+        self.status: int | None = None  # the HTTP status of the last file that was not found
         self._reached = False
         self._outage: Exception | None = None
 

@@ -38,7 +38,8 @@ class Location:
             )
         others = sorted([*self._folder.glob("tokenizer.model.v*"), *self._folder.glob("*.gguf")])
         if len(others) != 1:
-            choice = f"; name one of {', '.join(path.name for path in others[:5])}" * bool(others)
+            names = ", ".join(path.name for path in others[:5])
+            choice = f"; name one of {names}" if others else ""
             raise UsageError(f"model {self.name!r} has no {' or '.join(TOKENIZERS)}{choice}")
         return others[0]
 

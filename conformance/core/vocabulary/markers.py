@@ -18,7 +18,7 @@ STOPS_BY_NAME = (
     *(name for names in FIM_STOPS.values() for name in names),
 )
 
-# Where the families that keep special tokens at neither end of the vocabulary have them.
+# The ids of special tokens, in model families that keep them at neither end of the vocabulary.
 LIKELY_IDS = (
     *(32000, 32001, 32007, 50256),  # Phi-3, GPT-2
     *(100257, 100265, 199999, 200002, 200007, 200008, 200012, 200020),  # OpenAI's, Phi-4, Llama 4

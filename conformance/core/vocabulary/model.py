@@ -13,9 +13,9 @@ from .location import Location
 from .tokens import MAX_SIZE, Vocabulary, base_pieces
 
 Format = Literal["tokenizer.json", "SentencePiece", "Tekken", "GGUF"]
-Claim = tuple[str, Any]  # a place, and the id, ids or null that it gives as stop ids
+Claim = tuple[str, Any]  # a file or key, and the id, ids or null that it gives as stop ids
 
-# Where the configs of models with several parts keep the one that writes text.
+# The keys under which a model of several parts keeps the config of its text model.
 NESTED = ("text_config", "llm_config", "language_config", "thinker_config", "decoder")
 
 
@@ -23,8 +23,8 @@ NESTED = ("text_config", "llm_config", "language_config", "thinker_config", "dec
 class Description:
     vocabulary: Vocabulary
     format: Format
-    stop_ids: dict[str, list[int]]  # by the place that names them, which may name none
-    chat_template: Callable[[], str | None]  # which may take a download
+    stop_ids: dict[str, list[int]]  # by the file or key that gives them; a list may be empty
+    chat_template: Callable[[], str | None]  # lazy, as it may need a download
 
 
 def read_model(name: str) -> Description:
@@ -60,7 +60,8 @@ def _read(location: Location, path: Path) -> Description:
     tokenizer.update(added_tokens=[added[t] for t in sorted(added)], padding=None, truncation=None)
 
     claims = list(_eos_token(location, settings, _ids(tokenizer)))
-    claims += [(path.name, own_eos)] * (own_eos is not None)
+    if own_eos is not None:
+        claims.append((path.name, own_eos))
     files = ("config.json", "generation_config.json")
     configs = [each for file in files for each in _parts(f"{file}: ", location.settings(file))]
     claims += [(f"{at}eos_token_id", c["eos_token_id"]) for at, c in configs if "eos_token_id" in c]
@@ -86,7 +87,8 @@ def _ids(tokenizer: dict[str, Any]) -> dict[str, int]:
 def _eos_token(location: Location, settings: Any, ids: dict[str, int]) -> Iterator[Claim]:
     file = "tokenizer_config.json"
     if not settings.get("eos_token"):
-        yield from [(f"{file}: eos_token", None)] * ("eos_token" in settings)
+        if "eos_token" in settings:
+            yield f"{file}: eos_token", None
         settings = location.settings(file := "special_tokens_map.json")
     if eos := settings.get("eos_token"):
         if (eos := eos["content"] if isinstance(eos, dict) else eos) not in ids:
@@ -132,9 +134,8 @@ def _template(location: Location, settings: dict[str, Any]) -> str | None:
         case {"chat_template": str(template)}:
             return template
         case {"chat_template": [*several]}:
-            usable = (
-                e for e in several if isinstance(e, dict) and isinstance(e.get("template"), str)
-            )
+            entries = (each for each in several if isinstance(each, dict))
+            usable = (each for each in entries if isinstance(each.get("template"), str))
             chosen = sorted(usable, key=lambda each: each.get("name") != "default")
             return str(chosen[0]["template"]) if chosen else None
     return None

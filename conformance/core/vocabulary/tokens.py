@@ -80,10 +80,8 @@ class Vocabulary:
         tokens, start = [], 0
         while start < len(text):
             pieces = (text[start : start + n] for n in range(self._longest, 0, -1))
-            ids = (
-                t for piece in pieces for t in self.spellings.get(piece, ()) if t not in avoiding
-            )
-            if (token := next(ids, None)) is None:
+            ids = (token for piece in pieces for token in self.spellings.get(piece, ()))
+            if (token := next((each for each in ids if each not in avoiding), None)) is None:
                 return None
             tokens.append(token)
             start += len(self.texts[token])
@@ -112,7 +110,7 @@ class Vocabulary:
         return np.array([not text.isspace() for text in self.texts])
 
     def show(self, *tokens: int) -> str:
-        """For a reader: `'a' (97)`, or with ordinary ids left out of a run: `'a' '</s>' (2)`."""
+        """Tokens for display: `'a' (97)`. A sequence omits ordinary ids: `'a' '</s>' (2)`."""
 
         def one(token: int) -> str:
             if not self.text([token]):

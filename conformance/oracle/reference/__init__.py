@@ -29,7 +29,7 @@ from .terms import LITERAL, TOKEN_IN_EXAMPLE, UNNAMED, Term, Terms
 # Backends differ on whether their own JSON grammar takes more than an object at the top.
 _ANY_OBJECT = Json({"type": "object", "additionalProperties": True})
 
-LOOKING_BACK = 8  # tokens, for a known position to go on from
+LOOKING_BACK = 8  # how many tokens back to look for a cached position
 
 
 class Reference:
@@ -53,7 +53,7 @@ class Reference:
         return self._languages[dialect, wide]
 
     def step(self, term: Term, token: int) -> Term:
-        """Where whole tokens are terminals, a special one is not also its text."""
+        """The term after a token. Where tokens are terminals, a special one is never text."""
         terms = self.terms
         if not terms.reads_tokens:
             return terms.step(term, self.vocabulary.text([token]))
@@ -97,7 +97,7 @@ class Reference:
 
 @dataclass(slots=True)
 class Position:
-    """Where an output stands, on both sides."""
+    """The state after some output, on both the *may* and the *must* side."""
 
     reference: Reference
     output: bytes
@@ -121,8 +121,8 @@ class Position:
         reference, text = self.reference, self.reference.vocabulary.text([token])
         if not reference.terms.reads_tokens:
             return self.after(text)
-        sides = (reference.step(side, token) for side in (self.may, self.must))
-        return Position(reference, self.output + text, next(sides), next(sides))
+        may, must = reference.step(self.may, token), reference.step(self.must, token)
+        return Position(reference, self.output + text, may, must)
 
     def after_tokens(self, tokens: list[int]) -> "Position":
         if self.reference.terms.reads_tokens:
@@ -135,7 +135,7 @@ class Position:
 
     @property
     def promised(self) -> bool:
-        """Whether a backend of this dialect has to get this far."""
+        """Whether a backend of this dialect has to allow the output so far."""
         return self.must is not self.reference.terms.dead
 
     @property
@@ -144,7 +144,7 @@ class Position:
 
     @property
     def incomplete(self) -> bool:
-        """Between the two sides, an output is neither this nor `complete`."""
+        """An output that only the *may* side accepts is neither `incomplete` nor `complete`."""
         return not self.may.accepts
 
     @property
@@ -170,9 +170,7 @@ class Position:
 
 
 class Positions:
-    """The position after any tokens. Only those that were asked for are kept, since keeping every
-    one on the way would grow with the square of a long output.
-    """
+    """Caches only the positions that were asked for: all prefixes would take quadratic memory."""
 
     def __init__(self, start: Position, stop_ids: tuple[int, ...]) -> None:
         self._stop_ids = stop_ids

@@ -17,8 +17,8 @@ Ends = tuple[str | Token, ...]
 
 
 class FormatLowering:
-    """Free text that is a tag's whole content ends at that tag's end. The `free_text` dialect adds
-    what is left open: whether text further inside a tag does, and text before a required tag.
+    """Free text that is a tag's whole content stops at the tag's end marker. A `free_text` dialect
+    allows what is left open: that marker in text nested deeper, and text before a required tag.
     """
 
     def __init__(self, terms: Terms, dialect: Dialect, wide: bool) -> None:
@@ -65,15 +65,12 @@ class FormatLowering:
                 some = terms.seq(tag, terms.repeat(later, 0, 0 if stop_after_first else None))
                 return some if at_least_one else terms.optional(some)
             case formats.TriggeredTags(triggers, _, at_least_one, stop_after_first, excludes):
-                bodies = {
-                    trigger: terms.alt(
-                        *(self._tag(t, len(trigger)) for t in node.opened_by(trigger))
-                    )
-                    for trigger in triggers
-                }
-                return self._in_text(
-                    bodies, excludes + _texts(inner_ends), not stop_after_first, at_least_one
-                )
+                bodies = {}
+                for trigger in triggers:
+                    rests = (self._tag(each, len(trigger)) for each in node.opened_by(trigger))
+                    bodies[trigger] = terms.alt(*rests)
+                excludes += _texts(inner_ends)
+                return self._in_text(bodies, excludes, not stop_after_first, at_least_one)
             case formats.Dispatch(rules, loop, excludes):
                 bodies = {trigger: inner(content) for trigger, content in rules}
                 return self._in_text(bodies, excludes + _texts(inner_ends), loop, False)

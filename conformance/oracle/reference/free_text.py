@@ -24,8 +24,8 @@ def is_awaiting(term: Term) -> bool:
 class FreeText:
     """Text without `excludes`, of at most `room` characters. A trigger leads out of it.
 
-    With `any_bytes` it need not be UTF-8. With `until`, an example of a trigger and what follows,
-    it cannot end in any other way.
+    With `any_bytes` it need not be UTF-8. With `until` it can end only through a trigger, and
+    `until` is an example of such an ending.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class FreeText:
         self._exits = {text.encode(): after for text, after in (triggers or {}).items()}
         self._markers = (*self._excludes, *self._exits)
         alphabet = b"".join(self._markers)
-        # The units that markers are made of, and the others by how many characters they count.
+        # `_units` occur in markers. `_others` are all the rest, by how many characters they add.
         if any_bytes:
             self._units = [bytes([byte]) for byte in dict.fromkeys(alphabet)]
             others = set(range(256)) - set(alphabet)
@@ -71,13 +71,9 @@ class FreeText:
 
         def body() -> Term:
             steps = [(other, self._after(b"", room, n)) for n, other in self._others.items()]
-            steps += [
-                (
-                    terms.literal(unit),
-                    self._after(partial + unit, room, unit[0] not in CONTINUATION),
-                )
-                for unit in self._units
-            ]
+            for unit in self._units:
+                characters = 0 if unit[0] in CONTINUATION else 1
+                steps.append((terms.literal(unit), self._after(partial + unit, room, characters)))
             return terms.alt(*(terms.seq(*step) for step in steps))
 
         example = (self._others[1].example if partial and self._until else b"") + self._until

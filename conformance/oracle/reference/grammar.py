@@ -19,8 +19,8 @@ from conformance.core.dialect import Dialect
 from .regex import RegexLowering
 from .terms import Term, Terms
 
-# A pattern's non-empty matches, by the rule whose own non-empty match they begin with, each with
-# what follows that. Under None are those that begin with a terminal.
+# A pattern's non-empty matches. The key is the rule whose non-empty match comes first, and the
+# value is what follows it. The key None has the matches that begin with a terminal.
 Beginnings = dict[int | None, Term]
 
 

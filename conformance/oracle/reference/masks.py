@@ -13,7 +13,7 @@ from conformance.core.vocabulary import Vocabulary
 from conformance.core.vocabulary.tokens import Mask
 from .terms import ALL_BYTES, UNNAMED, Term, Terms
 
-BYTE_SETS_KEPT = 512  # for a vocabulary. Each takes a bit for every byte of every token.
+BYTE_SETS_KEPT = 512  # per vocabulary; each takes a bit for every byte of every token.
 
 
 class Columns:

@@ -29,7 +29,7 @@ _SHORTHANDS = {
 
 
 def ranges_of(node: Dot | Chars, wide: bool) -> Ranges:
-    """`wide` takes what any engine's reading has, and otherwise what every one has."""
+    """The characters that every regex engine matches, or with `wide` that any engine does."""
     if isinstance(node, Dot):
         return UNICODE if wide else without(UNICODE, LINE_BREAKS)
     listed = [(ord(span[0]), ord(span[1])) for span in node.ranges]
@@ -41,7 +41,7 @@ def ranges_of(node: Dot | Chars, wide: bool) -> Ranges:
 
 
 class RegexLowering:
-    """To UTF-8, unless a subclass spells characters in some other way."""
+    """Lowers a pattern to UTF-8, unless a subclass spells characters in some other way."""
 
     def __init__(self, terms: Terms, wide: bool, rule: Callable[[int], Term] | None = None) -> None:
         self.terms = terms

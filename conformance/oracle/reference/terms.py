@@ -74,7 +74,7 @@ class Terms:
         self.symbols = {token: symbol for symbol, token in enumerate(named_tokens, UNNAMED + 1)}
         self.reads_tokens = False
         self._searching: set[Hashable] = set()
-        self._fruitless: set[Hashable] = set()  # so far, while those are still being searched
+        self._fruitless: set[Hashable] = set()  # dead so far, while `_searching` is not empty
         self._interned: dict[Hashable, Term] = {}
         # Most terms are of these two kinds. A closure for each would double the collector's work.
         self._of_pair: Derive = self._derive_pair
@@ -225,7 +225,8 @@ class Terms:
                 split = [(cell & byte_set, rests + more) for cell, rests in cells]
                 split += [(cell & ~byte_set, rests) for cell, rests in cells]
                 cells = [(cell, rests) for cell, rests in split if cell]
-            cells += [(byte_set & ~covered, more)] if byte_set & ~covered else []
+            if uncovered := byte_set & ~covered:
+                cells.append((uncovered, more))
             covered |= byte_set
         return [(cell, self.alt(*rests)) for cell, rests in cells]
 

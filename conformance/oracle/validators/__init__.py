@@ -1,6 +1,4 @@
-"""The independent judge of whole outputs: `jsonschema`, `regex` and Lark, and nothing of the
-reference.
-"""
+"""Validators of whole outputs, independent of the reference: `jsonschema`, `regex` and Lark."""
 
 from collections.abc import Sequence
 
@@ -26,7 +24,7 @@ from .schemas import satisfies
 def is_valid(
     constraint: Constraint, output: bytes, tokens: Sequence[tuple[int, bytes]] = ()
 ) -> bool | None:
-    """None where the contract leaves it open.
+    """Whether the output is valid, or None where the contract leaves that open.
 
     `tokens` are the ids and bytes that spell the output, for constraints on whole tokens.
     """
@@ -60,7 +58,7 @@ def confirm_validity(
     """The witness for what the reference says of an output. Raises if the validator disagrees."""
     verdict = f"{readable(output)} {'valid' if valid else 'invalid'}"
     if is_valid(constraint, output, tokens) is not valid:
-        raise HarnessError(f"the reference calls {verdict}, and the independent judge does not")
+        raise HarnessError(f"the reference calls {verdict}, but the independent validator does not")
     names = {Json: "`jsonschema`", AnyJson: "`json`", Regex: "`regex`", Grammar: "Lark"}
     name = names.get(type(constraint), "a plain reading of the constraint")
-    return f"An independent judge ({name}) finds {verdict}."
+    return f"An independent validator ({name}) finds {verdict}."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from conformance.core.constraint import Grammar, Json, Regex, formats
 from conformance.core.constraint.formats import Format
@@ -22,8 +23,8 @@ _JSON_END = re.compile(rb'[\s"\]}0-9el]')
 class Reader:
     """The output is valid if a strict reading takes it, and invalid if a loose one does not.
 
-    They differ in what is left open, in whether parts of unspecified validity count, and in whether
-    a token that the constraint names can also be text.
+    Only the loose one allows what the contract leaves open, parts of unspecified validity, and a
+    token that the constraint names being read as text.
     """
 
     def __init__(self, output: bytes, tokens: Sequence[tuple[int, bytes]]) -> None:
@@ -71,9 +72,8 @@ class Reader:
             case formats.Parameters():
                 return self._from([start], spelled_out(node, self._loose), ())
             case formats.AnyText(excludes):
-                return (
-                    n for n in self._text(start, (*excludes, *ends)) if self._fits(node, start, n)
-                )
+                reached = self._text(start, (*excludes, *ends))
+                return (stop for stop in reached if self._fits(node, start, stop))
             case formats.ExcludeToken(excluded):
                 return self._free_tokens(start, (*excluded, *inner), 1)[1:]
             case formats.AnyTokens(excluded, most):
@@ -86,9 +86,7 @@ class Reader:
             case formats.Or(elements):
                 return (stop for each in elements for stop in self._from([start], each, inner))
             case formats.Repeat(content, least, most):
-                return _repeat(
-                    lambda starts: self._from(starts, content, inner), start, least, most
-                )
+                return _repeat(partial(self._from, node=content, ends=inner), start, least, most)
             case formats.Tag(begin, content):
                 stops = self._from(self._marks([start], [begin]), content, node.ends)
                 return self._marks(stops, node.ends)
@@ -99,10 +97,10 @@ class Reader:
                 ):
                     stops = stops | new
                 return stops if at_least_one else stops | {start}
-        return self._lazily(node, start, inner)
+        return self._triggered(node, start, inner)
 
-    def _lazily(self, node: Format, start: int, ends: Ends) -> Iterator[int]:
-        """Free text or tokens, and what each trigger leads to."""
+    def _triggered(self, node: Format, start: int, ends: Ends) -> Iterator[int]:
+        """Where a match can end, for free text or tokens in which triggers open tags."""
         needed = False
         barred: Sequence[str | Token]
         rules: Sequence[tuple[str | Token, Format]]
@@ -118,10 +116,11 @@ class Reader:
         avoided = (*(marker for marker, _ in rules), *barred, *ends)
         free = self._text if isinstance(avoided[0], str) else self._free_tokens
         pending = [(start, needed)]
-        for origin, owed in pending:
+        for origin, needs_tag in pending:
             reached = free(origin, avoided)
-            yield from () if owed else reached
-            for offset in [origin] if owed and not self._loose else reached:
+            if not needs_tag:
+                yield from reached
+            for offset in [origin] if needs_tag and not self._loose else reached:
                 for marker, tag in rules:
                     past = next(iter(self._marks([offset], [marker])), None)
                     # A trigger counts only if no marker ends before it does.
@@ -129,10 +128,10 @@ class Reader:
                         isinstance(marker, Token) or self._limit(origin, avoided) == past - 1
                     ):
                         stops = sorted(self._from([offset], tag, ()))
-                        yield from stops if once else ()
-                        pending += [
-                            (n, False) for n in stops if not once and (n, False) not in pending
-                        ]
+                        if once:
+                            yield from stops
+                        else:
+                            pending += [(n, False) for n in stops if (n, False) not in pending]
 
     def _tags(self, starts: Stops, tags: Iterable[formats.Tag]) -> Stops:
         return {stop for tag in tags for stop in self._from(starts, tag, ())}

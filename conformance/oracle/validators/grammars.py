@@ -53,7 +53,7 @@ def _parses(grammar: Grammar, text: str) -> bool:
 
 @lru_cache(maxsize=8)
 def _parser(grammar: Grammar) -> Lark:
-    """With a rule for each node, since Lark refuses a rule that repeats an alternative."""
+    """A parser with a rule for each node, since Lark refuses a rule that repeats an alternative."""
     lines, named = ["start: r0"], named_tokens(grammar)
     classes: dict[str, str] = {}
 
@@ -64,10 +64,10 @@ def _parser(grammar: Grammar) -> Lark:
     @cache
     def one_of(*ranges: str, negated: bool = False) -> str:
         spans = ("-".join(f"\\U{ord(end):08x}" for end in span) for span in ranges)
-        classes[terminal := f"C{len(classes)}"] = f"[{'^' * negated}{''.join(spans)}]"
+        classes[terminal := f"C{len(classes)}"] = f"[{'^' if negated else ''}{''.join(spans)}]"
         return terminal
 
-    def set_class(terminal: TerminalDef) -> None:  # past Lark's own handling of escapes
+    def set_class(terminal: TerminalDef) -> None:  # bypasses Lark's own handling of escapes
         terminal.pattern = PatternRE(classes[terminal.name])
 
     def name(node: Pattern) -> str:
@@ -76,8 +76,10 @@ def _parser(grammar: Grammar) -> Lark:
                 return define(" ".join(one_of(char) for char in text))
             case Dot():
                 return one_of("\ud800\udfff", negated=True)
-            case Chars(ranges, negated):
-                return one_of(*ranges, *["\ud800\udfff"] * negated, negated=negated)
+            case Chars(ranges, negated=True):
+                return one_of(*ranges, "\ud800\udfff", negated=True)
+            case Chars(ranges):
+                return one_of(*ranges, negated=False)
             case Token(token):
                 return one_of(chr(FIRST_TOKEN + named.index(token)))
             case Sequence(parts):

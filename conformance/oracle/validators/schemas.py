@@ -49,7 +49,7 @@ def parse(output: bytes) -> Any:
 
 
 def check_schema(schema: Schema, part: str = "") -> None:
-    """For a schema from a file. Everything else takes a well-formed one for granted."""
+    """Raise `UsageError` for a user's malformed schema. Other code assumes a well-formed one."""
     declared = schema.get("$schema", "") if isinstance(schema, dict) else ""
     if not isinstance(declared, str) or "draft-03" in declared:
         raise UsageError("the schema is invalid: `$schema` must name draft 4 or a later one")

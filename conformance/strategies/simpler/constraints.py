@@ -29,9 +29,8 @@ def simpler_constraints(constraint: Constraint) -> Iterator[Constraint]:
         case Tags(triggers, tags):
             yield from map(Json, schemas_in(constraint))
             for trigger in triggers if triggers[1:] else ():
-                yield replace(
-                    constraint, triggers=(trigger,), tags=(*constraint.opened_by(trigger),)
-                )
+                opened = tuple(constraint.opened_by(trigger))
+                yield replace(constraint, triggers=(trigger,), tags=opened)
             yield Tags(triggers, tags)
         case Structure(root):
             yield from (node for node in nodes(root) if isinstance(node, Json | Regex | Grammar))
@@ -43,14 +42,14 @@ def simpler_constraints(constraint: Constraint) -> Iterator[Constraint]:
 
 
 def _shorter(raw: Raw) -> Iterator[Raw]:
-    """A depth is left alone: one just over what overflows a stack would not always do so."""
+    """Deep nesting is not reduced: a depth that barely overflows the stack would be flaky."""
     if all(count == 1 for _, count in raw.pieces):
         whole = tuple("".join(text for text, _ in raw.pieces))
         yield from (Raw(raw.kind, (("".join(kept), 1),)) for kept in cuts(whole))
 
 
 def _fewer_rules(grammar: Grammar) -> Iterator[Grammar]:
-    """With a rule written out where it is used, or with the second as the start."""
+    """The grammar with one rule inlined, or with the second rule as the start."""
     used = {0, *grammar.reached_from(0)}
     for index, body in enumerate(grammar.rules):
         if grammar.rules[1:] and (index not in used or index not in grammar.reached_from(index)):
@@ -58,9 +57,10 @@ def _fewer_rules(grammar: Grammar) -> Iterator[Grammar]:
 
 
 def _without_rule(rules: tuple[Pattern, ...], index: int, body: Pattern) -> tuple[Pattern, ...]:
-    def moved(node: Node) -> Node:
-        return (
-            Rule(node.index - 1) if isinstance(node, Rule) and node.index >= max(index, 1) else node
-        )
+    def renumbered(node: Node) -> Node:
+        if isinstance(node, Rule) and node.index >= max(index, 1):
+            return Rule(node.index - 1)
+        return node
 
-    return rewrite(rewrite(spliced(rules, index), lambda n: body if n == Rule(index) else n), moved)
+    inlined = rewrite(spliced(rules, index), lambda node: body if node == Rule(index) else node)
+    return rewrite(inlined, renumbered)

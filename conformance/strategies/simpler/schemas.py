@@ -31,9 +31,8 @@ def simpler_schemas(schema: Schema) -> Iterator[Schema]:
 
 def inner_schemas(schema: Schema) -> Iterator[tuple[Path, Schema]]:
     """Each subschema on its own, with what its references need."""
-    shared = {
-        k: schema[k] for k in ("$schema", *DEFINITIONS) if isinstance(schema, dict) and k in schema
-    }
+    root = schema if isinstance(schema, dict) else {}
+    shared = {key: root[key] for key in ("$schema", *DEFINITIONS) if key in root}
     for path, each in subschemas(schema)[1:]:
         if isinstance(each, dict):
             kept = shared if "$ref" in json.dumps(each) else without(shared, *DEFINITIONS)
@@ -41,51 +40,41 @@ def inner_schemas(schema: Schema) -> Iterator[tuple[Path, Schema]]:
 
 
 def only_for(schema: Schema, output: bytes) -> Schema:
-    """Without descriptions, keys that the output does not have, and definitions left unused."""
+    """The schema without annotations, keys that the output lacks, or unused definitions."""
 
     def pruned(each: Schema) -> Schema:
         for path, child in children(each):
             each = put(each, path, pruned(child))
         if isinstance(each, dict) and "properties" in each:
-            spelled = {
-                key: json.dumps(key, ensure_ascii=False).encode() for key in each["properties"]
-            }
-            unused = [
-                key
-                for key in spelled
-                if spelled[key] not in output and key not in each.get("required", ())
-            ]
+            optional = (key for key in each["properties"] if key not in each.get("required", ()))
+            spelled = {key: json.dumps(key, ensure_ascii=False).encode() for key in optional}
+            unused = [key for key in spelled if spelled[key] not in output]
             return {**each, "properties": without(each["properties"], *unused)}
         return each
 
     schema = pruned(_bare(schema))
-    for folder in DEFINITIONS if isinstance(schema, dict) else ():
-        assert isinstance(schema, dict)
-        used: dict[str, Schema] = {}
-        while (text := json.dumps([without(schema, folder), used])) and (
-            more := {
-                k: v for k, v in schema.get(folder, {}).items() if k not in used and f"/{k}" in text
-            }
-        ):
+    if isinstance(schema, bool):
+        return schema
+    for folder in DEFINITIONS:
+        defined, used = schema.get(folder, {}), dict[str, Schema]()
+        text = json.dumps(without(schema, folder))
+        while more := {k: v for k, v in defined.items() if k not in used and f"/{k}" in text}:
             used |= more
+            text += json.dumps(more)
         schema = without(schema, folder) | ({folder: used} if used else {})
     return schema
 
 
 def is_well_formed(schema: Schema) -> bool:
-    """What simplifying can break: a `$ref` into the document, and what each keyword takes."""
+    """Checks only what simplifying can break: local `$ref`s, `multipleOf` and draft 4 bounds."""
     places = dict(subschemas(schema))
     pointers = {"#" + "".join(f"/{step}" for step in path) for path in places}
     for each in (each for each in places.values() if isinstance(each, dict)):
         target = each.get("$ref", "#")
-        if (
-            re.fullmatch(r"#[\w$/-]*", target) and "/" in target and target not in pointers
-        ) or each.get("multipleOf") == 0:
-            return False
-        if any(
-            each.get(f"exclusive{k.title()}") is True and k not in each
-            for k in ("minimum", "maximum")
-        ):
+        dangling = re.fullmatch(r"#[\w$/-]*", target) and "/" in target and target not in pointers
+        absent = (bound for bound in ("minimum", "maximum") if bound not in each)
+        stray_flag = any(each.get(f"exclusive{bound.title()}") is True for bound in absent)
+        if dangling or stray_flag or each.get("multipleOf") == 0:
             return False
     return True
 
@@ -94,14 +83,15 @@ def _candidates(schema: Schema) -> Iterator[Schema]:
     if isinstance(schema, bool):
         return
     places = [(path, each) for path, each in subschemas(schema) if isinstance(each, dict)]
-    yield from [bare] if (bare := _bare(schema)) != schema else []
+    if (bare := _bare(schema)) != schema:
+        yield bare
     yield from (each for _, each in islice(inner_schemas(schema), 12))
     for path, each in places:
         yield from (put(schema, path, simpler) for simpler in _one_step(each, schema, bool(path)))
 
 
 def _bare(schema: Schema) -> Schema:
-    """Without descriptions and the like."""
+    """The schema without annotations such as descriptions."""
     for path, child in children(schema):
         schema = put(schema, path, _bare(child))
     kept = {*KEYWORDS, *DEFINITIONS, "$id", "id", "$anchor", "$dynamicAnchor", "$schema"}
@@ -109,7 +99,8 @@ def _bare(schema: Schema) -> Schema:
 
 
 def _one_step(schema: dict[str, Any], root: dict[str, Any], nested: bool) -> Iterator[Schema]:
-    yield from [NULL] if nested and schema != NULL else []
+    if nested and schema != NULL:
+        yield NULL
     yield from (without(schema, keyword) for keyword in schema)
     yield from ({**schema, "type": kind} for kind in sorted(implied_types(schema)))
     yield from _inlined(schema, root)
@@ -122,7 +113,7 @@ def _one_step(schema: dict[str, Any], root: dict[str, Any], nested: bool) -> Ite
 
 
 def _inlined(schema: dict[str, Any], root: Any) -> Iterator[Schema]:
-    """With a branch, or what a `$ref` points to, in place of the keyword."""
+    """The schema with a branch, or what a `$ref` points to, in place of the keyword."""
     for keyword in ("anyOf", "oneOf", "allOf"):
         branches = (each for each in schema.get(keyword, ()) if isinstance(each, dict))
         yield from ({**without(schema, keyword), **branch} for branch in branches)
@@ -133,8 +124,10 @@ def _inlined(schema: dict[str, Any], root: Any) -> Iterator[Schema]:
 
 
 def _values(keyword: str, value: Any) -> Iterator[Any]:
-    if keyword == "type":
-        yield from value if isinstance(value, list) else ["integer"] * (value == "number")
+    if keyword == "type" and isinstance(value, list):
+        yield from value
+    if keyword == "type" and value == "number":
+        yield "integer"
     if keyword == "pattern":
         yield from _patterns(value)
     elif keyword in ("const", "enum"):
@@ -164,10 +157,10 @@ def _constants(value: Any) -> Iterator[Any]:
 
 def _patterns(text: str) -> Iterator[str]:
     branches = ecma.read(text) or ()
-    ends = {(branch.starts, branch.ends) for branch in branches}
-    if len(ends) == 1:
+    anchors = {("^" if each.starts else "", "$" if each.ends else "") for each in branches}
+    if len(anchors) == 1:
+        start, end = anchors.pop()
         parts = tuple(branch.pattern for branch in branches)
         whole = Regex(Either(parts) if parts[1:] else parts[0])
         for each in simpler_nodes(whole, simpler_schemas):
-            body = source(Sequence((each.pattern,)))
-            yield "^" * branches[0].starts + body + "$" * branches[0].ends
+            yield start + source(Sequence((each.pattern,))) + end

@@ -14,7 +14,7 @@ T = TypeVar("T")
 N = TypeVar("N", bound=Node)
 Schemas = Callable[[Schema], Iterator[Schema]]
 
-_NAMES = ("token", "index", "style", "syntax", "shape", "shorthands")  # which have no simpler form
+_IRREDUCIBLE = ("token", "index", "style", "syntax", "shape", "shorthands")  # names of fields
 
 
 def cuts(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
@@ -31,23 +31,19 @@ def spliced(items: tuple[T, ...], index: int, *new: T) -> tuple[T, ...]:
 
 
 def simpler_nodes(node: N, schemas: Schemas) -> Iterator[N]:
-    """With one field back at its default, or made simpler."""
+    """The node with one field reset to its default, or made simpler."""
+    for name, value in _changes(node, schemas):
+        with suppress(ValueError, AttributeError):  # the change makes the node invalid
+            yield type(node)(**structs.asdict(node) | {name: value})
+
+
+def _changes(node: Node, schemas: Schemas) -> Iterator[tuple[str, Any]]:
     fields = structs.asdict(node)
-    changes = [
-        iter([(name, value) for name, value in defaults(node).items() if fields[name] != value])
-    ]
-    changes += [
-        _field(name, value, schemas) for name, value in fields.items() if name not in _NAMES
-    ]
-    for name, value in (change for each in changes for change in each):
-        with suppress(ValueError, AttributeError):  # or a node stands where its kind cannot
-            yield type(node)(**fields | {name: value})
-
-
-def _field(name: str, value: Any, schemas: Schemas) -> Iterator[tuple[str, Any]]:
-    return (
-        (name, each) for each in (schemas(value) if name == "schema" else _values(value, schemas))
-    )
+    yield from ((name, value) for name, value in defaults(node).items() if fields[name] != value)
+    for name, value in fields.items():
+        if name not in _IRREDUCIBLE:
+            simpler = schemas(value) if name == "schema" else _values(value, schemas)
+            yield from ((name, each) for each in simpler)
 
 
 def _values(value: Any, schemas: Schemas) -> Iterator[Any]:
@@ -60,7 +56,8 @@ def _values(value: Any, schemas: Schemas) -> Iterator[Any]:
             yield from (spliced(value, index, each) for each in _values(item, schemas))
     elif isinstance(value, str):
         yield from ("".join(kept) for kept in cuts(tuple(value)) if kept)
-        yield from [] if (value.isalnum() and value.isascii()) or not value else ["a" * len(value)]
+        if value and not (value.isalnum() and value.isascii()):
+            yield "a" * len(value)
     elif type(value) is int:
         yield from dict.fromkeys(n for n in (0, 1, 2, value // 2, value - 1) if 0 <= n < value)
 
@@ -70,8 +67,11 @@ def _replacements(node: Node) -> Iterator[Node]:
     inside = list(nodes(node))[1:8]
     if isinstance(node, formats.Format):
         yield from (each for each in inside if isinstance(each, formats.Format))
-        yield from [] if isinstance(node, formats.ConstString) else [formats.ConstString("a")]
+        if not isinstance(node, formats.ConstString):
+            yield formats.ConstString("a")
     if isinstance(node, Pattern):
         yield from (each for each in inside if isinstance(each, Pattern))
-        yield from [Text(span[0]) for span in node.ranges[:1]] if isinstance(node, Chars) else []
-        yield from [Text("a")] if isinstance(node, Dot | Chars | Rule) or node == Text("") else []
+        if isinstance(node, Chars) and node.ranges:
+            yield Text(node.ranges[0][0])
+        if isinstance(node, Dot | Chars | Rule) or node == Text(""):
+            yield Text("a")

@@ -49,9 +49,8 @@ class JsonLowering:
         if not shape.constants or self._text.dialect.respelled_literals:
             return term
         written = shape.constants[0]
-        agreed = len(set(shape.constants)) == 1 and (
-            kind == "string" or not _RESPELLED.search(written)
-        )
+        has_one_spelling = kind == "string" or not _RESPELLED.search(written)
+        agreed = has_one_spelling and len(set(shape.constants)) == 1
         fits = agreed and terms.step(term, written.encode()).accepts
         return terms.literal(written.encode()) if fits else terms.dead
 
@@ -66,11 +65,7 @@ class JsonLowering:
             case "object":
                 keys = self._shapes["string"].of(shape.names)
                 return ObjectLowering(self._text, shape, self._value, keys).lower()
-        words = {None: b"null"} if kind == "null" else {True: b"true", False: b"false"}
-        return self._terms.alt(
-            *(
-                self._terms.literal(word)
-                for value, word in words.items()
-                if all((other == value) == equal for other, equal in shape.equal)
-            )
-        )
+        literals: dict[bool | None, bytes]
+        literals = {None: b"null"} if kind == "null" else {True: b"true", False: b"false"}
+        allowed = (v for v in literals if all((other == v) == eq for other, eq in shape.equal))
+        return self._terms.alt(*(self._terms.literal(literals[value]) for value in allowed))

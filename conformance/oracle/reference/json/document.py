@@ -11,7 +11,7 @@ from referencing.jsonschema import DRAFT202012, specification_with
 from conformance.core.constraint.schema import Schema, has_own_metaschema
 
 _NEWER = ("prefixItems", "minContains", "maxContains", "dependentRequired", "dependentSchemas")
-# What each draft lacks. Backends differ on whether they read these all the same.
+# The keywords that each draft lacks. Some backends enforce them anyway.
 _LACKS = {
     "draft-04": (*_NEWER, "if", "const", "contains", "propertyNames"),
     "draft-06": (*_NEWER, "if"),
@@ -72,13 +72,14 @@ class Document:
         """A schema for just this array or object."""
         key = json.dumps(value)
         if key not in self._places:
-            schema: dict[str, Any] = {"$comment": _OURS}
+            ours = {"$comment": _OURS}
+            schema: dict[str, Any] = dict(ours)
             if isinstance(value, list):
-                schema["prefixItems"] = [{"$comment": _OURS, "const": each} for each in value]
+                schema["prefixItems"] = [{**ours, "const": each} for each in value]
                 schema |= {"minItems": len(value), "maxItems": len(value)}
             else:
                 schema["properties"] = {
-                    k: {"$comment": _OURS, "const": v} for k, v in value.items()
+                    name: {**ours, "const": each} for name, each in value.items()
                 }
                 schema |= {"required": list(value), "maxProperties": len(value)}
             self._places[key] = self.place(schema, None)

@@ -38,7 +38,7 @@ class Numbers(NamedTuple):
         )
 
     def pick(self, sign: int, low: Fraction, high: Fraction, above: bool) -> Fraction | None:
-        """A plain magnitude from `low`, or above it, and below `high`."""
+        """A simple magnitude of the set in `[low, high)`, or with `above` in `(low, high)`."""
         start, end = low, high
         for comparison, bound in self.bounds:
             if comparison.startswith(">") == (sign > 0):
@@ -97,22 +97,19 @@ class _Automaton:
             self._modulus *= step.numerator * (1 if shift == step.denominator else shift)
 
     def state(self, text: str) -> tuple[str, str | None]:
-        """With what completes it, if anything does."""
+        """The name of the text's state, and an ending that completes it, if there is one."""
         parts = _PREFIX.fullmatch(text)
         if not parts:
             return text, None
         minus, whole, point, fraction, exponent_sign, exponent = parts.groups("")
         digits = (whole + fraction[1:]).lstrip("0")
         core = digits.rstrip("0")
+        reach = self._numbers.scale + len(whole + fraction)
         key = (
             (minus, len(whole), point, len(fraction), len(digits), len(core)),
             int(core or 0) % self._modulus,
             *(_order(digits, mark) for mark in self._marks),
-            (
-                "e" in text,
-                exponent_sign,
-                exponent and min(int(exponent), self._numbers.scale + len(whole + fraction)),
-            ),
+            ("e" in text, exponent_sign, exponent and min(int(exponent), reach)),
         )
         if key not in self._states:
             self._states[key] = text, _completion(self._numbers, text)
@@ -131,10 +128,10 @@ def _numbers(shape: Shape, dialect: Dialect) -> Numbers:
     bounds = [*shape.bounds]
     bounds += [(sign, value) for value, equal in shape.equal if equal for sign in ("<=", ">=")]
     steps = [step for step, multiple in shape.multiples if multiple]
-    steps += [] if dialect.fraction_digits is None else [_ten_to(-dialect.fraction_digits)]
-    constants = [value for _, value in bounds] + [
-        value for value, _ in shape.equal + shape.multiples
-    ]
+    if dialect.fraction_digits is not None:
+        steps.append(_ten_to(-dialect.fraction_digits))
+    constants = [value for _, value in bounds]
+    constants += [value for value, _ in shape.equal + shape.multiples]
     return Numbers(
         tuple(bounds),
         reduce(_common_multiple, steps) if steps else None,
@@ -152,13 +149,13 @@ def _common_multiple(one: Fraction, other: Fraction) -> Fraction:
 
 
 def _completion(numbers: Numbers, text: str) -> str | None:
-    """What makes `text` one of the numbers, if anything does."""
+    """An ending that makes `text` one of the numbers, if there is one."""
     parts = _PREFIX.fullmatch(text)
     if not parts or ("e" in text and not numbers.exponents):
         return None
     minus, whole, _, _, exponent_sign, exponent = parts.groups()
     if not whole:
-        firsts = "0123456789" + "-" * (not minus)
+        firsts = "0123456789" if minus else "0123456789-"
         rests = ((first, _completion(numbers, text + first)) for first in firsts)
         return next((first + rest for first, rest in rests if rest is not None), None)
     mantissa = text.removeprefix("-").partition("e")[0]
@@ -181,16 +178,17 @@ def _completion(numbers: Numbers, text: str) -> str | None:
         if found is not None:
             plain = index < len(longer)
             rest = _decimal(found if plain else found / scale)[len(mantissa) :]
-            return (rest or "0" * mantissa.endswith(".")) + ("" if plain else f"e{power}")
+            if not rest and mantissa.endswith("."):
+                rest = "0"
+            return rest if plain else f"{rest}e{power}"
     return None
 
 
 @lru_cache(maxsize=4096)
 def _exponents(sign: str, digits: str, reach: int) -> list[tuple[int, str]]:
     """The powers that an exponent can come to, up to where that matters, each with an ending."""
-    endings = [""] * bool(digits) + [
-        str(n).zfill(w) for w in (1, 2, 3) for n in range(min(reach + 1, 10**w))
-    ]
+    endings = [""] if digits else []
+    endings += [str(n).zfill(w) for w in (1, 2, 3) for n in range(min(reach + 1, 10**w))]
     powers: dict[int, str] = {}
     for extra in [""] if sign or digits else ["", "-"]:
         for ending in endings:

@@ -42,9 +42,8 @@ class ObjectLowering:
         self._members = {name: self._named(name) for name in dict.fromkeys(names)}
 
     def lower(self) -> Term:
-        offered = tuple(
-            name for name, term in self._members.items() if term is not self._terms.dead
-        )
+        dead = self._terms.dead
+        offered = tuple(name for name, term in self._members.items() if term is not dead)
         offers = [offered]
         # Where several `properties` meet, backends order the keys differently.
         if not self._text.dialect.any_key_order and len(set(self._shape.orders) - {()}) > 1:
@@ -75,10 +74,8 @@ class ObjectLowering:
     def _kinds_of_key(self) -> Iterator[tuple[dict[str, bool], list[Shape]]]:
         for matches in product((True, False), repeat=len(self._patterns)):
             matched = dict(zip(self._patterns, matches, strict=True))
-            shapes = [
-                s._replace(patterns=(*s.patterns, *matched.items())) for s in self._key_shapes
-            ]
-            yield matched, shapes
+            patterns = tuple(matched.items())
+            yield matched, [s._replace(patterns=s.patterns + patterns) for s in self._key_shapes]
 
     def _named(self, name: str) -> Term:
         return self._terms.alt(
@@ -96,9 +93,8 @@ class ObjectLowering:
         for matched, shapes in self._kinds_of_key():
             claims = self._claims(None, matched)
             if claims is not None and self._value(claims) is not self._terms.dead:
-                keys = (
-                    lower_string(self._text, s._replace(equal=s.equal + others)) for s in shapes
-                )
+                unnamed = (shape._replace(equal=shape.equal + others) for shape in shapes)
+                keys = (lower_string(self._text, shape) for shape in unnamed)
                 options.append(self._member(self._terms.alt(*keys), claims))
         return self._terms.alt(*options)
 
@@ -113,7 +109,7 @@ class ObjectLowering:
             members += [self._unnamed.example] * short
         if self._most is not None and count + len(members) > self._most:
             return None
-        return b",".join([b""] * bool(count and members) + members) + b"}"
+        return (b"," if count and members else b"") + b",".join(members) + b"}"
 
     def _rest(self, offered: Keys, count: int) -> Term:
         terms, dialect = self._terms, self._text.dialect
@@ -125,9 +121,8 @@ class ObjectLowering:
         def steps() -> Iterator[Term]:
             for index, name in enumerate(offered):
                 kept = offered[:index] if dialect.any_key_order else ()
-                yield terms.seq(
-                    self._members[name], self._rest(kept + offered[index + 1 :], count + 1)
-                )
+                rest = self._rest(kept + offered[index + 1 :], count + 1)
+                yield terms.seq(self._members[name], rest)
                 if name in self._shape.required and not dialect.any_key_order:
                     return
             later = self._rest(offered if dialect.any_key_order else (), count + 1)

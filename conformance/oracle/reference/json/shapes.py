@@ -18,7 +18,7 @@ from .document import Document, Place
 
 MOST_SHAPES = 64  # in a product, which `oneOf` over objects would make exponential
 
-Claim = tuple[Place, bool]  # a value is valid there, or is not
+Claim = tuple[Place, bool]  # a subschema, and whether the value has to satisfy it or fail it
 Claims = tuple[Claim, ...]
 
 
@@ -91,7 +91,7 @@ class Shapes:
 
     def _of(self, place: Place, valid: bool) -> list[Shape]:
         if (place, valid) not in self._known:
-            self._known[place, valid] = self._unknown  # for a `$ref` that loops on the spot
+            self._known[place, valid] = self._unknown  # in case a `$ref` leads straight back here
             self._known[place, valid] = self._work_out(place, valid)
         return self._known[place, valid]
 
@@ -109,16 +109,13 @@ class Shapes:
         return self._all(found) if valid else _any(found)
 
     def _in_this_draft(self, place: Place, schema: Any, keyword: str, valid: bool) -> list[Shape]:
-        """A backend may enforce what the draft ignores, so what that rules out is not due."""
+        """A backend may enforce a keyword that the draft ignores, and refuse what breaks it."""
         if self._document.counts(schema, keyword):
             return self._keyword(place, keyword, valid)
         if not self._wide or self._dialect == WIDEST:
             return self._unknown
-        well_formed = keyword in (
-            "const",
-            "dependencies",
-            "additionalItems",
-        ) or not self._document.lacks(keyword)
+        in_any_draft = keyword in ("const", "dependencies", "additionalItems")
+        well_formed = in_any_draft or not self._document.lacks(keyword)
         return self._keyword(place, keyword, valid) if well_formed else NONE
 
     def _all(self, factors: Iterable[list[Shape]]) -> list[Shape]:
@@ -134,7 +131,7 @@ class Shapes:
 
     def _keyword(self, place: Place, keyword: str, valid: bool) -> list[Shape]:
         schema: Any = place.schema
-        value, nothing = schema[keyword], ANY if valid else NONE
+        value, always_met = schema[keyword], ANY if valid else NONE
 
         def inner(part: Any, valid: bool = valid) -> list[Shape]:
             return self._of(place.enter(part), valid)
@@ -144,9 +141,8 @@ class Shapes:
 
         match keyword:
             case "type":
-                if self._kind == "number" and {"number", "integer"} & {*types(schema)} == {
-                    "integer"
-                }:
+                only_integers = "integer" in types(schema) and "number" not in types(schema)
+                if self._kind == "number" and only_integers:
                     return [Shape(multiples=((Fraction(1), valid),))]
                 return ANY if (self._kind in types(schema)) == valid else NONE
             case "const" | "enum":
@@ -193,14 +189,12 @@ class Shapes:
                 return [Shape(multiples=((exact(value), valid),))]
             case "pattern" if ecma.read(value):
                 return [Shape(patterns=((value, valid),))]
-            case "format":
-                return (
-                    [Shape(formats=(value,))] if valid and not self._dialect.any_format else nothing
-                )
-            case "then" | "else" | "minContains" | "maxContains":
-                return nothing
+            case "format" if valid and not self._dialect.any_format:
+                return [Shape(formats=(value,))]
+            case "format" | "then" | "else" | "minContains" | "maxContains":
+                return always_met
             case "exclusiveMinimum" | "exclusiveMaximum":
-                return nothing
+                return always_met
         rule = self._of_array if self._kind == "array" else self._of_object
         shapes = rule(place, schema, keyword, valid)
         return self._not_modelled(schema, keyword, valid) if shapes is None else shapes
@@ -229,8 +223,9 @@ class Shapes:
             modern = self._document.counts(schema, "minContains")
             least = int(schema.get("minContains", 1)) if modern else 1
             most = int(schema["maxContains"]) if modern and "maxContains" in schema else None
-            outside = [(0, least - 1)] * (least > 0) + ([] if most is None else [(most + 1, None)])
-            counts = [(least, most)] if valid else outside
+            too_few = [(0, least - 1)] if least > 0 else []
+            too_many = [] if most is None else [(most + 1, None)]
+            counts = [(least, most)] if valid else too_few + too_many
             return [Shape(contains=((everywhere, claim, *count),)) for count in counts]
         if isinstance(value, list):
             spans = [(range(index, index + 1), each) for index, each in enumerate(value)]
@@ -272,9 +267,8 @@ class Shapes:
             return [Shape(members=tuple(members))]
         if keyword == "additionalProperties":
             named = tuple(schema.get("properties", ()))
-            return [
-                Shape(members=(Members((place.enter(value), True), None, None, named, patterns),))
-            ]
+            rest = Members((place.enter(value), True), unless_named=named, unless_matching=patterns)
+            return [Shape(members=(rest,))]
         return None
 
 

@@ -14,7 +14,7 @@ from ..terms import Term, Terms
 from .shapes import Shape
 from .text import JsonText
 
-# Where formats are asserted, a little of each that every reading takes.
+# For dialects that assert formats: a small subset of each format that every validator accepts.
 _DATE, _TIME = r"20\d\d-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])", r"([01]\d|2[0-3]):[0-5]\d:[0-5]\dZ"
 _NOTHING = "[^\x00-\U0010ffff]"
 SURELY_IN_FORMAT = {
@@ -48,12 +48,11 @@ class _ByClass(RegexLowering):
     def search(self, branches: tuple[ecma.Branch, ...], anywhere: bool) -> Term:
         terms = self.terms
         skip = terms.repeat(self.character(UNICODE)) if anywhere else terms.empty
-        return terms.alt(
-            *(
-                terms.seq(*[skip] * (not starts), self.lower(pattern), *[skip] * (not ends))
-                for starts, pattern, ends in branches
-            )
-        )
+        options = []
+        for starts, pattern, ends in branches:
+            before, after = (terms.empty if anchored else skip for anchored in (starts, ends))
+            options.append(terms.seq(before, self.lower(pattern), after))
+        return terms.alt(*options)
 
 
 def lower_string(text: JsonText, shape: Shape) -> Term:
@@ -75,10 +74,8 @@ class _Machine:
     def __init__(self, text: JsonText, shape: Shape) -> None:
         self._text, self._terms, dialect = text, text.terms, text.dialect
         self._least, self._most = shape.size
-        patterns = [*shape.patterns]
-        patterns += [
-            (f"^({SURELY_IN_FORMAT.get(name, _NOTHING)})$", True) for name in shape.formats
-        ]
+        formats = (SURELY_IN_FORMAT.get(name, _NOTHING) for name in shape.formats)
+        patterns = [*shape.patterns, *((f"^({each})$", True) for each in formats)]
         read = [(ecma.read(pattern) or (), matches) for pattern, matches in patterns]
         read += [((ecma.Branch(True, Text(value), True),), False) for value, _ in shape.equal]
         self._literal = any(matches for _, matches in read)
@@ -128,7 +125,7 @@ class _Machine:
         return terms.choice((self._name, states, length), options)
 
     def _steps(self, states: tuple[Term, ...]) -> list[tuple[tuple[Term, ...], Ranges]]:
-        """Nearest to a match first."""
+        """Each next state with the characters that lead to it, nearest to a match first."""
         steps: dict[tuple[Term, ...], Ranges] = {}
         for number, (start, end) in enumerate(pairwise(self._cuts)):
             after = tuple(self._terms.step(state, (number,)) for state in states)

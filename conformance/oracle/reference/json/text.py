@@ -37,7 +37,7 @@ class JsonText:
 
     @cached_property
     def rest_with_lone_surrogate(self) -> Term:
-        """Such a string has no specified meaning, so no keyword rules it out."""
+        """A string with a lone surrogate has no specified meaning, so no keyword rules it out."""
         terms = self.terms
         if not self.dialect.lone_surrogates:
             return terms.dead
@@ -50,24 +50,22 @@ class JsonText:
 
     def exactly(self, text: str) -> Term:
         terms, plain = self.terms, json.dumps(text, ensure_ascii=False).encode()
-        if re.search("[\x7f-\x9f]", text):  # which backends differ on whether to escape
-            spelled = (self.character(points(char)) for char in text)
-            return (
-                terms.seq(self.quote, *spelled, self.quote)
-                if self.dialect.respelled_literals
-                else terms.dead
-            )
+        disputed = re.search("[\x7f-\x9f]", text)  # backends differ on whether to escape these
         if not self.dialect.respelled_literals:
-            return terms.literal(plain)
+            return terms.dead if disputed else terms.literal(plain)
 
-        def body() -> Term:  # most spellings of most strings are never visited
-            characters = (self.character(points(char)) for char in text)
-            return terms.alt(terms.literal(plain), terms.seq(self.quote, *characters, self.quote))
+        def respelled() -> Term:
+            return terms.seq(self.quote, *(self.character(points(c)) for c in text), self.quote)
 
+        def body() -> Term:  # lazy, since most spellings of most strings are never visited
+            return terms.alt(terms.literal(plain), respelled())
+
+        if disputed:
+            return respelled()
         return terms.rule((self.dialect, "exactly", text), plain, body)
 
     def character(self, ranges: Ranges, literal: bool = False) -> Term:
-        """With `literal`, one that a pattern asks for, which some dialects do not respell."""
+        """One character. A `literal` is one that a pattern names: not all dialects respell it."""
         freely = self.dialect.respelled_literals or not literal
         name = self.dialect, freely, *ranges
         return self.terms.memo(name, lambda: self._character(ranges, freely))
