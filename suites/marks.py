@@ -6,9 +6,9 @@ import pytest
 
 from conformance.core.operations import StopIdSource
 
-# Runs a test for each way to tell a backend its stop ids, and for not telling it.
+# Runs a test for each way to pass a backend its stop ids, and once without passing them.
 each_stop_id_source = pytest.mark.parametrize("stop_id_source", get_args(StopIdSource))
-# A test's parameters are part of its seed, and so decide the cases that stored baselines cover.
+# Has one value, but must stay: parameters are part of a test's seed, on which baselines depend.
 through_validation = pytest.mark.parametrize("validated", [True])
 
 

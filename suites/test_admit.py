@@ -92,8 +92,7 @@ def test_an_engine_serves_a_choice(engine: EngineSearch, validated: bool) -> Non
 @through_validation
 @clauses("admit.order-independent")
 def test_no_request_depends_on_the_one_before(engine: EngineSearch, validated: bool) -> None:
-    """Each keyword may send its schema to another backend than a plain constraint goes to."""
-
+    """A keyword may make the engine choose a different backend than for a plain constraint."""
     plain = engine.examples(any_constraint() | patterns.choices(), share=2)
 
     def plan(pair: tuple[Constraint, Constraint], rng: Random) -> Scenario:

@@ -1,4 +1,4 @@
-"""Speculative decoding hands over several tokens at once, and changes nothing by it."""
+"""Speculative decoding passes several tokens at once, with the same result as one at a time."""
 
 from random import Random
 

@@ -1,4 +1,4 @@
-"""However a request ends, the reply says so truly, and no other request is the worse for it."""
+"""However a request ends, the reply gives the true reason, and no other request is affected."""
 
 from collections.abc import Callable
 from random import Random
@@ -72,8 +72,8 @@ def test_a_server_ends_a_stream_as_it_ends_a_whole_reply(server: EngineSearch, e
 def test_a_request_is_cancelled_at_any_step(engine: EngineSearch) -> None:
     def plan(constraints: list[Constraint], rng: Random) -> Scenario:
         requests = mixed(constraints, rng)
-        doomed = requests[index := rng.randrange(len(requests))]
-        requests[index] = replace(doomed, cancel_at=rng.randrange(doomed.script.index(EOS) + 1))
+        chosen = requests[index := rng.randrange(len(requests))]
+        requests[index] = replace(chosen, cancel_at=rng.randrange(chosen.script.index(EOS) + 1))
         return served(rng, *requests, force_preemption=rng.random() < 0.3)
 
     engine(batches, plan, share=0.7)

@@ -1,4 +1,4 @@
-"""A gated constraint leaves the reasoning alone, and holds from the token after its end."""
+"""A gated constraint leaves the reasoning free, and applies from the token after it ends."""
 
 from random import Random
 

@@ -23,7 +23,7 @@ from .marks import clauses, each_stop_id_source
 
 
 def push(tokens: Callable[[Trace], list[int]]) -> Plan:
-    """Make them the likeliest at some point of a document, and then insist on one."""
+    """A plan that samples with each token as the likeliest, and then offers one to `accept`."""
 
     def plan(trace: Trace) -> None:
         matcher, favourites = trace.new(), tokens(trace)
@@ -59,7 +59,7 @@ def test_bits_past_the_vocabulary_are_clear(search: MatcherSearch) -> None:
         matcher = trace.new()
         matcher.accept_watching(matcher.rest())
 
-    search.only("a size off a multiple of 32", lambda vocabulary, _: vocabulary.size % 32)
+    search.only("a size not divisible by 32", lambda vocabulary, _: vocabulary.size % 32)
     search(any_constraint(), decode, share=0.5, traces=2)
 
 

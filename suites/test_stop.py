@@ -113,7 +113,7 @@ def test_an_engine_stops_only_on_a_complete_output(engine: EngineSearch, stop: i
         )
         if stop != EOS and rng.random() < 0.4:
             return served(rng, replace(request, stop_ids=(stop,)))
-        return served(rng, request, stop_ids=(stop,) * (stop != EOS))
+        return served(rng, request, stop_ids=() if stop == EOS else (stop,))
 
     engine(json_strings() | documents(), plan, share=0.7)
 
@@ -123,8 +123,8 @@ def test_an_engine_stops_only_on_a_complete_output(engine: EngineSearch, stop: i
 def test_a_server_masks_each_stop_id_inside_a_string(server: EngineSearch, stop: int) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
         request = in_its_string(valid(constraint, rng, stop), stop)
-        request = replace(request, stop_ids=(stop,) * (stop == ORDINARY))
-        return Scenario((request,), stop_ids=(stop,) * (stop == SPECIAL))
+        request = replace(request, stop_ids=(stop,) if stop == ORDINARY else ())
+        return Scenario((request,), stop_ids=(stop,) if stop == SPECIAL else ())
 
     server(closed_strings(), plan, share=0.2)
 

@@ -27,11 +27,11 @@ def test_text_is_free_until_a_trigger_and_no_further(search: MatcherSearch) -> N
 
 @clauses("trigger.enforced-after")
 def test_a_wrong_token_after_a_trigger_is_refused(search: MatcherSearch) -> None:
-    def insist(trace: Trace) -> None:
+    def offer_a_wrong_token(trace: Trace) -> None:
         matcher = trace.new()
         matcher.accept(matcher.wrong(trace.prefix(matcher.rest())))
 
-    search(lazy_tags(), insist, share=0.5)
+    search(lazy_tags(), offer_a_wrong_token, share=0.5)
 
 
 @pytest.mark.parametrize("call", ["accept_batch", "accept_all", "accept_text", "validate"])
@@ -78,15 +78,15 @@ def test_an_engine_serves_tags_in_either_shape(engine: EngineSearch, validated: 
     engine(lazy_tags(options=False), plan, share=1.5)
 
 
-def tempt(tag: Constraint, rng: Random) -> Scenario:
+def adversarial_scenario(tag: Constraint, rng: Random) -> Scenario:
     return Scenario((with_adversarial_tokens(valid(tag, rng), rng),))
 
 
 @clauses("trigger.free-before", "trigger.enforced-after")
 def test_a_servers_lazy_grammar_holds_from_its_trigger(server: EngineSearch) -> None:
-    server(single_tags("@#%~^;=&"), tempt, share=2)
+    server(single_tags("@#%~^;=&"), adversarial_scenario, share=2)
 
 
 @clauses("state.answers-in-time")
 def test_a_server_survives_triggers_that_look_like_control_tokens(server: EngineSearch) -> None:
-    server(single_tags("<>|[]/_es"), tempt, share=2)
+    server(single_tags("<>|[]/_es"), adversarial_scenario, share=2)

@@ -1,7 +1,7 @@
 """Accounts for every bit in which two targets' masks differ, along the same outputs.
 
-A bit is a violation only once a witness has confirmed it. It is put down to a dialect only if
-giving up a named narrowing of the target that masks it makes the token due.
+A bit counts as a violation only once a witness confirms it. It counts as a difference of dialect
+only if the target that masks the token would have to allow it, but for a named narrowing.
 """
 
 from collections import Counter
@@ -23,15 +23,14 @@ from .steer import steer
 from .sweep import MaskSweep
 
 ATTEMPTS = 4  # to find a witness for one group of bits
-Witness = Callable[[MaskSweep, Tokens], MatcherCase]
+MakeWitness = Callable[[MaskSweep, Tokens], MatcherCase]
 
 
 @dataclass
 class Side:
     sweep: MaskSweep
-    judge: Callable[
-        [MatcherCase, int], CheckResult
-    ]  # of that token, and makes findings of the violations
+    # Checks a case, and records its violations about the given token as findings.
+    judge: Callable[[MatcherCase, int], CheckResult]
     confirmed: dict[Hashable, bool] = field(default_factory=dict)
 
     def shows(self, case: MatcherCase, token: int) -> bool:
@@ -49,7 +48,7 @@ class Comparison:
 
     def add(self, one: Side, other: Side) -> None:
         for history in filter(other.sweep.points.__contains__, one.sweep.points):
-            # Past a point that either need not reach, no dialect says what is due.
+            # Outside either target's dialect, nothing says which tokens must be allowed.
             if not all(side.sweep.context.at(history).promised for side in (one, other)):
                 continue
             mask, second = one.sweep.mask(history), other.sweep.mask(history)
@@ -67,14 +66,12 @@ class Comparison:
 
     def _explain(self, history: Tokens, bits: Mask, allows: Side, masks: Side) -> None:
         context = masks.sweep.context
-        words, position, stop = context.vocabulary, context.at(history), context.stop_ids[0]
+        vocab, position, stop = context.vocabulary, context.at(history), context.stop_ids[0]
         if not bits.any():
             return
-        judged = words.ordinary.copy()
+        judged = vocab.ordinary.copy()
         judged[[stop, *context.reference.terms.symbols]] = True
-        for token in words.ids(
-            "added"
-        ):  # unless it is surely text or surely not, a dialect decides
+        for token in vocab.ids("added"):  # judged here only where it depends on the dialect
             judged[token] = position.may_mask[token] and not position.must_mask[token]
         for token in np.flatnonzero(bits & ~judged).tolist():
             self._not_ordinary(history, token, allows, masks)
@@ -87,12 +84,12 @@ class Comparison:
 
         for token in np.flatnonzero(bits & ~within(position.may)).tolist():
             key = None if token == stop else allows.sweep.fault_point(position, token)
-            as_text = token == stop and not position.after(words.texts[stop]).illegal
-            witnesses = _steered, *[_asked_alone] * as_text
+            as_text = token == stop and not position.after(vocab.texts[stop]).illegal
+            witnesses = [_steered, _one_accept] if as_text else [_steered]
             self._count(allows, (*history, token), key or position.may, *witnesses)
         bits &= within(position.may)
         for token in np.flatnonzero(bits & within(position.must)).tolist():
-            key = "missing", position.must, words.texts[token][:1]
+            key = "missing", position.must, vocab.texts[token][:1]
             self._count(masks, (*history, token), key, _completed)
         bits &= ~within(position.must)
         for name, dialect in context.profile.dialect.widenings():
@@ -104,7 +101,7 @@ class Comparison:
         for token in np.flatnonzero(bits).tolist():
             self._not_modelled(history, token, allows, masks)
 
-    def _count(self, side: Side, tokens: Tokens, key: Hashable, *witnesses: Witness) -> None:
+    def _count(self, side: Side, tokens: Tokens, key: Hashable, *witnesses: MakeWitness) -> None:
         """Bits with the same `key` go wrong at the same point, and share a witness."""
         sweep = side.sweep
         if not side.confirmed.get(key):
@@ -114,10 +111,10 @@ class Comparison:
         if side.confirmed[key]:
             self.violations += 1
             return
-        words, constraint = sweep.context.vocabulary, as_request(sweep.case.constraint)[1]
-        where = f"after {readable(words.text(tokens[:-1]))}, under {constraint}"
+        vocab, constraint = sweep.context.vocabulary, as_request(sweep.case.constraint)[1]
+        where = f"after {readable(vocab.text(tokens[:-1]))}, under {constraint}"
         self.unexplained += 1
-        self.example = self.example or f"{words.show(tokens[-1])} {where}"
+        self.example = self.example or f"{vocab.show(tokens[-1])} {where}"
 
     def _not_ordinary(self, history: Tokens, token: int, allows: Side, masks: Side) -> None:
         """Special, added and padding tokens have clauses of their own."""
@@ -127,23 +124,20 @@ class Comparison:
         if kind == "special" and (left_open or position.spells(context.vocabulary.texts[token])):
             self.dialect["free_text"] += 1
         elif kind == "added" and position.must_mask[token]:
-            self._count(masks, tokens, token, _asked_alone, _completed)
+            self._count(masks, tokens, token, _one_accept, _completed)
         elif kind == "padding" or not position.after(context.vocabulary.texts[token]).illegal:
-            self._count(allows, tokens, token, _asked_alone)
-        else:  # its text is wrong here too, which is a fault of the grammar if the bytes get by
-            self._count(allows, tokens, (token, position.may), _steered_as_text, _asked_alone)
+            self._count(allows, tokens, token, _one_accept)
+        else:  # its text is illegal too: if those bytes are allowed, the grammar is at fault
+            self._count(allows, tokens, (token, position.may), _steered_as_text, _one_accept)
 
     def _not_modelled(self, history: Tokens, token: int, allows: Side, masks: Side) -> None:
-        """Where the reference errs, the token is due if the judge finds a valid way on from it."""
+        """Where the reference is inexact, a valid output through the token shows it is legal."""
         context, tokens = masks.sweep.context, (*history, token)
+        stopped = context.terminated(tokens)
         for name, dialect in [("", context.profile.dialect), *context.profile.dialect.widenings()]:
             term = context.spelled_in(dialect, tokens)
-            ending = () if context.terminated(tokens) else context.spell(term.example)
-            alive = (
-                term.accepts
-                if context.terminated(tokens)
-                else term is not context.reference.terms.dead
-            )
+            ending = () if stopped else context.spell(term.example)
+            alive = term.accepts if stopped else term is not context.reference.terms.dead
             output = tuple(t for t in (*tokens, *(ending or ())) if t not in context.stop_ids)
             if alive and ending is not None and context.is_valid(output) is not False:
                 if name:
@@ -171,6 +165,6 @@ def _completed(sweep: MaskSweep, tokens: Tokens) -> MatcherCase:
     return sweep.with_outputs([sweep.completed(tokens)])
 
 
-def _asked_alone(sweep: MaskSweep, tokens: Tokens) -> MatcherCase:
-    """For the `stop` and `special` families to judge."""
+def _one_accept(sweep: MaskSweep, tokens: Tokens) -> MatcherCase:
+    """A case that offers the last token to `accept`, for the `stop` and `special` clauses."""
     return replace(sweep.case, ops=fresh_ops(tokens[:-1], Op("accept", tokens=tokens[-1:])))

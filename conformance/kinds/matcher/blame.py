@@ -12,12 +12,12 @@ from conformance.targets import Target
 from conformance.targets.transcript import Raised, Transcript, Unsupported
 from .check import check_case
 
-Attribution = tuple[Side, str]  # with what the library does
+Attribution = tuple[Side, str]  # who is at fault, and what the bare library does
 ONE_STOP_ID: Attribution = "wiring", "takes one stop id, which leaves the others to the engine"
 
 
 def play_bare(library: Target, case: MatcherCase) -> tuple[MatcherCase, Transcript]:
-    """An engine writes a choice as a regex or a grammar, for a library that has none."""
+    """If the library has no choice constraint, play a choice as a regex, as an engine would."""
     answers = library.play(case, case.ops, patient=True)
     if isinstance(answers, Unsupported) and isinstance(case.constraint, Choice):
         written = Regex(Either(tuple(map(Text, case.constraint.options))))
@@ -30,25 +30,24 @@ def cannot_compile(answer: Raised | Unsupported) -> Attribution:
     return "undecided", f"does not take the constraint as it stands{why}"
 
 
-def _of_operations(library: Target, case: MatcherCase, violation: Violation) -> Attribution:
+def _attribute(library: Target, case: MatcherCase, violation: Violation) -> Attribution:
     source: StopIdSource = "default" if case.stop_id_source == "default" else "tokenizer"
     case, answers = play_bare(library, replace(case, stop_id_source=source))
     if isinstance(answers, Raised | Unsupported):
         own = isinstance(answers, Raised) and answers.message in violation.observed
         return ("library", "raises the same error") if own else cannot_compile(answers)
     result = check_case(library, case, patient=True, minimal=True)
-    fault = violation.check, violation.symptom
-    if any((each.check, each.symptom) == fault for each in result.violations):
+    if any(map(violation.is_like, result.violations)):
         return "library", "does the same"
-    for reason in result.lacking:
-        return "wiring", f"has no part in it ({reason})"
+    if result.lacking:
+        return "wiring", f"has no part in it ({result.lacking[0]})"
     if library.profile.single_stop_id and case.stop_ids[1:]:
         return ONE_STOP_ID
     return "wiring", "gets it right"
 
 
 def blame(library: Target, found: Counterexample[MatcherCase]) -> Blame:
-    return as_blame(library, *_of_operations(library, found.case, found.violation))
+    return as_blame(library, *_attribute(library, found.case, found.violation))
 
 
 def as_blame(library: Target, side: Side, what: str) -> Blame:

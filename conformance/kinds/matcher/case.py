@@ -7,7 +7,7 @@ from conformance.core.operations import MatcherCase
 from conformance.core.vocabulary import Generated
 from conformance.oracle.validators.schemas import check_schema
 
-MAX_SIZE = 2000  # the controls grow with the square of this
+MAX_SIZE = 2000  # operations and tokens; the checks on fresh matchers grow with its square
 MAX_DECODED = 200_000
 
 

@@ -1,4 +1,4 @@
-"""Playing one case on a target, and the plain control without which nothing counts as held."""
+"""Checks one case on a target. No clause holds unless the target also passes a plain control."""
 
 from collections.abc import Callable
 from functools import partial
@@ -38,7 +38,7 @@ def check_case(
 
 
 def controlled(target: Target, case: MatcherCase, result: CheckResult) -> CheckResult:
-    """Its violations stand either way."""
+    """The result, with no clause held if the target fails the control. Violations are kept."""
     if why := control_failure(target, case, refused=bool(result.refused)):
         result.held, result.no_control = set(), why
         if control_failure(target, case, refused=False):  # so it fails on any vocabulary
@@ -47,16 +47,16 @@ def controlled(target: Target, case: MatcherCase, result: CheckResult) -> CheckR
 
 
 def control_failure(target: Target, case: MatcherCase, refused: bool) -> str | None:
-    """Why the target's answers to this case show nothing, if that is so.
+    """How the target fails a plain constraint of this case's kind, or None if it does not.
 
-    A case that was `refused` has a control on its own vocabulary too, which may be the cause.
+    If the case was `refused`, its own vocabulary may be the cause, so that is tried too.
     """
     plain = MatcherCase(vocabulary.BYTES, (vocabulary.BYTES.eos,), "default", case.constraint, ())
     kind = as_request(case.constraint)[0]
-    for context in [plain, case] if refused else [plain]:
-        key = kind, context.vocabulary, context.stop_ids, context.stop_id_source
+    for control in [plain, case] if refused else [plain]:
+        key = kind, control.vocabulary, control.stop_ids, control.stop_id_source
         if key not in target.controls:
-            target.controls[key] = first_failure(kind, partial(_failure, target, context))
+            target.controls[key] = first_failure(kind, partial(_failure, target, control))
         if why := target.controls[key]:
             return why
     return None
@@ -65,7 +65,7 @@ def control_failure(target: Target, case: MatcherCase, refused: bool) -> str | N
 def first_failure(
     kind: ConstraintKind, failure: Callable[[ConstraintKind], str | Unsupported | None]
 ) -> str | None:
-    """A backend may refuse one way to write a kind of constraint, if it takes the other."""
+    """Why the control of this kind fails. It may fail in one syntax, if the other works."""
     if not isinstance(why := failure(kind), str):
         return None
     if kind in OTHER_SYNTAX and failure(OTHER_SYNTAX[kind]) is None:

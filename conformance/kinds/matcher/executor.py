@@ -23,18 +23,17 @@ from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
 from .case import check_ids
 from .check import check_case, controlled
-from .judge.outputs.causes import SETTINGS
+from .judge.outputs.causes import DOMINANT
 from .keywords import Measure
 from .render import format_finding, script
 
-CALLS = 600  # to reduce a trace of operations
-MODEL_CALLS = 80  # compiling for a real tokenizer is slow
-# A case can end on one of these only if it failed. Once it does not, a mask shows the state.
+MODEL_BUDGET = 80  # of checks to reduce a trace, since compiling for a real tokenizer is slow
+# A reduced case ends on one of these only if that call failed. If it now works, a mask is added.
 _CHANGES = ("accept", "rollback", "rollback_together", "reset", "reload", "new_reloaded", "fork")
 
 
 class MatcherExecutor(Executor[MatcherCase]):
-    budget = CALLS
+    budget = 600
 
     def __init__(
         self, target: Target, clauses: tuple[str, ...] = (), libraries: Libraries | None = None
@@ -62,7 +61,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         return controlled(self.target, case, check_case(self.target, case, warm, patient))
 
     def recheck(self, case: MatcherCase) -> CheckResult:
-        """With the plainest violations first, and their causes cut down to the essence."""
+        """The simplest violations come first, and each keeps only its essential traits."""
         check_ids(case)
         result = check_case(self.target, case, patient=True, minimal=True)
         if not result.violations and case.ops and (last := case.ops[-1]).op in _CHANGES:
@@ -77,17 +76,15 @@ class MatcherExecutor(Executor[MatcherCase]):
             OutputPasses(reducer, self.target, self.reuse).run()
             return
         if isinstance(reducer.case.vocabulary, Model):
-            reducer.budget = MODEL_CALLS
+            reducer.budget = MODEL_BUDGET
         run_trace_passes(reducer)
 
     def same_fault(self, case: MatcherCase, new: Violation, old: Violation) -> bool:
         """An output changes with its constraint, so there one trait may be traded for another."""
         if not case.decodes:
             return new.explains(old)
-        no_wider = len(new.traits) <= len(old.traits) and SETTINGS.isdisjoint(
-            new.traits - old.traits
-        )
-        return new.is_like(old) and no_wider
+        no_more_traits = len(new.traits) <= len(old.traits)
+        return new.is_like(old) and no_more_traits and DOMINANT.isdisjoint(new.traits - old.traits)
 
     def confirm(self, case: MatcherCase, violation: Violation) -> str:
         return witness.confirm(self.target, case, violation)
@@ -107,7 +104,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         return accepting or violation.clause == clause or violation.check == "alive"
 
     def spoils(self, violation: Violation) -> str | None:
-        """For two checks, the clause is only a guess until the case is reduced."""
+        """The clause of a `fresh` or `output` violation is a guess until its case is reduced."""
         return None if violation.check in ("fresh", "output") else violation.clause
 
     def observe(self, result: CheckResult, clauses: tuple[str, ...]) -> None:
@@ -125,7 +122,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         if self.too_costly:
             info.notes.append(
                 f"In {family}, {self.too_costly} cases were left out, "
-                f"as too slow for it to compile ({', '.join(profile.costly)})"
+                f"since the target compiles them too slowly ({', '.join(profile.costly)})"
             )
         results.keywords = [each.as_result(info.id, name) for name, each in self.measures.items()]
         results.agreement = [

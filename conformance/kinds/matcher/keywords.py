@@ -22,11 +22,11 @@ from .generate.decodings import DIALECTS, decoding, draw_outputs, set_up
 
 _OPEN = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)
 ROUNDS, MOST_MISSES = 8, 3
-IN_NO_FORMAT = b'"? ?"'
+IN_NO_FORMAT = b'"? ?"'  # a string that is invalid under any `format`
 
 
 class Probe(NamedTuple):
-    """Near misses are outputs that are valid under `lax`, and that the feature alone rules out."""
+    """A case with the feature, its `lax` constraint without, and outputs that only `lax` allows."""
 
     prepared: Prepared
     lax: Constraint
@@ -43,27 +43,23 @@ class Probe(NamedTuple):
         case, reference = strict
         misses = near_misses(reference, lax[1], case.stop_ids, rng)
         outputs = draw_outputs(reference, case.stop_ids, rng, DIALECTS[1:])
-        return cls(
-            maker.prepared(decoding(case, outputs + misses), reference), lax[0].constraint, misses
-        )
+        prepared = maker.prepared(decoding(case, outputs + misses), reference)
+        return cls(prepared, lax[0].constraint, misses)
 
 
 def near_misses(strict: Reference, lax: Reference, stop_ids: Tokens, rng: Random) -> list[Tokens]:
-    words = strict.vocabulary
+    vocab = strict.vocabulary
     if any(isinstance(each, dict) and "format" in each for each in schemas_in(strict.constraint)):
-        return [(*(words.spell(IN_NO_FORMAT, ()) or ()), *stop_ids)]
+        return [(*(vocab.spell(IN_NO_FORMAT, ()) or ()), *stop_ids)]
 
     def is_near(tokens: Tokens) -> bool:
-        pieces = [(token, words.texts[token]) for token in tokens[:-1]]
-        verdicts = [
-            is_valid(each.constraint, words.text(tokens[:-1]), pieces) for each in (strict, lax)
-        ]
+        pieces = [(token, vocab.texts[token]) for token in tokens[:-1]]
+        text = vocab.text(tokens[:-1])
+        verdicts = [is_valid(each.constraint, text, pieces) for each in (strict, lax)]
         return verdicts == [False, True]
 
-    drawn = (
-        draw_output(lax, dialect, stop_ids, rng)
-        for dialect in [NARROWEST, NARROWEST, _OPEN] * ROUNDS
-    )
+    dialects = [NARROWEST, NARROWEST, _OPEN] * ROUNDS
+    drawn = (draw_output(lax, dialect, stop_ids, rng) for dialect in dialects)
     return list(dict.fromkeys(islice(filter(is_near, filter(None, drawn)), MOST_MISSES)))
 
 
@@ -77,20 +73,18 @@ class Measure:
 
     def take(self, target: Target, probe: Probe) -> None:
         """A near miss counts as stopped only if the target produces it without the feature."""
-        ops = (
-            tuple(Op("decode", tokens=tokens) for tokens in probe.misses)
-            or probe.prepared.case.ops[:1]
-        )
-        answers = target.play(probe.prepared.case, ops)
+        case = probe.prepared.case
+        ops = tuple(Op("decode", tokens=tokens) for tokens in probe.misses) or case.ops[:1]
+        answers = target.play(case, ops)
         first = answers[0] if isinstance(answers, list) else answers
-        self.unsupported |= isinstance(answers, Unsupported)  # not a call that measuring needs
+        self.unsupported |= isinstance(answers, Unsupported)  # the constraint, not a single call
         self.refused += isinstance(first, Raised)
         if not isinstance(answers, list) or not isinstance(first, Decoded):
             return
-        lax = replace(probe.prepared.case, constraint=probe.lax)
+        lax = replace(case, constraint=probe.lax)
         controls = target.play(lax, ops) if probe.misses else None
         works = list(map(_produced, controls, ops)) if isinstance(controls, list) else []
-        # An error along an output stops it too, but that is a late refusal and no enforcement.
+        # An error in the middle of an output is a late refusal, not enforcement.
         if any(each.error for each in compress(answers, works) if isinstance(each, Decoded)):
             self.refused += 1
             return

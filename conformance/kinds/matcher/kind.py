@@ -29,7 +29,7 @@ class MatcherKind(Kind[MatcherCase]):
     def executors(
         self, spec: Spec, families: tuple[str, ...], run: RunContext
     ) -> Iterator[MatcherExecutor]:
-        """One even where no test runs: it describes the target, and gives kernels their masks."""
+        """Yields one even if no matcher test runs, to describe the target and to give masks."""
         if not spec.is_server:
             target = run.target(spec)
             tested = target.has_matchers and any(family(c) in families for c in _CLAUSES)

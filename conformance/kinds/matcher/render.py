@@ -30,18 +30,18 @@ _KEYWORD_OF = {"then": "if", "else": "if", "allOf-of-several": "allOf", "named-r
 _PHRASES = {
     "new": "new matcher",
     "new_reloaded": "new matcher on the grammar, serialised and loaded",
-    "new_reshaped": "new matcher on the same tags in the other shape",
+    "new_reshaped": "new matcher on the same tags, written in the other request format",
     "decode": "mask and accept in turn",
     "decode_forced": "with token forcing on, mask and accept in turn",
     "accept_batch": "accept in one call",
-    "accept_all": "accept all, or fail,",
+    "accept_all": "accept in one call, where a refusal may be fatal,",
     "accept_text": "accept as one string",
-    "accept_together": "accept in one call a token each,",
-    "accept_text_together": "accept in one call a string each,",
-    "rollback_together": "rollback in one call, each by",
+    "accept_together": "batched accept, one token for each matcher,",
+    "accept_text_together": "batched accept, one string for each matcher,",
+    "rollback_together": "batched rollback, each matcher by",
     "reload": "serialise and load",
-    "mask_otherwise": "mask by its other calls",
-    "mask_together": "mask in one call",
+    "mask_otherwise": "mask by each of the backend's other calls",
+    "mask_together": "batched mask",
     "draft_masks": "masks for the draft",
     "sample": "sample, favouring",
     "forced_text": "jump-forward text",
@@ -54,10 +54,8 @@ def format_finding(target: Target, found: Counterexample[MatcherCase]) -> Findin
     case, finding = found.case, new_finding(target.spec.id, Part(), found, meaning)
     if finding.clause == "stop.default-loading":
         finding.remedy += " " + how_to_tell(target.profile)
-    finding.constraint, finding.stop_ids = (
-        describe(case.constraint),
-        _stop_ids(case, target.profile),
-    )
+    finding.constraint = describe(case.constraint)
+    finding.stop_ids = _stop_ids(case, target.profile)
     finding.steps = [_step(case, op) for op in found.violation.ops]
     finding.keywords = lost_keywords(case.constraint, found.violation)
     finding.tokens = _tokens(case, found.violation, target.profile)
@@ -65,7 +63,7 @@ def format_finding(target: Target, found: Counterexample[MatcherCase]) -> Findin
 
 
 def lost_keywords(constraint: Constraint | None, violation: Violation) -> list[str]:
-    """The rows of the keyword table that a finding's invalid output gets past."""
+    """The rows of the keyword table that a finding's invalid output shows to be unenforced."""
     if not (constraint and isinstance(violation.claim, Invalid) and "invalid" in violation.symptom):
         return []
     names = {each.keyword for each in breaches(constraint, violation.claim.output)}
@@ -77,17 +75,17 @@ def lost_keywords(constraint: Constraint | None, violation: Violation) -> list[s
 
 def how_to_tell(profile: Profile) -> str:
     if profile.single_stop_id or not profile.stop_routes:
-        return "This one cannot be told more than one, so the engine has to mask the others itself."
-    return f"Here, use {' or '.join(profile.stop_routes.values())}."
+        return "This backend takes only one stop id, so the engine has to mask the others itself."
+    return f"With this backend, use {' or '.join(profile.stop_routes.values())}."
 
 
 def _stop_ids(case: MatcherCase, profile: Profile) -> str:
-    words = vocabulary.load(case.vocabulary)
-    ids = case.stop_ids if case.stop_id_source == "default" else profile.stop_set(case, words.eos)
-    listed = ", ".join(f"{words.kind(token)} {words.show(token)}" for token in ids)
-    return f"{listed}; " + (
-        "not told" if case.stop_id_source == "default" else f"told to the {case.stop_id_source}"
-    )
+    vocab = vocabulary.load(case.vocabulary)
+    source = case.stop_id_source
+    ids = case.stop_ids if source == "default" else profile.stop_set(case, vocab.eos)
+    listed = ", ".join(f"{vocab.kind(token)} {vocab.show(token)}" for token in ids)
+    passed = "not passed to the backend" if source == "default" else f"passed to the {source}"
+    return f"{listed}; {passed}"
 
 
 def _step(case: MatcherCase, op: Op) -> str:
@@ -119,8 +117,8 @@ def _tokens(case: MatcherCase, violation: Violation, profile: Profile) -> list[P
 
 def script(target: Target, found: Counterexample[MatcherCase], finding: Finding) -> str:
     case, violation = found.case, found.violation
-    words = vocabulary.load(case.vocabulary)
-    stop_set = list(target.profile.stop_set(case, words.eos))
+    vocab = vocabulary.load(case.vocabulary)
+    stop_set = list(target.profile.stop_set(case, vocab.eos))
     forcing = target.profile.dialect.token_forcing
     all_taken = bool(violation.holds) and "refusal" not in violation.traits
     control = control_of(case, as_request(case.constraint)[0])
@@ -130,8 +128,8 @@ def script(target: Target, found: Counterexample[MatcherCase], finding: Finding)
         model=_model(case),
         source=case.vocabulary,
         builders=BUILDERS,
-        size=words.size,
-        eos=words.eos,
+        size=vocab.size,
+        eos=vocab.eos,
         for_tokenizer=stop_set if case.stop_id_source == "tokenizer" else None,
         for_matcher=stop_set if case.stop_id_source == "matcher" else None,
         grammar=_compile(case.constraint),
@@ -163,25 +161,24 @@ def _compile(constraint: Constraint) -> str:
 
 
 def _lines(case: MatcherCase, trial: Trial, forcing: bool, all_taken: bool) -> list[str]:
-    """With `all_taken`, the matcher that is asked took every token on its way to the question."""
-    words, lines = vocabulary.load(case.vocabulary), []
+    """The trial as Python. With `all_taken`, its last matcher must accept every earlier token."""
+    vocab, lines = vocabulary.load(case.vocabulary), []
     for index, op in enumerate(trial.ops, 1):
         line = _call(case, op, forcing)
         if op.op.startswith("new") or op.op in ("fork", "reload"):
             line = f"m{op.matcher} = {line}"
         elif op.op in DECODERS:
-            lines += [
-                f"tokens = {list(op.tokens)}  # {shortened(words.show(*op.tokens))}",
-                f"decoded = {line}",
-            ]
+            lines.append(f"tokens = {list(op.tokens)}  # {shortened(vocab.show(*op.tokens))}")
+            lines.append(f"decoded = {line}")
             lines.append('print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")')
-            lines += ["return " + trial.view.replace("{}", "decoded")] * (index == len(trial.ops))
+            if index == len(trial.ops):
+                lines.append("return " + trial.view.replace("{}", "decoded"))
             continue
         elif index == len(trial.ops):
             line = "return " + trial.view.replace("{}", line)
         elif op.op == "accept" and all_taken and op.matcher == trial.ops[-1].matcher:
             line = line.replace("in_turn", "feed", 1)
-        lines.append(f"{line}  # {words.show(*op.tokens)}" if op.tokens else line)
+        lines.append(f"{line}  # {vocab.show(*op.tokens)}" if op.tokens else line)
     return lines
 
 
@@ -201,18 +198,17 @@ def _call(case: MatcherCase, op: Op, forcing: bool) -> str:
             return f"decode(mask, accept, new_matcher({grammar}, MATCHER_STOP_IDS), SIZE, tokens)"
         case "accept":
             return f"in_turn(accept, {matcher}, {tokens})"
+        case "accept_batch" | "accept_all" | "validate":
+            return f"{op.op}({matcher}, {tokens})"
         case "sample":
             return f"sample(apply_mask, mask({matcher}, SIZE), SIZE, {tokens})"
-    words = vocabulary.load(case.vocabulary)
+    vocab = vocabulary.load(case.vocabulary)
     arguments = {
         "fork": others,
-        "accept_batch": f"{matcher}, {tokens}",
-        "accept_all": f"{matcher}, {tokens}",
-        "accept_text": f"{matcher}, {words.text(tokens)!r}",
+        "accept_text": f"{matcher}, {vocab.text(tokens)!r}",
         "accept_together": f"[{matcher}, {others}], {tokens}",
-        "accept_text_together": f"[{matcher}, {others}], {[words.text([t]) for t in tokens]}",
+        "accept_text_together": f"[{matcher}, {others}], {[vocab.text([t]) for t in tokens]}",
         "rollback_together": f"[{matcher}, {others}], {op.count}",
-        "validate": f"{matcher}, {tokens}",
         "rollback": f"{matcher}, {op.count}",
         "mask": f"{matcher}, SIZE",
         "mask_otherwise": f"{matcher}, SIZE",

@@ -31,9 +31,8 @@ from .sweep import MaskSweep
 
 Constraints = st.SearchStrategy[Constraint]
 
-
-SLOW_TRACES = 3  # that hit a limit, after which a test gives up on the target
-SLOW_DECODINGS = 12  # there a hang is the fault of one constraint, and says little of the next
+SLOW_TRACES = 3  # a test gives up on a target once this many cases run out of time or memory
+SLOW_DECODINGS = 12  # more, since a hang on one constraint says little about the next
 MOST_KEPT = 100  # the budget up to which references stay in memory between targets
 
 
@@ -60,7 +59,7 @@ class MatcherSearch(Search[MatcherExecutor]):
             raise NotApplicable(f"it needs a vocabulary with {what}")
 
     def once(self) -> None:
-        """For a test in which the vocabulary plays no part."""
+        """Run only on the generated vocabularies, for a test that does not depend on them."""
         if self.label != GENERATED:
             raise NotApplicable("it is checked on the generated vocabularies")
 
@@ -79,13 +78,13 @@ class MatcherSearch(Search[MatcherExecutor]):
         self.check(self._played(drawn, sweep=False), SLOW_TRACES)
 
     def decode(self, constraints: Constraints, share: float = 1) -> None:
-        """Decode valid outputs, judge every bit of every mask on the way, and follow each lead."""
+        """Decode valid outputs, sweep every mask on the way, and follow up each suspect bit."""
         self._decode(self._draws.drawn(constraints, share, self._maker.outputs))
 
     def decode_kinds(
         self, kinds: dict[str, Constraints], rounds: float = 1, tailored: bool = False
     ) -> None:
-        """As `decode`, where chance would leave some kinds out."""
+        """Like `decode`, but draws from each kind, so that chance leaves none out."""
         self.once()
         prepare = self._maker.tailored_outputs if tailored else self._maker.outputs
         self._decode(self._draws.spread(kinds, rounds, prepare))
@@ -94,7 +93,7 @@ class MatcherSearch(Search[MatcherExecutor]):
         self._decode(self._maker.given(each, []) for each in constraints)
 
     def probe(self, narrowings: dict[str, tuple[Constraint, list[str]]]) -> None:
-        """Decode outputs that need one more freedom than every backend gives."""
+        """Decode valid outputs that a single narrowing of a dialect would rule out."""
         probes = (self._maker.given(*probe, name) for name, probe in narrowings.items())
         self._decode(probes, sweep=False)
 
@@ -110,7 +109,7 @@ class MatcherSearch(Search[MatcherExecutor]):
         self._decode(probes, sweep=share * self._draws.budget >= 1)
 
     def compare(self, constraints: Constraints, share: float) -> None:
-        """Set this target's masks against those of each target before it."""
+        """Compare this target's masks with those of each earlier target."""
         before = self.peers[: self.peers.index(self.campaign)]
         earlier = {
             peer.executor: peer
@@ -140,7 +139,7 @@ class MatcherSearch(Search[MatcherExecutor]):
         def judge_token(witness: MatcherCase, token: int) -> CheckResult:
             executor.reuse(reference)
             result = campaign.check(witness)
-            if not witness.decodes:  # of one state, only what is about this token counts
+            if not witness.decodes:  # keep only the violations about this token
                 result = CheckResult([each for each in result.violations if token in each.tokens])
             campaign.record(witness, result, self.label)
             return result
@@ -160,9 +159,9 @@ class MatcherSearch(Search[MatcherExecutor]):
             yield self._swept(prepared.case, reference) if sweep else prepared.case
 
     def _swept(self, case: MatcherCase, reference: Reference) -> MatcherCase:
-        with suppress(TooLargeError):  # the judge then says so
+        with suppress(TooLargeError):  # the check then reports it
             case = (sweep := MaskSweep(self.executor.target, case, reference)).extended()
-            # A stray bit with no witness is no finding, but the masks are not shown sound either.
+            # A suspect bit with no witness is no finding, but it keeps `mask.sound` from passing.
             for doubt in sweep.undecided:
                 under = shortened(as_request(case.constraint)[1], 200)
                 counts = self.campaign.recorder.counts["mask.sound", self.label]

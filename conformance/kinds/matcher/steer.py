@@ -12,7 +12,7 @@ from conformance.targets import Target
 from conformance.targets.transcript import Decoded
 from .judge.context import CaseContext
 
-SPARE_STEPS = 80  # beyond the way that the reference knows
+SPARE_STEPS = 80  # allowed beyond the length of the reference's completion
 WANDERING_STEPS = 6
 _CLOSERS = b'}]"'
 
@@ -20,25 +20,24 @@ _CLOSERS = b'}]"'
 @dataclass
 class Walk:
     tokens: Tokens
-    way: list[int]  # how the reference would finish from the last legal point
-    wandering: int
-    steps: int
+    completion: list[int]  # how the reference would finish from the last legal point
+    wandering: int  # random steps left
+    steps: int  # left in all
 
 
 def steer(
     target: Target, context: CaseContext, starts: list[Tokens], wander: int, rng: Random
 ) -> list[Tokens]:
-    """Each start, gone on with and ended by the stop id. The last `wander` first roam a while.
+    """Continue each start along the target's masks, and append the stop id.
 
-    They advance together, a round trip for each token.
+    The last `wander` walks begin with random steps. All advance together, one round trip a token.
     """
     case, stop = context.case, context.stop_ids[0]
     walks = {}
     for number, start in enumerate(starts):
-        way = _way_out(context, start)
-        walks[number] = Walk(
-            start, way, WANDERING_STEPS * (number >= len(starts) - wander), len(way) + SPARE_STEPS
-        )
+        completion = _completion(context, start)
+        wandering = WANDERING_STEPS if number >= len(starts) - wander else 0
+        walks[number] = Walk(start, completion, wandering, len(completion) + SPARE_STEPS)
     finished = list(walks.values())
     # A decoding that ends on no stop id leaves its matcher open.
     ops = [op for n, walk in walks.items() for op in (Op("decode", n, walk.tokens), Op("mask", n))]
@@ -49,11 +48,9 @@ def steer(
             list(walks.items()), answers[::2], answers[1::2], strict=True
         ):
             going = taken.taken == len(walk.tokens) if isinstance(taken, Decoded) else taken == 1
-            token = (
-                _next(context, walk, unpack(mask), rng)
-                if going and isinstance(mask, bytes)
-                else None
-            )
+            token = None
+            if going and isinstance(mask, bytes):
+                token = _next(context, walk, unpack(mask), rng)
             if token is None:
                 del walks[number]
             else:
@@ -63,7 +60,7 @@ def steer(
     return [(*walk.tokens, stop) for walk in finished]
 
 
-def _way_out(context: CaseContext, tokens: Tokens) -> list[int]:
+def _completion(context: CaseContext, tokens: Tokens) -> list[int]:
     legal = next(p for n in range(len(tokens), -1, -1) if not (p := context.at(tokens[:n])).illegal)
     return list(context.spell((legal.must if legal.promised else legal.may).example) or ())
 
@@ -76,32 +73,20 @@ def _next(context: CaseContext, walk: Walk, mask: Mask, rng: Random) -> int | No
         return None
     if walk.wandering and usable.any():
         walk.wandering -= 1
-        # What lies between the two sides is what no other walk reaches.
+        # Favour tokens that the target allows but need not, which no other walk reaches.
         unpromised = usable & ~context.at(walk.tokens).must_mask & vocabulary.visible
-        token = int(
-            rng.choice(
-                np.flatnonzero(unpromised if unpromised.any() and rng.random() < 0.5 else usable)
-            )
-        )
-        walk.way = _way_out(context, (*walk.tokens, token))
+        pool = unpromised if unpromised.any() and rng.random() < 0.5 else usable
+        token = int(rng.choice(np.flatnonzero(pool)))
+        walk.completion = _completion(context, (*walk.tokens, token))
         return token
-    for index, token in enumerate(walk.way):
+    for index, token in enumerate(walk.completion):
         if mask[token]:
-            del walk.way[: index + 1]
+            del walk.completion[: index + 1]
             return token
     singles = np.flatnonzero(usable & vocabulary.single_bytes).tolist()
-    closers = [
-        t
-        for byte in _CLOSERS[:: -1 if len(singles) > 60 else 1]
-        for t in singles
-        if vocabulary.texts[t][0] == byte
-    ]
+    order = _CLOSERS[::-1] if len(singles) > 60 else _CLOSERS  # so many suggests an open string
+    closers = [t for byte in order for t in singles if vocabulary.texts[t][0] == byte]
     if closers and rng.random() < 0.9:
         return int(closers[0])
-    options = (
-        [t for t in singles if vocabulary.visible[t]]
-        or singles
-        or named
-        or np.flatnonzero(usable).tolist()
-    )
-    return int(rng.choice(options))
+    visible = [t for t in singles if vocabulary.visible[t]]
+    return int(rng.choice(visible or singles or named or np.flatnonzero(usable).tolist()))

@@ -1,7 +1,7 @@
-"""Sets every bit of every mask along a case's outputs against the reference.
+"""The mask sweep: compares every bit of every mask along a case's outputs with the reference.
 
-A bit that looks wrong is only a lead. It is followed to a whole output, which joins the case for
-the judge to rule on. Bits that go wrong at the same point of the reference share one lead.
+A bit that differs is only a suspect. It is extended to a whole output, which is added to the case
+and judged. Of the bits that go wrong at the same state of the reference, one is followed up.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, KeysView
@@ -23,16 +23,15 @@ from conformance.targets.transcript import Decoded
 from .judge.context import CaseContext
 from .steer import steer
 
-MOST_SUSPECTS = 8  # of each kind, for one case
 STATES_AT_EACH_END = 30  # of one output
 FREE_WALKS = 2
-SAMPLED_TOKENS = 3  # allowed ones and masked ones, to put to `accept`
+SAMPLED_TOKENS = 3  # allowed tokens, and as many masked ones, to offer to `accept`
 
 Suspects = dict[Hashable, Tokens]
 
 
 class MaskSweep:
-    most_suspects = MOST_SUSPECTS
+    most_suspects = 8  # wrongly set bits for one case, and as many wrongly clear
 
     def __init__(self, target: Target, case: MatcherCase, reference: Reference) -> None:
         self.target = target
@@ -40,19 +39,18 @@ class MaskSweep:
         forcing = target.profile.dialect.token_forcing
         self.case = replace(case, ops=tuple(op for op in case.ops if forcing or op.op == "decode"))
         self.context = CaseContext(self.case, target.profile, reference)
-        self.undecided: list[str] = []  # stray bits that `extended` could follow to no end
-        self._bits: dict[Tokens, bytes] = {}  # at each point that the masks themselves lead to
+        self.undecided: list[str] = []  # suspect bits that `extended` could not settle
+        self._bits: dict[Tokens, bytes] = {}  # the mask after each history that the masks allow
         answers = target.play(self.case, self.case.ops)
-        for op, answer in zip(
-            self.case.ops, answers if isinstance(answers, list) else (), strict=False
-        ):
+        answered = answers if isinstance(answers, list) else []
+        for op, answer in zip(self.case.ops, answered, strict=False):
             if op.op == "decode" and isinstance(answer, Decoded):
                 reached = range(min(answer.allowed, answer.taken, len(answer.masks) - 1) + 1)
                 for n in self._swept_steps(op, reached):
                     self._bits[op.tokens[:n]] = answer.masks[n]
 
     def _swept_steps(self, op: Op, reached: range) -> Iterable[int]:
-        """After how many of an output's tokens the mask is looked at."""
+        """The positions in an output whose masks are swept."""
         return chain(reached[:STATES_AT_EACH_END], reached[-STATES_AT_EACH_END:])
 
     @property
@@ -63,7 +61,7 @@ class MaskSweep:
         return unpack(self._bits[history])[: self.context.vocabulary.size]
 
     def suspects(self) -> tuple[Suspects, Suspects]:
-        """Tokens that end on a stray bit, and those that end on a missing one or a wrong stop."""
+        """Histories that end on a wrongly set bit, and on a wrongly clear bit or a wrong stop."""
         strays: Suspects = {}
         endings: Suspects = {}
         stop = self.context.stop_ids[0]
@@ -84,8 +82,8 @@ class MaskSweep:
         return strays, endings
 
     def extended(self) -> MatcherCase:
-        """The case, with an output for each lead."""
-        context, rng, words = self.context, self._rng, self.context.vocabulary
+        """The case, with an output added for each suspect bit."""
+        context, rng, vocab = self.context, self._rng, self.context.vocabulary
         if isinstance(self.case.constraint, Raw) or not self.points or context.at(()).illegal:
             return self.case
         strays, endings = self.suspects()
@@ -93,17 +91,14 @@ class MaskSweep:
         starts = [*_varied(strays)[: self.most_suspects], *rng.choices(points, k=FREE_WALKS)]
         outputs = steer(self.target, context, starts, wander=FREE_WALKS, rng=rng)
         self.undecided = [
-            f"after {readable(words.text(start[:-1]))} its mask allows {words.show(start[-1])}, "
+            f"after {readable(vocab.text(start[:-1]))} its mask allows {vocab.show(start[-1])}, "
             "which the reference rules out, and no walk from there reached a stop or a dead end"
             for start, output in zip(starts[:-FREE_WALKS], outputs, strict=False)
             if self._is_still_open(output)
         ]
         outputs += map(self.completed, _varied(endings)[: self.most_suspects])
-        outputs += (
-            each
-            for history in rng.choices(points, k=SAMPLED_TOKENS)
-            for each in self._samples(history)
-        )
+        for history in rng.choices(points, k=SAMPLED_TOKENS):
+            outputs += self._samples(history)
         return self.with_outputs(outputs, self.case.ops)
 
     def _is_still_open(self, output: Tokens) -> bool:
@@ -149,24 +144,19 @@ class MaskSweep:
         context = self.context
         if context.terminated(history):
             return history
-        return (
-            *history,
-            *(context.spell(context.at(history).must.example) or ()),
-            context.stop_ids[0],
-        )
+        rest = context.spell(context.at(history).must.example) or ()
+        return (*history, *rest, context.stop_ids[0])
 
     def _samples(self, history: Tokens) -> Iterator[Tokens]:
-        """A masked token is most telling if it begins as an allowed one does."""
+        """Outputs with an allowed and a masked token, if possible with the same first byte."""
         vocabulary, mask, stop = self.context.vocabulary, self.mask(history), self.context.stop_ids
         allowed = np.flatnonzero(mask & vocabulary.ordinary).tolist()
         masked = np.flatnonzero(~mask & vocabulary.ordinary).tolist()
         firsts = {vocabulary.texts[token][0] for token in allowed[:500]}
-        masked = [
-            token for token in masked[:2000] if vocabulary.texts[token][0] in firsts
-        ] or masked
-        yield from (
-            (*history, self._rng.choice(tokens), *stop) for tokens in (allowed, masked) if tokens
-        )
+        similar = [token for token in masked[:2000] if vocabulary.texts[token][0] in firsts]
+        for tokens in (allowed, similar or masked):
+            if tokens:
+                yield (*history, self._rng.choice(tokens), *stop)
 
     def _shortest_first(self, tokens: Mask) -> list[int]:
         texts = self.context.vocabulary.texts
@@ -179,19 +169,15 @@ def _kind_of(byte: int) -> str:
         return "continuation" if byte < 0xC0 else "lead"
     if char.isalnum():
         return "digit" if char.isdigit() else "letter"
-    return (
-        char
-        if char in '"\\,.-[]{}'
-        else "space"
-        if char in " \t\n\r"
-        else "control"
-        if byte < 32
-        else "mark"
-    )
+    if char in '"\\,.-[]{}':
+        return char
+    if char in " \t\n\r":
+        return "space"
+    return "control" if byte < 32 else "mark"
 
 
 def _varied(suspects: Suspects) -> list[Tokens]:
-    """One of each kind before a second of any."""
+    """The suspects, with one for each kind of byte before a second for any."""
     counts: dict[object, int] = {}
     ranked: list[tuple[int, int, Tokens]] = []
     for key, tokens in suspects.items():

@@ -23,19 +23,19 @@ def confirm(target: Target, case: MatcherCase, violation: Violation) -> str:
     """The witness, in a sentence. Raises `HarnessError` if there is none."""
     match violation.claim:
         case Valid(output, tokens):
-            return _judged(case, output, tokens, valid=True)
+            return _validated(case, output, tokens, valid=True)
         case Invalid(output, tokens):
-            return _judged(case, output, tokens, valid=False)
+            return _validated(case, output, tokens, valid=False)
         case Doomed(tokens):
-            return _drive_on(target, case, tokens)
+            return _follow_masks(target, case, tokens)
     if violation.check == "alive":
         return "The process did the same when the case was run again."
     if len(violation.trials) > 1 or violation.check in ("fresh", "output"):
-        return "The target's own answers show it. No reference is involved."
-    return "The tokenizer itself says what that id is. No reference is involved."
+        return "The backend's own answers show the fault, without any model of the constraint."
+    return "The vocabulary alone says what each id is, without any model of the constraint."
 
 
-def _drive_on(target: Target, case: MatcherCase, tokens: Tokens) -> str:
+def _follow_masks(target: Target, case: MatcherCase, tokens: Tokens) -> str:
     """Follow the target's own masks to a stop, or to a dead end."""
     context = CaseContext(case, target.profile)
     vocabulary, stop = context.vocabulary, context.stop_ids[0]
@@ -45,28 +45,26 @@ def _drive_on(target: Target, case: MatcherCase, tokens: Tokens) -> str:
             output = vocabulary.text(history)
             answers = target.play(case, fresh_ops(history, MASK))
             if not isinstance(answers, list) or answers[1] != len(history):
-                return f"The target cannot go on with {readable(output)}, which its masks allow."
+                return f"The backend does not accept {readable(output)}, though its masks allow it."
             mask = unpack(answers[2] if isinstance(answers[2], bytes) else b"")[: vocabulary.size]
             if len(mask) and mask[stop]:
-                judged = _judged(case, output, history, valid=False)
-                return (
-                    f"Following its own masks, the target stops after {readable(output)}. {judged}"
-                )
+                verdict = _validated(case, output, history, valid=False)
+                return f"The backend's own masks allow {readable(output)} and a stop. {verdict}"
             options = [
                 token
                 for token in np.flatnonzero(mask).tolist()
                 if vocabulary.is_text(token) and token not in context.stop_ids
             ]
             if not options:
-                return f"The target's masks lead to {readable(output)}, and then allow no text."
+                return f"The backend's masks lead to {readable(output)}, and then allow no text."
             closers = [token for token in options if vocabulary.texts[token] in CLOSERS]
             history += (rng.choice(closers if closers and rng.random() < 0.7 else options),)
     raise HarnessError(
         f"the target allows {readable(vocabulary.text(tokens))}, which the reference does not, "
-        "and could not be driven to a stop to confirm it"
+        "but no walk along its masks reached a stop or a dead end to confirm that"
     )
 
 
-def _judged(case: MatcherCase, output: bytes, tokens: Tokens, valid: bool) -> str:
+def _validated(case: MatcherCase, output: bytes, tokens: Tokens, valid: bool) -> str:
     texts = load(case.vocabulary).texts
     return confirm_validity(case.constraint, output, valid, [(t, texts[t]) for t in tokens])

@@ -31,14 +31,13 @@ from conformance.strategies.simpler.constraints import simpler_constraints
 from conformance.strategies.simpler.schemas import inner_schemas, only_for
 from conformance.targets import Target
 from ..generate.decodings import DIALECTS, decoding, draw_outputs
-from ..judge.outputs.causes import SETTINGS
+from ..judge.outputs.causes import DOMINANT
 from ..sweep import MaskSweep
 from .outputs import Output
 from .traces import Candidate, smaller_vocabulary, valid
 
-CALLS, MODEL_CALLS, VOCABULARY_CALLS = 400, 60, 60
+BUDGET, MODEL_BUDGET, VOCABULARY_BUDGET = 400, 60, 60  # of checks
 SWEEPS = 24  # each looks for a new output, for a simpler constraint that the old one does not fit
-
 
 _TYPES_BY_FIRST_BYTE = {b"{": ["object"], b"[": ["array"], b'"': ["string"], b"n": ["null"]}
 _TYPES_BY_FIRST_BYTE |= {b"t": ["boolean"], b"f": ["boolean"]}
@@ -54,14 +53,14 @@ class OutputPasses:
 
     def run(self) -> None:
         reducer, case = self._reducer, self._case
-        nothing_said = replace(case.ops[0], tokens=case.stop_ids)
-        reducer.case = replace(case, ops=reducer.violation.ops or (nothing_said,))
+        only_stop = replace(case.ops[0], tokens=case.stop_ids)
+        reducer.case = replace(case, ops=reducer.violation.ops or (only_stop,))
         self._exhaust(self._on_bytes)
-        reducer.budget = MODEL_CALLS if isinstance(self._case.vocabulary, Model) else CALLS
+        reducer.budget = MODEL_BUDGET if isinstance(self._case.vocabulary, Model) else BUDGET
         passes = self._inner, self._outputs, self._constraints
         while any([self._exhaust(each) for each in passes]) or self._sweep_again():  # noqa: C419
             pass
-        reducer.budget = VOCABULARY_CALLS
+        reducer.budget = VOCABULARY_BUDGET
         self._exhaust(lambda: smaller_vocabulary(self._case))
 
     @property
@@ -69,7 +68,7 @@ class OutputPasses:
         return self._reducer.case
 
     def _exhaust(self, candidates: Callable[[], Iterator[Candidate]]) -> bool:
-        """After a success it goes on from there, since what came before has just failed."""
+        """After a success, resume at the same index: the earlier candidates have just failed."""
         improved, index = False, 0
         while not self._reducer.is_spent:
             rest = enumerate(islice(candidates(), index, None), index)
@@ -100,27 +99,28 @@ class OutputPasses:
         return partial(replace, case, constraint=constraint, ops=ops)
 
     def _on_bytes(self) -> Iterator[Candidate]:
-        """In place of a real model's vocabulary, which is slow to compile for."""
+        """The case on the byte vocabulary, since a real model's is slow to compile for."""
         case = self._case
         if isinstance(case.vocabulary, Model) and not named_tokens(case.constraint):
-            words, stop = vocabulary.load(case.vocabulary), (BYTES.eos,)
-            ops = tuple(replace(op, tokens=(*words.text(op.tokens[:-1]), *stop)) for op in case.ops)
+            vocab, stop = vocabulary.load(case.vocabulary), (BYTES.eos,)
+            ops = tuple(replace(op, tokens=(*vocab.text(op.tokens[:-1]), *stop)) for op in case.ops)
             yield partial(replace, case, vocabulary=BYTES, stop_ids=stop, ops=ops)
 
     def _inner(self) -> Iterator[Candidate]:
-        """A subschema with a value from inside the output, or all of the schema that it touches."""
+        """The schema cut to what the output touches, then subschemas with parts of the output."""
         constraint, tokens = self._case.constraint, self._case.ops[-1].tokens[:-1]
-        words = vocabulary.load(self._case.vocabulary)
+        vocab = vocabulary.load(self._case.vocabulary)
         if isinstance(constraint, Json):
-            yield self._with(Json(only_for(constraint.schema, words.text(tokens))), tokens)
+            yield self._with(Json(only_for(constraint.schema, vocab.text(tokens))), tokens)
         roots = schemas_in(constraint)
         inside = [each for root in roots for each in inner_schemas(root)]
-        inside += [] if isinstance(constraint, Json) else [((), root) for root in roots]
+        if not isinstance(constraint, Json):
+            inside += [((), root) for root in roots]
         likely = (
             self._with(Json(schema), part)
             for key, part in self._output.parts()
             for path, schema in inside
-            if _could_be(path, schema, key, words.text(part))
+            if _could_be(path, schema, key, vocab.text(part))
         )
         yield from islice(likely, 60)
 
@@ -135,21 +135,18 @@ class OutputPasses:
         yield from (self._with(case.constraint, tokens) for tokens in self._output.simpler())
 
     def _sweep_again(self) -> bool:
-        case, narrowing = self._case, self._case.ops[-1].narrowing
+        case = self._case
+        if case.ops[-1].narrowing or isinstance(case.constraint, Raw):
+            return False
         made_of = features.of_constraint(case.constraint)
-        candidates = (
-            valid(self._constraints())
-            if not narrowing and not isinstance(case.constraint, Raw)
-            else ()
-        )
-        for simpler in candidates:
+        for simpler in valid(self._constraints()):
             if self._reducer.is_spent or not self._sweeps_left:
                 break
             traits = features.of_constraint(simpler.constraint)
             key = msgspec.json.encode(simpler.constraint)
             if (
                 len(traits) < len(made_of)
-                and SETTINGS.isdisjoint(traits - made_of)
+                and DOMINANT.isdisjoint(traits - made_of)
                 and key not in self._swept
                 and self._affords(simpler.constraint)
             ):
@@ -170,6 +167,5 @@ def _could_be(path: Path, schema: Schema, key: bytes, value: bytes) -> bool:
     if path[-2:-1] == ("properties",):
         return key.startswith(json.dumps(path[-1], ensure_ascii=False).encode())
     named = set(types(schema)) if isinstance(schema, dict) else set()
-    return not named or not named.isdisjoint(
-        _TYPES_BY_FIRST_BYTE.get(value[:1], ["integer", "number"])
-    )
+    possible = _TYPES_BY_FIRST_BYTE.get(value[:1], ["integer", "number"])
+    return not named or not named.isdisjoint(possible)

@@ -22,7 +22,7 @@ class Output:
         self._text = vocabulary.text(tokens)
 
     def parts(self) -> Iterator[tuple[bytes, Tokens]]:
-        """Each JSON value inside it, outermost first, with its key and colon if it has them."""
+        """Each JSON value in the output, outermost first, with its key and colon if it has them."""
         for start, end in self._values():
             if (start, end) != (0, len(self._text)) and (kept := self._kept(start, end)):
                 yield self._key_before(start), kept
@@ -33,13 +33,14 @@ class Output:
 
     def simpler(self) -> Iterator[Tokens]:
         text = self._text
-        yield from self._joined(
-            self._vocabulary.spell(text, self._stop_ids) if self._is_text() else None
-        )
+        if all(map(self._vocabulary.is_text, self._tokens)):
+            yield from self._joined(self._vocabulary.spell(text, self._stop_ids))
         for start, end in self._values():
             first = start - len(self._key_before(start))
-            comma = text[end : end + 1] == b","
-            yield from self._edit(first - (not comma and text[:first][-1:] == b","), end + comma)
+            if text[end:].startswith(b","):
+                yield from self._edit(first, end + 1)
+            else:
+                yield from self._edit(len(text[:first].removesuffix(b",")), end)
             for plain in (b"0", b'""', b"null") if end - start > 4 else (b"0",):
                 yield from self._edit(start, end, plain)
         yield from islice(cuts(self._tokens), 2 * MOST_PLACES)
@@ -51,14 +52,8 @@ class Output:
                 yield from self._edit(start, end, self._unescaped(text[start:end]) or b"a")
 
     def _unescaped(self, character: bytes) -> bytes | None:
-        return (
-            bytes([int(character[4:], 16)])
-            if character.startswith(b"\\u00") and character[4:5] in b"34567"
-            else None
-        )
-
-    def _is_text(self) -> bool:
-        return all(map(self._vocabulary.is_text, self._tokens))
+        is_ascii = character.startswith(b"\\u00") and character[4:5] in b"34567"
+        return bytes([int(character[4:], 16)]) if is_ascii else None
 
     def _values(self) -> list[Span]:
         opened, spans = [], []
@@ -66,10 +61,10 @@ class Output:
             if lexeme[0] in b"[{":
                 opened.append(lexeme.start())
             elif lexeme[0] in b"]}":
-                spans += [(opened.pop(), lexeme.end())] if opened else []
-            else:
-                is_key = self._text[lexeme.end() :].lstrip().startswith(b":")
-                spans += [] if is_key else [lexeme.span()]
+                if opened:
+                    spans.append((opened.pop(), lexeme.end()))
+            elif not self._text[lexeme.end() :].lstrip().startswith(b":"):  # not a key
+                spans.append(lexeme.span())
         return sorted(spans, key=lambda span: span[0] - span[1])
 
     def _edit(self, start: int, end: int, new: bytes = b"") -> Iterator[Tokens]:
@@ -81,7 +76,7 @@ class Output:
             yield tuple(token for part in parts for token in part or ())
 
     def _kept(self, start: int, end: int) -> Tokens | None:
-        """The tokens in this span. One that it cuts is spelled byte by byte."""
+        """The tokens in this span. A token that the span cuts is spelled byte by byte."""
         kept: Tokens = ()
         lengths = [len(self._vocabulary.texts[token]) for token in self._tokens]
         for token, length, stop in zip(self._tokens, lengths, accumulate(lengths), strict=True):

@@ -128,29 +128,29 @@ def _retokened(case: MatcherCase, index: int, tokens: tuple[int, ...]) -> Iterat
 
 
 def fewer_tokens(case: MatcherCase) -> Iterator[Candidate]:
-    words = vocabulary.load(case.vocabulary)
+    vocab = vocabulary.load(case.vocabulary)
     for index, op in enumerate(case.ops):
-        if op.op in ("draft_masks", *TOGETHER):  # whose tokens have a shape
+        if op.op in ("draft_masks", *TOGETHER):  # their tokens go with `parents` or `others`
             continue
         for tokens in cuts(op.tokens):
             yield from _retokened(case, index, tokens)
         for at, token in enumerate(op.tokens):
-            spelled = words.spell(words.text([token]), avoiding=case.stop_ids)
-            if spelled and words.is_text(token) and token not in case.stop_ids:
+            spelled = vocab.spell(vocab.text([token]), avoiding=case.stop_ids)
+            if spelled and vocab.is_text(token) and token not in case.stop_ids:
                 yield from _retokened(case, index, spliced(op.tokens, at, *spelled))
 
 
 def simpler_constraint(case: MatcherCase) -> Iterator[Candidate]:
-    """Each with the same tokens, and with the first `accept` changed to suit it."""
-    words = vocabulary.load(case.vocabulary)
+    """Each simpler constraint with the same tokens, then with a first `accept` that suits it."""
+    vocab = vocabulary.load(case.vocabulary)
     first = next((i for i, op in enumerate(case.ops) if op.op == "accept"), None)
     for constraint in _constraints(case.constraint):
         yield partial(replace, case, constraint=constraint)
         if first is None or isinstance(constraint, Tags):
             continue
         op = case.ops[first]
-        example = Reference(constraint, words).start(NARROWEST).must.example
-        whole = words.spell(example, avoiding=case.stop_ids) or ()
+        example = Reference(constraint, vocab).start(NARROWEST).must.example
+        whole = vocab.spell(example, avoiding=case.stop_ids) or ()
         stop = tuple(token for token in op.tokens[-1:] if token in case.stop_ids)
         for tokens in (whole + stop, whole[:1], (), *(op.tokens[n:] for n in range(1, 8))):
             ops = spliced(case.ops, first, *([replace(op, tokens=tokens)] if tokens else []))
@@ -158,10 +158,11 @@ def simpler_constraint(case: MatcherCase) -> Iterator[Candidate]:
 
 
 def _constraints(constraint: Constraint) -> Iterator[Constraint]:
-    """None that brings a fault of the grammar with it, such as a type left open."""
+    """Simpler constraints that add no feature, such as an open type, with faults of its own."""
     if isinstance(constraint, Tags):
         yield from (Json({"type": "string"}), Regex(Repeat(Dot(), 1, None)))
-    yield from [] if isinstance(constraint, Json) else [Regex(Text("a"))]
+    if not isinstance(constraint, Json):
+        yield Regex(Text("a"))
     known, costs = features.of_constraint(constraint), features.costs(constraint)
     for each in simpler_constraints(constraint):
         if features.of_constraint(each) <= known and features.costs(each) <= costs:
@@ -206,7 +207,7 @@ def smaller_vocabulary(case: MatcherCase) -> Iterator[Candidate]:
 
 
 def other_kinds(case: MatcherCase) -> Iterator[Candidate]:
-    """These are no smaller and less lifelike, so they are of use only if they lose a trait."""
+    """The case with other kinds of token. It is no smaller, so is kept only if it loses a trait."""
     source = case.vocabulary
     if not isinstance(source, Generated):
         return
@@ -217,7 +218,7 @@ def other_kinds(case: MatcherCase) -> Iterator[Candidate]:
         if token.kind != "special" and source.id_at(index) in case.stop_ids
     ]
     for variant in variants:
-        # A special token that comes after all ordinary ones is not in the model's own table.
+        # A special token that comes after all ordinary ones is not in the base vocabulary.
         ranks = sorted((token.kind != "ordinary", i) for i, token in enumerate(variant.tokens))
         yield partial(_relabelled, case, variant, [index for _, index in ranks], 0)
 
@@ -225,7 +226,7 @@ def other_kinds(case: MatcherCase) -> Iterator[Candidate]:
 def _relabelled(case: MatcherCase, old: Generated, kept: list[int], bytes_at: int) -> MatcherCase:
     """With only the tokens at `kept`, in that order, and every id in the case moved to suit."""
     bytes_at = sum(index < bytes_at for index in kept)
-    moved = {old.id_at(index): n + 256 * (n >= bytes_at) for n, index in enumerate(kept)}
+    moved = {old.id_at(index): n if n < bytes_at else n + 256 for n, index in enumerate(kept)}
     moved |= {old.bytes_at + byte: bytes_at + byte for byte in range(256)}
     removed = len(old.tokens) - len(kept)
 
@@ -258,13 +259,13 @@ def run_trace_passes(reducer: Reducer[MatcherCase]) -> None:
     def trimmed() -> MatcherCase:
         return replace(reducer.case, ops=reducer.violation.ops)
 
-    def valid_of(simplify: Callable[[MatcherCase], Iterator[Candidate]]) -> bool:
+    def run_pass(simplify: Callable[[MatcherCase], Iterator[Candidate]]) -> bool:
         return reducer.exhaust(lambda case: valid(simplify(case)))
 
     if reducer.violation.check == "alive":  # the process never got to the operations after these
         reducer.case = trimmed()
     improved = True
     while improved:
-        improved = any([reducer.attempt(trimmed()), *map(valid_of, PASSES)])
+        improved = any([reducer.attempt(trimmed()), *map(run_pass, PASSES)])
         lateral = valid(other_kinds(reducer.case))
         improved |= any(reducer.attempt(each, must_lose_trait=True) for each in lateral)

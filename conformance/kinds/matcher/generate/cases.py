@@ -41,9 +41,8 @@ class CaseMaker:
         ops: list[Op] = []
         for _ in range(count):
             plan(Trace(reference, stop_ids, rng, ops))
-        return self.prepared(
-            MatcherCase(source, stop_ids, stop_id_source, constraint, tuple(ops)), reference
-        )
+        case = MatcherCase(source, stop_ids, stop_id_source, constraint, tuple(ops))
+        return self.prepared(case, reference)
 
     def outputs(
         self,
@@ -59,7 +58,7 @@ class CaseMaker:
         return self.prepared(decoding(case, outputs), reference)
 
     def tailored_outputs(self, constraint: Constraint, rng: Random) -> Prepared | None:
-        """On a vocabulary that has pieces of this constraint's own outputs."""
+        """Like `outputs`, on a vocabulary that has pieces of this constraint's own outputs."""
         entry = rng.choice(self.vocabularies)
         if not (first := self.outputs(constraint, rng, DIALECTS[:3], entry)):
             return None
@@ -67,7 +66,7 @@ class CaseMaker:
         return self.outputs(constraint, rng, DIALECTS[:3], tailored(entry, texts, rng))
 
     def given(self, constraint: Constraint, outputs: list[str], narrowing: str = "") -> Prepared:
-        """With outputs that are not drawn, and so on the plainest vocabulary."""
+        """A case that decodes the given outputs, on the byte vocabulary."""
         stop, encoded = vocabulary.BYTES.eos, (output.encode() for output in outputs)
         case = MatcherCase(vocabulary.BYTES, (stop,), "tokenizer", constraint, ())
         return Prepared(decoding(case, [(*text, stop) for text in encoded], narrowing), None)

@@ -25,17 +25,16 @@ DIALECTS = (
 
 
 def set_up(constraint: Constraint, entry: Entry) -> tuple[MatcherCase, Reference] | None:
-    """With no operations yet, and only the tokenizer's own stop id, which any backend takes.
+    """A case with no operations yet, and only the tokenizer's stop id, which any backend takes.
 
     None if the vocabulary has too few control tokens for the constraint to name.
     """
-    words, ids = vocabulary.load(entry.source), dict(enumerate(controls(entry)))
+    vocab, ids = vocabulary.load(entry.source), dict(enumerate(controls(entry)))
     if not ids.keys() >= set(named_tokens(constraint)):
         return None
     constraint = renumbered(constraint, ids)
-    return MatcherCase(entry.source, (words.eos,), "tokenizer", constraint, ()), Reference(
-        constraint, words
-    )
+    case = MatcherCase(entry.source, (vocab.eos,), "tokenizer", constraint, ())
+    return case, Reference(constraint, vocab)
 
 
 def draw_outputs(

@@ -69,8 +69,8 @@ def rollback(matcher: Matcher) -> None:
 
 
 def redraft(matcher: Matcher) -> None:
-    """Mask, roll back, go another way and mask again, between points that a cache may confuse:
-    their outputs end alike, but their masks differ.
+    """Mask at one point, roll back, and mask at another that a cache may confuse with it: their
+    outputs end alike, but their masks differ.
     """
     trace = matcher.trace
     rollback(matcher)
@@ -143,10 +143,10 @@ def inspect(matcher: Matcher) -> None:
 
 
 def conclude(matcher: Matcher) -> None:
-    """Look at the state, and then at what only using the matcher up can show."""
+    """Inspect the matcher. Then sometimes roll back too far, or finish the output."""
     inspect(matcher)
     ending = matcher.trace.rng.random()
-    if ending < 0.25:  # there should be no more history than this
+    if ending < 0.25:  # one more than it has accepted, which should fail
         matcher.rollback(len(matcher.history) + 1)
     elif ending < 0.5 and not matcher.terminated:
         finish(matcher)

@@ -1,4 +1,4 @@
-"""Traces in which each operation comes straight after each other, with no question between."""
+"""Traces in which every operation directly follows every other, with no query between them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from conformance.core.operations import OpName
 from . import moves
 from .trace import Matcher, Trace
 
-# In this order of four things, each follows each once.
+# An order of four items in which every ordered pair occurs once.
 _EVERY_PAIR = 0, 0, 1, 0, 2, 0, 3, 1, 1, 2, 1, 3, 2, 2, 3, 3, 0
 
 
@@ -50,7 +50,7 @@ _SINGLE: list[Callable[[Matcher, Matcher], None]] = [
 
 
 def each_after_each(trace: Trace) -> None:
-    """Of four operations, so that one which a backend lacks or gets wrong spoils few traces."""
+    """Uses only four operations, so that a missing or faulty one spoils few traces."""
     matcher, other = trace.new(), trace.new()
     for each in matcher, other:
         each.accept(trace.prefix(each.rest()[:-1]))

@@ -1,4 +1,4 @@
-"""The vocabulary in which suites write their traces.
+"""The building blocks from which suites write their traces.
 
 Nothing here talks to a target. A `Matcher` records operations, and keeps track of where a correct
 backend would be, so that the next ones make sense. The judge goes by what really happened.
@@ -81,10 +81,10 @@ class Matcher:
     def position_after(self, tokens: Iterable[int]) -> Position:
         return self.trace.positions.at((*self.history, *tokens))
 
-    # Tokens to go on with.
+    # Tokens to continue with.
 
     def rest(self) -> list[int]:
-        """Of a valid output, without a stop."""
+        """The rest of a valid output, without a stop id."""
         walker, position = self.trace.walker, self.position
         if position.awaiting and self.trace.chance(0.8):
             return walker.into_tag(position)

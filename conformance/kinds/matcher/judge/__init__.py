@@ -1,4 +1,4 @@
-"""From a case and what a target answered to violations. Nothing here touches a target itself."""
+"""Turns a target's answers to a case into violations. It reaches the target only through `play`."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from conformance.core.constraint import features
 from conformance.core.violation import Held, Ruling, Trial, Violation
 from conformance.core.vocabulary import Model
 from conformance.core.vocabulary.tokens import Tokens
-from conformance.targets.transcript import Answer, Decoded, Died, Raised, Unsupported
+from conformance.targets.transcript import Decoded, Died, Raised, Unsupported
 from . import causes, fresh, jump, outputs, special, state, stop, trigger
 from .context import CaseContext, Play
 from .follow import Follower
@@ -15,9 +15,9 @@ from .outputs.causes import essence
 
 
 def judge(context: CaseContext, play: Play, minimal: bool = False) -> CheckResult:
-    """`play` is called for the case's operations, and again for the controls that they need.
+    """`play` is called for the case's operations, and again for their controls on fresh matchers.
 
-    The cause of a `minimal` case is cut down to its essence.
+    If the case is `minimal` (already reduced), its violations keep only their essential traits.
     """
     constraint = context.case.constraint
     answers = play(context.case.ops, constraint)
@@ -42,7 +42,7 @@ def judge(context: CaseContext, play: Play, minimal: bool = False) -> CheckResul
 
     answered = fresh.collect(asked, controls)
     rulings = list(_rulings(context, followed, answered))
-    # Accept may refuse by raising, and rollback has to. A mask has no such excuse.
+    # Accept and rollback may refuse by raising. An error from a mask refuses the constraint.
     errors = (
         a.message for (_, op), a in answered.items() if op.op == "mask" and isinstance(a, Raised)
     )
@@ -52,9 +52,7 @@ def judge(context: CaseContext, play: Play, minimal: bool = False) -> CheckResul
     return result
 
 
-def _rulings(
-    context: CaseContext, followed: Follower, controls: dict[fresh.Question, Answer]
-) -> Iterator[Ruling]:
+def _rulings(context: CaseContext, followed: Follower, controls: fresh.Fresh) -> Iterator[Ruling]:
     if followed.observations:
         yield Held("state.answers-in-time")
     if followed.refused_other_shape:
@@ -65,16 +63,16 @@ def _rulings(
         yield from jump.rulings(context, seen, controls)
     # A matcher that has lost track of a trigger gets everything wrong from there on.
     lost: list[Tokens] = []
-    for spot in fresh.spots(context, controls):
-        if any(spot.history[: len(history)] == history for history in lost):
+    for point in fresh.points(context, controls):
+        if any(point.history[: len(history)] == history for history in lost):
             continue
-        about_triggers = list(trigger.rulings(context, spot))
+        about_triggers = list(trigger.rulings(context, point))
         yield from about_triggers
         if any(isinstance(ruling, Violation) for ruling in about_triggers):
-            lost.append(spot.history)
+            lost.append(point.history)
         else:
-            yield from stop.rulings(context, spot)
-            yield from special.rulings(context, spot, controls)
+            yield from stop.rulings(context, point)
+            yield from special.rulings(context, point, controls)
 
 
 def _no_answers(
@@ -101,8 +99,8 @@ def _no_answers(
         "alive",
         outcome.cause,
         traits,
-        "an answer, or an ordinary error",
-        f"{last.op if last else 'loading and compiling'} {outcome.detail}",
+        "the call should return, or raise an ordinary error",
+        f"during {last.op if last else 'loading and compiling'}, the process {outcome.detail}",
         {"trial": Trial(outcome.ops[-1:] if case.decodes else outcome.ops)},
         stderr=outcome.stderr,
     )

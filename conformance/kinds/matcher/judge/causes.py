@@ -1,10 +1,10 @@
 """Traits: the short labels from which a violation's cause is made.
 
-A trait is something that the situation had and the plainest situation lacks. The plainest has
-special tokens, stop ids given with the tokenizer, and a fresh matcher. Shrinking may only lose
-traits, so those that remain are what the fault needs, and a finding explains every violation of its
-check that has all of them. So a trait must be one that shrinking can remove, or else one fault gets
-several names. The kind of constraint is not.
+A trait is a way in which a situation differs from the plainest one: special tokens, stop ids given
+with the tokenizer, and a fresh matcher. The reducer may only lose traits, so those that remain are
+what the fault needs. A finding explains every violation of its check that has all of its traits.
+The reducer must be able to remove each trait, or else one fault gets several causes. That is why
+the kind of constraint is not a trait.
 """
 
 from conformance.core.constraint import Tags
@@ -13,7 +13,7 @@ from conformance.core.operations import Op
 from conformance.core.vocabulary.tokens import Tokens
 from .context import CaseContext
 
-_OP_MARKS = {
+_OP_TRAITS = {
     "new_reloaded": ["reloaded"],
     "reload": ["reloaded"],
     "new_reshaped": ["other-shape"],
@@ -35,8 +35,8 @@ _OP_MARKS = {
     "flags": ["flags"],
 }
 
-# Which clause a matcher breaks by differing from a fresh one, given the traits that this needs.
-# The first that applies wins. Agreeing with a fresh one is evidence for all that apply.
+# A matcher that differs from a fresh one violates the first of these clauses that shares a trait.
+# If it agrees with a fresh one, every clause that shares a trait has held.
 _CLAUSES = {
     "state.masks-agree": ["other-call"],
     "trigger.shapes-agree": ["other-shape"],
@@ -58,7 +58,7 @@ _CLAUSES = {
 
 
 def clauses_of(traits: Traits) -> list[str]:
-    return [clause for clause, marks in _CLAUSES.items() if not traits.isdisjoint(marks)]
+    return [clause for clause, listed in _CLAUSES.items() if not traits.isdisjoint(listed)]
 
 
 def _present(**traits: object) -> Traits:
@@ -66,7 +66,7 @@ def _present(**traits: object) -> Traits:
 
 
 def of_op(op: Op) -> Traits:
-    return frozenset(_OP_MARKS.get(op.op, ()))
+    return frozenset(_OP_TRAITS.get(op.op, ()))
 
 
 def of_going_back(context: CaseContext, op: Op, before: Tokens, after: Tokens) -> Traits:
@@ -91,11 +91,11 @@ def of_row(context: CaseContext, op: Op, history: Tokens, path: Tokens) -> Trait
 def of_batch(
     context: CaseContext, history: Tokens, op: Op, steps: int, count: int | None, refused_all: bool
 ) -> Traits:
-    """For tokens of which single steps took `steps`, and the call `count`, or None if it raised."""
+    """Single accepts took `steps` of the tokens. The batch call took `count`, or raised if None."""
     stopped = context.terminated(op.tokens[:steps])
     refusable = steps < len(op.tokens) and not stopped
     if refused_all and stopped and op.tokens[steps:]:
-        return of_op(op) | {"past-stop"}  # it may be the rest that was refused
+        return of_op(op) | {"past-stop"}  # the tokens after the stop may be what it refused
     if count is None:
         call = of_op(op) - {"batch"} if stopped else of_op(op)
         return call | _present(error=True, reaches_stop=stopped, refusal=refusable)

@@ -24,7 +24,7 @@ class CaseContext:
         self.profile = profile
         self.vocabulary = vocabulary.load(case.vocabulary)
         self.stop_ids = profile.stop_set(case, self.vocabulary.eos)
-        self.warm = reference is not None  # then asking the reference costs little
+        self.warm = reference is not None  # a given reference has built its states, so is cheap
         self.reference = reference or Reference(case.constraint, self.vocabulary)
 
     @cached_property
@@ -35,7 +35,7 @@ class CaseContext:
         return self._positions.at(history)
 
     def spelled_in(self, dialect: Dialect, history: Tokens, wide: bool = True) -> Term:
-        """What can follow in a dialect's spellings. `wide` leaves validity to the judge."""
+        """What can follow the history in this dialect. `wide` leaves validity to the validator."""
         term = self.reference.language(dialect, wide)
         for token in history:
             term = term if token in self.stop_ids else self.reference.step(term, token)

@@ -1,5 +1,5 @@
-"""Follows each matcher through a transcript: what it held, and what it had been through, each time
-it answered. A matcher is followed until it leaves what the contract specifies.
+"""Follows each matcher through a transcript, and records its tokens and traits at each answer.
+A matcher is dropped once it reaches a state that the contract does not specify.
 """
 
 from dataclasses import dataclass, field, replace
@@ -14,11 +14,11 @@ from .context import CaseContext
 
 @dataclass(frozen=True)
 class Observation:
-    ops: tuple[Op, ...]  # end with the one that gave the answer
+    ops: tuple[Op, ...]  # up to and including the one that gave the answer
     history: Tokens
     query: Op  # the same question, as put to a fresh matcher
     answer: Answer
-    marks: frozenset[str]
+    traits: frozenset[str]
     row: int | None = None  # where in the answer, if that was a list
 
 
@@ -27,14 +27,14 @@ class Track:
     # The history after each step that a rollback counts, beginning with the empty one.
     steps: list[Tokens] = field(default_factory=lambda: [()])
     deepest: int = 0
-    marks: frozenset[str] = frozenset()
+    traits: frozenset[str] = frozenset()
 
     @property
     def history(self) -> Tokens:
         return self.steps[-1]
 
-    def mark(self, *marks: str) -> None:
-        self.marks = self.marks.union(marks)
+    def add_traits(self, *traits: str) -> None:
+        self.traits = self.traits.union(traits)
 
     def push(self, tokens: Tokens) -> None:
         self.steps.append(self.history + tokens)
@@ -72,7 +72,7 @@ class Follower:
 
         track = self._tracks[op.matcher]
         if self._used - {op.matcher}:
-            track.mark("sibling")
+            track.add_traits("sibling")
         self._used.add(op.matcher)
         if op.op in ("rollback", "reset"):
             return self._go_back(track, op, answer)
@@ -83,7 +83,7 @@ class Follower:
         if self._context.terminated(track.history):
             return False
         if "invalid" in map(self._context.vocabulary.kind, op.tokens):
-            self._see(track, op, answer)
+            self._observe(track, op, answer)
             return False
         if op.op == "accept":
             return self._accept(track, op, answer)
@@ -93,18 +93,18 @@ class Follower:
             return self._split_rows(track, op, answer)
         return self._ask(track, op, answer)
 
-    def _see(self, track: Track, op: Op, answer: Answer, *marks: str) -> None:
+    def _observe(self, track: Track, op: Op, answer: Answer, *traits: str) -> None:
         query = Op(op.op, tokens=op.tokens, count=op.count, parents=op.parents)
-        seen = Observation(self._ops, track.history, query, answer, track.marks.union(marks))
+        seen = Observation(self._ops, track.history, query, answer, track.traits.union(traits))
         self.observations.append(seen)
 
     def _create(self, op: Op, answer: Answer) -> bool:
         track = Track()
         if op.op == "fork":
             source = self._tracks[op.others[0]]
-            source.mark("fork")
+            source.add_traits("fork")
             track = replace(source, steps=list(source.steps))
-        track.mark(*causes.of_op(op))
+        track.add_traits(*causes.of_op(op))
         self._tracks[op.matcher] = track
         if not isinstance(answer, Raised):
             return True
@@ -113,12 +113,12 @@ class Follower:
         elif op.op == "new_reshaped":
             self.refused_other_shape = True
         elif not self.refusals:
-            self._see(track, op, answer)
+            self._observe(track, op, answer)
         return False
 
     def _ask(self, track: Track, op: Op, answer: Answer) -> bool:
-        self._see(track, op, answer)
-        track.mark(*causes.of_op(op))
+        self._observe(track, op, answer)
+        track.add_traits(*causes.of_op(op))
         return not isinstance(answer, Raised)
 
     def _split_rows(self, track: Track, op: Op, masks: list[bytes]) -> bool:
@@ -134,28 +134,27 @@ class Follower:
             history = owner.history + path
             specified = context.all_legal(owner.history, path) and not context.terminated(history)
             if specified and (not path or read[row]):
-                marks = owner.marks | causes.of_row(context, op, owner.history, path)
-                self.observations.append(
-                    Observation(self._ops, history, mask, masks[row], marks, row)
-                )
+                traits = owner.traits | causes.of_row(context, op, owner.history, path)
+                seen = Observation(self._ops, history, mask, masks[row], traits, row)
+                self.observations.append(seen)
         for owner, _ in rows:
-            owner.mark(*causes.of_op(op), *causes.of_draft(context, owner.history, op))
+            owner.add_traits(*causes.of_op(op), *causes.of_draft(context, owner.history, op))
         return True
 
     def _accept(self, track: Track, op: Op, count: Answer) -> bool:
         context = self._context
         if isinstance(count, Raised):
-            self._see(track, op, count)
+            self._observe(track, op, count)
             self._note_refusal(track, op.tokens)
             return False
         for index, token in enumerate(op.tokens):
             taken, legal = index < count, context.legal(track.history, token)
             routine = context.vocabulary.kind(token) == "ordinary" and token not in context.stop_ids
             if not (taken and legal and routine):
-                self._see_token(track, op, index, taken)
+                self._observe_token(track, op, index, taken)
             if not taken:
                 self._note_refusal(track, (token,))
-                track.mark("refusal")
+                track.add_traits("refusal")
                 return not context.profile.refusal_is_fatal
             if not legal or (token in context.stop_ids and op.tokens[index + 1 :]):
                 return False
@@ -168,12 +167,12 @@ class Follower:
         if goes_on and self._is_plain(tokens) and context.all_legal(track.history, tokens):
             self.cut_short = f"accept does not take {context.vocabulary.show(*tokens)}"
 
-    def _see_token(self, track: Track, op: Op, index: int, taken: bool) -> None:
+    def _observe_token(self, track: Track, op: Op, index: int, taken: bool) -> None:
         """Record one token of an `accept` as if it had been an operation of its own."""
         before = [Op("accept", op.matcher, op.tokens[:index])] if index else []
         ops = (*self._ops[:-1], *before, Op("accept", op.matcher, (op.tokens[index],)))
         query = Op("accept", tokens=(op.tokens[index],))
-        self.observations.append(Observation(ops, track.history, query, int(taken), track.marks))
+        self.observations.append(Observation(ops, track.history, query, int(taken), track.traits))
 
     def _accept_at_once(self, track: Track, op: Op, answer: Answer) -> bool:
         context, as_text = self._context, op.op == "accept_text"
@@ -181,13 +180,13 @@ class Follower:
             return False
         whole = context.through_stop(op.tokens)
         if op.op == "accept_all" and not context.all_legal(track.history, whole):
-            # A refusal is due, and on this path an error is one.
-            self._see(track, op, False if isinstance(answer, Raised) else answer)
+            # The batch should be refused, and this call may refuse by raising.
+            self._observe(track, op, False if isinstance(answer, Raised) else answer)
             return False
-        self._see(track, op, answer)
+        self._observe(track, op, answer)
         if isinstance(answer, Raised):
             return False
-        taken = whole * answer if isinstance(answer, bool) else op.tokens[:answer]
+        taken = whole if answer is True else op.tokens[:answer]
         fatal = op.op == "accept_all" or context.profile.refusal_is_fatal
         if answer is False and fatal and not as_text:
             return False
@@ -195,22 +194,22 @@ class Follower:
             return False
         for step in [taken] if as_text and taken else [(token,) for token in taken]:
             track.push(step)
-        track.mark(*causes.of_op(op))
+        track.add_traits(*causes.of_op(op))
         if taken != op.tokens:
-            track.mark("past-stop" if context.terminated(taken) else "refusal")
+            track.add_traits("past-stop" if context.terminated(taken) else "refusal")
         return True
 
     def _is_plain(self, tokens: Tokens) -> bool:
-        words, stop_ids = self._context.vocabulary, self._context.stop_ids
-        return bool(tokens) and all(words.is_text(t) and t not in stop_ids for t in tokens)
+        vocab, stop_ids = self._context.vocabulary, self._context.stop_ids
+        return bool(tokens) and all(vocab.is_text(t) and t not in stop_ids for t in tokens)
 
     def _together(self, op: Op, answer: Answer) -> bool:
-        """If any part is unspecified, the call may have ended there, and so all are."""
+        """If one matcher's part is unspecified, the call may have ended there, so all are."""
         parts = [(self._tracks[part.matcher], part) for part in op.apart()]
         if len({*op.matchers}) < len(parts) or not all(self._is_defined(*p) for p in parts):
             return False
         for row, (track, part) in enumerate(parts):
-            track.mark(*causes.of_op(op))
+            track.add_traits(*causes.of_op(op))
             if part.op == "rollback":
                 going = self._go_back(track, part, answer)
             else:
@@ -222,20 +221,19 @@ class Follower:
     def _is_defined(self, track: Track, op: Op) -> bool:
         if op.op == "rollback":
             return self._can_roll_back(track, op.count)
-        words = self._context.vocabulary
-        fits = self._is_plain(op.tokens) if op.op == "accept_text" else op.tokens[0] < words.size
+        vocab = self._context.vocabulary
+        fits = self._is_plain(op.tokens) if op.op == "accept_text" else op.tokens[0] < vocab.size
         return fits and op.tokens[0] >= 0 and not self._context.terminated(track.history)
 
     def _accept_row(self, track: Track, token: int, answer: Answer, row: int) -> bool:
-        seen = Observation(
-            self._ops, track.history, Op("accept", tokens=(token,)), answer, track.marks
-        )
+        query = Op("accept", tokens=(token,))
+        seen = Observation(self._ops, track.history, query, answer, track.traits)
         if isinstance(answer, Raised):
             self.observations.append(seen)
             return False
         self.observations.append(replace(seen, answer=int(answer[row]), row=row))
         if not answer[row]:
-            track.mark("refusal")
+            track.add_traits("refusal")
             return not self._context.profile.refusal_is_fatal
         legal = self._context.legal(track.history, token)
         track.push((token,))
@@ -247,17 +245,17 @@ class Follower:
 
     def _go_back(self, track: Track, op: Op, answer: Answer) -> bool:
         if op.op == "rollback" and op.count > len(track.history):
-            self._see(track, op, answer, "history-length")
+            self._observe(track, op, answer, "history-length")
             return False
         if op.op == "rollback" and not self._can_roll_back(track, op.count):
             return False
         left = 1 if op.op == "reset" else len(track.steps) - op.count
-        marks = causes.of_going_back(self._context, op, track.history, track.steps[left - 1])
+        traits = causes.of_going_back(self._context, op, track.history, track.steps[left - 1])
         if isinstance(answer, Raised):
-            self._see(track, op, answer, *marks)
+            self._observe(track, op, answer, *traits)
             return False
         del track.steps[left:]
-        track.mark(*marks)
+        track.add_traits(*traits)
         if op.op == "reset":
             track.deepest = 0
         return True

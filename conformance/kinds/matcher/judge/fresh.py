@@ -1,7 +1,7 @@
 """Controls: each question is put again to a new matcher that was fed the same tokens one by one.
 
-That splits the work. What differs from a fresh matcher is a fault of state, whatever the grammar
-allows. The reference then judges only fresh matchers, whatever their state handling.
+An answer that differs from a fresh matcher's is a fault of state, whatever the grammar allows.
+Only fresh matchers are compared with the reference, so state handling plays no part there.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,8 @@ from conformance.targets.transcript import Answer, Raised, Unsupported
 from .context import CaseContext
 from .follow import Observation
 
-Question = tuple[Tokens, Op]
+Question = tuple[Tokens, Op]  # a history, and the call to make after it
+Fresh = dict[Question, Answer]
 
 MASK = Op("mask")
 JUMPS = ("forced_text", "forced_tokens")
@@ -40,7 +41,7 @@ def control(context: CaseContext, seen: Observation) -> Op | None:
 
 
 def jump_of(context: CaseContext, seen: Observation) -> tuple[bytes, Op | None]:
-    """Its jump-forward text, and how an engine would accept it, if it came as tokens."""
+    """The observed jump-forward text, and the call that accepts it if it came as tokens."""
     if seen.query.op not in JUMPS or isinstance(seen.answer, Raised):
         return b"", None
     if isinstance(seen.answer, bytes):
@@ -63,7 +64,7 @@ def along_forced_text(
 
 
 def as_bytes(context: CaseContext, token: int) -> Op | None:
-    """Accepting an added token's text byte by byte."""
+    """The call that accepts an added token's text byte by byte, or None for other tokens."""
     if context.vocabulary.kind(token) != "added" or token in context.stop_ids:
         return None
     tokens = context.spell(context.vocabulary.texts[token])
@@ -71,7 +72,7 @@ def as_bytes(context: CaseContext, token: int) -> Op | None:
 
 
 def after_triggers(context: CaseContext, history: Tokens) -> Iterator[Tokens]:
-    """The first point between characters after each trigger, where a miss would show."""
+    """The first point between characters after each trigger, where a missed one would show."""
     passed = 0
     for end in range(1, len(history) + 1) if context.at(history).triggers else ():
         position = context.at(history[:end])
@@ -84,20 +85,21 @@ def questions(context: CaseContext, observations: Iterable[Observation]) -> list
     def for_one(seen: Observation) -> Iterator[Question]:
         if query := control(context, seen):
             yield seen.history, query
-        if seen.query.op in ("accept", "sample"):  # to set beside the mask
+        if seen.query.op in ("accept", "sample"):  # to compare with the mask
             yield seen.history, MASK
         yield from ((history, MASK) for history in after_triggers(context, seen.history))
         if seen.query.op == "accept":
             spelled = (as_bytes(context, token) for token in seen.query.tokens)
             yield from ((seen.history, query) for query in spelled if query)
         text, accepting = jump_of(context, seen)
-        yield from [(seen.history, accepting)] if accepting else []
+        if accepting:
+            yield seen.history, accepting
         yield from ((point, MASK) for point, _ in along_forced_text(context, seen.history, text))
 
     return list(dict.fromkeys(question for seen in observations for question in for_one(seen)))
 
 
-def collect(asked: list[Question], answers: list[Answer]) -> dict[Question, Answer]:
+def collect(asked: list[Question], answers: list[Answer]) -> Fresh:
     """The answers of those fresh matchers that got as far as their question."""
     fresh, stream = {}, iter(answers)
     for history, query in asked:
@@ -110,22 +112,22 @@ def collect(asked: list[Question], answers: list[Answer]) -> dict[Question, Answ
 
 
 @dataclass
-class Spot:
-    """All that fresh matchers said after one history."""
+class Point:
+    """All that fresh matchers answered after one history."""
 
     history: Tokens
     position: Position
     mask: Mask
     verdicts: dict[int, dict[str, bool]] = field(default_factory=dict)  # by token, then by call
 
-    def says(self, token: int) -> dict[str, bool]:
+    def by_call(self, token: int) -> dict[str, bool]:
         return {"mask": bool(self.mask[token]), **self.verdicts.get(token, {})}
 
     def allowed_by(self, token: int) -> str | None:
-        return next((via for via, allowed in self.says(token).items() if allowed), None)
+        return next((via for via, allowed in self.by_call(token).items() if allowed), None)
 
     def trial(self, token: int, via: str) -> Trial:
-        """Gives whether the token is allowed."""
+        """A trial whose value is whether that call allows the token."""
         query, view = {
             "mask": (MASK, f"{token} in allowed({{}})"),
             "accept": (Op("accept", tokens=(token,)), "{} == 1"),
@@ -138,10 +140,10 @@ ALLOWS = {"mask": "the mask allows", "accept": "accept takes", "sample": "sampli
 REFUSES = {"mask": "the mask lacks", "accept": "accept refuses", "sample": "sampling never gives"}
 
 
-def spots(context: CaseContext, fresh: dict[Question, Answer]) -> list[Spot]:
-    """Shortest history first."""
+def points(context: CaseContext, fresh: Fresh) -> list[Point]:
+    """One for each history that has a mask, the shortest first."""
     found = {
-        history: Spot(history, context.at(history), unpack(answer))
+        history: Point(history, context.at(history), unpack(answer))
         for (history, query), answer in fresh.items()
         if query == MASK and isinstance(answer, bytes)
     }
@@ -154,4 +156,4 @@ def spots(context: CaseContext, fresh: dict[Question, Answer]) -> list[Spot]:
         if query.op == "sample" and isinstance(answer, list):
             for token, sampled in zip(query.tokens, answer, strict=True):
                 verdicts.setdefault(token, {})["sample"] = sampled == token
-    return sorted(found.values(), key=lambda spot: len(spot.history))
+    return sorted(found.values(), key=lambda point: len(point.history))

@@ -12,8 +12,7 @@ from conformance.targets.transcript import Raised
 from . import causes
 from .context import CaseContext
 from .follow import Observation
-from .fresh import JUMPS, MASK, along_forced_text, fresh_ops, jump_of
-from .state import Fresh
+from .fresh import JUMPS, MASK, Fresh, along_forced_text, fresh_ops, jump_of
 
 CLAUSE = "state.forced-text-is-forced"
 
@@ -22,7 +21,7 @@ def rulings(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[R
     text, accepting = jump_of(context, seen)
     answered = seen.query.op in JUMPS and not isinstance(seen.answer, Raised)
     if not answered or fresh.get((seen.history, seen.query)) != seen.answer:
-        return  # or a fault of state
+        return  # a difference from a fresh matcher is for `state` to report
     yield Met(CLAUSE)  # even if it forces nothing
     count = len(accepting.tokens) if accepting else 0
     if accepting and fresh.get((seen.history, accepting), count) != count:
@@ -31,17 +30,18 @@ def rulings(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[R
     for history, rest in along_forced_text(context, seen.history, text):
         if not isinstance(mask := fresh.get((history, MASK)), bytes):
             continue
-        if (token := _way_out(context, history, mask, rest)) is None:
+        if (token := _alternative(context, history, mask, rest)) is None:
             yield Held(CLAUSE)
             continue
+        shown = context.vocabulary.show(token)
         yield Violation(
             CLAUSE,
             "forced",
             "not-forced",
             _traits(context, seen),
-            f"after {readable(context.at(seen.history).output)}, the text ends by byte "
-            f"{len(text) - len(rest)}, where the mask also allows {context.vocabulary.show(token)}",
-            f"it is {readable(text)}",
+            f"after {readable(context.at(seen.history).output)}, the jump-forward text should have "
+            f"at most {len(text) - len(rest)} bytes, since the mask then also allows {shown}",
+            f"the jump-forward text is {readable(text)}",
             {
                 "jump": Trial(fresh_ops(seen.history, seen.query)),
                 "choice": Trial(fresh_ops(history, MASK), f"{token} in allowed({{}})"),
@@ -51,16 +51,16 @@ def rulings(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[R
         return
 
 
-def _way_out(context: CaseContext, history: Tokens, mask: bytes, rest: bytes) -> int | None:
-    """Tokens that *may* forbids are wrong in the mask, and no evidence against the text."""
+def _alternative(context: CaseContext, history: Tokens, mask: bytes, rest: bytes) -> int | None:
+    """An allowed token that departs from the text. An illegal one is the mask's fault: skip it."""
     texts = context.vocabulary.texts
-    ways = (
+    departing = (
         token
         for token in np.flatnonzero(unpack(mask)).tolist()
         if context.legal(history, token)
         if token in context.stop_ids or not texts[token].startswith(rest[: len(texts[token])])
     )
-    return next(ways, None)
+    return next(departing, None)
 
 
 def _refused(context: CaseContext, seen: Observation, accepting: Op) -> Violation:
@@ -69,8 +69,8 @@ def _refused(context: CaseContext, seen: Observation, accepting: Op) -> Violatio
         "forced",
         "refused",
         _traits(context, seen),
-        f"after {readable(context.at(seen.history).output)}, its jump-forward tokens are accepted",
-        f"they are {context.vocabulary.show(*accepting.tokens)}, and accept refuses one",
+        f"after {readable(context.at(seen.history).output)}, accept should take the forced tokens",
+        f"jump-forward gives {context.vocabulary.show(*accepting.tokens)}, and accept refuses one",
         {
             "jump": Trial(fresh_ops(seen.history, seen.query)),
             "taken": Trial(fresh_ops(seen.history, accepting), on_error=False),

@@ -5,71 +5,68 @@ from dataclasses import replace
 
 from conformance.core.violation import Held, Met, Ruling, Trial, Valid, Violation
 from conformance.core.vocabulary.tokens import readable
-from conformance.targets.transcript import Answer
 from . import causes
 from .context import CaseContext
 from .follow import Observation
-from .fresh import ALLOWS, REFUSES, Question, Spot, as_bytes, fresh_ops
-from .stop import untold
+from .fresh import ALLOWS, REFUSES, Fresh, Point, as_bytes, fresh_ops
+from .stop import unpassed_stop_ids
 
 
-def rulings(context: CaseContext, spot: Spot, fresh: dict[Question, Answer]) -> Iterator[Ruling]:
-    yield from _never_text(context, spot)
-    yield from _padding(context, spot)
-    yield from _tail_bits(context, spot)
-    for token in spot.verdicts:
-        yield from _added(context, spot, token, fresh)
+def rulings(context: CaseContext, point: Point, fresh: Fresh) -> Iterator[Ruling]:
+    yield from _never_text(context, point)
+    yield from _padding(context, point)
+    yield from _tail_bits(context, point)
+    for token in point.verdicts:
+        yield from _added(context, point, token, fresh)
 
 
-def _never_text(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
-    clause, vocabulary, position = "special.never-text", context.vocabulary, spot.position
+def _never_text(context: CaseContext, point: Point) -> Iterator[Ruling]:
+    clause, vocabulary, position = "special.never-text", context.vocabulary, point.position
     # Free text is unspecified. After a complete output, a special token may be meant as a stop.
     if position.awaiting or not position.incomplete:
         return
-    stop_ids = {*context.stop_ids, *untold(context)}
+    stop_ids = {*context.stop_ids, *unpassed_stop_ids(context)}
     for token in vocabulary.ids("special"):
         text = vocabulary.texts[token]
         if token in stop_ids or position.spells(text):
             continue
-        if via := spot.allowed_by(token):
+        if via := point.allowed_by(token):
             shown = f"special token {vocabulary.show(token)}"
-            yield _allowed(context, spot, clause, token, via, shown)
+            yield _allowed(context, point, clause, token, via, shown)
         else:
             yield Met(clause) if position.after(text).illegal else Held(clause)
 
 
-def _padding(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
+def _padding(context: CaseContext, point: Point) -> Iterator[Ruling]:
     clause = "special.padding-masked"
-    padding = [
-        token for token in context.vocabulary.ids("padding") if token not in context.stop_ids
-    ]
-    if allowed := tuple(filter(spot.allowed_by, padding)):
-        via, shown = spot.allowed_by(allowed[0]), f"padding id {allowed[0]}"
+    padding = [t for t in context.vocabulary.ids("padding") if t not in context.stop_ids]
+    if allowed := tuple(filter(point.allowed_by, padding)):
+        via, shown = point.allowed_by(allowed[0]), f"padding id {allowed[0]}"
         assert via
-        yield replace(_allowed(context, spot, clause, allowed[0], via, shown), tokens=allowed)
+        yield replace(_allowed(context, point, clause, allowed[0], via, shown), tokens=allowed)
     elif padding:
         yield Held(clause)
 
 
 def _allowed(
-    context: CaseContext, spot: Spot, clause: str, token: int, via: str, shown: str
+    context: CaseContext, point: Point, clause: str, token: int, via: str, shown: str
 ) -> Violation:
     return Violation(
         clause,
         clause,
         "allowed",
-        causes.of_token(context, spot.history, token, via),
-        f"{shown} is masked after {readable(spot.position.output)}",
+        causes.of_token(context, point.history, token, via),
+        f"{shown} should be masked after {readable(point.position.output)}",
         f"{ALLOWS[via]} it",
-        {"is_allowed": spot.trial(token, via)},
+        {"is_allowed": point.trial(token, via)},
         "not is_allowed",
         tokens=(token,),
     )
 
 
-def _tail_bits(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
+def _tail_bits(context: CaseContext, point: Point) -> Iterator[Ruling]:
     clause, size = "special.tail-bits-clear", context.vocabulary.size
-    tail = spot.mask[size:]
+    tail = point.mask[size:]
     if tail.any():
         view = f"sorted(bit for bit in allowed({{}}) if bit >= {size})"
         yield Violation(
@@ -77,30 +74,28 @@ def _tail_bits(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
             clause,
             "set",
             causes.of_set_up(context),
-            f"after {readable(spot.position.output)}, bits from {size} on are 0, since the "
-            f"vocabulary has {size} ids",
+            f"after {readable(point.position.output)}, mask bits from {size} on should be 0, since "
+            f"the vocabulary has {size} ids",
             f"{tail.sum()} of those {len(tail)} bits are set",
-            {"stray_bits": Trial(spot.trial(size, "mask").ops, view)},
+            {"stray_bits": Trial(point.trial(size, "mask").ops, view)},
             "not stray_bits",
         )
     elif len(tail):
         yield Held(clause)
 
 
-def _added(
-    context: CaseContext, spot: Spot, token: int, fresh: dict[Question, Answer]
-) -> Iterator[Ruling]:
-    """The token against its own bytes, where the reference sides with the bytes."""
+def _added(context: CaseContext, point: Point, token: int, fresh: Fresh) -> Iterator[Ruling]:
+    """Compares an added token with its bytes, where the reference agrees about the bytes."""
     clause, spelled = "special.added-is-text", as_bytes(context, token)
-    if not spelled or (spot.history, spelled) not in fresh or "accept" not in spot.says(token):
+    if not spelled or (point.history, spelled) not in fresh or "accept" not in point.by_call(token):
         return
-    text_taken = fresh[spot.history, spelled] == len(spelled.tokens)
-    after = context.at((*spot.history, token))
+    text_taken = fresh[point.history, spelled] == len(spelled.tokens)
+    after = context.at((*point.history, token))
     if not (after.promised if text_taken else after.illegal):
         return
-    forced = context.profile.dialect.token_forcing and spot.mask.sum() == 1
+    forced = context.profile.dialect.token_forcing and point.mask.sum() == 1
     calls = ["accept"] if forced else ["mask", "accept"]
-    via = next((via for via in calls if spot.says(token)[via] != text_taken), None)
+    via = next((via for via in calls if point.by_call(token)[via] != text_taken), None)
     if not via:
         yield Held(clause) if text_taken else Met(clause)
         return
@@ -109,13 +104,13 @@ def _added(
         clause,
         "refused" if text_taken else "allowed",
         causes.of_added(context, token),
-        f"after {readable(spot.position.output)}, added token {context.vocabulary.show(token)} is "
-        f"{'allowed' if text_taken else 'masked'}, as its text is byte by byte",
+        f"after {readable(point.position.output)}, added token {context.vocabulary.show(token)} "
+        f"should be {'allowed' if text_taken else 'masked'}, like the same text in single bytes",
         f"{(REFUSES if text_taken else ALLOWS)[via]} it",
         {
-            "accepted": spot.trial(token, "accept"),
-            **({} if forced else {"in_mask": spot.trial(token, "mask")}),
-            "as_bytes": Trial(fresh_ops(spot.history, spelled), f"{{}} == {len(spelled.tokens)}"),
+            "accepted": point.trial(token, "accept"),
+            **({} if forced else {"in_mask": point.trial(token, "mask")}),
+            "as_bytes": Trial(fresh_ops(point.history, spelled), f"{{}} == {len(spelled.tokens)}"),
         },
         "accepted == as_bytes" if forced else "accepted == in_mask == as_bytes",
         Valid(after.output + after.must.example) if text_taken else None,
@@ -124,12 +119,12 @@ def _added(
 
 
 def bad_id(context: CaseContext, seen: Observation) -> Iterator[Ruling]:
-    """An error is a refusal too. A crash never gets this far."""
+    """An error counts as refusing the id. A crash is judged before this is called."""
     clause, query, size = "special.bad-id-refused", seen.query, context.vocabulary.size
     index = next((i for i, token in enumerate(query.tokens) if not 0 <= token < size), None)
     if index is None or query.op not in ("accept", "accept_batch", "validate"):
         return
-    index = 0 if isinstance(seen.answer, bool) else index  # for all or nothing
+    index = 0 if isinstance(seen.answer, bool) else index  # an all-or-nothing call
     if not isinstance(seen.answer, int) or seen.answer <= index:
         yield Held(clause)
         return
@@ -138,7 +133,7 @@ def bad_id(context: CaseContext, seen: Observation) -> Iterator[Ruling]:
         clause,
         "accepted",
         causes.of_bad_id(query, query.tokens[index]),
-        f"id {query.tokens[index]} is refused, since the vocabulary has {size} ids",
+        f"id {query.tokens[index]} should be refused, since the vocabulary has {size} ids",
         f"{query.op} takes it",
         {"accepted": Trial(seen.ops, f"{{}} > {index}", on_error=False)},
         "not accepted",

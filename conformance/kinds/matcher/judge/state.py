@@ -13,9 +13,7 @@ from conformance.targets.transcript import Answer, Raised
 from . import causes
 from .context import CaseContext
 from .follow import Observation
-from .fresh import JUMPS, MASK, Question, control, fresh_ops
-
-Fresh = dict[Question, Answer]
+from .fresh import JUMPS, MASK, Fresh, control, fresh_ops
 
 
 def against_fresh(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[Ruling]:
@@ -28,7 +26,8 @@ def against_fresh(context: CaseContext, seen: Observation, fresh: Fresh) -> Iter
     if must_succeed and isinstance(seen.answer, Raised):
         traits = causes.of_op(query) | causes.of_draft(context, seen.history, query) | {"error"}
         trials = {"used": Trial(seen.ops, on_error="error")}
-        yield _differs(seen, traits, "no error", _raised(seen), trials, 'used != "error"')
+        wanted, got = f"{query.op} should succeed", _describe(context, seen, seen.answer)
+        yield _differs(seen, traits, wanted, got, trials, 'used != "error"')
     elif asked and (seen.history, asked) in fresh:
         expected = fresh[seen.history, asked]
         if query.op in AT_ONCE:
@@ -46,7 +45,7 @@ def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> 
         size = context.vocabulary.size
         differing = np.flatnonzero((unpack(seen.answer) != unpack(expected))[:size]).tolist()
     if seen.answer == expected or all(raised) or (masks and not differing):
-        yield from map(Held, causes.clauses_of(seen.marks))
+        yield from map(Held, causes.clauses_of(seen.traits))
         return
     view, drawn = "{}", None
     wanted, got = (_describe(context, seen, answer) for answer in (expected, seen.answer))
@@ -56,7 +55,8 @@ def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> 
         wanted, got = (f"the mask {verb} {shown}" for verb in ("allows", "lacks"))
         if unpack(seen.answer)[token]:
             wanted, got = got, wanted
-        got += f", and differs in {len(differing) - 1} more" if differing[1:] else ""
+        if differing[1:]:
+            got += f", and differs in {len(differing) - 1} more of its bits"
         view, drawn = f"{token} in allowed({{}})", ((*seen.history, token), len(seen.history))
     on_error = "error" if any(raised) else None
     row = "" if seen.row is None else f"[{seen.row}]"
@@ -65,8 +65,8 @@ def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> 
         "fresh": Trial(fresh_ops(seen.history, seen.query), view, on_error=on_error),
     }
     output = readable(context.at(seen.history).output)
-    ended = " and a stop" if context.terminated(seen.history) else ""
-    wanted = f"what a fresh matcher says after {output}{ended}: {wanted}"
+    ended = " and a stop id" if context.terminated(seen.history) else ""
+    wanted = f"after {output}{ended}, it should answer like a fresh matcher, where {wanted}"
     got = got if seen.row is None else f"in row {seen.row}, {got}"
     yield replace(_differs(seen, frozenset(), wanted, got, trials, "used == fresh"), drawn=drawn)
 
@@ -77,7 +77,7 @@ def _against_steps(
     """Tokens given in one call, against the same tokens accepted one at a time."""
     query, answer = seen.query, seen.answer
     if isinstance(steps, Raised) or not context.all_legal(seen.history, query.tokens[:steps]):
-        return  # the single steps are at fault, which is for the reference to say
+        return  # the single accepts are wrong, which other checks report
     count, holds = answer, "used == fresh"
     if isinstance(answer, Raised):
         count, holds = None, 'used != "error"'
@@ -87,8 +87,8 @@ def _against_steps(
         holds = f"used == (fresh == {whole})"
     traits = causes.of_batch(context, seen.history, query, steps, count, answer is False)
     if count == steps:
-        yield from map(Held, causes.clauses_of(seen.marks | traits))
-        # What an error would have been filed under, or a dispute about a stop id.
+        yield from map(Held, causes.clauses_of(seen.traits | traits))
+        # Also reached: the clauses that an error, or a disagreement on a stop id, would violate.
         failing = causes.of_batch(context, seen.history, query, steps, None, False)
         yield from map(Met, causes.clauses_of(failing))
         if not set(context.stop_ids).isdisjoint(query.tokens[: steps + 1]):
@@ -98,13 +98,11 @@ def _against_steps(
         "used": Trial(seen.ops, on_error="error" if count is None else None),
         "fresh": Trial(control_ops),
     }
-    of_tokens = f"of {context.vocabulary.show(*query.tokens)}"
-    wanted = f"it takes {steps} {of_tokens}, as accepting them one at a time does"
-    got = _raised(seen) if count is None else f"{query.op} returns {answer}"
-    drawn = (
-        seen.history + query.tokens,
-        len(seen.history) + min(steps, steps if count is None else count),
-    )
+    shown = context.vocabulary.show(*query.tokens)
+    wanted = f"{query.op} should take {steps} of the tokens {shown}, as one accept at a time does"
+    got = _describe(context, seen, answer) if count is None else f"{query.op} returns {answer}"
+    agreed = steps if count is None else min(steps, count)
+    drawn = seen.history + query.tokens, len(seen.history) + agreed
     yield replace(_differs(seen, traits, wanted, got, trials, holds), drawn=drawn)
 
 
@@ -116,13 +114,9 @@ def _differs(
     trials: dict[str, Trial],
     holds: str,
 ) -> Violation:
-    traits |= seen.marks
+    traits |= seen.traits
     clause = [*causes.clauses_of(traits), "state.mask-is-pure"][0]
     return Violation(clause, "fresh", "differs", traits, expected, observed, trials, holds)
-
-
-def _raised(seen: Observation) -> str:
-    return f"{seen.query.op} fails with {seen.answer.message}"
 
 
 def _describe(context: CaseContext, seen: Observation, answer: Answer) -> str:

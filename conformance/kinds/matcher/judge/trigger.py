@@ -10,45 +10,46 @@ from conformance.core.vocabulary.tokens import Mask, readable
 from conformance.oracle.reference import Position
 from . import causes
 from .context import CaseContext
-from .fresh import ALLOWS, Spot
+from .fresh import ALLOWS, Point
 
 
-def rulings(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
+def rulings(context: CaseContext, point: Point) -> Iterator[Ruling]:
     if isinstance(context.case.constraint, Tags):
-        yield from _enforced(context, spot)
-        yield from _free(context, spot)
+        yield from _enforced(context, point)
+        yield from _free(context, point)
 
 
-def _enforced(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
-    """Only plain ASCII is evidence, so that a fault in UTF-8 handling is not laid on triggers."""
-    position = spot.position
+def _enforced(context: CaseContext, point: Point) -> Iterator[Ruling]:
+    """Only ASCII tokens count, so that a fault in UTF-8 handling is not blamed on triggers."""
+    position = point.position
     if not position.between_characters:
         return
     illegal = context.vocabulary.ordinary_ascii & ~position.may_mask
-    allowed = spot.mask[: len(illegal)].copy()
-    allowed[[token for token in spot.verdicts if spot.allowed_by(token)]] = True
-    # Unless it would also stop here, a slip within the JSON is no fault of the trigger's.
-    as_if_free = position.incomplete and spot.mask[context.stop_ids[0]]
+    allowed = point.mask[: len(illegal)].copy()
+    allowed[[token for token in point.verdicts if point.allowed_by(token)]] = True
+    # A wrong token inside the JSON counts against the trigger only if a stop is allowed too.
+    as_if_free = position.incomplete and point.mask[context.stop_ids[0]]
     strays = _plainest_first(context, illegal & allowed)
     token = next((t for t in strays if as_if_free or _breaks_markup(context, position, t)), None)
     again = len(position.triggers) > (0 if position.awaiting else 1)
     clause = "trigger.rearms" if again else "trigger.enforced-after"
     if token is None:
-        yield from [Held(clause)] if illegal.any() else []
+        if illegal.any():
+            yield Held(clause)
         return
-    via = spot.allowed_by(token)
+    via = point.allowed_by(token)
     assert via
     yield Violation(
         clause,
         "enforced",
         "unconstrained",
-        causes.of_tags(context, spot.history, token) | causes.of_call(via),
-        f"after {readable(position.output)}, {context.vocabulary.show(token)} is ruled out, since "
-        "the tag that the trigger opens cannot go on that way",
+        causes.of_tags(context, point.history, token) | causes.of_call(via),
+        f"after {readable(position.output)}, {context.vocabulary.show(token)} should be refused, "
+        "since the tag that the trigger opens cannot continue with it",
         f"{ALLOWS[via]} it",
-        {"is_allowed": spot.trial(token, via)},
+        {"is_allowed": point.trial(token, via)},
         "not is_allowed",
-        Doomed((*spot.history, token)),
+        Doomed((*point.history, token)),
     )
 
 
@@ -70,26 +71,26 @@ def _breaks_markup(context: CaseContext, position: Position, token: int) -> bool
     return any(tag.end.encode().endswith(position.may.example) for tag in tags.tags)
 
 
-def _free(context: CaseContext, spot: Spot) -> Iterator[Ruling]:
-    position = spot.position
+def _free(context: CaseContext, point: Point) -> Iterator[Ruling]:
+    position = point.position
     if not (position.awaiting and position.complete):
         return
     due = context.vocabulary.ordinary & position.must_mask
-    token = next(iter(_plainest_first(context, due & ~spot.mask[: len(due)])), None)
+    token = next(iter(_plainest_first(context, due & ~point.mask[: len(due)])), None)
     clause = "trigger.rearms" if position.triggers else "trigger.free-before"
     if token is None:
         yield Held(clause)
         return
-    after = context.at((*spot.history, token))
+    after = context.at((*point.history, token))
     yield Violation(
         clause,
         "free",
         "text-masked",
-        causes.of_tags(context, spot.history, token),
-        f"after {readable(position.output)}, {context.vocabulary.show(token)} is allowed, since "
-        "no tag is open",
+        causes.of_tags(context, point.history, token),
+        f"after {readable(position.output)}, {context.vocabulary.show(token)} should be allowed, "
+        "since no tag is open",
         "the mask lacks it",
-        {"is_allowed": spot.trial(token, "mask")},
+        {"is_allowed": point.trial(token, "mask")},
         "is_allowed",
         Valid(after.output + after.must.example),
     )

@@ -1,7 +1,7 @@
 """Judges whole outputs, decoded token by token: the `mask` and `admit` families.
 
-The independent judge says whether an output is valid. The reference says only whether a valid one
-is within the target's dialect.
+An independent validator says whether an output is valid. The reference says only whether a valid
+one is within the target's dialect.
 """
 
 import re
@@ -20,12 +20,12 @@ from ..context import CaseContext, Play
 from .causes import essence
 from .decoding import Decoding
 
-# What a backend's own bug looks like, as against its refusing the input.
+# Errors that show a bug in the backend, not a refusal of the input.
 INTERNAL_ERROR = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
 
 
 def rulings(context: CaseContext, answers: list[Answer], play: Play | None) -> Iterator[Ruling]:
-    """With `play` the case is minimal, and its cause is worked out in full."""
+    """`play` is given only for a reduced case, to run the controls that narrow down its cause."""
     by_op = dict(zip(context.case.ops, answers, strict=True))
     for op, answer in by_op.items():
         if isinstance(answer, Decoded):
@@ -44,7 +44,7 @@ def rulings(context: CaseContext, answers: list[Answer], play: Play | None) -> I
 
 
 def is_internal(error: str, constraint: Constraint) -> bool:
-    """An ordinary error may quote the constraint, whatever words that has."""
+    """Text that also stands in the constraint does not count, since an error may quote that."""
     sent = as_request(constraint)[1]
     return any(found[0] not in sent for found in INTERNAL_ERROR.finditer(error))
 
@@ -60,19 +60,19 @@ def _internal_error(context: CaseContext, error: str, minimal: bool) -> Violatio
         "output",
         "internal-error",
         essence(traits) if minimal else traits,
-        "it works, or is refused with an ordinary error",
-        f"it fails with {error}",
+        "the constraint should work, or be refused with an ordinary error",
+        f"the backend fails with an internal error: {error}",
         {"answer": Trial(context.case.ops[:1], "{}.taken", on_error=REPORT)},
         f"not re.search({INTERNAL_ERROR.pattern!r}, str(answer))",
     )
 
 
 def _forcing(context: CaseContext, op: Op, forced: Decoded, unforced: Decoded) -> Iterator[Ruling]:
-    """A forced mask is within the unforced one. Tokens that are not ordinary have other clauses."""
-    words, twin = context.vocabulary, replace(op, op="decode")
+    """A forced mask must be a subset of the unforced one. Only ordinary tokens are compared."""
+    vocab, twin = context.vocabulary, replace(op, op="decode")
     pairs = zip(forced.masks, unforced.masks[: unforced.allowed + 1], strict=False)
     for index, (narrow, wide) in enumerate(pairs):
-        extra = (unpack(narrow) & ~unpack(wide))[: words.size] & words.ordinary
+        extra = (unpack(narrow) & ~unpack(wide))[: vocab.size] & vocab.ordinary
         if extra.any():
             token = int(extra.argmax())
             view = f"{token} in allowed({{}}.masks[{index}])"
@@ -81,9 +81,9 @@ def _forcing(context: CaseContext, op: Op, forced: Decoded, unforced: Decoded) -
                 "output",
                 "forced-outside-mask",
                 frozenset(["forcing"]),
-                f"after {readable(words.text(op.tokens[:index]))}, the mask with token forcing is "
-                "within the mask without it",
-                f"only with it is {words.show(token)} allowed",
+                f"after {readable(vocab.text(op.tokens[:index]))}, the mask with token forcing "
+                "should be a subset of the mask without it",
+                f"{vocab.show(token)} is allowed only with token forcing",
                 {"forced": Trial((twin, op), view), "unforced": Trial((twin,), view)},
                 "unforced or not forced",
             )

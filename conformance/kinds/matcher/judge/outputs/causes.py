@@ -1,6 +1,6 @@
 """Traits for violations that rest on a whole output.
 
-Until its case is shrunk, such a violation has every trait that might matter, so that a known cause
+Until its case is reduced, such a violation has every trait that might matter, so that a known cause
 can explain it. `essence` then keeps what a maintainer would call the cause.
 """
 
@@ -20,7 +20,7 @@ from conformance.core.vocabulary.tokens import Tokens, is_utf8
 from conformance.oracle.validators import schemas
 from ..context import CaseContext
 
-# If a fault needs one of these, which keyword it was met with is beside the point.
+# Situations in which a backend may skip keywords. Which keyword it skipped does not matter.
 IGNORING = frozenset(
     [
         "untyped",
@@ -31,9 +31,10 @@ IGNORING = frozenset(
         *(f"beside-{n}" for n in OVERRIDING),
     ]
 )
-SETTINGS = IGNORING | {"ill-formed-utf8", "other-token", "two-readings"}
-# If a fault needs one of these, what stands around it is beside the point.
-_TELLING = {"digit-after-escape", "if", "tag:max_chars", "tag:max_tokens"}
+# If a fault needs any of these, they are its whole cause.
+DOMINANT = IGNORING | {"ill-formed-utf8", "other-token", "two-readings"}
+# These are the whole cause too, if there is no dominant trait and no ignored keyword.
+_SUFFICIENT = {"digit-after-escape", "if", "tag:max_chars", "tag:max_tokens"}
 # Without these a keyword has nothing to act on.
 _COMPANIONS = {"items", "properties", "type-list", "integer"}
 
@@ -61,27 +62,27 @@ class Breach(NamedTuple):
     """One way in which an output is invalid."""
 
     traits: Traits
-    message: str = "it does not match"
+    message: str = "it does not match the constraint"
     path: Path = ()  # to the keyword that it fails
 
     @property
     def keyword(self) -> str | None:
-        """The one that gave way: an applicator on the way to it, or else the last."""
+        """The keyword that was not enforced: the first applicator on the path, or its end."""
         found = [each for each in self.path if each in _APPLICATORS][:1] or self.path[-1:]
         return str(found[0]) if found else None
 
     @property
     def gist(self) -> Traits:
-        """Its cause, where there are no masks to show which keyword went unread."""
+        """The essential traits, for when no masks can show which keyword was ignored."""
         keyword = self.keyword
-        if keyword not in _APPLICATORS and (settings := self.traits & (SETTINGS | {"not-json"})):
-            return settings
+        if keyword not in _APPLICATORS and (dominant := self.traits & (DOMINANT | {"not-json"})):
+            return dominant
         return frozenset([GROUPS.get(keyword, keyword)] if keyword else [])
 
 
 def of_text(constraint: Constraint, text: bytes) -> Traits:
-    marks = _IN_ANY_TEXT | (_IN_JSON if _has_json(constraint) else {})
-    return frozenset(name for name, pattern in marks.items() if re.search(pattern, text))
+    patterns = _IN_ANY_TEXT | (_IN_JSON if _has_json(constraint) else {})
+    return frozenset(name for name, pattern in patterns.items() if re.search(pattern, text))
 
 
 def of_token(constraint: Constraint, before: bytes, token: bytes | None) -> Traits:
@@ -93,11 +94,13 @@ def of_token(constraint: Constraint, before: bytes, token: bytes | None) -> Trai
     text = (begun[0] if begun and _has_json(constraint) else b"") + token
     numeric = {"fraction": rb"\d\.", "negative": rb"-"} if _has_json(constraint) else {}
     more = [name for name, pattern in numeric.items() if re.search(pattern, text)]
-    return whole | of_text(constraint, text) | {*more, *["long-token"] * (len(token) > 1)}
+    if len(token) > 1:
+        more.append("long-token")
+    return whole.union(of_text(constraint, text), more)
 
 
 def of_readings(context: CaseContext, tokens: Tokens) -> Traits:
-    """Whether one of them fits both as a whole and by its text, which a backend has to unite."""
+    """`two-readings`, if the constraint matches one of the tokens both by id and by text."""
     reference = context.reference
     steps = enumerate(tokens) if reference.terms.reads_tokens else ()
     readings = (reference.readings(context.at(tokens[:n]).must, token) for n, token in steps)
@@ -105,7 +108,7 @@ def of_readings(context: CaseContext, tokens: Tokens) -> Traits:
 
 
 def of_vocabulary(case: MatcherCase, traits: Traits) -> Traits:
-    """Whether shrinking had to keep an ordinary token that the output does not use."""
+    """`other-token`, if the reducer had to keep an ordinary token that the output does not use."""
     source, used = case.vocabulary, case.ops[-1].tokens
     if not isinstance(source, Generated) or "long-token" not in traits:
         return frozenset()
@@ -114,7 +117,7 @@ def of_vocabulary(case: MatcherCase, traits: Traits) -> Traits:
 
 
 def breaches(constraint: Constraint, output: bytes) -> list[Breach]:
-    """For an output that is known to be invalid."""
+    """The ways in which an output that is known to be invalid breaks the constraint."""
     text = of_text(constraint, output)
     whole = features.of_constraint(constraint) | text
     if not is_utf8(output):
@@ -171,22 +174,21 @@ def _with_causes(error: ValidationError) -> Iterator[ValidationError]:
 
 
 def essence(traits: Traits, ignored: str | None = None) -> Traits:
-    """Of a shrunk case's traits. `ignored` is a keyword that made no difference to the target."""
-    if settings := traits & SETTINGS:
-        return settings
+    """The traits that name a reduced case's cause. `ignored` is a keyword that had no effect."""
+    if dominant := traits & DOMINANT:
+        return dominant
     if ignored in _APPLICATORS:
         return frozenset([GROUPS.get(ignored, ignored)])
-    if not ignored and (telling := traits & _TELLING):
-        return telling | traits & {"non-ascii"} if "tag:max_chars" in telling else telling
+    if not ignored and (enough := traits & _SUFFICIENT):
+        return enough | traits & {"non-ascii"} if "tag:max_chars" in enough else enough
     grouped = traits - GROUPS.keys()
     if ignored or grouped & {"escape", "not-json"} or {"long-token", "structural-tag"} <= grouped:
-        # Then any pattern would do.
-        grouped -= _OF_PATTERNS
-    if {"not-json", "pattern"} <= grouped:  # and any character that JSON spells otherwise
+        grouped -= _OF_PATTERNS  # any pattern would do
+    if {"not-json", "pattern"} <= grouped:  # any character that JSON escapes would do
         grouped -= {*_IN_ANY_TEXT, *_IN_JSON}
-    if "patternProperties" in grouped:  # and any schema for the keys that it matches
+    if "patternProperties" in grouped:  # any pattern, and any schema for its keys, would do
         grouped -= _OF_PATTERNS | {"constant"}
-    if "long-token" in grouped:  # and any two parts of a tag
+    if "long-token" in grouped:  # any two parts of a tag would do
         grouped -= {trait for trait in grouped if trait.startswith("tag:")} | {"token"}
     if ignored and ignored.startswith("tag:"):
         return grouped

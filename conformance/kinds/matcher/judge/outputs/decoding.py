@@ -1,4 +1,4 @@
-"""One output, and what the masks and `accept` said of each of its tokens."""
+"""Judges one output, by what the masks and `accept` answered for each of its tokens."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -23,25 +23,22 @@ from .ignored import controls
 class Decoding:
     def __init__(self, context: CaseContext, op: Op, answer: Decoded, play: Play | None) -> None:
         self._context, self._op, self._answer, self._play = context, op, answer, play
-        self._constraint, self._words = context.case.constraint, context.vocabulary
-        self._output = self._words.text(op.tokens[:-1])
+        self._constraint, self._vocab = context.case.constraint, context.vocabulary
+        self._output = self._vocab.text(op.tokens[:-1])
         # The first token that was masked or refused, or else the stop.
         self._index = min(answer.allowed, answer.taken, len(op.tokens) - 1)
         self._token = op.tokens[self._index]
-        self._before = self._words.text(op.tokens[: self._index])
+        self._before = self._vocab.text(op.tokens[: self._index])
 
     def rulings(self) -> Iterator[Ruling]:
-        answer, tokens, at_stop = (
-            self._answer,
-            self._op.tokens,
-            self._index == len(self._op.tokens) - 1,
-        )
+        answer, tokens = self._answer, self._op.tokens
+        at_stop = self._index == len(tokens) - 1
         if isinstance(self._constraint, Raw) or not all(map(self._is_text, tokens[:-1])):
             return
         if self._context.profile.is_resource_limit(answer.error):
             return  # a refusal, which its cell counts
         bits = b"".join(answer.masks[self._index :][:1])
-        allowed = unpack(bits)[: self._words.size].sum()
+        allowed = unpack(bits)[: self._vocab.size].sum()
         if not allowed:
             yield from self._dead_end()
         elif at_stop and answer.allowed == len(tokens):
@@ -57,7 +54,7 @@ class Decoding:
 
     @cached_property
     def _valid(self) -> bool | None:
-        """Where it costs little, the reference has to agree."""
+        """The validator's verdict. A warm reference is cheap to ask, and then has to agree."""
         context, tokens = self._context, self._op.tokens
         produced = self._answer.allowed == len(tokens)
         if context.warm and isinstance(self._constraint, Grammar) and self._reads_as(produced):
@@ -65,7 +62,7 @@ class Decoding:
         valid = context.is_valid(tokens[:-1])
         if context.warm and valid == (not produced) and self._reads_as(produced):
             raise HarnessError(
-                f"the independent judge calls {readable(self._output)} "
+                f"the independent validator calls {readable(self._output)} "
                 f"{'valid' if valid else 'invalid'}, and the reference does not"
             )
         return valid
@@ -76,16 +73,16 @@ class Decoding:
 
     def _is_text(self, token: int) -> bool:
         named = token in self._context.reference.terms.symbols
-        return token not in self._context.stop_ids and (named or self._words.is_text(token))
+        return token not in self._context.stop_ids and (named or self._vocab.is_text(token))
 
     def _produced(self) -> Iterator[Ruling]:
         context, tokens = self._context, self._op.tokens
         if self._valid:
             yield from map(Held, ["mask.sound", "mask.complete", "mask.no-dead-end"])
-            yield from [Held("mask.dialect-holds")] if self._op.narrowing else []
-            yield from (
-                [Held("admit.choice-is-literal")] if isinstance(self._constraint, Choice) else []
-            )
+            if self._op.narrowing:
+                yield Held("mask.dialect-holds")
+            if isinstance(self._constraint, Choice):
+                yield Held("admit.choice-is-literal")
         if self._valid is not False or context.is_unsatisfiable():
             return
         if context.is_valid(tokens) is not False:
@@ -97,14 +94,14 @@ class Decoding:
                 "admit.enforced-or-refused" if unread else "mask.sound",
                 "invalid-output",
                 self._cause(breach.traits, ignored),
-                f"{readable(self._output)} cannot be produced, since {breach.message}",
-                f"the masks allow each of its tokens and then the stop{effect}",
+                f"{readable(self._output)} should be refused, since {breach.message}",
+                f"the masks allow each of its tokens and then the stop id{effect}",
                 f"{{}}.allowed == {len(tokens)}",
                 Invalid(self._output, tokens[:-1]),
             )
 
     def _ignored(self, breach: Breach) -> tuple[str | None, str]:
-        """A keyword that is evaded by an odd spelling has been read all the same."""
+        """The ignored keyword and the evidence. One that an escape evades was not ignored."""
         if self._play and "escape" not in breach.traits:
             for name, effect, control in controls(self._constraint, breach.path):
                 affordable = features.costs(control).isdisjoint(self._context.profile.costly)
@@ -123,8 +120,8 @@ class Decoding:
         if not self._valid:
             return
         evidence = (
-            f"{readable(self._output)} can be produced, since it is valid",
-            f"after {readable(self._before)} the mask lacks {self._words.show(self._token)}",
+            f"{readable(self._output)} should be allowed, since it is valid",
+            f"after {readable(self._before)} the mask lacks {self._vocab.show(self._token)}",
             f"{{}}.allowed < {len(tokens)}",
             Valid(self._output, tokens[:-1]),
         )
@@ -148,13 +145,13 @@ class Decoding:
         return leaves and context.spelled_in(replace(dialect, **wider), tokens).accepts
 
     def _mismatch(self) -> Violation:
-        allowed, shown = self._index < self._answer.allowed, self._words.show(self._token)
+        allowed, shown = self._index < self._answer.allowed, self._vocab.show(self._token)
         mask, accept = ("allows", "refuses") if allowed else ("lacks", "takes")
         return self._violation(
             "mask.matches-accept",
             "allowed-but-refused" if allowed else "masked-but-accepted",
             self._at_token(),
-            f"after {readable(self._before)}, mask and accept agree about {shown}",
+            f"after {readable(self._before)}, the mask and accept should agree about {shown}",
             f"the mask {mask} it, but accept {accept} it",
             f"disagree({{}}, {self._index})",
         )
@@ -164,23 +161,22 @@ class Decoding:
         unspellable = not position.illegal and context.spell(position.may.example) is None
         if unspellable or not context.is_satisfiable():
             return
-        traits = features.of_constraint(self._constraint) | causes.of_text(
-            self._constraint, self._before
-        )
+        traits = features.of_constraint(self._constraint)
+        traits |= causes.of_text(self._constraint, self._before)
         answered = self._index < len(self._answer.masks)
         yield self._violation(
             "mask.no-dead-end",
             "stuck",
             self._cause(traits if answered else traits | {"mask-error"}),
-            f"after {readable(self._before)}, which the masks allow, some token is allowed",
+            f"the masks allow {readable(self._before)}, so some token should be allowed after it",
             "the mask is empty" if answered else f"the mask fails with {self._answer.error}",
             f"is_stuck({{}}, {self._index}, SIZE)",
         )
 
     def _at_token(self) -> Traits:
-        text = None if self._token in self._context.stop_ids else self._words.texts[self._token]
+        text = None if self._token in self._context.stop_ids else self._vocab.texts[self._token]
         traits = causes.of_token(self._constraint, self._before, text)
-        so_far = self._op.tokens[: self._index + (text is not None)]
+        so_far = self._op.tokens[: self._index if text is None else self._index + 1]
         return self._cause(traits | causes.of_readings(self._context, so_far))
 
     def _cause(self, traits: Traits, ignored: str | None = None) -> Traits:
@@ -199,7 +195,7 @@ class Decoding:
         faulty: str,
         claim: Valid | Invalid | None = None,
     ) -> Violation:
-        """`faulty` is a view of the answer. A release that refuses the constraint has no fault."""
+        """`faulty` is an expression over the answer. Refusing the constraint counts as a fix."""
         if isinstance(self._constraint, Choice) and clause in ("mask.sound", "mask.complete"):
             clause = "admit.choice-is-literal"
         trials = {"faulty": Trial((self._op,), faulty, on_error=False)}

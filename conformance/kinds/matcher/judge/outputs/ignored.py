@@ -11,20 +11,20 @@ from conformance.core.constraint.schema import KEYWORDS, Path, put, subschemas
 
 
 def controls(constraint: Constraint, breach: Path) -> Iterator[tuple[str, str, Constraint]]:
-    """Each with what it lacks, and what the same masks would show. Outermost first."""
+    """The keyword left out, what equal masks would show, and the control. Outermost first."""
     if isinstance(constraint, Structure):
         for option, lax in without_an_option(constraint.format):
-            yield f"tag:{option}", f"`{option}` makes no difference to them", Structure(lax)
+            yield f"tag:{option}", f"they are the same without `{option}`", Structure(lax)
     if isinstance(constraint, Json):
         schema, places = constraint.schema, dict(subschemas(constraint.schema))
         for depth, keyword in enumerate(breach):
             if (path := breach[:depth]) in places and keyword in KEYWORDS:
                 # Renamed and not removed, since some backends have a shortcut for a bare type.
                 unread = put(schema, path, _renamed(places[path], keyword, f"x-{keyword}"))
-                yield str(keyword), f"`{keyword}` makes no difference to them", Json(unread)
+                yield str(keyword), f"they are the same without `{keyword}`", Json(unread)
                 if keyword == "oneOf":
                     laxer = put(schema, path, _renamed(places[path], keyword, "anyOf"))
-                    yield "oneOf", "they are those of `anyOf`", Json(laxer)
+                    yield "oneOf", "they are the same with `anyOf` for `oneOf`", Json(laxer)
 
 
 def _renamed(schema: Schema, old: object, new: str) -> Schema:
