@@ -37,7 +37,7 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, adapter: Path) -> "Recipe | None":
-        """Its `ENVIRONMENT`, read without importing the engine."""
+        """The adapter's `ENVIRONMENT`, read without importing the engine."""
         for node in ast.parse(adapter.read_bytes()).body:
             match node:
                 case ast.Assign([ast.Name("ENVIRONMENT")], value):
@@ -71,7 +71,8 @@ def install(name: str, version: str | None, recipe: Recipe | None = None) -> tup
                 draft = release.with_name(release.name + ".partial")
                 shutil.rmtree(draft, ignore_errors=True)
                 alone = *pip, "--no-deps", "--target", str(draft)
-                _run(task, *alone, *["--only-binary=:all:"] * bool(recipe), f"{name}=={version}")
+                wheel_only = ["--only-binary=:all:"] if recipe else []
+                _run(task, *alone, *wheel_only, f"{name}=={version}")
                 if recipe and (others := _pinned_otherwise(draft, visible)):
                     _run(task, *alone, *others)
                 draft.rename(release)
@@ -91,14 +92,14 @@ def _this_torch(task: str) -> str:
 
 
 def releases(name: str) -> list[Version]:
-    """On the index, the oldest first."""
+    """The releases on the index, the oldest first."""
     task = f"list the releases of {name}"
     listing = _run(task, sys.executable, "-m", "pip", "index", "versions", name)
     return sorted(map(Version, listing.partition("versions: ")[2].partition("\n")[0].split(", ")))
 
 
 def _newest(name: str) -> str:
-    """On the index, or else in the cache."""
+    """The newest version on the index, or else in the cache."""
     try:
         return str(releases(name)[-1])
     except UsageError:

@@ -17,8 +17,8 @@ DeviceChoice = Literal["auto", "cpu", "cuda"]
 
 class KernelWorker(Worker):
     def __init__(self, spec: Spec, wanted: DeviceChoice, only: str | None = None) -> None:
-        """With `only`, it spends no time warming up for the others."""
-        super().__init__(spec, f"--kernels={wanted}", *[f"--only={only}"] * bool(only))
+        """With `only`, the worker warms up for that one kernel."""
+        super().__init__(spec, f"--kernels={wanted}", *([f"--only={only}"] if only else []))
         self._wanted = wanted
         self._unavailable: dict[str, str] = {}  # why, by kernel
         self.lacking: set[str] = set()  # those of them that this installation does not offer
@@ -69,7 +69,7 @@ class KernelWorker(Worker):
         return msgspec.convert(reply[0], Applied)
 
     def renew(self) -> None:
-        """Serve on from a new process, which no earlier call can have damaged."""
+        """Switch to a new process, which no earlier call can have damaged."""
         self._ask(self.deadline, (), do="leave")
 
     def _forget(self) -> None:
@@ -94,12 +94,12 @@ class Kernel:
 
     @property
     def seconds(self) -> float:
-        """Any call may compile something, so each gets what a matcher gets only on a second try."""
+        """The deadline of a call. Any call may compile something, so it is the patient one."""
         return self.worker.deadline * PATIENCE * (PATIENCE if self.profile.compiles else 1)
 
     @property
     def is_optional(self) -> bool:
-        """Whether a run can pass without it. One that was asked to run on a GPU has to."""
+        """Whether a run can pass without this kernel, which it never can on a GPU."""
         return self.name in self.worker.lacking and self.device != "gpu"
 
     def prepare(self) -> None:

@@ -1,4 +1,4 @@
-"""The bare libraries beneath an engine, which show whose fault a finding is."""
+"""The bare libraries beneath an engine, on which its findings are replayed for blame."""
 
 from contextlib import ExitStack, closing
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from .target import Target
 
-_LENT = "dialect", "documented", "costly", "resource_limits"
+_INHERITED = "dialect", "documented", "costly", "resource_limits"
 
 
 class Libraries:
@@ -18,9 +18,8 @@ class Libraries:
         self._names = list(engine.profile.engine.libraries)
         self._started: dict[str, Target] = {}
         if len(self._names) == 1:  # an engine narrows its output as its library does
-            its = self.bare().profile
-            lent = {name: getattr(its, name) for name in _LENT}
-            engine.profile = replace(engine.profile, **lent)
+            inherited = {name: getattr(self.bare().profile, name) for name in _INHERITED}
+            engine.profile = replace(engine.profile, **inherited)
 
     def bare(self, name: str | None = None) -> Target:
         name = name if name and name in self._names else self._names[0]

@@ -29,7 +29,7 @@ ENVIRONMENT = {
 
 
 class Process:
-    """Raises `EOFError` once the worker has gone, and `TimeoutError` if it overstays."""
+    """Raises `EOFError` once the worker has gone, and `TimeoutError` at a deadline."""
 
     def __init__(self, command: Sequence[str]) -> None:
         # In a session of its own, Ctrl-C reaches only us, and one signal ends all its children.
@@ -41,7 +41,7 @@ class Process:
             env=os.environ | ENVIRONMENT,
             start_new_session=True,
         )
-        # Its input ends when we do, however that comes about, and a hung worker would not notice.
+        # Kills the worker, even a hung one, when this process ends and so closes the pipe.
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", f"read line; kill -s KILL -- -{self._process.pid}"],
             stdin=subprocess.PIPE,
@@ -65,7 +65,7 @@ class Process:
 
     @property
     def status(self) -> int | None:
-        """Its streams close a moment before it has one."""
+        """The exit status, which comes a moment after the streams close."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             return self._process.wait(0.5)
         return None

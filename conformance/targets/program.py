@@ -21,7 +21,7 @@ NUMBERS = itertools.count()
 
 
 def select(command: tuple[str, ...]) -> None:
-    """The script's arguments name another build."""
+    """Choose the program. The script's own arguments, if any, replace `command`."""
     COMMAND[:] = sys.argv[1:] or command
     greeting = subprocess.run(COMMAND, input=b"", capture_output=True, timeout=60).stdout
     if not HEADER.search(greeting):
@@ -30,7 +30,7 @@ def select(command: tuple[str, ...]) -> None:
 
 @cache
 def program() -> Any:
-    """If it hangs, it does not outlive the script for long."""
+    """The running program, with a CPU limit so that a hung one soon ends."""
     limit = partial(resource.setrlimit, resource.RLIMIT_CPU, (60, 60))
     pipe = subprocess.PIPE
     started = subprocess.Popen(COMMAND, stdin=pipe, stdout=pipe, preexec_fn=limit)

@@ -19,7 +19,7 @@ from .install import ENTRY_POINTS, Recipe
 _SPEC = re.compile(r"(?P<name>[\w.-]+)(:(?P<variant>[\w.-]+))?(==(?P<version>.+)|@(?P<where>.+))?")
 _SERVER = re.compile(r"(?P<name>\w+)(:(?P<model>.+?))?(@(?P<url>\w+://.*))?", re.DOTALL)
 
-_PROGRAM = Path(__file__).with_name("program.py")  # which only scripts use
+_PROGRAM = Path(__file__).with_name("program.py")  # only findings' scripts use it
 
 SERVERS = {"llamacpp": "llama.cpp's own API", "openai": "Chat Completions"}
 
@@ -45,8 +45,8 @@ class Spec:
     version: str | None = None
     python: str | None = None
     adapter: Path | None = None  # a server has none
-    recipe: Recipe | None = None  # an engine's
-    library: str | None = None  # beneath that engine, if that is what this stands for
+    recipe: Recipe | None = None  # how to install an engine
+    library: str | None = None  # set if this is a bare library beneath that engine
     url: str | None = None  # of a server that is not our own
     program: tuple[str, ...] = ()  # the command of a worker that is not ours
 
@@ -143,7 +143,7 @@ def _program(where: str | None) -> tuple[str, ...]:
 
 
 def _locate(module: str) -> Path:
-    """Without importing it, which would import the backend."""
+    """The adapter's file, found without importing it and so the backend."""
     try:
         found = importlib.util.find_spec(module)
     except ImportError:

@@ -38,7 +38,7 @@ def _libraries() -> list[Spec]:
 def start(
     specs: list[Spec], sampling: bool, workers: ExitStack, progress: Progress
 ) -> Iterator[tuple[Target, Libraries | None]]:
-    """All warm up at once, and each comes as soon as it is ready, with any libraries beneath it."""
+    """Start all targets at once. Yields each once it is ready, with any libraries beneath it."""
     targets = []
     for spec in specs:
         progress(0, 0, f"preparing {spec.id}")

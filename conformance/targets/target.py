@@ -29,7 +29,7 @@ class Target(Worker):
     _open: bytes | None  # the case that is compiled
 
     def __init__(self, spec: Spec, sampling: bool = True) -> None:
-        super().__init__(spec, *["--sampling"] * sampling)
+        super().__init__(spec, *(["--sampling"] if sampling else []))
         self.sampling = sampling
         self._decoded: dict[Op, Answer] = {}
         self._deaths: dict[object, Died] = {}
@@ -48,7 +48,7 @@ class Target(Worker):
         """Compile the case's constraint afresh, and apply `ops`.
 
         Each decoding has a matcher of its own, so a case that decodes keeps its grammar and its
-        answers until another is played. A `patient` play takes nothing over.
+        answers until another is played. A `patient` play reuses nothing.
         """
         key = msgspec.json.encode(
             [case.vocabulary, case.stop_ids, case.stop_id_source, case.constraint]
@@ -88,7 +88,7 @@ class Target(Worker):
         return [_answer(raw, op, tokens) for raw, op in zip(reply, ops, strict=True)]
 
     def serve(self, scenario: dict[str, Any], patient: bool) -> list[Reply] | Unsupported | Died:
-        """On an engine that is made afresh, which takes part of the time."""
+        """Serve a scenario on a new engine, whose set-up counts against the deadline."""
         seconds = self.deadline * (PATIENCE if patient else 2)
         answers = self._ask(seconds, (), do="serve", scenario=scenario)
         if isinstance(answers, Died):
@@ -109,7 +109,7 @@ class Target(Worker):
         return replies
 
     def token_bytes(self, tokens: Vocabulary) -> list[bytes] | Raised | Unsupported | Died:
-        """What it takes each id to stand for, once it has loaded a tokenizer its default way."""
+        """The backend's bytes for each id, after it loads the tokenizer in its default way."""
         if not isinstance(slot := self._load(tokens, None), int):
             return slot
         answers = self._ask(self.deadline * PATIENCE, (), do="token_bytes", slot=slot)
@@ -209,7 +209,7 @@ _ANSWERS: dict[str, Any] = {
 
 
 def _answer(raw: Any, op: Op, tokens: Vocabulary) -> Answer:
-    """Checked here, so that an adapter's slip is never judged as the backend's."""
+    """The typed answer. It is checked here, so an adapter's slip is not blamed on the backend."""
     if isinstance(raw, dict) and "$broken" in raw and "invalid" in map(tokens.kind, op.tokens):
         return Raised(raw["$broken"])  # bindings refuse an oversized id with a TypeError
     if failed := failure(raw, op.op):

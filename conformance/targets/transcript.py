@@ -40,9 +40,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """An adapter's `describe()`."""
 
     version: str
-    stop_routes: dict[
-        StopIdSource, str
-    ]  # each way to tell it the stop ids, with the call that does it
+    stop_routes: dict[StopIdSource, str]  # each way to pass it stop ids, with the call to use
     dialect: Dialect = Dialect()
     documented: dict[str, str] = {}  # for a field of the dialect, where the backend's docs say so
     costly: tuple[str, ...] = ()  # what it takes seconds to compile, from `features.costs`
@@ -59,7 +57,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
         return any(text in (error or "") for text in self.resource_limits)
 
     def stop_set(self, case: MatcherCase, eos: int) -> tuple[int, ...]:
-        """A library's stop set is the ids that it was told."""
+        """The ids that the library is expected to stop on in this case."""
         if case.stop_id_source == "default":
             return (eos,)
         if self.eos_is_primary:

@@ -1,4 +1,4 @@
-"""A worker as the controller sees it: each request gets its answers, or the story of a death."""
+"""A worker as the controller sees it: each request gets its answers, or a `Died`."""
 
 import os
 import re
@@ -21,11 +21,11 @@ from .transcript import Died, Profile, Raised, Unsupported
 
 PATIENCE = 10  # how much longer a large case gets, or one that seemed to hang
 START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machine
-GRACE_SECONDS = 5  # after a deadline, for the worker to report it itself
+GRACE_SECONDS = 5  # after a deadline, for the worker to report the hang itself
 MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
 
 MISFIT = "the adapter does not support this release"
-_MOVED = ("AttributeError", "ImportError", "ModuleNotFoundError", "TypeError")
+_API_CHANGED = ("AttributeError", "ImportError", "ModuleNotFoundError", "TypeError")
 
 
 def deadline() -> float:
@@ -37,7 +37,7 @@ def deadline() -> float:
 
 
 class Worker:
-    """Making one starts its process, and `connect` waits for it, so several warm up at once."""
+    """The constructor starts the process and `connect` waits for it, so several start at once."""
 
     profile: Profile
     hello: dict[str, Any]
@@ -72,12 +72,11 @@ class Worker:
             return
         problem = f"target {self.spec.id!r} cannot start"
         try:
-            hello = self._process.exchange(
-                None, self.deadline * PATIENCE if self.spec.program else START_SECONDS
-            )
+            seconds = self.deadline * PATIENCE if self.spec.program else START_SECONDS
+            hello = self._process.exchange(None, seconds)
         except (EOFError, TimeoutError, ValueError) as error:
-            last_words = self._process.stderr.rpartition("\n")[2]
-            raise UsageError(f"{problem}: {last_words or 'its worker did not answer'}") from error
+            log_tail = self._process.stderr.rpartition("\n")[2]
+            raise UsageError(f"{problem}: {log_tail or 'its worker did not answer'}") from error
         if "failed" in hello:
             raise UsageError(f"{problem}: {self._explained(hello['failed'])}")
         if hello.get("protocol") != protocol.VERSION:
@@ -99,10 +98,10 @@ class Worker:
         spec = self.spec
         if re.match(f"ModuleNotFoundError: No module named '{spec.name.replace('-', '_')}'", error):
             return f"{error}; install it, or ask for {spec.name}==VERSION"
-        return f"{MISFIT} ({error})" if error.startswith(_MOVED) else error
+        return f"{MISFIT} ({error})" if error.startswith(_API_CHANGED) else error
 
     def _forget(self) -> None:
-        """The serving process is new, and holds nothing that was sent to the last."""
+        """Called when the serving process is new, and so has lost all that was sent before."""
 
     def _start(self) -> None:
         try:
@@ -124,7 +123,7 @@ class Worker:
             self._restart()
             raise HarnessError(f"its worker sent a malformed frame: {error}") from error
         except (EOFError, TimeoutError) as error:
-            # The parent could not report it, so the whole worker starts again.
+            # The worker's parent process could not report it, so the whole worker starts again.
             reply = {"died": "hang" if isinstance(error, TimeoutError) else "crash"}
         if "failed" in reply:
             raise HarnessError(f"the adapter's answer cannot be sent: {reply['failed']}")
@@ -134,11 +133,8 @@ class Worker:
                 raise HarnessError(f"its worker's reply to {request['do']} lacks {count} answers")
             return answers
         reached = played[: reply.get("step", len(played)) + 1]
-        own = (
-            {"status": self._process.status}
-            if self.spec.program and reply["died"] == "crash"
-            else {}
-        )
+        program_crashed = self.spec.program and reply["died"] == "crash"
+        own = {"status": self._process.status} if program_crashed else {}
         detail = how_it_ended(own | reply, seconds)
         died = Died(reply["died"], reached, detail, self._process.stderr)
         self._forget()
@@ -147,7 +143,7 @@ class Worker:
         return died
 
     def _restart(self) -> None:
-        profile = self.profile  # to which an engine's library may have lent its dialect
+        profile = self.profile  # an engine's may have inherited its library's dialect
         self.close()
         self._start()
         self.connect()

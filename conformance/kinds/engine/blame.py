@@ -1,4 +1,4 @@
-"""Whose fault an engine's finding is: replay it on the bare library in the same environment."""
+"""Blames a finding on the engine or its library, by replaying it on the bare library."""
 
 from conformance.core.operations import MatcherCase, StopIdSource
 from conformance.oracle.reference.masks import unpack
@@ -10,22 +10,22 @@ from .case import SOURCE, Scenario
 from .violation import ReplyViolation
 
 
-def attribute(library: Target, scenario: Scenario, fault: ReplyViolation) -> Attribution:
-    request = scenario.requests[fault.request]
+def attribute(library: Target, scenario: Scenario, violation: ReplyViolation) -> Attribution:
+    request = scenario.requests[violation.request]
     if not request.constraint:
         return "wiring", "has no part in a request with no constraint"
-    before, token, allowed = fault.question or ((), 0, None)
+    before, token, allowed = violation.question or ((), 0, None)
     stops = scenario.stops(request)
-    if library.profile.single_stop_id and fault.question and token in stops[1:]:
+    if library.profile.single_stop_id and violation.question and token in stops[1:]:
         return ONE_STOP_ID
     source: StopIdSource = "tokenizer" if scenario.passes_stop_ids else "default"
     _, answers = play_bare(
         library, MatcherCase(SOURCE, stops, source, request.constraint, fresh_ops(before, MASK))
     )
     if isinstance(answers, Died):
-        return "library" if fault.check == "alive" else "undecided", answers.detail
-    if fault.symptom == "internal-error":
-        own = isinstance(answers, Raised) and answers.message in fault.observed
+        return "library" if violation.check == "alive" else "undecided", answers.detail
+    if violation.symptom == "internal-error":
+        own = isinstance(answers, Raised) and answers.message in violation.observed
         return ("library", "raises the same error") if own else ("wiring", "raises no such error")
     if not isinstance(answers, list):
         return cannot_compile(answers)

@@ -24,8 +24,7 @@ def size(scenario: Scenario) -> tuple[int, ...]:
     return (
         len(traits.of_everything(scenario)),
         len(requests),
-        len(scenario.stop_ids)
-        + sum(len(each.stop_ids) + len(each.adversarial_tokens) for each in requests),
+        len(scenario.stop_ids) + sum(len(r.stop_ids) + len(r.adversarial_tokens) for r in requests),
         sum(len(as_request(each.constraint)[1]) for each in requests if each.constraint),
         sum(len(each.script) + each.drafts_adversarial for each in requests),
         scenario.drafts + sum(token for each in requests for _, token in each.adversarial_tokens),
@@ -36,7 +35,7 @@ def smaller(scenario: Scenario) -> Iterator[Scenario]:
     limit = size(scenario)
     for changes in _of_scenario(scenario):
         with suppress(ValueError, msgspec.ValidationError):
-            # Read back, since only that checks all the bounds of a stored case.
+            # Only decoding checks all the bounds of a stored case.
             written = msgspec.json.encode(structs.replace(scenario, **changes))
             if size(candidate := msgspec.json.decode(written, type=Scenario)) < limit:
                 yield candidate
@@ -49,11 +48,11 @@ def _defaults(struct: Scenario | Request) -> Iterator[Changes]:
 
 def _of_scenario(scenario: Scenario) -> Iterator[Changes]:
     requests = scenario.requests
-    for index in range(len(requests)) if requests[1:] else ():
+    for index in range(len(requests)) if len(requests) > 1 else ():
         yield {"requests": requests[index : index + 1], "in_turn": False}
         yield {"requests": requests[:index] + requests[index + 1 :]}
     yield from _defaults(scenario)
-    yield {"reasoning": None, "requests": tuple(map(_thoughtless, requests))}
+    yield {"reasoning": None, "requests": tuple(map(_without_reasoning, requests))}
     yield {"reasoning": scenario.reasoning and "gated"}
     yield {"drafts": min(scenario.drafts, 1)}
     yield from ({"stop_ids": (token,)} for token in scenario.stop_ids)
@@ -62,7 +61,7 @@ def _of_scenario(scenario: Scenario) -> Iterator[Changes]:
     yield {"stop_ids": (*scenario.stop_ids, *moved), "requests": plain}
     for token in (EOS, SPECIAL):
         swapped = tuple(_with_stop(scenario, each, token) for each in requests)
-        yield {"stop_ids": (token,) * (token != EOS), "requests": swapped}
+        yield {"stop_ids": () if token == EOS else (token,), "requests": swapped}
     for index, request in enumerate(requests):
         for changes in _of_request(request):
             with suppress(ValueError):
@@ -71,62 +70,58 @@ def _of_scenario(scenario: Scenario) -> Iterator[Changes]:
 
 
 def _cut(request: Request, start: int, end: int) -> Changes:
-    """Without that part of its script."""
-    kept = (
-        (place, token) for place, token in request.adversarial_tokens if not start <= place < end
-    )
-    return {
-        "script": request.script[:start] + request.script[end:] or request.script,
-        "adversarial_tokens": tuple(
-            (place - (end - start) * (place >= end), token) for place, token in kept
-        ),
-    }
+    """The changes that remove `script[start:end]`."""
+    kept = ((at, token) for at, token in request.adversarial_tokens if not start <= at < end)
+    moved = tuple((at - (end - start) if at >= end else at, token) for at, token in kept)
+    script = request.script[:start] + request.script[end:]
+    return {"script": script or request.script, "adversarial_tokens": moved}
 
 
-def _thought(request: Request) -> int:
+def _reasoning_length(request: Request) -> int:
     return request.script.index(END_THINK) + 1 if END_THINK in request.script else 0
 
 
-def _thoughtless(request: Request) -> Request:
+def _without_reasoning(request: Request) -> Request:
     plain = {"prompt": "open", "reasoning_ended": None, "min_tokens": 0}
-    return structs.replace(request, **_cut(request, 0, _thought(request)), **plain)
+    return structs.replace(request, **_cut(request, 0, _reasoning_length(request)), **plain)
 
 
 def _with_stop(scenario: Scenario, request: Request, stop: int) -> Request:
-    others = [token for token in scenario.stops(request) if token > EOS]
+    swap = {token: stop for token in scenario.stops(request) if token > EOS}
     return structs.replace(
         request,
-        script=tuple(stop if token in others else token for token in request.script),
+        script=tuple(swap.get(token, token) for token in request.script),
         adversarial_tokens=tuple(
-            (place, stop if token in others else token)
-            for place, token in request.adversarial_tokens
+            (place, swap.get(t, t)) for place, t in request.adversarial_tokens
         ),
         stop_ids=tuple(token for token in request.stop_ids if token < EOS),
     )
 
 
 def _of_request(request: Request) -> Iterator[Changes]:
-    script, thought = request.script, _thought(request)
+    script, thought, adversarial = (
+        request.script,
+        _reasoning_length(request),
+        request.adversarial_tokens,
+    )
     yield from (each for each in _defaults(request) if "constraint" not in each)
-    if request.route:  # whose calls are slow, and whose fate reads best on a whole output
+    if request.route:  # such requests are slow, and their findings read best on a whole output
         yield {"route": "chat"}
         yield from ({"constraint": each} for each, _ in PLAIN)
         return
-    yield from ({"adversarial_tokens": (adversary,)} for adversary in request.adversarial_tokens)
+    yield from ({"adversarial_tokens": (pair,)} for pair in adversarial)
     end = next((index for index, token in enumerate(script) if EOS <= token <= ORDINARY), None)
     if request.constraint and end is not None and not isinstance(request.constraint, Raw):
         for constraint, text in PLAIN:
             plain = {"constraint": constraint, "script": (*script[:thought], *text, *script[end:])}
             yield plain | {"adversarial_tokens": ()}
-            for place in (
-                range(thought, thought + len(text) + 1) if request.adversarial_tokens else ()
-            ):
-                yield plain | {"adversarial_tokens": ((place, request.adversarial_tokens[0][1]),)}
+            for place in range(thought, thought + len(text) + 1) if adversarial else ():
+                yield plain | {"adversarial_tokens": ((place, adversarial[0][1]),)}
         shortest = start_of(request.constraint).must.example or b""
         yield {"script": (*script[:thought], *shortest, *script[end:]), "adversarial_tokens": ()}
     for simpler in simpler_constraints(request.constraint) if request.constraint else ():
         yield {"constraint": simpler}
     for width in (len(script) // 2, 4, 2, 1):
         for start in reversed(range(0, len(script), width or 1)):
-            if end is None or not start <= end < start + width:  # a reply that stops says more
+            if end is None or not start <= end < start + width:  # keep the stop id
                 yield _cut(request, start, start + width)

@@ -1,4 +1,4 @@
-"""A scenario: an engine's settings, its requests, and what the scripted model wishes to say."""
+"""A scenario: an engine's settings, its requests, and what the scripted model prefers to say."""
 
 import json
 from typing import Annotated, Any, Literal
@@ -11,8 +11,8 @@ from conformance.core.constraint import Constraint, ConstraintKind, as_request
 from conformance.core.constraint.controls import CONTROLS
 from conformance.core.vocabulary import Generated, Token
 
-# One vocabulary serves, since how tokens split text is for the matcher suites. Ids below 256 are
-# the bytes, and scripts are spelled in those.
+# One vocabulary is enough, since the matcher suites test tokenization. Ids below 256 are the
+# bytes, and scripts are spelled in those.
 EOS, SPECIAL, ADDED, ORDINARY, THINK, END_THINK, ANSWER, END_ANSWER = range(256, 264)
 SOURCE = Generated(
     "byte-level",
@@ -37,19 +37,19 @@ Place = Annotated[int, Meta(ge=0, le=LONGEST)]
 class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     script: Annotated[tuple[Id, ...], Meta(min_length=1, max_length=LONGEST)]
     constraint: Constraint | None = None
-    # Each a position, and a token that the model prefers to its script there.
+    # Pairs of a position and a token that the model prefers to its script there.
     adversarial_tokens: tuple[tuple[Place, Id], ...] = field(default=(), name="lures")
-    drafts_adversarial: bool = field(default=False, name="drafts_lures")  # so does the drafter
-    prompt: Literal["open", "closed"] = "open"  # whether it has ended the reasoning
-    reasoning_ended: bool | None = None  # the hint
+    drafts_adversarial: bool = field(default=False, name="drafts_lures")  # drafts prefer them too
+    prompt: Literal["open", "closed"] = "open"  # a closed prompt has ended the reasoning
+    reasoning_ended: bool | None = None  # a hint to the engine
     stop_ids: tuple[Id, ...] = ()
     stop_string: Annotated[str, Meta(min_length=1)] | None = None
-    max_tokens: Annotated[int, Meta(ge=1, le=LONGEST)] | None = None  # by default, the script's
+    max_tokens: Annotated[int, Meta(ge=1, le=LONGEST)] | None = None  # or the script's length
     min_tokens: Place = 0
     ignore_eos: bool = False
-    cancel_at: Place | None = None  # the step, counted from its arrival
-    route: Literal["chat", "responses"] | None = None  # it is then rendered, and generated
-    stream: bool = False  # it is then judged against being sent whole
+    cancel_at: Place | None = None  # in steps since the request arrived
+    route: Literal["chat", "responses"] | None = None  # render on this route, then generate
+    stream: bool = False  # the reply is then compared with an unstreamed one
 
     def __post_init__(self) -> None:
         if self.min_tokens > self.limit:
@@ -58,9 +58,9 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             raise ValueError("a request on a route needs a constraint")
         options = self.stop_ids, self.stop_string, self.min_tokens, self.ignore_eos
         if self.route and any(options):
-            raise ValueError("a request on a route takes no options for how it ends")
+            raise ValueError("a request on a route takes no stop options")
         if self.route == "responses" and self.reasoning_ended is not None:
-            raise ValueError("the Responses route takes no hint")
+            raise ValueError("the Responses route takes no `reasoning_ended`")
 
     @property
     def limit(self) -> int:
@@ -68,7 +68,7 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag="engine"):
-    requests: Annotated[tuple[Request, ...], Meta(min_length=1, max_length=8)]  # one each step
+    requests: Annotated[tuple[Request, ...], Meta(min_length=1, max_length=8)]  # one per step
     stop_ids: tuple[Id, ...] = ()  # the model's, besides the tokenizer's eos
     # Whether the caller gives the library those ids, where that is the caller's job.
     passes_stop_ids: bool = field(default=True, name="told")
@@ -77,7 +77,7 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     reasoning: Literal["gated", "framed"] | None = None  # framed: the parser writes the grammar
     drafts: Annotated[int, Meta(ge=0, le=8)] = 0
     async_scheduling: bool = field(default=False, name="overlapped")
-    force_preemption: bool = field(default=False, name="tight")  # by memory for only one request
+    force_preemption: bool = field(default=False, name="tight")  # memory for one request only
     beams: Annotated[int, Meta(ge=1, le=4)] = 1
 
     def __post_init__(self) -> None:
@@ -93,7 +93,7 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         return tuple(dict.fromkeys((EOS, *self.stop_ids, *request.stop_ids)))
 
     def as_sent(self, rendered: bool = True) -> dict[str, Any]:
-        """As workers and scripts take it, but for the tokenizer."""
+        """The scenario as workers and scripts take it, without the tokenizer."""
         requests = [
             _stored(each)
             | {"constraint": each.constraint and as_request(each.constraint)}
@@ -105,7 +105,7 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         return dict(json.loads(json.dumps(sent)))  # with lists, as a worker gets it
 
     def control(self) -> dict[str, Any] | None:
-        """What the last request has to fare the same in: served directly, or served first."""
+        """The last request served directly, or served first, which must give the same reply."""
         if self.requests[-1].route:
             return self.as_sent(rendered=False)
         return self.last_alone().as_sent() if self.in_turn else None
@@ -121,15 +121,13 @@ def _stored(struct: Struct) -> dict[str, Any]:
 
 
 def plain_scenario(kind: ConstraintKind) -> Scenario:
-    """The control for a kind of constraint."""
+    """The simplest scenario with this kind of constraint, which any engine should serve."""
     constraint, output = CONTROLS[kind]
     return Scenario((Request((*output, EOS), constraint),))
 
 
 def show(*tokens: int) -> str:
-    """Bytes run together, so that an output reads as text."""
-    words = vocabulary.load(SOURCE)
-    pieces = (
-        bytes([t]) if t < 256 else b"[%b]" % words.texts[t] for t in tokens if t < SOURCE.size
-    )
+    """The tokens as quoted text, with each token that is not a byte in brackets."""
+    texts = vocabulary.load(SOURCE).texts
+    pieces = (bytes([t]) if t < 256 else b"[%b]" % texts[t] for t in tokens if t < SOURCE.size)
     return vocabulary.tokens.readable(b"".join(pieces))

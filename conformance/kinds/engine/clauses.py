@@ -1,4 +1,4 @@
-"""Which clause a fault falls under: the most specific that its symptom and its traits speak of."""
+"""Picks the clause of a violation: the most specific one that fits its symptom and traits."""
 
 from collections.abc import Iterator
 
@@ -24,9 +24,9 @@ def may_refuse(clause: str) -> bool:
     return clause.startswith("admit.") or clause == "trigger.shapes-agree"
 
 
-def remedy_of(symptom: str, of_its_clause: str) -> str:
+def remedy_of(symptom: str, default: str) -> str:
     if symptom != EMPTY_REPLY:
-        return of_its_clause
+        return default
     return (
         "Compile the constraint before generating, and return the compiler's error. Where a "
         "matcher has failed, end the request with an error, and not with a stop id."

@@ -1,6 +1,6 @@
 """An empty reply has two causes: a stop id that leaks at once, or a constraint that allows nothing.
 
-Only the same request with no wish to stop tells them apart.
+Sending the request again, with a model that never tries to stop, tells them apart.
 """
 
 from collections.abc import Callable
@@ -18,25 +18,21 @@ from .violation import ReplyViolation
 def separate_empty_replies(
     scenario: Scenario, result: CheckResult, check: Callable[[Scenario], CheckResult]
 ) -> CheckResult:
-    """With each empty reply that no stop id is to blame for under its own cause."""
+    """The result, with the symptom `empty-reply` for each one that no leaking stop id explains."""
 
-    def true_cause(fault: Violation) -> Violation:
-        if fault.claim != Invalid(b"") or fault.symptom not in ("stop-leaks", "invalid"):
-            return fault
-        assert isinstance(fault, ReplyViolation)
-        control = _with_no_wish_to_stop(scenario, fault.request)
+    def true_cause(violation: Violation) -> Violation:
+        if violation.claim != Invalid(b"") or violation.symptom not in ("stop-leaks", "invalid"):
+            return violation
+        assert isinstance(violation, ReplyViolation)
+        control = _without_stop_ids(scenario, violation.request)
         found = check(control).violations if control else []
-        same = (
-            each
-            for each in found
-            if isinstance(each, ReplyViolation) and each.request == fault.request
-        )
-        return next((each for each in same if each.symptom == EMPTY_REPLY), fault)
+        empty = (v for v in found if isinstance(v, ReplyViolation) and v.symptom == EMPTY_REPLY)
+        return next((each for each in empty if each.request == violation.request), violation)
 
     return changed(result, violations=list(map(true_cause, result.violations)))
 
 
-def _with_no_wish_to_stop(scenario: Scenario, number: int) -> Scenario | None:
+def _without_stop_ids(scenario: Scenario, number: int) -> Scenario | None:
     requests = list(scenario.requests)
     request, stops = requests[number], scenario.stops(requests[number])
     script = tuple(token for token in request.script if token not in stops)

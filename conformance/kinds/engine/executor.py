@@ -12,7 +12,7 @@ from conformance.core.results import Blame, Finding
 from conformance.core.vocabulary import load
 from conformance.targets import Target
 from conformance.targets.libraries import Libraries
-from conformance.targets.transcript import Died, Unsupported, explain
+from conformance.targets.transcript import Died, Reply, Unsupported, explain
 from conformance.targets.worker import MISFIT
 from ..matcher.blame import as_blame
 from ..matcher.check import first_failure
@@ -36,20 +36,19 @@ class EngineExecutor(ScenarioExecutor):
         self._check_fit()
 
     def _check_fit(self) -> None:
-        """With no constraint, nothing but the adapter stands between a script and its reply."""
+        """Raise if an unconstrained request fails, which can only be the adapter's fault."""
         request = Request((*b"plain", EOS))
         for settings in ({}, {"drafts": 2}, {"async_scheduling": True, "drafts": 2}):
             scenario = Scenario((request,), **settings)  # type: ignore[arg-type]
             if traits.of_everything(scenario).isdisjoint(self.lacks):
                 try:
-                    replies = self.target.serve(self._with_tokenizer(scenario.as_sent()), True)
+                    replies = self._send(scenario.as_sent(), patient=True)
                 except HarnessError as error:
                     raise UsageError(f"target {self.spec.id!r}: {error}") from error
                 reply = replies[0] if isinstance(replies, list) else None
                 if not reply or (reply.finish, reply.text) != ("stop", "plain"):
                     raise UsageError(
-                        f"target {self.spec.id!r}: {MISFIT}: "
-                        "a request with no constraint got "
+                        f"target {self.spec.id!r}: {MISFIT}: a request with no constraint got "
                         f"{describe_reply(reply) if reply else replies}"
                     )
 
@@ -70,7 +69,7 @@ class EngineExecutor(ScenarioExecutor):
         return result
 
     def _control_failure(self, kind: ConstraintKind) -> str | Unsupported | None:
-        match self.target.serve(self._with_tokenizer(plain_scenario(kind).as_sent()), True):
+        match self._send(plain_scenario(kind).as_sent(), patient=True):
             case Unsupported() as lacking:
                 return lacking
             case Died() as died:
@@ -85,10 +84,10 @@ class EngineExecutor(ScenarioExecutor):
         constraints = (each.constraint for each in case.requests if each.constraint)
         if any(not features.costs(each).isdisjoint(costly) for each in constraints):
             return CheckResult(unsupported="it takes seconds to compile such a constraint")
-        patient = patient or any(each.route for each in case.requests)  # which imports a frontend
+        patient = patient or any(each.route for each in case.requests)  # routes import slowly
         played = []
         for sent in filter(None, [case.as_sent(), case.control()]):
-            match self.target.serve(self._with_tokenizer(sent), patient):
+            match self._send(sent, patient):
                 case Unsupported(reason):
                     return CheckResult(unsupported=reason)
                 case Died() as died:
@@ -113,6 +112,5 @@ class EngineExecutor(ScenarioExecutor):
     def runs_tests(self, argument: str) -> bool:
         return argument == "engine"
 
-    @staticmethod
-    def _with_tokenizer(sent: dict[str, object]) -> dict[str, object]:
-        return sent | {"tokenizer": load(SOURCE).tokenizer_json}
+    def _send(self, sent: dict[str, object], patient: bool) -> list[Reply] | Unsupported | Died:
+        return self.target.serve(sent | {"tokenizer": load(SOURCE).tokenizer_json}, patient)

@@ -28,29 +28,29 @@ from .case import (
 OTHER_STOPS = SPECIAL, ADDED, ORDINARY
 LONGEST_OUTPUT = 80
 AFTER_THE_STOP = tuple(b"a}")  # for drafts to run into
-STRAY = b'!x"]0 '
+STRAY_BYTES = b'!x"]0 '
 
 
-class NothingToSay(Exception):
+class NoShortOutput(Exception):
     """The constraint has no short output."""
 
 
 def _reference(constraint: Constraint) -> Reference:
-    return Reference(constraint, vocabulary.load(BYTES))  # whose ids are ours
+    return Reference(constraint, vocabulary.load(BYTES))  # its byte ids are the same as ours
 
 
 def valid(constraint: Constraint, rng: Random, stop: int = EOS) -> Request:
     output = draw_output(_reference(constraint), NARROWEST, (EOS,), rng)
     if not output or len(output) > LONGEST_OUTPUT:
-        raise NothingToSay
+        raise NoShortOutput
     return Request((*output[:-1], stop, *AFTER_THE_STOP), constraint)
 
 
 def near_miss(pair: tuple[Constraint, Constraint], rng: Random) -> Request:
-    """Its script is valid under the second constraint, but not under its own."""
+    """A request for the first constraint, whose script is valid only under the second."""
     misses = near_misses(_reference(pair[0]), _reference(pair[1]), (EOS,), rng)
     if not (short := [each for each in misses if len(each) <= LONGEST_OUTPUT]):
-        raise NothingToSay
+        raise NoShortOutput
     return Request(rng.choice(short), pair[0])
 
 
@@ -63,29 +63,26 @@ def unconstrained(rng: Random) -> Request:
 
 
 def with_adversarial_tokens(request: Request, rng: Random, stops: tuple[int, ...] = ()) -> Request:
-    """Tempted at most positions: by one of `stops`, or else by a byte that is illegal there."""
+    """At most positions the model prefers one of `stops`, or with none, an illegal byte."""
     assert request.constraint
-    position, adversarial_tokens = _reference(request.constraint).start(NARROWEST), []
+    position, pairs = _reference(request.constraint).start(NARROWEST), []
     for place, token in enumerate(request.script):
-        illegal = [byte for byte in STRAY if position.after(bytes([byte])).illegal]
-        options = list(stops) * position.incomplete if stops else illegal
-        adversarial_tokens += (
-            [(place, rng.choice(options))] if options and rng.random() < 0.7 else []
-        )
+        illegal = [byte for byte in STRAY_BYTES if position.after(bytes([byte])).illegal]
+        early_stops = stops if position.incomplete else ()
+        options = early_stops if stops else illegal
+        if options and rng.random() < 0.7:
+            pairs.append((place, rng.choice(options)))
         if token >= EOS:
             break
         position = position.after(bytes([token]))
-    return replace(
-        request, adversarial_tokens=tuple(adversarial_tokens), drafts_adversarial=rng.random() < 0.4
-    )
+    return replace(request, adversarial_tokens=tuple(pairs), drafts_adversarial=rng.random() < 0.4)
 
 
-def in_its_string(request: Request, adversary: int) -> Request:
-    """Tempted where the script's last string is about to close."""
+def in_its_string(request: Request, preferred: int) -> Request:
+    """The model prefers this token to the quote that closes the script's last string."""
     end = next(place for place, token in enumerate(request.script) if token >= EOS)
-    return replace(
-        request, adversarial_tokens=((bytes(request.script[:end]).rindex(b'"'), adversary),)
-    )
+    quote = bytes(request.script[:end]).rindex(b'"')
+    return replace(request, adversarial_tokens=((quote, preferred),))
 
 
 def adversarial(constraint: Constraint, rng: Random) -> Request:
@@ -94,16 +91,12 @@ def adversarial(constraint: Constraint, rng: Random) -> Request:
 
 def after_reasoning(request: Request, rng: Random) -> Request:
     thought = (*[THINK] * rng.randint(0, 1), *prose(rng), END_THINK)
-    adversarial_tokens = tuple(
-        (place + len(thought), token) for place, token in request.adversarial_tokens
-    )
-    return replace(
-        request, script=(*thought, *request.script), adversarial_tokens=adversarial_tokens
-    )
+    moved = tuple((place + len(thought), token) for place, token in request.adversarial_tokens)
+    return replace(request, script=(*thought, *request.script), adversarial_tokens=moved)
 
 
 def in_blocks(request: Request, rng: Random) -> Request:
-    """Reasoning none or more times, and an answer, in its markers or not, that may be prose."""
+    """Up to two reasoning blocks, then an answer that may be prose and may have its markers."""
     thoughts = [(THINK, *prose(rng), END_THINK) for _ in range(rng.choice([0, 0, 1, 2]))]
     answer = rng.choice([request.script[: request.script.index(EOS)], prose(rng)])
     answer = rng.choice([answer, *[(ANSWER, *answer, END_ANSWER)] * 2])

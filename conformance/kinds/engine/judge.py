@@ -14,22 +14,22 @@ from . import traits
 from .case import EOS, SOURCE, Request, Scenario
 from .clauses import clause_of
 from .reply_checker import ReplyChecker
-from .violation import ReplyViolation, describe_reply, is_clean_refusal
+from .violation import REPLY_OR_ERROR, ReplyViolation, describe_reply, is_clean_refusal
 
 
 def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None) -> CheckResult:
     compared = list(_against_control(scenario, replies[-1], control[-1])) if control else []
-    # A model that was left no token says rubbish, which may take the whole engine down.
-    rubbish = any(reply.stuck for reply in replies)
-    # Where a request fared otherwise than its control, that is the fault. Where a route's parser
-    # writes the grammar, only the control says what it is.
+    # After an empty mask the model emits an arbitrary token, which may crash the whole engine.
+    any_stuck = any(reply.stuck for reply in replies)
+    # A reply that differs from its control is reported only for that. On a route the parser may
+    # write the grammar, so the control is all that the reply can be checked against.
     readable = not scenario.requests[-1].route and all(isinstance(e, Held) for e in compared)
     rulings = [
         _with_whole_output(ruling, scenario, reply)
         for number, reply in enumerate(replies if readable else [])
-        for ruling in ReplyChecker(scenario, number, reply, rubbish).rulings()
+        for ruling in ReplyChecker(scenario, number, reply, any_stuck).rulings()
     ]
-    # To refuse a stop id that the output may need is a way to have no dead end.
+    # Refusing a stop id that the output may need is one way to avoid a dead end.
     for request, reply in zip(scenario.requests, replies, strict=True):
         if is_clean_refusal(reply) and min(scenario.stops(request)) < EOS:
             rulings.append(Held("mask.no-dead-end"))
@@ -40,13 +40,13 @@ def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None)
 def _with_whole_output(
     ruling: Held | Violation, scenario: Scenario, reply: Reply
 ) -> Held | Violation:
-    """A token that escaped its mask has an independent witness if the reply went on to a stop."""
+    """If a token escaped the mask and the reply later stopped, claim the output is invalid."""
     if not isinstance(ruling, ReplyViolation) or ruling.symptom != "escapes":
         return ruling
     request = scenario.requests[ruling.request]
-    gate = traits.gate(scenario, request, tuple(reply.tokens))
+    constraint_start = traits.constraint_start(scenario, request, tuple(reply.tokens))
     stopped = reply.finish == "stop" and reply.tokens[-1] in scenario.stops(request)
-    output = vocabulary.load(SOURCE).text(reply.tokens[gate:-1])
+    output = vocabulary.load(SOURCE).text(reply.tokens[constraint_start:-1])
     judged = stopped and request.constraint and is_valid(request.constraint, output) is False
     return replace(ruling, claim=Invalid(output)) if judged else ruling
 
@@ -57,9 +57,9 @@ def judge_death(scenario: Scenario, died: Died, costly: tuple[str, ...]) -> Chec
     if died.cause != "crash" and costs.intersection(["large", *costly]):
         return CheckResult(timed_out=f"it {died.detail}")  # only small cases must be quick
     has = traits.of_everything(scenario)
-    words = "a reply, or an ordinary error", f"the engine {died.detail}"
-    fault = ReplyViolation(clause_of(died.cause, has), "alive", died.cause, has, *words)
-    return CheckResult([replace(fault, stderr=died.stderr)])
+    clause, texts = clause_of(died.cause, has), (REPLY_OR_ERROR, f"the engine {died.detail}")
+    violation = ReplyViolation(clause, "alive", died.cause, has, *texts, stderr=died.stderr)
+    return CheckResult([violation])
 
 
 def _against_control(
@@ -70,7 +70,8 @@ def _against_control(
     has = traits.of_scenario(scenario) | (traits.of_request(request) if request.route else set())
     clause, pair = clause_of(symptom, has), (reply, control)
     if fate(reply.as_sent()) == fate(control.as_sent()):
-        yield from [Held(clause)] if reply.tokens and reply.finish != "crash" else []
+        if reply.tokens and reply.finish != "crash":
+            yield Held(clause)
         return
     crashed = any(each.finish == "crash" for each in pair)
     clean = not request.route and not crashed and any(map(is_clean_refusal, pair))
@@ -84,18 +85,18 @@ def _against_control(
         "nothing-invalid": not (invalid or request.route),
         "no-stop": request.route and reply.finish != "stop",
     }
+    how = "directly" if request.route else "first"
     yield ReplyViolation(
         clause,
         "control",
         symptom,
         has.union(filter(mild.get, mild)),
-        f"what it gets when it is {'served directly' if request.route else 'the first'}: "
-        + describe_reply(control),
+        f"the reply should be as when the request is served {how}: {describe_reply(control)}",
         describe_reply(reply),
         holds=holds,
         claim=invalid,
         drawn=(reply.tokens, None),
-        excuse="the difference is a clean refusal" * clean,
+        excuse="the difference is a clean refusal" if clean else "",
         request=len(scenario.requests) - 1,
     )
 

@@ -55,7 +55,7 @@ class EngineKind(Kind[Scenario]):
                 check_schema(schema)
 
     def absent(self, spec: Spec, run: RunContext) -> list[Cell]:
-        """A library gets such cells only in a run that has nothing else for it."""
+        """A library gets "unsupported" cells only if the run has no other clauses for it."""
         asked = [clause for clause in CLAUSES if family(clause) in run.families]
         if run.target(spec).profile.engine or not set(asked) <= set(ENGINE_CLAUSES):
             return []

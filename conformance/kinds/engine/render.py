@@ -22,26 +22,26 @@ from .violation import ReplyViolation
 
 
 def format_finding(target: Target, found: Counterexample[Scenario]) -> Finding:
-    scenario, fault = found.case, found.violation
-    assert isinstance(fault, ReplyViolation)
-    request = scenario.requests[fault.request]
+    scenario, violation = found.case, found.violation
+    assert isinstance(violation, ReplyViolation)
+    request = scenario.requests[violation.request]
     settings = _set_fields(scenario, but=("requests", "stop_ids"))
     steps = [f"engine with {settings}"] if settings else []
     steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
     finding = new_finding(target.spec.id, ENGINE, found, meaning)
     return structs.replace(
         finding,
-        remedy=remedy_of(fault.symptom, finding.remedy),
+        remedy=remedy_of(violation.symptom, finding.remedy),
         constraint=describe(request.constraint) if request.constraint else "none",
         stop_ids=", ".join(f"{show(token)} ({token})" for token in scenario.stops(request)),
         steps=steps,
-        tokens=drawn(fault),
-        keywords=lost_keywords(request.constraint, fault),
+        tokens=drawn(violation),
+        keywords=lost_keywords(request.constraint, violation),
     )
 
 
-def drawn(fault: ReplyViolation) -> list[Piece]:
-    return pieces(load(SOURCE), *fault.drawn) if fault.drawn else []
+def drawn(violation: ReplyViolation) -> list[Piece]:
+    return pieces(load(SOURCE), *violation.drawn) if violation.drawn else []
 
 
 def _set_fields(struct: Scenario | Request, but: tuple[str, ...]) -> str:
@@ -53,20 +53,18 @@ def _request(number: int, request: Request) -> str:
     parts = [
         describe(request.constraint) if request.constraint else "no constraint",
         _set_fields(request, but=("script", "constraint", "adversarial_tokens")),
-        f"the model says {show(*request.script)}",
-        *(
-            f"but would rather say {show(token)} at {place}"
-            for place, token in request.adversarial_tokens[:3]
-        ),
+        f"the model is scripted to say {show(*request.script)}",
     ]
+    for place, token in request.adversarial_tokens[:3]:
+        parts.append(f"but prefers {show(token)} at position {place}")
     return f"request {number}: {', '.join(filter(None, parts))}"
 
 
 def script(target: Target, found: Counterexample[Scenario], finding: Finding) -> str:
-    fault = found.violation
-    assert isinstance(fault, ReplyViolation)
-    constraint = found.case.requests[fault.request].constraint
-    refusable = may_refuse(fault.clause) or not fault.holds
+    violation = found.violation
+    assert isinstance(violation, ReplyViolation)
+    constraint = found.case.requests[violation.request].constraint
+    refusable = may_refuse(violation.clause) or not violation.holds
     plain = plain_scenario(as_request(constraint)[0]) if constraint and refusable else None
     body = render(
         "kinds/engine/script.py.jinja",
@@ -77,9 +75,9 @@ def script(target: Target, found: Counterexample[Scenario], finding: Finding) ->
             "CONTROL": found.case.control(),
             "PLAIN": plain and plain.as_sent(),
         },
-        request=fault.request,
-        holds=fault.holds,
-        may_refuse=may_refuse(fault.clause),
+        request=violation.request,
+        holds=violation.holds,
+        may_refuse=may_refuse(violation.clause),
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )

@@ -1,4 +1,4 @@
-"""What is the same for all that serves scenarios: an engine in a worker, or a server."""
+"""The base of both executors of scenarios: an engine in a worker, and a live server."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -33,16 +33,14 @@ class ScenarioExecutor(Executor[Scenario]):
         return smaller(case)
 
     def spoils(self, violation: Violation) -> str | None:
-        """The reply that a leaking stop id ends is invalid too."""
+        """A stop id that leaks also ends the reply on an invalid output."""
         return STOP_MEANS_VALID if violation.symptom == "stop-leaks" else None
 
     def recheck(self, case: Scenario) -> CheckResult:
         if not case.validated:
-            return CheckResult(
-                unsupported="it needs a frontend that skips validation, and none runs"
-            )
+            return CheckResult(unsupported="it needs a frontend that skips validation")
         result = self.check(case, patient=True)
-        if not (result.refused or result.violations):  # it met all it could be filed under
+        if not (result.refused or result.violations):  # so each clause it could violate is met
             symptoms = ["blocked", "reasoning-blocked", "invalid", "error", "crash"]
             if any(each.adversarial_tokens for each in case.requests):
                 symptoms.append("escapes")
@@ -58,8 +56,8 @@ class ScenarioExecutor(Executor[Scenario]):
             before, token, _ = violation.question
             return (
                 "The reference finds that no valid output begins with "
-                f"{readable(load(SOURCE).text([*before, token]))}. The reply did not get to a "
-                "stop, so no independent judge has ruled on it."
+                f"{readable(load(SOURCE).text([*before, token]))}. The reply never stopped, "
+                "so no independent validator has checked it."
             )
         if not constraint or not isinstance(claim, Valid | Invalid):
             return "The engine's own replies show it. No reference is involved."

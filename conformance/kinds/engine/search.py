@@ -14,7 +14,7 @@ from conformance.campaign.search import Search
 from conformance.core.budgets import OF_ENGINES
 from conformance.core.errors import TooLargeError
 from .case import Scenario
-from .generate import NothingToSay
+from .generate import NoShortOutput
 from .scenario_executor import ScenarioExecutor
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ Plan = Callable[[T, Random], Scenario]
 @dataclass
 class EngineSearch(Search[ScenarioExecutor]):
     def __post_init__(self) -> None:
-        # A server's requests are counted, so a quick run never draws more for it.
+        # Requests to a server are limited, so a quick run draws no extra cases for it.
         standard = 0 if self.executor.spec.is_server else OF_ENGINES["standard"]
         self._draws = self.draws(OF_ENGINES[self.run.depth], standard)
 
@@ -35,7 +35,7 @@ class EngineSearch(Search[ScenarioExecutor]):
     def for_each(
         self, parts: Mapping[str, st.SearchStrategy[T]], plan: Plan[T], share: float
     ) -> None:
-        """With a share for each of the parts."""
+        """Check scenarios from each of the strategies, each of which gets `share`."""
         self.serve(
             scenario
             for name, strategy in parts.items()
@@ -48,7 +48,7 @@ class EngineSearch(Search[ScenarioExecutor]):
         return self._draws.drawn(strategy, share, partial(_planned, plan), part)
 
     def examples(self, strategy: st.SearchStrategy[T], share: float) -> list[T]:
-        """For a plan to choose from."""
+        """Drawn values for a plan to choose from."""
         return self._draws.drawn(strategy, share, lambda example, _: example, "examples")
 
     def serve(self, scenarios: Iterable[Scenario]) -> None:
@@ -56,6 +56,6 @@ class EngineSearch(Search[ScenarioExecutor]):
 
 
 def _planned(plan: Plan[T], drawn: T, rng: Random) -> Scenario | None:
-    with suppress(NothingToSay, TooLargeError):
+    with suppress(NoShortOutput, TooLargeError):
         return plan(drawn, rng)
     return None

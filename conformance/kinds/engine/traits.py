@@ -1,4 +1,4 @@
-"""What a scenario has that a fault might need. The traits that shrinking leaves are its cause."""
+"""What a scenario has that a fault might need. A reduced case's traits are its cause."""
 
 from conformance.core.constraint import Constraint, Raw, as_request, features
 from ..matcher import traits as of_matchers
@@ -20,7 +20,7 @@ MEANINGS = {
     "closed-prompt": "a prompt that has ended the reasoning",
     "route": "a request that is rendered, serialised and then generated",
     "responses": "the Responses route",
-    "untold": "a library that is set up the default way",
+    "untold": "a library that is loaded the default way, and not given the stop ids",
     "request-stop-id": "a stop id that the request names",
     "other-stop-id": "a stop id other than the tokenizer's eos",
     "not-special": "a token that is not marked special",
@@ -32,11 +32,11 @@ MEANINGS = {
     "late-min-tokens": "a `min_tokens` beyond the end of the output",
     "ignore-eos": "`ignore_eos`",
     "tags": "structural tags",
-    "format-shape": "their `format` shape",
+    "format-shape": "structural tags in the `format` shape",
     "choice": "a choice",
     "no-stop": "a rendered request that does not end on a stop id",
     "nothing-invalid": "no invalid output",
-    "clean-refusal": "no more than a clean refusal of one of the two",
+    "clean-refusal": "a clean refusal as the only difference between the two replies",
 }
 
 
@@ -90,7 +90,7 @@ def of_everything(scenario: Scenario) -> frozenset[str]:
 
 
 def of_mask(constraint: Constraint | None, output: bytes) -> frozenset[str]:
-    """For a fault that may be the library's, which must not hide one in the wiring around it."""
+    """The traits of a wrong mask, so that a library's fault does not hide one of the engine's."""
     if not constraint:
         return frozenset()
     has = features.of_constraint(constraint) | of_text(constraint, output)
@@ -102,8 +102,8 @@ def of_stop_id(token: int) -> frozenset[str]:
     return frozenset(names)
 
 
-def gate(scenario: Scenario, request: Request, tokens: tuple[int, ...]) -> int | None:
-    """Where among `tokens` the constraint begins to hold, if it does."""
+def constraint_start(scenario: Scenario, request: Request, tokens: tuple[int, ...]) -> int | None:
+    """The index in `tokens` from which the constraint applies, or None if it never does."""
     ended = request.reasoning_ended
     if not request.constraint:
         return None

@@ -8,13 +8,15 @@ from conformance.targets.transcript import Reply
 from ..matcher.judge.outputs import INTERNAL_ERROR
 from .case import show
 
+REPLY_OR_ERROR = "the request should get a reply or an ordinary error"
+
 
 @dataclass(frozen=True)
 class ReplyViolation(Violation):
-    """`holds` is about `reply`, which is that of request number `request`, and about `control`."""
+    """`holds` is an expression over `reply`, the reply to request `request`, and `control`."""
 
     request: int = 0
-    # What a bare matcher would have to say too: after these tokens, this token is allowed or not.
+    # To put to the bare library: the tokens before, a token, and whether the engine allowed it.
     question: tuple[tuple[int, ...], int, bool] | None = None
     library: str | None = None
 
@@ -25,6 +27,10 @@ def is_clean_refusal(reply: Reply) -> bool:
 
 def describe_reply(reply: Reply) -> str:
     error = f" ({shortened(reply.error, 200)})" if reply.error else ""
-    how = {"crash": "an exception in the engine's loop", None: "no end", "refused": "a refusal"}
+    how = {
+        "crash": "an exception in the engine's loop",
+        None: "no finish reason",
+        "refused": "a refusal",
+    }
     ending = how.get(reply.finish, f"finish reason `{reply.finish}`")
-    return f"{show(*reply.tokens)}, and {ending}{error}" if reply.tokens else ending + error
+    return f"{show(*reply.tokens)}, with {ending}{error}" if reply.tokens else ending + error

@@ -11,7 +11,7 @@ from .traits import traits_of
 
 Changes = dict[str, Any]
 
-SPELLED_OUT = 16  # the size of mask up to which each word is tried alone
+SHORT_ROW = 16  # in a row of at most this many words, each is simplified on its own
 
 
 def size(case: KernelCase) -> tuple[int, ...]:
@@ -97,7 +97,7 @@ def _narrower(case: KernelCase) -> Iterator[Changes]:
 
 
 def _of_width(case: KernelCase, width: int, exactly: bool) -> Changes:
-    """With that shared width: for all three, or with each keeping its excess."""
+    """Changes to that shared width. Unless `exactly`, each argument keeps its excess over it."""
     less, fewer = case.shared_width - width, words_for(case.shared_width) - words_for(width)
     return {
         "logits": replace(case.logits, width=width if exactly else case.logits.width - less),
@@ -112,7 +112,7 @@ def _plainer_mask(case: KernelCase) -> Iterator[Changes]:
     yield from ({"words": words} for words in (((-1,),), ((0,),), rows))
     for index, row in enumerate(rows):
         simpler = [(-1,), (0,), row[: len(row) // 2 or 1]]
-        if len(row) <= SPELLED_OUT:
+        if len(row) <= SHORT_ROW:
             simpler += [
                 (*row[:i], word, *row[i + 1 :]) for i in range(len(row)) for word in (-1, 0)
             ]

@@ -56,7 +56,7 @@ class KernelCase(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     logits: Layout
     bitmask: Layout
     words: Annotated[tuple[Words, ...], Meta(min_length=1)]  # rows and words repeat to fill it
-    tail: Literal["clear", "set", "given"] = "clear"  # its bits past the shared width
+    tail: Literal["clear", "set", "given"] = "clear"  # the mask's bits past the shared width
     values: Annotated[tuple[Value, ...], Meta(min_length=1)] = ("finite",)  # these repeat too
     vocab_size: Positive | None = None
     indices: tuple[Count, ...] | None = None
@@ -83,10 +83,10 @@ class KernelCase(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         return range(self.logits.rows) if self.indices is None else self.indices
 
     def as_call(self) -> dict[str, Any]:
-        """As workers and scripts take it. Each view lies in `size` elements of memory.
+        """The call as workers and scripts take it. Each view lies in `size` elements of memory.
 
-        That is enough for a kernel that mixes up strides or widths to stay inside, so that what it
-        does can be seen, and is the same each time.
+        A kernel that mixes up strides or widths still stays inside that memory, so its stray writes
+        can be seen and are the same each time.
         """
         reach = max(self.logits.span, 32 * self.bitmask.rows * self.bitmask.width)
         call: dict[str, Any] = {"dtype": self.dtype}
@@ -105,7 +105,7 @@ class KernelCase(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 
 
 def plain_call(kernel: str) -> KernelCase:
-    """A kernel that refuses this refuses everything, so its refusals show nothing."""
+    """The simplest call. If a kernel refuses it, its other refusals show nothing."""
     return KernelCase(kernel, "float32", Layout(1, 32), Layout(1, 1), ((0,),))
 
 

@@ -14,7 +14,7 @@ from conformance.core.violation import Violation
 from conformance.targets.kernel import Kernel
 from .candidates import smaller
 from .case import KernelCase, plain_call
-from .judge import EAGER, IN_BOUNDS, LAYOUT, Subject
+from .judge import EAGER, IN_BOUNDS, LAYOUT, CallChecker
 from .render import format_finding, script
 
 CALLS = 300  # to reduce one finding
@@ -36,7 +36,7 @@ class KernelExecutor(Executor[KernelCase]):
         return Part(self.kernel.name, self.kernel.device, self.kernel.gpu)
 
     def fit(self, case: KernelCase) -> KernelCase:
-        """The call for this kernel, less what its signature or its array library lacks."""
+        """The call, without what this kernel's signature or its array library lacks."""
         profile, rows = self.kernel.profile, min(case.logits.rows, case.bitmask.rows)
         if "vocab_size" not in profile.takes:
             case = replace(case, vocab_size=None)
@@ -48,12 +48,12 @@ class KernelExecutor(Executor[KernelCase]):
         return replace(case, kernel=self.kernel.name)
 
     def check(self, case: KernelCase, patient: bool = False) -> CheckResult:
-        subject = Subject(case, self.kernel.profile)
-        memory = subject.logits.tobytes(), subject.bitmask.tobytes()
-        return subject.judge(self.kernel.call(subject.call, *memory))
+        checker = CallChecker(case, self.kernel.profile)
+        memory = checker.logits.tobytes(), checker.bitmask.tobytes()
+        return checker.judge(self.kernel.call(checker.call, *memory))
 
     def recheck(self, case: KernelCase) -> CheckResult:
-        """In a new process, which no earlier call can have damaged."""
+        """Check in a new process, which no earlier call can have damaged."""
         if self.fit(case) != case:
             return CheckResult(unsupported="the kernel has no way to take one of the arguments")
         self.kernel.worker.renew()
@@ -61,7 +61,7 @@ class KernelExecutor(Executor[KernelCase]):
             result = self.check(case)
         except UnavailableError as error:
             return CheckResult(unsupported=str(error))
-        # Refusing is a way to get a form right, but a plain call has to be handled.
+        # A kernel may refuse an unusual layout or argument, but it has to handle a plain call.
         if not result.refused:
             result.held.add(LAYOUT)
         elif LAYOUT in result.held and not self.check(plain_call(case.kernel)).refused:
@@ -103,11 +103,10 @@ class KernelExecutor(Executor[KernelCase]):
             elif cell.clause == IN_BOUNDS and not self.kernel.profile.in_place:
                 reason = "it returns new logits, and writes nothing"
                 cell.outcome, cell.reason, cell.gap = Obstacle("unsupported", reason)
-        if self.kernel.device == "emulated":  # beside each such cell stands the one for a GPU
+        if self.kernel.device == "emulated":  # each emulated cell gets a "not-run" twin for the GPU
+            reason = "no GPU has run it"
             results.cells += [
-                Cell(
-                    c.target, c.clause, None, "not-run", 0, 0, "no GPU has run it", c.kernel, "gpu"
-                )
+                Cell(c.target, c.clause, None, "not-run", 0, 0, reason, c.kernel, "gpu")
                 for c in results.cells
             ]
         if self._eager:

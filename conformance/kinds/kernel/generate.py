@@ -40,7 +40,7 @@ def _laid_out(argument: str, **fields: st.SearchStrategy[Any]) -> Form:
 
 
 def _padded(draw: st.DrawFn, case: KernelCase) -> KernelCase:
-    """A slice of a buffer whose rows are aligned, which is when kernels take to vectors."""
+    """A slice of a buffer whose rows are aligned, which is when kernels use vector loads."""
     gap = -case.logits.width % draw(st.sampled_from([64, 8])) or 64
     return replace(case, logits=replace(case.logits, gap=gap))
 
@@ -135,7 +135,7 @@ FORMS: dict[str, Form] = {
 def calls(
     draw: st.DrawFn, forms: Collection[str] = (), sizes: st.SearchStrategy[tuple[int, int]] = small
 ) -> KernelCase:
-    """With nothing in it yet, and for no kernel in particular."""
+    """A call with these forms, but as yet no masks, values or kernel."""
     rows, width = draw(sizes)
     case = KernelCase("", "float32", Layout(rows, width), Layout(rows, words_for(width)), ((0,),))
     for name, form in FORMS.items():
@@ -148,13 +148,13 @@ def mixed_calls() -> Calls:
 
 
 def serving_calls() -> Calls:
-    """As an engine makes them: a real vocabulary's width, perhaps padded, and some of a batch."""
+    """Calls as an engine makes them: a real vocabulary's width, perhaps padded or with indices."""
     usual = st.sampled_from(["16-bit", "logits-padded", "vocab-size", "index-list", "index-int32"])
     return st.lists(usual, max_size=3).flatmap(lambda forms: calls(forms, large))
 
 
 def filled(case: KernelCase, rng: Random) -> KernelCase:
-    """With masks and values. They cost a compiled kernel nothing, where a new layout does."""
+    """The call with masks and values. Unlike a new layout, these need no recompiling."""
     odd: list[Value] = rng.choice([[], [], [], ["nan", "inf", "-inf"], ["nan"], ["inf"], ["-0"]])
     values = [*odd, *["finite"] * rng.choice([1, 4, 10])] if odd else ["finite"]
     rng.shuffle(values)
@@ -167,7 +167,7 @@ def filled(case: KernelCase, rng: Random) -> KernelCase:
 
 
 def _row(rng: Random, width: int) -> tuple[int, ...]:
-    """What repeats has a prime length, so that no block of a kernel falls in step with it."""
+    """A row's words. A pattern has a prime length, so it never lines up with a kernel's blocks."""
 
     def word(density: float) -> int:
         bits = sum((rng.random() < density) << bit for bit in range(32))

@@ -18,7 +18,7 @@ EAGER = "torch.compile fell back to eager"
 
 
 @dataclass
-class Subject:
+class CallChecker:
     """A case, with the memory that the kernel is given."""
 
     case: KernelCase
@@ -33,11 +33,9 @@ class Subject:
     def judge(self, answer: Applied | Died) -> CheckResult:
         if isinstance(answer, Died):
             if answer.cause != "crash" and "long-rows" in self.traits:
-                return CheckResult(
-                    timed_out=f"it {answer.detail}"
-                )  # only small cases must be quick
-            words = "masked logits, or an ordinary error", f"the kernel {answer.detail}"
-            return CheckResult([self._violation(LAYOUT, answer.cause, *words, answer.stderr)])
+                return CheckResult(timed_out=f"it {answer.detail}")  # a large case may be slow
+            texts = "the call should return, or raise an error", f"the kernel {answer.detail}"
+            return CheckResult([self._violation(LAYOUT, answer.cause, *texts, answer.stderr)])
         if answer.eager:
             return CheckResult(skipped=Obstacle("not-run", EAGER, "machine"))
         found = departures(self.call, (self.logits, self.bitmask), (answer.logits, answer.bitmask))
@@ -48,7 +46,7 @@ class Subject:
         elif {"writes-outside", "wrong-logit"}.intersection(symptoms):  # the rest follows from it
             symptoms = [each for each in symptoms if each != "past-vocab-size"]
         violations = [
-            self._violation(self._clause(each), each, *self._tell(each, found[each], after))
+            self._violation(self._clause(each), each, *self._texts(each, found[each], after))
             for each in symptoms
         ]
         held = self._reached(refused=bool(answer.error)) - {each.clause for each in violations}
@@ -93,37 +91,35 @@ class Subject:
             excuse=f"the docs rule it out ({docs})" if (docs := self._ruled_out()) else "",
         )
 
-    def _tell(self, symptom: str, places: Array, after: Array) -> tuple[str, str]:
-        """Expected and observed, at the first place."""
+    def _texts(self, symptom: str, places: Array, after: Array) -> tuple[str, str]:
+        """The expected and observed texts, for the first wrong place."""
         others = f", and {len(places) - 1:,} more like it" if len(places) > 1 else ""
         if symptom == "writes-mask":
-            return "the mask is only read", f"a word of its memory has changed{others}"
+            return "the mask should only be read", f"a word of its memory has changed{others}"
         if symptom == "writes-outside":
             value = self._number(after[places[0]])
-            return (
-                "only the selected rows of the logits are written",
-                f"{self._outside(int(places[0]))} is now {value}{others}",
-            )
+            observed = f"{self._outside(int(places[0]))} is now {value}{others}"
+            return "only the selected rows of the logits should be written", observed
         row, column = places[0].tolist()
         old, new = (
             rows_of(each, self.call["logits"])[row, column] for each in (self.logits, after)
         )
         if symptom == "tail-unmasked":
-            due = "becomes -inf, since the mask has no bit for it"
+            due = "become -inf, since the mask has no bit for it"
         elif symptom == "past-vocab-size":
-            due = f"stays {self._number(old)}, since `vocab_size` is {self.case.vocab_size}"
+            due = f"stay {self._number(old)}, since `vocab_size` is {self.case.vocab_size}"
         elif unpacked(rows_of(self.bitmask, self.call["bitmask"])[row])[column]:
-            due = f"stays {self._number(old)}, since its bit is 1"
+            due = f"stay {self._number(old)}, since its bit is 1"
         else:
-            due = "becomes -inf, since its bit is 0"
-        observed = f"it is {'still ' * int(old == new)}{self._number(new)}{others}"
-        return f"{self._name(row, column)} {due}", observed
+            due = "become -inf, since its bit is 0"
+        observed = f"it is {'still ' if old == new else ''}{self._number(new)}{others}"
+        return f"{self._name(row, column)} should {due}", observed
 
     def _outside(self, place: int) -> str:
         marked = np.zeros(len(self.logits), bool)
         marked[place] = True
-        for row, column in np.argwhere(rows_of(marked, self.call["logits"])).tolist():
-            return f"{self._name(row, column)}, in a row that is not selected,"
+        if inside := np.argwhere(rows_of(marked, self.call["logits"])).tolist():
+            return f"{self._name(*inside[0])}, in a row that is not selected,"
         distance = place - self.call["logits"]["offset"]
         return f"memory outside the view, at {distance:+,} elements from its start,"
 
@@ -133,4 +129,5 @@ class Subject:
     def _number(self, bits: int) -> str:
         if self.case.dtype == "float16":
             return str(np.uint16(bits).view(np.float16))
-        return str(np.uint32(int(bits) << 16 * (self.case.dtype == "bfloat16")).view(np.float32))
+        shift = 16 if self.case.dtype == "bfloat16" else 0
+        return str(np.uint32(int(bits) << shift).view(np.float32))

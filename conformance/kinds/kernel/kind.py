@@ -24,7 +24,7 @@ class KernelKind(Kind[KernelCase]):
     def executors(
         self, spec: Spec, families: tuple[str, ...], run: RunContext
     ) -> list[KernelExecutor]:
-        """Their worker warms up while all else is tested."""
+        """The kernels' worker warms up while everything else is tested."""
         if spec.is_server or spec.program or "kernel" not in families:
             return []
         target = run.target(spec)
@@ -43,7 +43,7 @@ class KernelKind(Kind[KernelCase]):
         return len(violation.traits), *candidates.size(case)
 
     def absent(self, spec: Spec, run: RunContext) -> list[Cell]:
-        """Few engines have kernels, so theirs are missed only in a run of no other family."""
+        """Few engines have kernels, so an engine gets these cells only in a kernel-only run."""
         profile, reason = run.target(spec).profile, "its adapter names no kernel"
         if profile.kernels or (profile.engine and run.families != ("kernel",)):
             return []

@@ -11,7 +11,7 @@ import numpy as np
 Call = dict[str, Any]
 Array = np.ndarray[Any, Any]
 
-FLOATS = {"float32": (32, 23), "float16": (16, 10), "bfloat16": (16, 7)}  # bits, and the fraction's
+FLOATS = {"float32": (32, 23), "float16": (16, 10), "bfloat16": (16, 7)}  # total, fraction bits
 
 
 def bit_patterns(dtype: str) -> dict[str, int]:
@@ -51,7 +51,7 @@ def logits_memory(call: Call, values: Sequence[str]) -> Array:
 
 
 def bitmask_memory(call: Call, words: Sequence[Sequence[int]], tail: str) -> Array:
-    """Around the view every other bit is set, so that reading there shows."""
+    """Outside the view alternate bits are set, so that a stray read changes the result."""
     memory = np.full(call["bitmask"]["size"], 0x2AAAAAAA, np.int32)
     for index, row in enumerate(rows_of(memory, call["bitmask"])):
         bits = unpacked(np.resize(np.array(words[index % len(words)], np.int32), len(row)))
@@ -88,7 +88,7 @@ def departures(call: Call, before: Sequence[Array], after: Sequence[bytes]) -> d
     wrong = ~np.where(allowed[:, :width], kept[:, :width], masked[:, :width])
     # Past `vocab_size`, a kernel may leave everything alone or mask everything.
     padding = slice(width, covered)
-    meddled = ~kept[:, padding] & ~masked[:, padding].all(axis=1, keepdims=True)
+    partly_changed = ~kept[:, padding] & ~masked[:, padding].all(axis=1, keepdims=True)
 
     def pairs(found: Array, first_column: int) -> Array:
         row, column = np.nonzero(found)
@@ -98,6 +98,6 @@ def departures(call: Call, before: Sequence[Array], after: Sequence[bytes]) -> d
         "writes-outside": np.flatnonzero(stray),
         "writes-mask": np.flatnonzero(bitmask != before[1]),
         "wrong-logit": pairs(wrong, 0),
-        "past-vocab-size": pairs(meddled, width),
+        "past-vocab-size": pairs(partly_changed, width),
         "tail-unmasked": pairs(~masked[:, covered:], covered),
     }

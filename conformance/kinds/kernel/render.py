@@ -19,7 +19,7 @@ from . import reference
 from .case import KernelCase, Layout, plain_call
 from .traits import FORMS, MEANINGS
 
-SHOWN = 24  # words of a mask
+SHOWN = 24  # the most words of a mask that a finding prints
 _INDEX_FORMS = {
     "list": "a list",
     "tuple": "a tuple",
@@ -37,21 +37,19 @@ def format_finding(kernel: Kernel, part: Part, found: Counterexample[KernelCase]
 
 def _arguments(case: KernelCase) -> list[str]:
     call = case.as_call()
-    words = reference.rows_of(
-        reference.bitmask_memory(call, case.words, case.tail), call["bitmask"]
-    )
+    memory = reference.bitmask_memory(call, case.words, case.tail)
+    words = reference.rows_of(memory, call["bitmask"])
     shown = words[0] if case.bitmask.order == "flat" else words
     content = f", holding {shown.tolist()}" if words.size <= SHOWN else ""
-    odd = ", ".join(value for value in dict.fromkeys(case.values) if value != "finite")
+    special = ", ".join(value for value in dict.fromkeys(case.values) if value != "finite")
     lines = [
-        f"logits: {case.dtype}, {_layout(case.logits)}{f', with {odd}' if odd else ''}",
+        f"logits: {case.dtype}, {_layout(case.logits)}{f', with {special}' if special else ''}",
         f"bitmask: int32, {_layout(case.bitmask)}{content}",
         f"masks from {shortened(case.origin)}" if case.origin else "",
         f"vocab_size: {case.vocab_size}" if case.vocab_size else "",
-        f"indices: {list(case.indices)}, in {_INDEX_FORMS[case.indices_as]}"
-        if case.indices is not None
-        else "",
     ]
+    if case.indices is not None:
+        lines.append(f"indices: {list(case.indices)}, in {_INDEX_FORMS[case.indices_as]}")
     return list(filter(None, lines))
 
 

@@ -23,20 +23,18 @@ from .executor import KernelExecutor
 from .generate import Calls, filled
 
 COMPILED_SHARE = 1 / 8  # of the layouts, since each is a new graph
-
-
-ROWS = 4  # always, so that a compiled kernel needs few graphs
+ROWS = 4  # in every real mask, so that a compiled kernel needs few graphs
 
 
 def real_masks(case: MatcherCase, libraries: list[MatcherExecutor]) -> Iterator[KernelCase]:
-    """One call for each library that can decode the case. Its other faults are judged elsewhere."""
+    """One call for each library that can decode the case. The masks are not judged here."""
     width, constraint = vocabulary.load(case.vocabulary).size, describe(case.constraint)
     for library in filter(lambda each: each.affords(case), libraries):
         answers = library.target.play(case, case.ops)
         decodings = answers if isinstance(answers, list) else []
         masks = [mask for each in decodings if isinstance(each, Decoded) for mask in each.masks]
         if masks:
-            # Most states allow few tokens, so add the one with most to lose, and the last.
+            # Most states allow few tokens, so add the fullest mask, and the last.
             fullest = max(masks, key=lambda mask: int.from_bytes(mask).bit_count())
             rows = [*Random(constraint).choices(masks, k=ROWS - 2), fullest, masks[-1]]
             yield KernelCase(
@@ -69,7 +67,7 @@ class KernelSearch(Search[KernelExecutor]):
 
         layouts = self._draws.drawn(calls, share, fill)
         if self.executor.kernel.profile.compiles:
-            # From the end, as Hypothesis begins with the plainest.
+            # Keep the last ones, as Hypothesis begins with the plainest.
             layouts = layouts[len(layouts) - round(len(layouts) * COMPILED_SHARE) :]
         more = self._draws.more(self.has_reached, calls, share, fill)
         self.check(self.executor.fit(case) for each in chain(layouts, more) for case in each)

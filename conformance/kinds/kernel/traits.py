@@ -1,4 +1,4 @@
-"""What a call has that a fault might need. The traits that shrinking leaves are its cause."""
+"""What a call has that a fault might need. A reduced case's traits are its cause."""
 
 from collections.abc import Iterator
 

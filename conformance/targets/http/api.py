@@ -22,7 +22,7 @@ class ApiRequest:
 
     limit: int
     bias: dict[int, int] = field(default_factory=dict)
-    penalty: int = 0  # for each time that a token has been said
+    penalty: int = 0  # for each time that a token has been generated
     constraint: Constraint | None = None
     stop_ids: tuple[int, ...] = ()
     stop_string: str | None = None
@@ -42,18 +42,18 @@ class Api(ABC):
         self.client = client
 
     @abstractmethod
-    def body(self, ask: ApiRequest) -> Body: ...
+    def body(self, request: ApiRequest) -> Body: ...
 
     @abstractmethod
     def constrained(self, constraint: Constraint) -> Body | None:
-        """The fields that ask for it, if there are any."""
+        """The request fields that carry the constraint, or None if the API has none."""
 
     @abstractmethod
     def ending_ids(self) -> list[int]:
         """Ids that may well end a turn, where the server's own tokenizer can be asked."""
 
     def spell(self, text: str) -> list[tuple[int, bytes]]:
-        """Its tokens and their bytes, where the server tells."""
+        """The text's tokens and their bytes, if the server can tokenize."""
         return []
 
     def name(self, token: int) -> str | None:
@@ -62,8 +62,8 @@ class Api(ABC):
     def stop_reasoning(self) -> None:  # noqa: B027
         """Ask from now on for answers with no reasoning before them."""
 
-    def ask(self, ask: ApiRequest) -> ApiResponse:
-        return self.client.generate(self.path, self.body(ask))
+    def send(self, request: ApiRequest) -> ApiResponse:
+        return self.client.generate(self.path, self.body(request))
 
     def _optional(self, path: str, body: Body | None = None) -> Any:
         with suppress(RefusedError):
@@ -71,7 +71,7 @@ class Api(ABC):
         return None
 
     def _models(self, path: str) -> dict[str, int | None] | None:
-        """With the size of each one's vocabulary, which llama.cpp gives."""
+        """The served models, each with its vocabulary size if that is given, as by llama.cpp."""
         match self._optional(path):
             case {"data": list(listed)}:
                 return dict(_described(listed))

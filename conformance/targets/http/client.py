@@ -39,11 +39,11 @@ class UnreachableError(UsageError):
     """No connection could be made."""
 
 
-class SilentError(UsageError):
+class NoAnswerError(UsageError):
     """It did not finish its answer in time."""
 
 
-class SpentError(UsageError):
+class RequestLimitError(UsageError):
     """The run has sent all the requests that it may."""
 
 
@@ -77,7 +77,7 @@ class Client:
     def generate(
         self, path: str, body: dict[str, Any], cancel_at: int | None = None
     ) -> ApiResponse:
-        """A stream is closed after `cancel_at` chunks, and its reply then has no finish."""
+        """A stream is closed after the chunk at index `cancel_at`, and then has no finish."""
 
         def read(chunks: Iterator[bytes]) -> ApiResponse:
             received, rest, events = Received(), b"", 0
@@ -105,13 +105,13 @@ class Client:
     def _send(self, path: str, body: Any, read: Callable[[Iterator[bytes]], T]) -> T:
         for tries in count(1):
             if self.sent >= self.most:
-                raise SpentError(f"the limit of {self.most:,} requests was reached")
+                raise RequestLimitError(f"the limit of {self.most:,} requests was reached")
             self.sent += 1
             try:
                 # Only a thread can bound the whole exchange: a server can drip even its headers.
                 return in_background(lambda: self._exchange(path, body, read)).result(self.seconds)
             except (TimeoutError, httpx.TimeoutException) as error:
-                raise SilentError(
+                raise NoAnswerError(
                     f"{self.url} did not answer within {self.seconds:g} s; if it is just slow, "
                     "raise CONFORMANCE_DEADLINE"
                 ) from error
@@ -171,7 +171,7 @@ class Client:
     def _parsed(self, path: str, data: bytes) -> Any:
         text = data.decode(errors="replace")
         try:
-            # Written out again, so that no escape can hide the key, or half a character, in it.
+            # Encoded again, so that no escape sequence can hide the key or a lone surrogate.
             plain = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
             return json.loads(plain, object_hook=self._without_key)
         except (ValueError, RecursionError) as error:
@@ -180,7 +180,7 @@ class Client:
             ) from error
 
     def _without_key(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """A placeholder such as `x` is no secret, and may well be in what the model says."""
+        """Hide the key, unless it is a placeholder such as `x` that a model's text may contain."""
         if len(self._key) < 8:
             return fields
         return {k: self._hidden(v) if isinstance(v, str) else v for k, v in fields.items()}

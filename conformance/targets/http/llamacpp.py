@@ -56,14 +56,14 @@ class LlamaCpp(Api):
             case {"build_info": str(build)}:
                 self.version = build
         self.size = next(iter((self._models("/v1/models") or {}).values()), None)
-        # The penalty may count the prompt, so that holds nothing that a model is steered to say.
+        # The penalty may count the prompt, so the prompt has no token that is ever biased.
         self._prompt = [token for token, _ in self._tokenize("§")]
 
     def ending_ids(self) -> list[int]:
         return [spelled[0][0] for name in STOPS_BY_NAME if len(spelled := self.spell(name)) == 1]
 
     def spell(self, text: str) -> list[tuple[int, bytes]]:
-        """After a token that nothing merges with, since the first may get a space before it."""
+        """Tokenize after a prefix that cannot merge, as a first token may get a leading space."""
         pieces, wanted = self._tokenize(("~" if text.isdigit() else "0") + text), text.encode()
         tails = (pieces[start:] for start in range(len(pieces)))
         return next((t for t in tails if b"".join(piece for _, piece in t) == wanted), [])
@@ -74,31 +74,29 @@ class LlamaCpp(Api):
                 return name
         return None
 
-    def body(self, ask: ApiRequest) -> Body:
+    def body(self, request: ApiRequest) -> Body:
         options = {
-            "logit_bias": [list(pair) for pair in ask.bias.items()],
-            "stop": ask.stop_string and [ask.stop_string],
-            "stream": ask.stream,
+            "logit_bias": [list(pair) for pair in request.bias.items()],
+            "stop": request.stop_string and [request.stop_string],
+            "stream": request.stream,
         }
         return {
             "prompt": self._prompt,
-            "n_predict": ask.limit,
-            **((ask.constraint and self.constrained(ask.constraint)) or {}),
+            "n_predict": request.limit,
+            **((request.constraint and self.constrained(request.constraint)) or {}),
             **{name: value for name, value in options.items() if value},
             **GREEDY,
-            "ignore_eos": ask.ignore_eos,  # even if false, in case that is not its default
-            "frequency_penalty": ask.penalty,
-            "repeat_last_n": ask.limit,
+            "ignore_eos": request.ignore_eos,  # even if false, in case that is not its default
+            "frequency_penalty": request.penalty,
+            "repeat_last_n": request.limit,
             "return_tokens": True,
         }
 
     def constrained(self, constraint: Constraint) -> Body | None:
         """A regex is written as a grammar. A lazy grammar fires once, and ends the output."""
-        if any(
-            isinstance(n, Token) or (isinstance(n, Chars) and n.shorthands)
-            for n in nodes(constraint)
-        ):
-            return None
+        for node in nodes(constraint):
+            if isinstance(node, Token) or (isinstance(node, Chars) and node.shorthands):
+                return None
         match constraint:
             case Regex(pattern):
                 return _grammar(pattern)
@@ -109,7 +107,7 @@ class LlamaCpp(Api):
                     [trigger], [formats.Tag(str(begin), Regex(inner), str(end))], False, True, ()
                 )
             ):
-                # It takes a word that is one token to mean that token, and not its text.
+                # llama.cpp takes a one-token word to mean that token, and not its text.
                 word = len(self._tokenize(trigger)) > 1
                 named = {"type": WORD, "value": trigger}
                 named = named if word else {"type": PATTERN, "value": re.escape(trigger)}

@@ -7,7 +7,7 @@ from conformance.core.errors import UsageError
 from conformance.core.text import shortened
 from conformance.core.vocabulary.markers import STOPS_BY_NAME
 from .api import Api, ApiRequest, Body, schema_of
-from .client import Client, DroppedError, SilentError, UnreachableError
+from .client import Client, DroppedError, NoAnswerError, UnreachableError
 
 PROMPT = "Reply with one short JSON value about the weather."
 TURN_END = 6  # tokens at the end of a rendered chat, among which is the one that ends a turn
@@ -33,7 +33,7 @@ class OpenAI(Api):
                 + shortened(", ".join(models), 300)
             )
         self.path = f"{root}/chat/completions"
-        self.version = model or next(iter(models), self.version)  # it names no release
+        self.version = model or next(iter(models), self.version)  # the API gives no version
         self.size = models.get(self.version)
         self._always: Body = {"model": self.version, "temperature": 0}
 
@@ -52,7 +52,7 @@ class OpenAI(Api):
         try:
             answer = self.client.json("/tokenize", {"model": self.version, **body})
             return msgspec.convert(answer, _Tokens).tokens
-        except (DroppedError, SilentError, UnreachableError):
+        except (DroppedError, NoAnswerError, UnreachableError):
             raise
         except (UsageError, msgspec.ValidationError):
             return []
@@ -60,21 +60,21 @@ class OpenAI(Api):
     def stop_reasoning(self) -> None:
         self._always["chat_template_kwargs"] = {"enable_thinking": False, "thinking": False}
 
-    def body(self, ask: ApiRequest) -> Body:
+    def body(self, request: ApiRequest) -> Body:
         options = {
-            "logit_bias": {str(token): bias for token, bias in ask.bias.items()},
-            "stop": ask.stop_string and [ask.stop_string],
-            "stream": ask.stream,
+            "logit_bias": {str(token): bias for token, bias in request.bias.items()},
+            "stop": request.stop_string and [request.stop_string],
+            "stream": request.stream,
             # These are extensions of vLLM and others.
-            "stop_token_ids": list(ask.stop_ids),
-            "ignore_eos": ask.ignore_eos,
-            "return_token_ids": ask.wants_ids,
+            "stop_token_ids": list(request.stop_ids),
+            "ignore_eos": request.ignore_eos,
+            "return_token_ids": request.wants_ids,
         }
         return {
             **self._always,
             "messages": [{"role": "user", "content": PROMPT}],
-            "max_tokens": ask.limit,
-            **((ask.constraint and self.constrained(ask.constraint)) or {}),
+            "max_tokens": request.limit,
+            **((request.constraint and self.constrained(request.constraint)) or {}),
             **{name: value for name, value in options.items() if value},
         }
 

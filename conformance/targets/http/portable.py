@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def in_background(call: Callable[..., T], *arguments: Any) -> Future[T]:
-    """Unlike an executor's, its thread does not keep the program from ending."""
+    """Run the call in a daemon thread, which does not keep the program from ending."""
     future: Future[T] = Future()
 
     def work() -> None:
@@ -33,7 +33,7 @@ def overlapping(
     requests: Sequence[tuple[Any, int | None]],
     in_turn: bool,
 ) -> list[Any]:
-    """Those before a cancelled request run beside it, and those after it may get its slot."""
+    """Send the requests at once. Those after a cancelled one wait, so they may get its slot."""
     futures = []
     for body, cancel_at in requests:
         futures.append(in_background(send, body, cancel_at))
@@ -54,9 +54,8 @@ def post(url: str, body: dict[str, Any], cancel_at: int | None, key: str, second
         response = connection.getresponse()
         if response.status != 200:
             text = response.read(10_000).decode(errors="replace")
-            return {
-                "error": f"HTTP {response.status}: {text.replace(key, '[key]') if key else text}"
-            }
+            text = text.replace(key, "[key]") if key else text
+            return {"error": f"HTTP {response.status}: {text}"}
         if not body.get("stream"):
             return gist([json.load(response)])
         lines = (line for line in response if line.startswith(b"data:") and b"{" in line)
@@ -107,7 +106,7 @@ def is_json(text: str) -> bool:
 
 
 def is_valid(text: str, schema: str, invalid: str) -> bool:
-    """`invalid` has been judged already, so only other JSON needs a validator."""
+    """`invalid` is known to be invalid, so only other JSON needs `jsonschema`."""
     if text == invalid or not is_json(text):
         return False
     import jsonschema

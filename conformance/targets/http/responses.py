@@ -37,7 +37,7 @@ class NotAReplyError(Exception):
 
 
 class Tool(NamedTuple):
-    """A part that is left empty stands for any."""
+    """A field that is left empty matches any value."""
 
     kind: str = ""  # `function`, `custom`, or the type of a built-in one
     group: str = ""  # its namespace or MCP server
@@ -70,7 +70,7 @@ class Call:
 
 @dataclass
 class ApiResponse:
-    """One choice."""
+    """One choice of a reply."""
 
     content: StringIO = field(default_factory=StringIO)
     calls: dict[int, Call] = field(default_factory=lambda: defaultdict(Call))
@@ -129,72 +129,72 @@ class Received:
             case {"content": str()} if not {"stop", "stop_type", "tokens"}.isdisjoint(message):
                 self._native(_as(message, shapes.Native))
             case dict() if error := error_in(message):
-                for said in self.choices.values() or [self.choices[0]]:
-                    said.finish, said.error = "error", error
+                for response in self.choices.values() or [self.choices[0]]:
+                    response.finish, response.error = "error", error
             case {"choices": []}:
-                pass  # some gateways open a stream so
+                pass  # some gateways open a stream with this
             case _:
                 raise NotAReplyError("it is not a Chat, Completions, Responses or llama.cpp reply")
 
     def _completion(self, completion: shapes.Completion) -> None:
         for place, choice in enumerate(completion.choices):
-            said = self.choices[place if choice.index is None else choice.index]
+            response = self.choices[place if choice.index is None else choice.index]
             self.api = self.api or ("chat" if choice.text is None else "completions")
             self.chunked |= choice.delta is not None
-            said.content.write(choice.text or "")
+            response.content.write(choice.text or "")
             if message := choice.message or choice.delta:
-                _add_message(said, message)
-            said.tokens += choice.token_ids or _ids_in(choice.logprobs)
-            said.end(choice.finish_reason)
+                _add_message(response, message)
+            response.tokens += choice.token_ids or _ids_in(choice.logprobs)
+            response.end(choice.finish_reason)
             named = choice.stop_reason if choice.matched_stop is None else choice.matched_stop
             if named == _SGLANG_NAN:
-                said.finish, said.error = "error", _SGLANG_NAN
-            if choice.finish_reason and said.finish == "stop" and named is not msgspec.UNSET:
-                said.by_stop_id = not isinstance(named, str)
-                said.stop_id = named if isinstance(named, int) else None
-                said.stop_string = named if isinstance(named, str) else None
-        if completion.usage and len(self.choices) == 1:  # or it is their sum
+                response.finish, response.error = "error", _SGLANG_NAN
+            if choice.finish_reason and response.finish == "stop" and named is not msgspec.UNSET:
+                response.by_stop_id = not isinstance(named, str)
+                response.stop_id = named if isinstance(named, int) else None
+                response.stop_string = named if isinstance(named, str) else None
+        if completion.usage and len(self.choices) == 1:  # with several, usage is their sum
             next(iter(self.choices.values())).spent = completion.usage.completion_tokens
 
     def _response(self, message: dict[str, Any]) -> None:
-        response = _as(message, shapes.Response)
+        parsed = _as(message, shapes.Response)
         self.api, self.echo = "responses", message
-        if response.output:  # in place of the pieces that came before
+        if parsed.output:  # in place of the pieces that came before
             self.choices[0] = ApiResponse()
-        said = self.choices[0]
-        for place, item in enumerate(response.output or ()):
-            _add_item(said, place, item)
-        said.error = error_in(message)
-        reason = response.incomplete_details and response.incomplete_details.reason
-        said.end(reason or ("length" if response.status == "incomplete" else response.status))
-        said.spent = response.usage.output_tokens if response.usage else None
+        response = self.choices[0]
+        for place, item in enumerate(parsed.output or ()):
+            _add_item(response, place, item)
+        response.error = error_in(message)
+        reason = parsed.incomplete_details and parsed.incomplete_details.reason
+        response.end(reason or ("length" if parsed.status == "incomplete" else parsed.status))
+        response.spent = parsed.usage.output_tokens if parsed.usage else None
 
     def _event(self, event: shapes.Event) -> None:
-        said, self.chunked = self.choices[0], True
+        response, self.chunked = self.choices[0], True
         delta, place = event.delta if isinstance(event.delta, str) else "", event.output_index
         if event.response:
             self._response(event.response)
         elif event.type == "response.output_item.added" and event.item:
             self._commentary = event.item.phase == "commentary"
-            _add_item(said, len(said.calls) if place is None else place, event.item)
+            _add_item(response, len(response.calls) if place is None else place, event.item)
         elif event.type == "response.output_text.delta" and not self._commentary:
-            said.content.write(delta)
+            response.content.write(delta)
         elif event.type.endswith(("function_call_arguments.delta", "custom_tool_call_input.delta")):
-            known = place if place in said.calls else max(said.calls, default=0)
-            said.calls[known].arguments.write(delta)
+            known = place if place in response.calls else max(response.calls, default=0)
+            response.calls[known].arguments.write(delta)
 
     def _native(self, native: shapes.Native) -> None:
-        said, self.api = self.choices[0], "llamacpp"
+        response, self.api = self.choices[0], "llamacpp"
         self.echo = native.generation_settings or self.echo
-        said.content.write(native.content)
-        said.tokens += native.tokens or ()
-        said.spent = native.tokens_predicted
+        response.content.write(native.content)
+        response.tokens += native.tokens or ()
+        response.spent = native.tokens_predicted
         older = (kind for kind in ("eos", "word", "limit") if getattr(native, f"stopped_{kind}"))
         kind = native.stop_type or next(older, "stop" if native.stop else None)
-        said.end(kind)
-        said.by_stop_id = kind == "eos"
-        said.stop_id = said.tokens[-1] if said.by_stop_id and said.tokens else None
-        said.stop_string = (native.stopping_word or "") if kind == "word" else None
+        response.end(kind)
+        response.by_stop_id = kind == "eos"
+        response.stop_id = response.tokens[-1] if response.by_stop_id and response.tokens else None
+        response.stop_string = (native.stopping_word or "") if kind == "word" else None
 
 
 def _as(message: Any, shape: type[T]) -> T:
@@ -202,14 +202,14 @@ def _as(message: Any, shape: type[T]) -> T:
     return msgspec.convert(message, shape, strict=False)
 
 
-def _add_message(said: ApiResponse, message: shapes.Message) -> None:
+def _add_message(response: ApiResponse, message: shapes.Message) -> None:
     content = message.content or ""
-    said.content.write(content if isinstance(content, str) else _joined(content))
-    said.reasoned |= bool(message.reasoning or message.reasoning_content)
-    said.declined |= bool(message.refusal)
+    response.content.write(content if isinstance(content, str) else _joined(content))
+    response.reasoned |= bool(message.reasoning or message.reasoning_content)
+    response.declined |= bool(message.refusal)
     older = [shapes.ToolCall(0, message.function_call)] if message.function_call else []
     for place, sent in enumerate(message.tool_calls or older):
-        call = said.calls[place if sent.index is None else sent.index]
+        call = response.calls[place if sent.index is None else sent.index]
         if sent.custom:
             call.kind, call.name = "custom", sent.custom.name or call.name
             call.arguments.write(sent.custom.input or "")
@@ -218,21 +218,21 @@ def _add_message(said: ApiResponse, message: shapes.Message) -> None:
             call.arguments.write(_as_text(sent.function.arguments))
 
 
-def _add_item(said: ApiResponse, place: int, item: shapes.Item) -> None:
+def _add_item(response: ApiResponse, place: int, item: shapes.Item) -> None:
     kind = item.type or ""
     if kind.endswith("_call") or kind in _KINDS:
-        call = said.calls[place]
+        call = response.calls[place]
         call.kind = _KINDS.get(kind, kind.removesuffix("_call"))
         call.name, call.group = item.name or "", item.namespace or item.server_label or ""
         call.arguments.write(_as_text(item.input if call.kind == "custom" else item.arguments))
         awaited = item.call_id or not call.tool.built_in or kind == "mcp_approval_request"
         call.hosted = item.execution == "server" if item.execution else not awaited
     elif kind == "reasoning" or item.phase == "commentary":
-        said.reasoned = True
+        response.reasoned = True
     elif kind == "message":
-        said.content.write(_joined(item.content or []))
-    said.incomplete |= item.status == "incomplete"
-    said.declined |= any(part.type == "refusal" for part in item.content or ())
+        response.content.write(_joined(item.content or []))
+    response.incomplete |= item.status == "incomplete"
+    response.declined |= any(part.type == "refusal" for part in item.content or ())
 
 
 def _as_text(arguments: Any) -> str:

@@ -68,7 +68,7 @@ def write_model(path: Path) -> None:
 
 @contextmanager
 def llama_server(*options: str) -> Iterator[tuple[str, subprocess.Popen[bytes], Path]]:
-    """Its URL, its process and its log."""
+    """Run a server. Yields its URL, its process and its log."""
     # Its own variables could move it off loopback, and a backtrace would start a debugger.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_")}
     environment["GGML_NO_BACKTRACE"] = "1"
@@ -85,7 +85,7 @@ def llama_server(*options: str) -> Iterator[tuple[str, subprocess.Popen[bytes], 
             stderr=sink,
             start_new_session=True,  # or Ctrl-C would look like a crash
         )
-        # Its input closes when this process ends, even by a signal that runs no clean-up.
+        # Kills the server when this process ends, even by a signal that runs no clean-up.
         guard = subprocess.Popen(
             ["/bin/sh", "-c", f"read line; kill -9 {process.pid}"],
             stdin=subprocess.PIPE,
@@ -105,11 +105,11 @@ def llama_server(*options: str) -> Iterator[tuple[str, subprocess.Popen[bytes], 
 
 
 def url_when_ready(process: subprocess.Popen[bytes], log: Path) -> str:
-    """It picks a free port itself, so no request can reach another program."""
+    """The server picks a free port itself, so no request can reach another program."""
     deadline = time.monotonic() + 60
     while process.poll() is None and time.monotonic() < deadline:
         if found := re.search(rb"listening on (http://127\.0\.0\.1:[1-9]\d*)\s", log.read_bytes()):
             return found[1].decode()
         time.sleep(0.02)
-    last_words = log.read_text(errors="replace").strip().rpartition("\n")[2]
-    raise RuntimeError(f"llama-server did not start: {last_words or 'it printed nothing'}")
+    log_tail = log.read_text(errors="replace").strip().rpartition("\n")[2]
+    raise RuntimeError(f"llama-server did not start: {log_tail or 'it printed nothing'}")

@@ -1,4 +1,4 @@
-"""Which ids to try on a server. No API lists its stop ids, and they keep to a few places.
+"""Which ids to try on a server. No API lists its stop ids, but they lie in a few known places.
 
 A bias on an id outside the vocabulary can take a server down. So unless that is allowed, an id is
 sent only if the server or its model has shown that the vocabulary goes that far.
@@ -15,18 +15,18 @@ from .responses import ApiResponse
 
 SMALLEST = 256  # every vocabulary can spell each byte, or far more characters
 FIRST_IDS, LAST_IDS, MOST_NAMED = 132, 32, 300  # to try. The first also hold the punctuation.
-RUNGS = 0, 256, 1_000, 3_000, 10_000, 30_000, 100_000  # where a model is compared with the server
+SAMPLE_IDS = 0, 256, 1_000, 3_000, 10_000, 30_000, 100_000  # ids to compare a model at
 
 
 class TokenIds:
     def __init__(
         self,
         api: Api,
-        ask: Callable[[ApiRequest], ApiResponse],
+        send: Callable[[ApiRequest], ApiResponse],
         models: Sequence[Vocabulary],
         allow_crash: bool,
     ) -> None:
-        self._ask, self._allow_crash = ask, allow_crash
+        self._send, self._allow_crash = send, allow_crash
         self.size = api.size  # of the vocabulary, once it is known
         self.likely_stop_ids = api.ending_ids()
         self.models = [each for each in models if self._is_served(each)]
@@ -53,27 +53,27 @@ class TokenIds:
         end = self.size or self._reached
         last = range(end - LAST_IDS, end) if self.size or end > SMALLEST else ()
         ids = [*range(FIRST_IDS), *last, *LIKELY_IDS, *self.likely_stop_ids]
-        for words in self.models:
-            spelled = [token for mark in marks for token in words.spellings.get(mark, ())]
-            named = [*words.stop_ids, *spelled, *words.ids("added"), *words.ids("special")]
+        for vocab in self.models:
+            spelled = [token for mark in marks for token in vocab.spellings.get(mark, ())]
+            named = [*vocab.stop_ids, *spelled, *vocab.ids("added"), *vocab.ids("special")]
             ids += named[:MOST_NAMED]
         return self.sendable(ids)
 
     def _is_served(self, model: Vocabulary) -> bool:
-        """From low ids up, so that another model is found out before its ids grow too large."""
-        words = sorted(t for t in model.ids("ordinary") if model.texts[t].strip().isalnum())
-        for place in sorted({bisect_left(words, rung) for rung in RUNGS} - {len(words)}):
-            if (token := words[place]) >= (self.size or MAX_SIZE):
+        """Low ids are compared first, so a wrong model is ruled out before a large id is sent."""
+        ids = sorted(t for t in model.ids("ordinary") if model.texts[t].strip().isalnum())
+        for place in sorted({bisect_left(ids, each) for each in SAMPLE_IDS} - {len(ids)}):
+            if (token := ids[place]) >= (self.size or MAX_SIZE):
                 return False
-            said = self._ask(ApiRequest(2, {token: PUSH}))
-            if "".join(said.text.split()).encode() != model.texts[token].strip() * 2:
+            response = self._send(ApiRequest(2, {token: PUSH}))
+            if "".join(response.text.split()).encode() != model.texts[token].strip() * 2:
                 return False
-        return bool(words)
+        return bool(ids)
 
     def _size_by_refusals(self, letter: int) -> int | None:
         """vLLM refuses an id outside the vocabulary."""
 
         def is_refused(token: int) -> bool:
-            return bool(self._ask(ApiRequest(1, {token: 1, letter: PUSH})).error)
+            return bool(self._send(ApiRequest(1, {token: 1, letter: PUSH})).error)
 
         return bisect_left(range(MAX_SIZE), True, key=is_refused) if is_refused(MAX_SIZE) else None

@@ -8,9 +8,9 @@ from conformance.core.results import Answer, Finding, Results, TargetInfo, Troub
 from conformance.core.violation import Violation
 from ..clauses import EMPTY_REPLY
 
-MAIN_CLAUSE = "stop.masked-until-complete"  # the one that most are asking about
-UNTRIED_IDS = "Other ids were not tried"  # how a note begins that the answer repeats
-_UNTIL_THEN = " Until then, "  # what follows it in a finding's remedy is for that server alone
+MAIN_CLAUSE = "stop.masked-until-complete"  # the one that most operators ask about
+UNTRIED_IDS = "Other ids were not tried"  # the answer repeats any note that begins so
+_UNTIL_THEN = " Until then, "  # in a remedy, this begins a workaround for that one server
 
 _VALIDATE = "validate each reply against its schema"
 _ACCEPT_CUT = (
@@ -48,7 +48,7 @@ _TROUBLES = {
         "Keep the fields named here from untrusted clients, and run it under a supervisor.",
     ),
     "admit.enforced-or-refused": (
-        "It takes a constraint, or a keyword of one, and does not enforce it.",
+        "It accepts a constraint, or a keyword of one, and does not enforce it.",
         f"Check that structured output is switched on, avoid what is named here, and {_VALIDATE}.",
     ),
     "admit.bad-input-refused": (
@@ -64,7 +64,7 @@ _TROUBLES = {
         "Leave `stop` out of constrained requests.",
     ),
     "finish.stream-agrees": (
-        "A streamed reply differs from the same one sent whole.",
+        "A streamed reply differs from the same reply without streaming.",
         "Set `stream` to false in constrained requests.",
     ),
     "finish.options-survive": (
@@ -83,11 +83,11 @@ _OTHERWISE = (
 )
 
 
-def workaround(fault: Violation, bannable: list[int]) -> str:
-    """For a leak. `bannable` are stop ids without which a reply was seen to end."""
-    if fault.clause != MAIN_CLAUSE:
+def workaround(violation: Violation, bannable: list[int]) -> str:
+    """What to do about a leaking stop id. Replies were seen to end with `bannable` banned."""
+    if violation.clause != MAIN_CLAUSE:
         return ""
-    if "request-stop-id" in fault.traits:
+    if "request-stop-id" in violation.traits:
         return f"{_UNTIL_THEN}leave `stop_token_ids` out of constrained requests."
     if not bannable:
         return ""
@@ -101,7 +101,7 @@ def add_answers(results: Results, servers: list[str]) -> None:
 
 
 def _answer(target: TargetInfo, results: Results) -> Answer:
-    """It is unaffected only if the whole probe ran, with no gap, and the main clause passed."""
+    """A server is unaffected only if the whole probe ran, with no gap, and `MAIN_CLAUSE` passed."""
     troubles, cells = _troubles(results.findings), results.cells
     missing = [] if results.complete else ["the run was interrupted"]
     if target.run and 0 < len(target.run.suites) < len(FAMILIES):
@@ -121,8 +121,8 @@ def _troubles(findings: list[Finding]) -> list[Trouble]:
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in sorted(findings, key=lambda each: each.level):
         symptom = finding.cause.partition(":")[0]
-        words = _TROUBLES.get(symptom) or _TROUBLES.get(finding.clause, _OTHERWISE)
-        groups.setdefault(words, []).append(finding)
+        advice = _TROUBLES.get(symptom) or _TROUBLES.get(finding.clause, _OTHERWISE)
+        groups.setdefault(advice, []).append(finding)
     troubles = []
     for (what, fix), group in groups.items():
         own = dict.fromkeys("".join(each.remedy.partition(_UNTIL_THEN)[1:]) for each in group)

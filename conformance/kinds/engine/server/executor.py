@@ -18,7 +18,7 @@ from conformance.core.violation import Violation
 from conformance.oracle.validators import is_valid
 from conformance.targets.http.api import ApiRequest
 from conformance.targets.http.capabilities import PLAIN
-from conformance.targets.http.client import RefusedError, SpentError
+from conformance.targets.http.client import RefusedError, RequestLimitError
 from conformance.targets.transcript import Died
 from .. import traits
 from ..case import EOS, ORDINARY, Request, Scenario, plain_scenario
@@ -31,21 +31,20 @@ from .judge import ServerViolation, control_of, judge
 from .render import format_finding, script
 from .risk import AT_RISK, may_crash
 from .script_checks import is_fixed
-from .steering import UNSTEERED, IdMap, can_map_ids, id_maps
+from .steering import UNSTEERED, IdMap, can_map_ids, id_maps, steer
 from .target import Server
 
-# Requests to a server that is not our own, from the first to the last.
+# The most requests that a whole run sends to a server that is not our own.
 MOST_REQUESTS = {"quick": 1000, "standard": 2000, "deep": 20_000}
 
 _NOT_FROM_OUTSIDE = "it cannot be set in a request"
 LACKS = {
     "reasoning": f"a reasoning parser is part of a server's set-up, and {_NOT_FROM_OUTSIDE}",
     "drafts": f"speculation is part of a server's set-up, and {_NOT_FROM_OUTSIDE}",
-    "untold": "a server tells its library itself",
+    "untold": "a server passes the stop ids to its library itself",
     "beams": "the API has no beams",
     "min-tokens": "the API has no `min_tokens`",
-    "route": "a server's render routes are not driven",
-    "unvalidated": "a server validates",
+    "route": "a server's render routes are not tested",
 }
 
 RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
@@ -56,7 +55,7 @@ def _request(**options: Any) -> Request:
     return Request((*b'{"a":"b"}', EOS), PLAIN, **options)
 
 
-# Harmless cases that reach their clause with any model, which drawn ones do only by chance.
+# Harmless cases that reach their clause with any model. Drawn cases do so only by chance.
 SURE_TO_REACH = {
     "finish.stop-means-valid": Scenario((_request(),)),
     "finish.length-is-reported": Scenario((_request(max_tokens=2),)),
@@ -67,7 +66,7 @@ SURE_TO_REACH = {
 
 
 def _not_sent(reason: str) -> CheckResult:
-    """Unlike what is unsupported, the reason may not hold in another run."""
+    """A skipped case. Unlike an unsupported one, it may be sent in another run."""
     return CheckResult(skipped=Obstacle("not-run", reason))
 
 
@@ -87,23 +86,18 @@ class ServerExecutor(ScenarioExecutor):
         self._shown: dict[bytes, CheckResult] = {}  # the cases that had violations
 
     def fit(self, scenarios: Iterable[Scenario], clauses: tuple[str, ...]) -> Iterable[Scenario]:
-        if family(clauses[0]) == "draft":  # which is unsupported: without drafts it tests nothing
+        if family(clauses[0]) == "draft":  # one case with drafts, to be reported as unsupported
             return [replace(plain_scenario("json_schema"), drafts=1)]
         sure = [SURE_TO_REACH[clause] for clause in clauses if clause in SURE_TO_REACH]
-        return [
-            *sure,
-            *(
-                replace(s, async_scheduling=False, force_preemption=False, drafts=0)
-                for s in scenarios
-            ),
-        ]
+        plain = {"async_scheduling": False, "force_preemption": False, "drafts": 0}
+        return [*sure, *(replace(each, **plain) for each in scenarios)]
 
     def observe(self, result: CheckResult, clauses: tuple[str, ...]) -> None:
         if result.skipped and result.skipped.reason == RISKY:
             self._withheld.update(set(clauses).intersection(AT_RISK))
 
     def recheck(self, case: Scenario) -> CheckResult:
-        """`check` has asked twice already, and the server may take no more requests."""
+        """`check` has sent a failing case twice, and the server may take no more requests."""
         return self._shown.get(msgspec.json.encode(case)) or super().recheck(case)
 
     def check(self, case: Scenario, patient: bool = False) -> CheckResult:
@@ -120,8 +114,8 @@ class ServerExecutor(ScenarioExecutor):
         if obstacle := self._obstacle(case):
             return obstacle
         try:
-            return self._with_each_cast(case)
-        except SpentError as error:
+            return self._with_each_id_map(case)
+        except RequestLimitError as error:
             self.stalled = timed_out(str(error))
             return _unanswered(str(error))
         except (TooLargeError, RecursionError) as error:
@@ -133,26 +127,23 @@ class ServerExecutor(ScenarioExecutor):
     def _obstacle(self, case: Scenario) -> CheckResult | None:
         if lacking := sorted(traits.of_everything(case).intersection(LACKS)):
             return CheckResult(unsupported=LACKS[lacking[0]])
-        if not all(
-            self.server.api.constrained(r.constraint) for r in case.requests if r.constraint
-        ):
+        constraints = (each.constraint for each in case.requests if each.constraint)
+        if not all(map(self.server.api.constrained, constraints)):
             return CheckResult(unsupported="its API has no way to send such a constraint")
         if not can_map_ids(case):
-            return CheckResult(unsupported="a stop id's kind cannot be chosen from outside")
+            return CheckResult(unsupported="a request cannot choose this kind of stop id")
         if self.capabilities.unusable:
             return _not_sent(self.capabilities.unusable)
         if may_crash(case, self.capabilities) and not self.server.allow_crash:
             return _not_sent(RISKY)
         return None
 
-    def _with_each_cast(self, case: Scenario) -> CheckResult:
-        """One violation for each cause, which names every id that showed it."""
-        unsteered = self.capabilities.unsteered
-        found = (
-            (self._from_greedy_output(case) or unsteered)
-            if unsteered
-            else id_maps(case, self.capabilities)
-        )
+    def _with_each_id_map(self, case: Scenario) -> CheckResult:
+        """Merges the results into one violation for each cause, naming every id that showed it."""
+        if unsteered := self.capabilities.unsteered:
+            found = self._from_greedy_output(case) or unsteered
+        else:
+            found = id_maps(case, self.capabilities)
         if isinstance(found, str):
             return _not_sent(found)
         whole, causes = CheckResult(), dict[str, list[ServerViolation]]()
@@ -169,22 +160,21 @@ class ServerExecutor(ScenarioExecutor):
             ids = [each.about for each in others if each.about]
             more = f". The same goes for {', '.join(dict.fromkeys(ids))}" if ids else ""
             of_other_ids = tuple(each for each in others if each.id_map != first.id_map)
-            whole.violations.append(
-                changed(first, observed=first.observed + more, others=of_other_ids)
-            )
+            merged = changed(first, observed=first.observed + more, others=of_other_ids)
+            whole.violations.append(merged)
         return whole
 
     def _from_greedy_output(self, case: Scenario) -> list[IdMap]:
-        """With no bias, a token that the model says anyway is sent back as a stop id."""
+        """Without steering, pick as the stop id a token that the model generates anyway."""
         (request, *others), tokens = case.requests, list[int]()
         if not others and request.stop_ids == (ORDINARY,) and request.constraint:
             with suppress(RefusedError):
-                said = self.server.api.ask(
-                    ApiRequest(UNSTEERED, constraint=request.constraint, wants_ids=True)
-                )
-                if said.finish == "length" or is_valid(request.constraint, said.text.encode()):
-                    tokens = [each for each in said.tokens if each not in said.tokens[-2:]]
-        # The last to come for the first time is the likeliest to be inside a string.
+                greedy = ApiRequest(UNSTEERED, constraint=request.constraint, wants_ids=True)
+                response = self.server.api.send(greedy)
+                text = response.text.encode()
+                if response.finish == "length" or is_valid(request.constraint, text):
+                    tokens = [each for each in response.tokens if each not in response.tokens[-2:]]
+        # The token whose first appearance is the latest is the likeliest to be inside a string.
         return [{ORDINARY: token} for token in list(dict.fromkeys(tokens))[-1:]]
 
     def _twice_if_it_fails(self, case: Scenario, id_map: IdMap) -> CheckResult:
@@ -199,23 +189,25 @@ class ServerExecutor(ScenarioExecutor):
 
     def _once(self, case: Scenario, id_map: IdMap) -> CheckResult:
         server, played, sent = self.server, [], []
-        asks = server.asks(case, id_map)
-        for scenario, its_asks in filter(None, [(case, asks), control_of(case, asks[-1], id_map)]):
-            sent.append(server.sent(scenario, its_asks))
-            if isinstance(replies := server.serve(scenario, its_asks, id_map), Died):
+        steered = [steer(case, each, id_map, self.capabilities) for each in case.requests]
+        batches = (case, steered), control_of(case, steered[-1], id_map)
+        for scenario, requests in filter(None, batches):
+            pairs = [(r, own.cancel_at) for r, own in zip(requests, scenario.requests, strict=True)]
+            sent.append([(server.api.body(each), cancel_at) for each, cancel_at in pairs])
+            if isinstance(replies := server.serve(pairs, scenario.in_turn, id_map), Died):
                 result = self._of_death(case, replies)
                 break
             played.append(replies)
         else:
             control = played[1][0] if played[1:] else None
             result = judge(case, played[0], control, id_map, self.capabilities.named)
-        about = [self.capabilities.named(token) for part, token in id_map.items() if part != EOS]
-        for place, fault in enumerate(result.violations):
-            assert isinstance(fault, ReplyViolation)
-            kept = {field.name: getattr(fault, field.name) for field in fields(fault)}
+        about = [self.capabilities.named(token) for ours, token in id_map.items() if ours != EOS]
+        for place, violation in enumerate(result.violations):
+            assert isinstance(violation, ReplyViolation)
+            kept = {field.name: getattr(violation, field.name) for field in fields(violation)}
             if not result.death:
-                request, reply = case.requests[fault.request], played[0][fault.request]
-                kept["holds"] = is_fixed(fault, request, reply, id_map, self.capabilities)
+                request, reply = case.requests[violation.request], played[0][violation.request]
+                kept["holds"] = is_fixed(violation, request, reply, id_map, self.capabilities)
             witnessed = ServerViolation(**kept, sent=sent, about="".join(about[:1]), id_map=id_map)
             result.violations[place] = witnessed
         return result
@@ -223,17 +215,17 @@ class ServerExecutor(ScenarioExecutor):
     def _of_death(self, case: Scenario, died: Died) -> CheckResult:
         result = judge_death(case, died, ())
         if (death := result.death) and "format-shape" in death.traits:
-            has = death.traits - {"format-shape"}  # which is only how a lazy grammar is stored
+            has = death.traits - {"format-shape"}  # that is only how a lazy grammar is stored
             result = CheckResult([changed(death, clause="state.answers-in-time", traits=has)])
         if not self.server.own:
-            if not may_crash(case, self.capabilities):  # so anything else may have stopped it
+            if not may_crash(case, self.capabilities):  # so the cause may be something else
                 raise UsageError(f"{self.server.client.url} {died.detail} in the middle of the run")
             self.stalled = timed_out("a probe took the server down")
         return result
 
     def confirm(self, case: Scenario, violation: Violation) -> str:
         if violation.check == "alive" and not self.server.own:
-            return "It broke off this request, and refused the next connection."
+            return "The server broke off this request, and refused the next connection."
         return super().confirm(case, violation)
 
     def render(self, found: Counterexample[Scenario]) -> tuple[Finding, str]:

@@ -18,26 +18,26 @@ from .steering import IdMap, pushes_control_token
 
 @dataclass(frozen=True)
 class ServerViolation(ReplyViolation):
-    """With the requests that showed it: the scenario's, and then those of any control."""
+    """A violation with the requests that showed it: the scenario's, then any control's."""
 
     sent: list[list[tuple[Body, int | None]]] = field(default_factory=list)
-    about: str = ""  # the id that was on trial
+    about: str = ""  # the name of the server's id that was tested
     id_map: IdMap = field(default_factory=dict)
     others: tuple["ServerViolation", ...] = ()  # the same fault, with other ids
 
 
 def control_of(
-    scenario: Scenario, ask: ApiRequest, id_map: IdMap
+    scenario: Scenario, steered: ApiRequest, id_map: IdMap
 ) -> tuple[Scenario, list[ApiRequest]] | None:
-    """What the last request is compared with: itself, sent whole or with no control token."""
+    """What the last request is compared with: itself, unstreamed or with no control token."""
     request = scenario.requests[-1]
     if request.stream:
-        return scenario.last_alone(stream=False), [replace(ask, stream=False)]
+        return scenario.last_alone(stream=False), [replace(steered, stream=False)]
     if not pushes_control_token(scenario, request):
         return None
     # Nothing else may differ, or the control token would get the blame for it.
-    bias = {token: each for token, each in ask.bias.items() if token != id_map[SPECIAL]}
-    return scenario.last_alone(adversarial_tokens=()), [replace(ask, bias=bias)]
+    bias = {token: each for token, each in steered.bias.items() if token != id_map[SPECIAL]}
+    return scenario.last_alone(adversarial_tokens=()), [replace(steered, bias=bias)]
 
 
 def judge(
@@ -45,19 +45,19 @@ def judge(
     replies: list[NormalisedResponse],
     control: NormalisedResponse | None,
     id_map: IdMap,
-    name: Callable[[int], str],
+    name_theirs: Callable[[int], str],
 ) -> CheckResult:
-    def part(token: int) -> str:
-        return name(id_map[token]) if token in id_map else "a stop id"
+    def name_ours(token: int) -> str:
+        return name_theirs(id_map[token]) if token in id_map else "a stop id"
 
     rulings: list[Held | Violation] = []
     for number, reply in enumerate(replies):
-        reading = ServerReplyChecker(scenario, number, reply, part)
-        own = list(reading.rulings())
-        if reading.request.stream and control:
+        checker = ServerReplyChecker(scenario, number, reply, name_ours)
+        own = list(checker.rulings())
+        if checker.request.stream and control:
             rulings += _against_whole(scenario, reply, control)
         else:
-            rulings += _of_control_tokens(reading, own, control, part, name) or own
+            rulings += _of_control_tokens(checker, own, control, name_ours, name_theirs) or own
     refused = next((each.error for each in replies if each.refused), None)
     return CheckResult.of([*rulings], [], refused)
 
@@ -71,33 +71,34 @@ def _against_whole(
     # Servers trim white space around a whole reply, where it means nothing.
     one, other = ((bytes(each.tokens).strip(), each.finish) for each in (streamed, whole))
     if one == other:
-        yield from [Held(clause_of(symptom, has))] if whole.tokens else []
+        if whole.tokens:
+            yield Held(clause_of(symptom, has))
         return
-    words = f"what it gets when it is sent whole: {describe_reply(whole)}", describe_reply(streamed)
+    expected = f"the streamed reply should equal the unstreamed one: {describe_reply(whole)}"
+    clause, observed = clause_of(symptom, has), describe_reply(streamed)
     holds = 'len({(each["text"].strip(), each["cut"]) for each in (reply, control)}) == 1'
-    yield ReplyViolation(clause_of(symptom, has), "control", symptom, has, *words, holds=holds)
+    yield ReplyViolation(clause, "control", symptom, has, expected, observed, holds=holds)
 
 
 def _of_control_tokens(
-    reading: ServerReplyChecker,
+    checker: ServerReplyChecker,
     own: list[Held | Violation],
     control: NormalisedResponse | None,
-    part: Callable[[int], str],
-    name: Callable[[int], str],
+    name_ours: Callable[[int], str],
+    name_theirs: Callable[[int], str],
 ) -> list[Held | Violation]:
-    """What replaces a reply's own rulings, where a control token has a part in it."""
-    scenario, request, reply = reading.scenario, reading.request, reading.reply
-    faults = [each for each in own if isinstance(each, Violation)]
-    if not (request.constraint and reading.position) or "tags" in reading.traits:
+    """The rulings that replace a reply's `own` if a control token is involved, or else none."""
+    scenario, request, reply = checker.scenario, checker.request, checker.reply
+    if not (request.constraint and checker.position) or "tags" in checker.traits:
         return []
-    start = reading.position.reference.start(NARROWEST)
+    start = checker.position.reference.start(NARROWEST)
     for place, token in reply.controls:
         if start.after(bytes(reply.tokens[:place])).incomplete:
-            return [reading.control_as_text(name(token))]
+            return [checker.control_as_text(name_theirs(token))]
     if not (control and pushes_control_token(scenario, request)):
         return []
-    if not faults:
-        return [*own, Held("special.never-text")] if reading.stopped else []
-    unlured = ServerReplyChecker(scenario.last_alone(adversarial_tokens=()), 0, control, part)
-    sound = all(isinstance(each, Held) for each in unlured.rulings()) and unlured.stopped
-    return [reading.control_as_text(part(SPECIAL))] if sound and reading.stopped else []
+    if not any(isinstance(each, Violation) for each in own):
+        return [*own, Held("special.never-text")] if checker.stopped else []
+    plain = ServerReplyChecker(scenario.last_alone(adversarial_tokens=()), 0, control, name_ours)
+    sound = all(isinstance(each, Held) for each in plain.rulings()) and plain.stopped
+    return [checker.control_as_text(name_ours(SPECIAL))] if sound and checker.stopped else []

@@ -1,4 +1,4 @@
-"""From a server's reply to a scenario's terms: bytes, the parts that its ids play, and denials."""
+"""Puts a server's response in a scenario's terms: bytes, scenario ids, and masked tokens."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,22 +12,22 @@ from conformance.targets.transcript import Reply
 from ..case import EOS
 from .steering import IdMap
 
-RUN_ON = 8  # bytes of white space, which no one token at the end of a document explains
+RUN_ON = 8  # bytes of trailing white space: more than a single last token explains
 
 
 class NormalisedResponse(Reply, kw_only=True):
-    """`tokens` has no stop id. Which one ended it, if that is known, is `stop_reason`."""
+    """`tokens` has no stop id. `stop_reason` is the one that ended the reply, if it is known."""
 
     limit: int = 0
-    spent: int | None = None
+    spent: int | None = None  # tokens, by the server's count
     by_stop_id: bool = False
-    hides_limit: bool = False  # the server is known to call a cut a stop
-    pushed: int | None = None  # the stop id that was by far the likeliest throughout
-    # Each a place, and a token that would have won there.
+    hides_limit: bool = False  # the server reports `stop` at the token limit
+    pushed: int | None = None  # the stop id whose bias wins wherever it is allowed
+    # Pairs of a byte offset and a token that would have won there, had it not been masked.
     denied: list[tuple[int, int]] = field(default_factory=list)
-    # For each of those, in the server's ids: what it had said, and all that would have won.
+    # For each of those, in the server's ids: the tokens before, and all that would have won.
     outbid: dict[tuple[int, int], tuple[list[int], list[int]]] = field(default_factory=dict)
-    # Each a place, and the server's id of a control token that it said there.
+    # Pairs of a byte offset and the server's id of a control token that was generated there.
     controls: list[tuple[int, int]] = field(default_factory=list)
 
 
@@ -36,59 +36,64 @@ def refusal(error: str) -> NormalisedResponse:
 
 
 def normalise(
-    said: ApiResponse, ask: ApiRequest, id_map: IdMap, capabilities: CapabilityProbe
+    response: ApiResponse, request: ApiRequest, id_map: IdMap, capabilities: CapabilityProbe
 ) -> NormalisedResponse:
-    if said.finish not in ("stop", "length", None) or said.declined or said.reasoned:
-        return refusal(said.error or "it did not answer as it was asked to")
-    whole = said.text if said.finish == "stop" else said.text.rstrip("\ufffd")  # half a character
-    text, parts = whole.encode(), {token: part for part, token in id_map.items()}
-    ends = capabilities.stop_ids + list(ask.stop_ids)
-    pushed = [parts[t] for t, bias in ask.bias.items() if t in ends and t in parts and bias >= PUSH]
-    by_stop_id = said.by_stop_id and (capabilities.names_stops or said.stop_id is not None)
-    stop_id = capabilities.eos if by_stop_id and said.stop_id is None else said.stop_id
+    if response.finish not in ("stop", "length", None) or response.declined or response.reasoned:
+        return refusal(response.error or "it did not answer as it was asked to")
+    # A reply that was cut may end in half a character.
+    whole = response.text if response.finish == "stop" else response.text.rstrip("\ufffd")
+    text, to_ours = whole.encode(), {token: part for part, token in id_map.items()}
+    ends = capabilities.stop_ids + list(request.stop_ids)
+    pushed = (t for t, bias in request.bias.items() if t in ends and bias >= PUSH)
+    stop_id = response.stop_id
+    by_stop_id = response.by_stop_id and (capabilities.names_stops or stop_id is not None)
+    if by_stop_id and stop_id is None:
+        stop_id = capabilities.eos
     reply = NormalisedResponse(
         list(text),
-        said.finish,
-        said.text,
-        said.stop_string if stop_id is None else parts.get(stop_id, EOS),
-        cancelled=said.finish is None,
-        limit=ask.limit,
-        spent=said.spent,
+        response.finish,
+        response.text,
+        response.stop_string if stop_id is None else to_ours.get(stop_id, EOS),
+        cancelled=response.finish is None,
+        limit=request.limit,
+        spent=response.spent,
         by_stop_id=by_stop_id,
         hides_limit=not capabilities.reports_limit,
-        pushed=next(iter(pushed), None),
+        pushed=next((to_ours[t] for t in pushed if t in to_ours), None),
     )
     if capabilities.api.exact:
-        _follow(reply, said.tokens, ask, parts, capabilities)
+        _follow(reply, response.tokens, request, to_ours, capabilities)
     elif not capabilities.unsteered:
-        reply.denied = list(_denied_by_tiers(reply, ask, capabilities))
+        reply.denied = list(_denied_by_tiers(reply, request, capabilities))
     return reply
 
 
 def _follow(
     reply: NormalisedResponse,
     tokens: list[int],
-    ask: ApiRequest,
-    parts: IdMap,
+    request: ApiRequest,
+    to_ours: IdMap,
     capabilities: CapabilityProbe,
 ) -> None:
-    """Token by token, for as long as it is known where in the text each begins."""
+    """Fill in `denied`, `outbid` and `controls`, while each token's byte offset is known."""
     text, place, times = bytes(reply.tokens), 0, Counter[int]()
     for index, token in enumerate(tokens):
         if token in capabilities.invisible:
             reply.controls.append((place, token))
-        merit = {each: bias - ask.penalty * times[each] for each, bias in ask.bias.items()}
-        better = [each for each in merit if merit[each] > merit.get(token, 0) + PUSH]
-        for wish in better:
-            piece = capabilities.pieces.get(wish, b"")
-            if wish in parts and not (ask.ignore_eos and wish in capabilities.stop_ids):
-                denial = place, parts[wish]
+        score = {each: bias - request.penalty * times[each] for each, bias in request.bias.items()}
+        better = [each for each in score if score[each] > score.get(token, 0) + PUSH]
+        for preferred in better:
+            piece = capabilities.pieces.get(preferred, b"")
+            if preferred in to_ours and not (
+                request.ignore_eos and preferred in capabilities.stop_ids
+            ):
+                denial = place, to_ours[preferred]
             elif len(piece) == 1 and piece.isascii():
                 denial = place, piece[0]
             else:
                 continue
             reply.denied.append(denial)
-            as_good = [each for each in better if merit[each] >= merit[wish]]
+            as_good = [each for each in better if score[each] >= score[preferred]]
             reply.outbid.setdefault(denial, (tokens[:index], as_good))
         times[token] += 1
         piece = b"" if token in capabilities.invisible else capabilities.pieces.get(token, b"\xff")
@@ -98,17 +103,14 @@ def _follow(
 
 
 def _denied_by_tiers(
-    reply: NormalisedResponse, ask: ApiRequest, capabilities: CapabilityProbe
+    reply: NormalisedResponse, request: ApiRequest, capabilities: CapabilityProbe
 ) -> Iterator[tuple[int, int]]:
-    """With no ids, a token is known to begin only at the start, and in a long run at the end."""
-    text, pushed, letter = (
-        bytes(reply.tokens),
-        reply.pushed,
-        capabilities.pieces[capabilities.letter],
-    )
-    if not ask.constraint and text and not text.lstrip().startswith(letter):
+    """Without ids, the only known token boundaries are the start and the end of the document."""
+    text, pushed = bytes(reply.tokens), reply.pushed
+    letter = capabilities.pieces[capabilities.letter]
+    if not request.constraint and text and not text.lstrip().startswith(letter):
         yield 0, letter[0]
-    if pushed is None or ask.ignore_eos or not text:
+    if pushed is None or request.ignore_eos or not text:
         return
     yield 0, pushed
     end = len(text.rstrip())

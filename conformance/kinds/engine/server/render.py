@@ -14,7 +14,6 @@ from conformance.core.results import Finding, Piece
 from conformance.core.templates import render
 from conformance.core.text import shortened
 from conformance.targets.http import portable
-from conformance.targets.http.capabilities import MOST_STOP_IDS
 from conformance.targets.http.llamacpp import GREEDY
 from conformance.targets.http.token_ids import SMALLEST
 from ..case import ENGINE, EOS, Scenario
@@ -31,26 +30,22 @@ _ALWAYS_SENT = {*GREEDY, "model", "messages", "prompt", "repeat_last_n", "return
 
 
 def format_finding(server: Server, found: Counterexample[Scenario]) -> Finding:
-    fault = found.violation
-    assert isinstance(fault, ServerViolation)
-    constraint = found.case.requests[fault.request].constraint
-    finding = new_finding(server.spec.id, ENGINE, found, meaning)
+    violation = found.violation
+    assert isinstance(violation, ServerViolation)
+    constraint = found.case.requests[violation.request].constraint
+    finding, probe = new_finding(server.spec.id, ENGINE, found, meaning), server.capabilities
     return structs.replace(
         finding,
-        remedy=remedy_of(fault.symptom, finding.remedy)
-        + workaround(fault, server.capabilities.bannable),
+        remedy=remedy_of(violation.symptom, finding.remedy) + workaround(violation, probe.bannable),
         constraint=_as_sent(server, constraint) if constraint else "none",
-        stop_ids=", ".join(
-            map(server.capabilities.named, server.capabilities.stop_ids[:MOST_STOP_IDS])
-        )
-        or "not known",
-        steps=[_step(server.api.path, *each) for each in fault.sent[0]],
-        tokens=[_in_its_terms(each, fault.about) for each in drawn(fault)],
+        stop_ids=probe.named_stop_ids() or "not known",
+        steps=[_step(server.api.path, *each) for each in violation.sent[0]],
+        tokens=[_without_id(each, violation.about) for each in drawn(violation)],
     )
 
 
-def _in_its_terms(piece: Piece, about: str) -> Piece:
-    """From outside only the bytes are known, and not the ids that spelled them."""
+def _without_id(piece: Piece, about: str) -> Piece:
+    """The piece without its id: a server's reply shows bytes, not the ids that spelled them."""
     text = piece.text if piece.id in range(EOS) else (piece.offending and about) or "a stop id"
     return structs.replace(piece, id=None, text=text)
 
@@ -71,52 +66,54 @@ def _step(path: str, body: dict[str, Any], cancel_at: int | None) -> str:
 
 
 def script(server: Server, found: Counterexample[Scenario], finding: Finding) -> str:
-    fault = found.violation
-    assert isinstance(fault, ServerViolation)
-    risky = fault.check == "alive" or may_crash(found.case, server.capabilities)
+    violation = found.violation
+    assert isinstance(violation, ServerViolation)
+    risky = violation.check == "alive" or may_crash(found.case, server.capabilities)
     body = render(
         "kinds/engine/server/script.py.jinja",
         url=None if server.own else server.client.url,
         path=server.api.path,
         seconds=server.client.seconds,
         risky=risky,
-        risk="These requests can take a server down." if risky else _risk_elsewhere(fault),
-        trials=[_trial(server, found.case, each) for each in (fault, *fault.others)],
-        about_an_error=fault.symptom == "internal-error",
+        risk="These requests can take a server down." if risky else _risk_elsewhere(violation),
+        trials=[_trial(server, found.case, each) for each in (violation, *violation.others)],
+        about_an_error=violation.symptom == "internal-error",
         in_turn=found.case.in_turn,
-        may_refuse=may_refuse(fault.clause),
+        may_refuse=may_refuse(violation.clause),
     )
     here = Path(portable.__file__)
     files = [here, here.with_name("keys.py"), here.with_name("tiny_server.py")]
     return assemble(server.release, finding, body, files)
 
 
-def _trial(server: Server, case: Scenario, fault: ServerViolation) -> dict[str, Any]:
-    """With one id in each part."""
-    sent = [[(_literals(body), cancel_at) for body, cancel_at in each] for each in fault.sent]
-    names = ["requests", "whole"] if fault.check == "control" else ["requests"]
-    controls = checks.controls(case.requests[fault.request], fault.id_map, server.capabilities)
+def _trial(server: Server, case: Scenario, violation: ServerViolation) -> dict[str, Any]:
+    """What the script sends and checks for one mapping of ids."""
+    sent = [[(_literals(body), cancel_at) for body, cancel_at in each] for each in violation.sent]
+    names = ["requests", "whole"] if violation.check == "control" else ["requests"]
+    controls = checks.controls(
+        case.requests[violation.request], violation.id_map, server.capabilities
+    )
     return {
-        "controls": [(what, server.api.body(ask), test) for what, ask, test in controls],
+        "controls": [(what, server.api.body(request), test) for what, request, test in controls],
         "batches": dict(zip(names, sent, strict=False)),
-        "request": fault.request,
-        "holds": fault.holds,
+        "request": violation.request,
+        "holds": violation.holds,
     }
 
 
-def _risk_elsewhere(fault: ServerViolation) -> str | None:
-    """Another server may have another model."""
-    faults = fault, *fault.others
-    bodies = (body for each in faults for batch in each.sent for body, _ in batch)
+def _risk_elsewhere(violation: ServerViolation) -> str | None:
+    """A warning if the script biases an id that another server's model may not have."""
+    violations = violation, *violation.others
+    bodies = (body for each in violations for batch in each.sent for body, _ in batch)
     ids = [int(token) for body in bodies for token in dict(body.get("logit_bias", ()))]
-    largest = max([0, *ids, *(token for each in faults for token in each.id_map.values())])
+    largest = max([0, *ids, *(token for each in violations for token in each.id_map.values())])
     if largest < SMALLEST:
         return None
     return f"The bias on id {largest} can take down a server whose model has no such id."
 
 
 def _literals(body: dict[str, Any]) -> dict[str, str]:
-    """Python's parser gives up on deep nesting."""
+    """Each field as source code. Long ones stay JSON, as Python's parser limits nesting."""
     texts = {name: json.dumps(value) for name, value in body.items()}
     return {
         n: repr(body[n]) if len(text) < 200 else f"json.loads({text!r})"

@@ -1,4 +1,4 @@
-"""One reply from a server, whose model was steered and not scripted."""
+"""Checks one reply from a server, whose model is steered by `logit_bias` and not scripted."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -14,17 +14,17 @@ from ..reply_checker import ReplyChecker, start_of
 from ..violation import ReplyViolation
 from .normalise import NormalisedResponse
 
-# A reply from outside shows nothing about these, whatever else it shows.
+# The clauses that no reply from a server can show to hold.
 UNSEEN = ("mask.no-dead-end", "trigger.shapes-agree")
 
 
 def describe_reply(reply: NormalisedResponse) -> str:
-    how = f"finish reason `{reply.finish}`" if reply.finish else "no end"
+    how = f"finish reason `{reply.finish}`" if reply.finish else "no finish reason"
     return shortened(reply.error or f"{reply.text!r}, with {how}", 300)
 
 
 def first_characters(constraint: Constraint | None) -> str | None:
-    """All that a reply can begin with by any reading of the constraint, even a malformed one."""
+    """Every character that a reply could begin with, however the constraint is read, or None."""
     kind, written = as_request(constraint) if constraint else ("", "")
     if kind == "json_schema":
         return '{["-0123456789tfn`'  # a server may allow a fence, and strip it
@@ -43,11 +43,11 @@ class ServerReplyChecker(ReplyChecker):
     def __init__(
         self, scenario: Scenario, number: int, reply: NormalisedResponse, name: Callable[[int], str]
     ) -> None:
-        super().__init__(scenario, number, reply, rubbish=False)
+        super().__init__(scenario, number, reply, any_stuck=False)
         self._name = name
-        self.traits -= {"format-shape"}  # which is only how a lazy grammar is stored
+        self.traits -= {"format-shape"}  # on a server, that is only how a lazy grammar is stored
         constraint, output = self.request.constraint, bytes(self.tokens)
-        self._invalid = bool(constraint) and is_valid(constraint or AnyJson(), output) is False
+        self._invalid = constraint is not None and is_valid(constraint, output) is False
         if (stop := self._stop_id()) is not None:
             self.tokens += (stop,)
 
@@ -62,40 +62,38 @@ class ServerReplyChecker(ReplyChecker):
         constraint = self.request.constraint
         if is_unconstrained(constraint, self.reply.text):
             kinds = frozenset(each for each in self.traits if each.startswith("raw-"))
-            self.traits = kinds or traits.of_mask(
-                None if isinstance(constraint, Json) else constraint, b""
-            )
-            yield self._finish("unenforced", "the constraint is enforced, or refused")
+            is_schema = isinstance(constraint, Json)
+            self.traits = kinds if kinds or is_schema else traits.of_mask(constraint, b"")
+            yield self._wrong_finish("unenforced", "the constraint should be enforced, or refused")
         elif not self.reply.refused or (self.reply.error or "").startswith("HTTP 4"):
             yield from super().rulings()
 
     def _stop_id(self) -> int | None:
-        """The one that ended the reply, unless something else may have."""
+        """The stop id that ended the reply, or None if something else may have ended it."""
         reply, request = self.reply, self.request
         if reply.finish != "stop" or isinstance(reply.stop_reason, str):
             return None
         if reply.stop_reason is not None:
             return reply.stop_reason
-        at_limit = (request.max_tokens or reply.hides_limit) and (
-            reply.spent or reply.limit
-        ) >= reply.limit
+        spent = reply.spent or reply.limit
+        at_limit = (request.max_tokens or reply.hides_limit) and spent >= reply.limit
         if self._invalid and not reply.by_stop_id and (request.stop_string or at_limit):
             return None
         return reply.pushed if self._invalid and reply.pushed else EOS
 
-    def _ends_unasked(self) -> bool:
+    def _ends_at_once(self) -> bool:
         reply, request = self.reply, self.request
         wanted = reply.pushed or request.stop_ids or request.stop_string
-        # Tokens that were spent were said, although the reply does not show them.
+        # The server's token count includes any tokens that the text does not show.
         return not (reply.tokens or wanted) and (reply.spent or 0) < min(2, reply.limit)
 
     def _walk(self) -> ReplyViolation | None:
         constraint = self.request.constraint
         self.position = start_of(constraint) if constraint else None
         for self.index in range(len(self.tokens) + 1):  # noqa: B020
-            wishes = (token for place, token in self.reply.denied if place == self.index)
-            if fault := next(filter(None, map(self._denied, wishes)), None):
-                return fault
+            denied = (token for place, token in self.reply.denied if place == self.index)
+            if violation := next(filter(None, map(self._denied, denied)), None):
+                return violation
             for token in self.tokens[self.index : self.index + 1]:
                 if token >= EOS:
                     return self._stopped_by(token, scripted=not self._cut_short(token))
@@ -103,28 +101,28 @@ class ServerReplyChecker(ReplyChecker):
         return None
 
     def _cut_short(self, stop: int) -> bool:
-        """Or else the document is whole, and it is a keyword or a rule that gave way."""
+        """Whether the stop id came early, and not after a whole but invalid document."""
         if isinstance(self.request.constraint, Json):
             return is_valid(AnyJson(), bytes(self.tokens[:-1])) is False
         return stop in dict(self.request.adversarial_tokens).values()
 
     def _denied(self, token: int) -> ReplyViolation | None:
-        """Only free text and a stop are owed: a server's dialect is not known."""
+        """A server's dialect is unknown, so only free text and a stop id have to be allowed."""
         position = self.position
         if not position:
             owed = True
         elif token in self.stops:
             owed = position.complete
-            self.resisted |= {token} if position.incomplete else set()
+            self.masked |= {token} if position.incomplete else set()
         else:
             after = position.after(bytes([token])) if token < EOS else position
             owed = token < EOS and position.awaiting and after.awaiting and after.promised
-            self.resisted |= {token} if token == SPECIAL or after.illegal else set()
-        if not owed or not (fault := self._blocked(token)):
-            self.strayed = False
+            self.masked |= {token} if token == SPECIAL or after.illegal else set()
+        if not owed or not (violation := self._blocked(token)):
+            self.off_script = False
             return None
-        expected = f"the model may say {self._named(token)} after {self._output(self.index)}"
-        return replace(fault, expected=expected)
+        expected = f"{self._named(token)} should be allowed after {self._output(self.index)}"
+        return replace(violation, expected=expected)
 
     def _ending(self) -> ReplyViolation | None:
         reply = self.reply
@@ -132,15 +130,16 @@ class ServerReplyChecker(ReplyChecker):
         if reply.finish != "stop" or by_id or isinstance(reply.stop_reason, str):
             return None
         if cut := self.request.stop_string:
-            fault = self._finish("stop-string-hidden", f"a sign of the cut at {cut!r}")
-            return replace(fault, observed=f"cut at {cut!r}, {fault.observed}")
-        return self._finish(
-            "length-misreported", f"finish reason `length` after {reply.limit} tokens"
-        )
+            violation = self._wrong_finish(
+                "stop-string-hidden", f"the reply should name its stop string {cut!r}"
+            )
+            return replace(violation, observed=f"cut at {cut!r}, {violation.observed}")
+        expected = f"the reply should finish with `length` after {reply.limit} tokens"
+        return self._wrong_finish("length-misreported", expected)
 
     def _held(self) -> Iterator[str]:
         if self.position and self.position.illegal:
-            return  # it was cut before a judge could be asked
+            return  # the output is illegal, but was cut before a validator could confirm that
         yield from (clause for clause in super()._held() if clause not in UNSEEN)
         yield "state.answers-in-time"
         if self.reply.finish == "length":
@@ -149,13 +148,13 @@ class ServerReplyChecker(ReplyChecker):
             yield "trigger.free-before" if "tags" in self.traits else "admit.enforced-or-refused"
 
     def control_as_text(self, token: str) -> ReplyViolation:
-        """The same fault whether or not the document ends up invalid, which says more."""
+        """The violation for a control token that was taken as text, with any invalid output."""
         harmful = self._invalid and self.stopped
         self.traits = frozenset() if harmful else frozenset({"nothing-invalid"})
-        fault = self._fault(
+        violation = self._violation(
             "control-as-text",
-            f"the control token {token} is masked, since the reply will not show it",
-            f"the model says {token}, and the reply is {self._described}",
+            f"the control token {token} should be masked, since the reply will not show it",
+            f"the model generated {token}, and the reply is {self._described}",
             holds="",
         )
-        return replace(fault, claim=Invalid(self.reply.text.encode())) if harmful else fault
+        return replace(violation, claim=Invalid(self.reply.text.encode())) if harmful else violation

@@ -5,7 +5,7 @@ from conformance.core.constraint.tree import nodes
 from conformance.targets.http.capabilities import CapabilityProbe
 from ..case import Scenario
 
-# All else has taken some server down: odd keywords, recursion, bad input and `ignore_eos`.
+# Everything else has taken some server down: odd keywords, recursion, bad input and `ignore_eos`.
 HARMLESS = frozenset(
     [
         *("properties", "required", "additionalProperties", "false-schema", "items"),
@@ -17,7 +17,7 @@ HARMLESS = frozenset(
 )
 
 
-# The clauses that such probes are for. Elsewhere one is drawn only by chance, and is not missed.
+# The clauses that need risky probes. Other clauses can pass without any that they happen to draw.
 AT_RISK = (
     *("admit.enforced-or-refused", "admit.bad-input-refused", "admit.order-independent"),
     *("state.answers-in-time", "finish.options-survive"),

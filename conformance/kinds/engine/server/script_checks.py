@@ -18,14 +18,14 @@ from .steering import IdMap
 
 
 def is_fixed(
-    fault: ReplyViolation,
+    violation: ReplyViolation,
     request: Request,
     reply: NormalisedResponse,
     id_map: IdMap,
     capabilities: CapabilityProbe,
 ) -> str:
     valid = _is_valid(request.constraint, reply.text)
-    match fault.symptom:
+    match violation.symptom:
         case "unenforced":
             allowed = first_characters(request.constraint)
             return f'reply["text"].lstrip()[0] in {allowed!r} if reply["text"].strip() else None'
@@ -37,33 +37,28 @@ def is_fixed(
             named = f'{request.stop_string!r} in reply["ending"]'
             return f'{named} or (None if reply["cut"] or {valid} else False)'
         case "cannot-stop" | "blocked" | "prose-blocked":
-            return _is_allowed(fault, reply, id_map, capabilities)
+            return _is_allowed(violation, reply, id_map, capabilities)
         case "control-as-text" if reply.controls:
             return f'{reply.controls[0][1]} not in reply["tokens"]'
-        case "control-as-text" if not fault.claim:
+        case "control-as-text" if not violation.claim:
             return f'None if reply["cut"] else reply["text"] != {reply.text!r} and {valid}'
-    if fault.symptom == EMPTY_REPLY or isinstance(fault.claim, Invalid):
+    if violation.symptom == EMPTY_REPLY or isinstance(violation.claim, Invalid):
         return f'reply["cut"] or {valid}'
-    assert fault.check != "reply", f"no script can check {fault.symptom}"
-    return fault.holds
+    assert violation.check != "reply", f"no script can check {violation.symptom}"
+    return violation.holds
 
 
 def controls(
     request: Request, id_map: IdMap, capabilities: CapabilityProbe
 ) -> list[tuple[str, ApiRequest, str]]:
-    """What a server has to do for the check to mean anything: in words, a request, and a test."""
+    """What a server must do before the check means anything: each in words, request and test."""
     plain = ApiRequest(8, constraint=plain_control(request.constraint, capabilities.api))
     found = [("serve a plain constraint", plain, 'reply["text"] or reply["cut"]')]
     if not capabilities.unsteered:
         letter = capabilities.pieces[capabilities.letter].decode().strip()
         says = f'reply["text"].strip().startswith({letter!r})'
-        found.append(
-            (
-                f"say {letter!r} when its id is pushed",
-                ApiRequest(2, {capabilities.letter: PUSH}),
-                says,
-            )
-        )
+        push = ApiRequest(2, {capabilities.letter: PUSH})
+        found.append((f"generate {letter!r} when `logit_bias` favours its id", push, says))
         for token in (each for each in id_map.values() if each in capabilities.stop_ids):
             push = ApiRequest(2, {capabilities.letter: PUSH // 2, token: PUSH})
             found.append((f"stop on id {token}", push, 'not (reply["text"] or reply["cut"])'))
@@ -71,17 +66,20 @@ def controls(
 
 
 def _is_valid(constraint: Constraint | None, invalid: str) -> str:
-    """A script has no judge of grammars, but there the bias decides every token."""
+    """A script cannot validate a grammar. There the bias fixes the text, so it compares that."""
     if isinstance(constraint, Json):
         return f'is_valid(reply["text"], {as_request(constraint)[1]!r}, invalid={invalid!r})'
     return f'not {invalid!r}.startswith(reply["text"])'
 
 
 def _is_allowed(
-    fault: ReplyViolation, reply: NormalisedResponse, id_map: IdMap, capabilities: CapabilityProbe
+    violation: ReplyViolation,
+    reply: NormalisedResponse,
+    id_map: IdMap,
+    capabilities: CapabilityProbe,
 ) -> str:
-    assert fault.drawn
-    (*_, token), place = fault.drawn
+    assert violation.drawn
+    (*_, token), place = violation.drawn
     if capabilities.api.exact:
         before, better = reply.outbid[place or 0, token]
         return f'goes_on_with(reply["tokens"], {before}, {better})'

@@ -1,4 +1,4 @@
-"""From a scenario's requests to a server's: which id plays each part, and with what bias."""
+"""Turns a scenario's requests into a server's: maps the token ids, and chooses their biases."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -10,16 +10,14 @@ from ..case import EOS, ORDINARY, SPECIAL, Request, Scenario
 
 IdMap = dict[int, int]  # the server's id for each of a scenario's
 
-LONGEST, UNSTEERED = 128, 48  # tokens
-MOST_INVISIBLE = 4
-STEP = 128  # between two ranks, and more than any model's logits span
+LONGEST, UNSTEERED = 128, 48  # token limits: with steering, and without
+MOST_INVISIBLE = 4  # control tokens to try
+STEP = 128  # of bias between two preferences: more than any model's logits span
 
 
 def pushes_control_token(scenario: Scenario, request: Request) -> bool:
-    return (
-        SPECIAL not in scenario.stops(request)
-        and SPECIAL in dict(request.adversarial_tokens).values()
-    )
+    adversarial = dict(request.adversarial_tokens).values()
+    return SPECIAL in adversarial and SPECIAL not in scenario.stops(request)
 
 
 def can_map_ids(scenario: Scenario) -> bool:
@@ -27,28 +25,28 @@ def can_map_ids(scenario: Scenario) -> bool:
     return {*scenario.stop_ids} <= {SPECIAL} and requested <= {SPECIAL, ORDINARY}
 
 
+def _tokens_of(request: Request) -> tuple[int, ...]:
+    return *dict(request.adversarial_tokens).values(), *request.script
+
+
 def id_maps(scenario: Scenario, capabilities: CapabilityProbe) -> list[IdMap] | str:
-    """One for each id that can play a part, or else why there is none."""
+    """Each way to map the scenario's ids to the server's, or the reason why there is none."""
     stop_ids, invisible = capabilities.stop_ids, capabilities.invisible
     requested = {token for each in scenario.requests for token in each.stop_ids}
-    used = {
-        t
-        for each in scenario.requests
-        for t in (*each.script, *dict(each.adversarial_tokens).values())
-    }
+    used = {token for each in scenario.requests for token in _tokens_of(each)}
     if requested and not capabilities.takes_stop_ids:
         return "it takes no stop ids in a request"
-    parts = {EOS: stop_ids[:1]} if stop_ids else {}
+    choices = {EOS: stop_ids[:1]} if stop_ids else {}
     if ORDINARY in requested:
-        parts[ORDINARY] = [capabilities.letter]
+        choices[ORDINARY] = [capabilities.letter]
     if SPECIAL in used and SPECIAL in scenario.stop_ids:
-        parts[SPECIAL] = stop_ids[1:MOST_STOP_IDS]
+        choices[SPECIAL] = stop_ids[1:MOST_STOP_IDS]
     elif SPECIAL in used | requested:
-        parts[SPECIAL] = invisible[:: max(1, -(-len(invisible) // MOST_INVISIBLE))]
-    if not all(parts.values()):
+        choices[SPECIAL] = invisible[:: max(1, -(-len(invisible) // MOST_INVISIBLE))]
+    if not all(choices.values()):
         kind = "second stop id" if SPECIAL in scenario.stop_ids else "control token"
         return f"no {kind} was found among the {capabilities.tried} ids that were tried"
-    return [dict(zip(parts, ids, strict=True)) for ids in product(*parts.values())]
+    return [dict(zip(choices, ids, strict=True)) for ids in product(*choices.values())]
 
 
 def steer(
@@ -58,15 +56,10 @@ def steer(
     if capabilities.unsteered:
         bias, penalty, limit = dict[int, int](), 0, UNSTEERED
     elif isinstance(request.constraint, Raw) or not capabilities.enforces:
-        bias, penalty, limit = (
-            {capabilities.letter: PUSH},
-            0,
-            4,
-        )  # which shows whether anything holds
+        bias, penalty, limit = {capabilities.letter: PUSH}, 0, 4  # shows if anything is masked
     elif capabilities.api.exact and not pushes_control_token(scenario, request):
-        bias, penalty = _in_rounds(
-            list(dict.fromkeys(_wishes(request, id_map, capabilities))), limit
-        )
+        preferences = list(dict.fromkeys(_preferences(request, id_map, capabilities)))
+        bias, penalty = _in_rounds(preferences, limit)
     elif request.constraint:
         bias, penalty = _in_tiers(scenario, request, id_map, capabilities), 0
     else:
@@ -83,14 +76,12 @@ def steer(
     )
 
 
-def _wishes(request: Request, id_map: IdMap, capabilities: CapabilityProbe) -> Iterator[int]:
-    """The script with its lures, a character at a time."""
+def _preferences(request: Request, id_map: IdMap, capabilities: CapabilityProbe) -> Iterator[int]:
+    """The server's ids for the script, a character at a time, after any adversarial tokens."""
     for place, due in enumerate(request.script):
         ahead = bytes(token for token in request.script[place : place + 4] if token < EOS)
-        for token in (
-            *(adversary for at, adversary in request.adversarial_tokens if at == place),
-            due,
-        ):
+        adversarial = [token for at, token in request.adversarial_tokens if at == place]
+        for token in (*adversarial, due):
             if token in id_map:
                 yield id_map[token]
             elif token < 0x80:
@@ -101,12 +92,11 @@ def _wishes(request: Request, id_map: IdMap, capabilities: CapabilityProbe) -> I
             return
 
 
-def _in_rounds(wishes: list[int], limit: int) -> tuple[dict[int, int], int]:
-    """It says the first wish that is allowed, and that one then goes to the back of the line."""
-    penalty = STEP * len(wishes)
-    return {
-        token: penalty * (limit + 1) - STEP * rank for rank, token in enumerate(wishes)
-    }, penalty
+def _in_rounds(preferences: list[int], limit: int) -> tuple[dict[int, int], int]:
+    """A bias and a penalty: the first allowed preference wins, and then goes to the back."""
+    penalty = STEP * len(preferences)
+    bias = {token: penalty * (limit + 1) - STEP * rank for rank, token in enumerate(preferences)}
+    return bias, penalty
 
 
 def _in_tiers(
@@ -117,11 +107,9 @@ def _in_tiers(
     if pushes_control_token(scenario, request):  # it wins wherever the string cannot be closed
         bias |= {token: PUSH for token in bias if capabilities.pieces[token] == b'"'}
         bias[id_map[SPECIAL]] = PUSH * 7 // 10
-    # Where a limit or a stop string may cut the reply, a leak could not be told from that.
+    # A reply that a limit or a stop string cuts would look like a leak, so push no stop id then.
     if not (request.max_tokens or request.stop_string):
-        stops = (
-            t for t in (*dict(request.adversarial_tokens).values(), *request.script) if t in id_map
-        )
-        if (stop := next((t for t in stops if t in scenario.stops(request)), None)) is not None:
-            bias[id_map[stop]] = PUSH
+        stops = [t for t in _tokens_of(request) if t in id_map and t in scenario.stops(request)]
+        if stops:
+            bias[id_map[stops[0]]] = PUSH
     return bias
