@@ -1,4 +1,4 @@
-"""The Python functions. Each answers what its command does, and prints nothing."""
+"""The Python API. Each function returns its command's answer, and prints nothing."""
 
 import os
 import tempfile
@@ -22,9 +22,9 @@ StrPath = str | os.PathLike[str]
 
 
 def audit(model: StrPath, *, targets: Sequence[str] = ()) -> Audit:
-    """Is this model safe to constrain? It is a hub id, a folder, a GGUF file or a tokenizer file.
+    """Is this model safe to constrain?
 
-    `targets` default to the installed libraries.
+    `model` is a hub id, a folder, or a GGUF or tokenizer file. `targets` default to all installed.
     """
     return auditing.audit(os.fspath(model), targets, quietly)
 
@@ -37,7 +37,7 @@ def probe(
     allow_crash: bool = False,
     out: StrPath | None = None,
 ) -> Answer:
-    """Is this server affected? It is `openai[:MODEL]@URL`, `llamacpp@URL` or `llamacpp`.
+    """Is this server affected? `server` is `openai[:MODEL]@URL`, `llamacpp@URL` or `llamacpp`.
 
     `model` names more ids to try. With `out`, the results and findings are kept there.
     """

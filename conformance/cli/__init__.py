@@ -10,18 +10,6 @@ import typer
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
 from conformance.core.text import printable
 from conformance.runner.process import set_up_process
-from .parameters import (
-    AllowCrash,
-    AsJson,
-    CasePath,
-    Depth,
-    Device,
-    DeviceOption,
-    Jobs,
-    OneTarget,
-    Out,
-    Targets,
-)
 
 app = typer.Typer(
     help="A conformance suite for grammar-constrained decoding.",
@@ -33,13 +21,47 @@ app = typer.Typer(
 )
 
 
-class _Verdict(Exception):
-    """Carries a status past Typer and Rich, which themselves exit 1 on a closed pipe."""
+class _Exit(Exception):
+    """Carries an exit status past Typer and Rich, which themselves exit 1 on a closed pipe."""
 
 
 class Listing(StrEnum):
     targets = "targets"
     clauses = "clauses"
+
+
+class Depth(StrEnum):
+    quick = "quick"
+    standard = "standard"
+    deep = "deep"
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+_TARGET_HELP = (
+    "NAME (installed here), NAME==VERSION (installed on demand), NAME@PYTHON, exec@PROGRAM, "
+    "or a server: openai@URL, llamacpp@URL."
+)
+
+AllowCrash = Annotated[
+    bool, typer.Option("--allow-crash", help="Also send probes that can take a server down.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
+CasePath = Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's case.")]
+DeviceOption = Annotated[
+    Device, typer.Option(help="Where kernels run. Only `cuda` uses a GPU, where a call may crash.")
+]
+Jobs = Annotated[int, typer.Option(metavar="N", min=1, help="How many processes to use.")]
+OneTarget = Annotated[str, typer.Option(metavar="T", help=_TARGET_HELP)]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where its files go.")]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(metavar="T", help=f"{_TARGET_HELP} Repeatable. Default: all that are installed."),
+]
 
 
 @app.callback()
@@ -50,7 +72,7 @@ def _read_settings(context: typer.Context) -> None:
         try:
             context.default_map = {"run": settings()}
         except UsageError as error:
-            context.obj = error  # for `run` to raise, once it knows whose results are out of date
+            context.obj = error  # for `run` to raise, after it has set the last results aside
 
 
 @app.command()
@@ -112,7 +134,7 @@ def run(
         shard=None if shard is None else parse_shard(shard),
         targets_from_settings=not source or source.name != "COMMANDLINE",
     )
-    raise _Verdict(run_suites(options, as_json))
+    raise _Exit(run_suites(options, as_json))
 
 
 @app.command()
@@ -125,7 +147,7 @@ def replay(
     """Replay one case. Exits 1 on a violation, and 0 if it reaches its clause and that holds."""
     from .commands import replay_case
 
-    raise _Verdict(replay_case(case, target, device.value, allow_crash))
+    raise _Exit(replay_case(case, target, device.value, allow_crash))
 
 
 @app.command()
@@ -139,7 +161,7 @@ def bisect(
     """Find the first release on which a case fails, or passes."""
     from .commands import bisect_case
 
-    raise _Verdict(bisect_case(case, target, good, bad, device.value))
+    raise _Exit(bisect_case(case, target, good, bad, device.value))
 
 
 @app.command()
@@ -151,7 +173,7 @@ def diff(
     """Compare two runs. Exits 1 if the new one has a new MUST violation, or has lost a pass."""
     from .commands import diff_results
 
-    raise _Verdict(diff_results(old, new, as_json))
+    raise _Exit(diff_results(old, new, as_json))
 
 
 @app.command()
@@ -177,7 +199,7 @@ def corpus(
     """Say whether each of your own schemas is safe to serve on each target."""
     from .commands import check_schemas
 
-    raise _Verdict(check_schemas(paths, target or [], model, jobs, out))
+    raise _Exit(check_schemas(paths, target or [], model, jobs, out))
 
 
 @app.command()
@@ -194,7 +216,7 @@ def audit(
     """Is this model safe to constrain? No weights are read, and no remote code is run."""
     from .commands import audit_model
 
-    raise _Verdict(audit_model(model, target or [], as_json))
+    raise _Exit(audit_model(model, target or [], as_json))
 
 
 @app.command()
@@ -221,7 +243,7 @@ def diagnose(
     """Why was this reply cut? Over a log, it counts by cause."""
     from .commands import diagnose_capture
 
-    raise _Verdict(diagnose_capture(capture, request, model, target or [], out, as_json))
+    raise _Exit(diagnose_capture(capture, request, model, target or [], out, as_json))
 
 
 @app.command()
@@ -235,7 +257,7 @@ def report(
     """Merge runs or shards, and build a static site of them."""
     from .commands import merge_results
 
-    raise _Verdict(merge_results(results, out))
+    raise _Exit(merge_results(results, out))
 
 
 @app.command("list")
@@ -255,7 +277,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="conformance")
-    except _Verdict as verdict:
+    except _Exit as verdict:
         sys.exit(verdict.args[0])
     except SystemExit as end:
         sys.exit(2 if end.code else 0)

@@ -28,12 +28,12 @@ from conformance.targets.kernel import DeviceChoice
 def run_suites(options: Options, as_json: bool) -> int:
     with terminal.progress() as progress:
         results = run(options, progress)
-    status, counts, words = verdict(results)
+    status, counts, summary = verdict(results)
     missing = missing_evidence(results)
     if options.update_baseline and not missing:
-        status, words = 0, f"Updated {options.baseline}."
+        status, summary = 0, f"Updated {options.baseline}."
     elif options.update_baseline:
-        status, words = 2, f"No verdict, so the baseline is as it was: {missing}"
+        status, summary = 2, f"No verdict, so the baseline is as it was: {missing}"
     else:
         ci.append_step_summary(results)
     if as_json:
@@ -43,7 +43,7 @@ def run_suites(options: Options, as_json: bool) -> int:
     say(f"{counts} See {options.out / 'matrix.md'}")
     if baseline_changes(results) and not (options.update_baseline or missing):
         say("Pass --update-baseline to accept these changes from the baseline.")
-    say(words, "bold red" if status else "bold green")
+    say(summary, "bold red" if status else "bold green")
     return status
 
 

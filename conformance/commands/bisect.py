@@ -14,11 +14,11 @@ from .replay import replay
 
 
 class Boundary(NamedTuple):
-    fails: bool  # from `first` on
-    last: str  # that was seen to do otherwise
+    fails: bool  # whether the case fails from `first` on
+    last: str  # the last release that was seen to do otherwise
     first: str
-    untested: list[str]  # between them, on which the case cannot run
-    instead: str | None = None  # another clause that it violates, where it does not fail its own
+    untested: list[str]  # releases between the two, on which the case cannot run
+    instead: str | None = None  # another clause that the case violates on the side that passes
 
 
 def bisect(
@@ -27,9 +27,9 @@ def bisect(
     good: str,
     bad: str,
     device: DeviceChoice,
-    tell: Callable[[str], None],
+    log: Callable[[str], None],
 ) -> Boundary:
-    """`bad` may be the older one, to find a fix."""
+    """`bad` may be the older release, to find a fix."""
     spec = Spec.parse(name)
     if spec.version or spec.python or spec.program or spec.is_server:
         raise UsageError(f"bisect takes a target by its name alone, such as {spec.name}")
@@ -45,23 +45,23 @@ def bisect(
         replayed = replay(stored, Spec.parse(f"{name}=={version}"), device)
         failing, instead[version] = replayed.fails(), replayed.instead
         otherwise = f"violates {replayed.instead} instead" if replayed.instead else "clean"
-        tell(f"{name} {version}: {'fails' if failing else otherwise}")
+        log(f"{name} {version}: {'fails' if failing else otherwise}")
         return failing
 
     for version, expected in ends.items():
         if fails(version) != expected:
-            said = "--bad, but the case is clean" if expected else "--good, but the case fails"
-            raise UsageError(f"{version} is given as {said} on it")
+            flag = "--bad, but the case is clean" if expected else "--good, but the case fails"
+            raise UsageError(f"{version} is given as {flag} on it")
     low, high = sorted(ends)
+    broke = ends[high]
     left, untested = [each for each in releases(spec.name) if low < each < high], []
     while left:
         version = left.pop(len(left) // 2)
         try:
-            low, high = (low, version) if fails(version) == ends[max(ends)] else (version, high)
+            low, high = (low, version) if fails(version) == broke else (version, high)
         except (UsageError, UnavailableError, HarnessError) as error:
-            tell(f"{name} {version}: skipped, since {error}")
+            log(f"{name} {version}: skipped, since {error}")
             untested.append(version)
         left = [each for each in left if low < each < high]
     between = [str(each) for each in sorted(untested) if low < each < high]
-    broke = ends[max(ends)]
     return Boundary(broke, str(low), str(high), between, instead[low if broke else high])

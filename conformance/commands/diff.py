@@ -26,9 +26,9 @@ class Change(Struct, frozen=True):
 
 
 class Pair(Struct, frozen=True):
-    """`gone` was not found where it was looked for. `unchecked` was not looked for.
+    """`gone` findings were looked for again and not found. `unchecked` ones were not looked for.
 
-    What is `lost` passed or was enforced, and would fail the gate now.
+    `lost` cells passed and `lost_keywords` were enforced, and both would fail the gate now.
     """
 
     old: str
@@ -61,9 +61,7 @@ class Diff(Struct, frozen=True):
 def diff(old: Results, new: Results) -> Diff:
     if not (paired := list(_paired(old, new))):
         names = (", ".join(target.id for target in each.targets) for each in (old, new))
-        raise UsageError(
-            "no target of one goes with a target of the other: " + " against ".join(names)
-        )
+        raise UsageError(f"the results have no targets to compare: {' against '.join(names)}")
     pairs = [_compared(old, one, new, other) for one, other in paired]
     only_new = [each.id for each in new.targets if all(each is not other for _, other in paired)]
     lost = [cell for one, other in paired for cell in _lost(old, one, new, other)]
@@ -80,12 +78,12 @@ def diff(old: Results, new: Results) -> Diff:
 
 
 def _paired(old: Results, new: Results) -> Iterator[tuple[TargetInfo, TargetInfo]]:
-    """By id, or else with the newest release of its backend, or the only one with the only one."""
+    """Pairs by id, else with the backend's newest old release. Two lone targets always pair."""
     for target in new.targets:
-        rivals = [each for each in old.targets if each.backend == target.backend]
-        rivals = rivals or (old.targets if len(old.targets) == len(new.targets) == 1 else [])
-        if rivals:
-            yield max(rivals, key=lambda e: (e.id == target.id, release_order(e.version))), target
+        olds = [each for each in old.targets if each.backend == target.backend]
+        olds = olds or (old.targets if len(old.targets) == len(new.targets) == 1 else [])
+        if olds:
+            yield max(olds, key=lambda e: (e.id == target.id, release_order(e.version))), target
 
 
 def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) -> Pair:
@@ -123,7 +121,7 @@ def _coverage(results: Results, target: TargetInfo) -> Coverage:
 
 
 def _lost(old: Results, one: TargetInfo, new: Results, other: TargetInfo) -> Iterator[Cell]:
-    """As the gate would see it, with a baseline of the old results."""
+    """The passes that the gate would call lost, with the old results as its baseline."""
     return _coverage(old, one).lost(new, other.id, (other.run and other.run.suites) or FAMILIES)
 
 

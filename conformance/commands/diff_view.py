@@ -19,12 +19,10 @@ def show_diff(diff: Diff) -> None:
             show_table(screen, Table(heading, ["Clause", "Where", "Was", "Is", "Why"], rows))
         else:
             screen.print(text(f"{heading}: no cell changed.", "bold"), end="\n\n")
-        for lead, findings in (
-            ("No longer found", pair.gone),
-            ("Not checked again", pair.unchecked),
-        ):
-            for each in findings:
-                screen.print(text(f"{lead}: {title(each)}"), soft_wrap=True)
+        for each in pair.gone:
+            say(f"No longer found: {title(each)}")
+        for each in pair.unchecked:
+            say(f"Not checked again: {title(each)}")
         for each in sorted(pair.added, key=lambda each: each.level == "MUST"):
             screen.print("\nNew: ", end="")
             show_finding(screen, each)
@@ -37,15 +35,10 @@ def show_diff(diff: Diff) -> None:
         screen.print(text(f"{heading}. Findings: {counts}", "bold"), soft_wrap=True, end="\n\n")
     for each in (each for each in diff.unpaired if each.level == "MUST"):
         say(f"New: {title(each)}", "bold red")
-    notes = [
-        f"Only in the {side} results: {', '.join(ids)}"
-        for side, ids in (("old", diff.only_old), ("new", diff.only_new))
-        if ids
-    ]
-    notes += ["Their depth or seed differs, so a finding may differ by chance."] * (
-        not diff.same_search
-    )
-    for note in notes:
-        screen.print(text(note, "yellow"), soft_wrap=True)
+    for side, ids in (("old", diff.only_old), ("new", diff.only_new)):
+        if ids:
+            say(f"Only in the {side} results: {', '.join(ids)}", "yellow")
+    if not diff.same_search:
+        say("Their depth or seed differs, so a finding may differ by chance.", "yellow")
     if diff.no_verdict and not diff.is_worse:
         say(f"No verdict: {diff.no_verdict}", "bold red")

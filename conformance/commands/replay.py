@@ -27,20 +27,20 @@ def load_case(path: Path) -> CaseFile[Any]:
 
 
 class Replayed(NamedTuple):
-    subject: str  # what it ran on
-    level: Level  # the least that counts as its violation
-    own: Finding | None  # the violation of its clause, at any level
+    subject: str  # the target or kernel that the case ran on
+    level: Level  # the stored level: a milder violation does not count
+    own: Finding | None  # the violation of the case's clause, at any level
     other: Finding | None  # the worst of another clause
-    obstacle: UnavailableError | None  # why it shows nothing about its clause
+    obstacle: UnavailableError | None  # why the replay shows nothing about that clause
 
     @property
     def instead(self) -> str | None:
-        """The other clause that keeps it from being clean."""
+        """The other clause that keeps the case from being clean."""
         other = self.other
         return other.clause if other and (self.obstacle or other.level == "MUST") else None
 
     def fails(self) -> bool:
-        """Under its own clause, where a MUST that has become a SHOULD is gone.
+        """Whether the case violates its own clause. A MUST that is now a SHOULD counts as gone.
 
         Raises if the target's answers show nothing.
         """
@@ -53,10 +53,8 @@ def replay(
     stored: CaseFile[Any], spec: Spec, device: DeviceChoice, allow_crash: bool = False
 ) -> Replayed:
     with ExitStack() as workers:
-        kind, run = (
-            kind_of(stored.case),
-            RunContext(workers, device=device, allow_crash=allow_crash),
-        )
+        kind = kind_of(stored.case)
+        run = RunContext(workers, device=device, allow_crash=allow_crash)
         campaign = Campaign(kind, executor := kind.executor_for(stored.case, spec, run))
 
         def first(violations: list[Violation]) -> Finding | None:

@@ -1,1 +1,1 @@
-"""What a reader gets: the terminal view, `matrix.md`, and each finding's story and script."""
+"""Results for a reader: the terminal view, `matrix.md`, JUnit and the site."""

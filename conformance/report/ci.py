@@ -13,28 +13,24 @@ from .fields import fields, title
 from .overview import columns
 
 SUMMARISED = 30  # findings, since GitHub drops a summary over 1 MiB
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def junit(results: Results) -> str:
-    """A test for each cell. One that fails, but not the gate, is skipped as an expected failure."""
+    """A test for each cell. A failure that does not fail the gate is reported as skipped."""
     root, strict = Element("testsuites", name="conformance"), results.strict
     for target in results.targets:
         suite = SubElement(root, "testsuite", name=printable(target.id))
-        its = [each for each in results.findings if each.target == target.id]
+        findings = [each for each in results.findings if each.target == target.id]
         cells = [each for each in results.cells if each.target == target.id]
         for cell in cells:
-            found = [each for each in its if each.is_in(cell)]
+            found = [each for each in findings if each.is_in(cell)]
             _test(suite, f"{cell.clause} [{cell.place}]", *_outcome(cell, found, strict))
-        for each in (f for f in its if fails(f, strict) and not any(map(f.is_in, cells))):
+        for each in (f for f in findings if fails(f, strict) and not any(map(f.is_in, cells))):
             _test(suite, title(each), "failure", each.observed, [each])
         for change in (each for each in baseline_changes(results) if each.target == target.id):
-            _test(
-                suite,
-                f"baseline: {change.name}",
-                "failure" if strict or change.regression else "skipped",
-                change.text,
-                [],
-            )
+            tag = "failure" if strict or change.regression else "skipped"
+            _test(suite, f"baseline: {change.name}", tag, change.text, [])
     if problem := no_verdict(results):
         _test(SubElement(root, "testsuite", name="run"), "verdict", "error", problem, [])
     for group in (root, *root):
@@ -42,9 +38,6 @@ def junit(results: Results) -> str:
             group.set(name, str(len(group.findall(f".//{tag}"))))
     indent(root)
     return tostring(root, encoding="unicode", xml_declaration=True) + "\n"
-
-
-_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def _outcome(
@@ -75,7 +68,7 @@ def as_text(finding: Finding) -> str:
 
 
 def append_step_summary(results: Results) -> None:
-    """Where GitHub Actions asks for one."""
+    """Does nothing outside GitHub Actions."""
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
         return
     new = sorted((f for f in results.findings if not f.in_baseline), key=lambda each: each.level)

@@ -1,4 +1,4 @@
-"""Parts of a run, or several runs, as one. How they were grouped makes no difference."""
+"""Combines parts of a run, or several runs. How they were grouped makes no difference."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
@@ -20,20 +20,20 @@ from conformance.core.results import (
 
 T = TypeVar("T")
 
-# Where parts have the same cell, the one that comes first here stands. No pass hides a failure.
+# Where parts have the same cell, the earlier outcome here wins, so no pass hides a failure.
 _PRECEDENCE: list[Outcome] = ["error", "fail", "timeout", "pass", "unsupported", "not-run"]
 _RANKS = {clause: rank for rank, clause in enumerate(CLAUSES)}
 
 
 def combine(parts: Sequence[RunResults], order: Sequence[str] = ()) -> RunResults:
-    """`order` is that of the targets, and by default as they come."""
+    """`order` lists target ids. Other targets follow in the order in which they appear."""
     runs = [part.results for part in parts]
     targets = _targets(target for run in runs for target in run.targets)
     ranks = {name: rank for rank, name in enumerate(dict.fromkeys([*order, *targets]))}
 
     def of_cell(cell: Cell) -> tuple[object, ...]:
         grid = cell.vocabulary is None, not cell.layer, cell.vocabulary != GENERATED
-        clause = 0 if cell.kernel else _RANKS[cell.clause]  # a kernel's come in order
+        clause = 0 if cell.kernel else _RANKS[cell.clause]  # a kernel's cells are in order
         return *grid, cell.vocabulary or cell.layer or "", ranks[cell.target], clause
 
     def of_finding(each: Finding) -> tuple[object, ...]:
@@ -85,7 +85,7 @@ def _targets(targets: Iterable[TargetInfo]) -> dict[str, TargetInfo]:
 
 
 def _cells(cells: Iterable[Cell]) -> list[Cell]:
-    """A cell that awaits a GPU gives its place to one for each GPU that has run it."""
+    """A cell that awaits a GPU is replaced by one for each GPU that has run it."""
     places: dict[Hashable, dict[str | None, Cell]] = {}
     for cell in cells:
         by_gpu = places.setdefault((cell.target, cell.clause, cell.place), {})
@@ -99,8 +99,7 @@ def _precedence(cell: Cell) -> tuple[object, ...]:
 
 
 def _causes(found: list[Rendered]) -> list[Rendered]:
-    """One for each cause: that with the fewest traits, and then with the shortest case."""
-
+    """One finding for each cause: that with the fewest traits, and then the shortest case."""
     groups: dict[Hashable, list[Rendered]] = {}
     for each in sorted(found, key=lambda e: (len(e.finding.traits), len(e.case), e.case)):
         finding = each.finding
@@ -114,5 +113,6 @@ def _causes(found: list[Rendered]) -> list[Rendered]:
             other.first_seen = min(seen, default=None)
             other.keywords = sorted({*other.keywords, *finding.keywords})
             other.in_baseline &= finding.in_baseline
-        kept += [] if explaining else [each._replace(finding=replace(finding))]
+        if not explaining:
+            kept.append(each._replace(finding=replace(finding)))
     return [each for kept in groups.values() for each in kept]

@@ -16,7 +16,7 @@ from .ci import junit
 from .matrix import as_markdown
 
 RESULTS, MATRIX, JUNIT = SUMMARIES = "results.json", "matrix.md", "junit.xml"
-# Where the site has a page for each finding or target, which goes when that does.
+# The site's files for each finding or target, which are deleted when it is gone.
 _PAGES = "findings/*.html", "targets/*.html", "badges/*.svg"
 
 
@@ -35,12 +35,12 @@ class Folder:
         return file.is_relative_to(here) and self._output.owns(file.relative_to(here).as_posix())
 
     def add(self, rendered: Rendered, targets: list[TargetInfo]) -> Finding:
-        """Names its files, which `finish` or `write_findings` then writes."""
+        """Names the finding's files, which `finish` or `write_findings` then writes."""
         finding = rendered.finding
         target = next(each for each in targets if each.id == finding.target)
         part = [finding.kernel, finding.device] if finding.kernel else [finding.layer or ""]
-        words = [f"{target.backend} {target.version}"[:60], *part, finding.clause, finding.cause]
-        name = "findings/" + file_name(" ".join(words))[:160]
+        parts = [f"{target.backend} {target.version}"[:60], *part, finding.clause, finding.cause]
+        name = "findings/" + file_name(" ".join(parts))[:160]
         stem = self._output.free_stem(name, ".json", ".py", taken=self._stems)
         self._stems.add(stem.lower())
         finding = replace(finding, case=f"{stem}.json", repro=f"{stem}.py")
@@ -92,7 +92,7 @@ def results_json(results: Results) -> str:
 
 
 def set_aside_last_results(out: Path) -> None:
-    """Before all else, so that however a run ends, the last one's verdict is not taken for it."""
+    """Called first, so that the last run's verdict is never mistaken for this run's."""
     output = Output(out)
     for name in SUMMARIES:
         output.set_aside(name)
@@ -102,5 +102,5 @@ def would_write(out: Path, file: Path) -> bool:
     return file.resolve() in {(out / name).resolve() for name in SUMMARIES}
 
 
-def file_name(words: str) -> str:
-    return re.sub(r"[^A-Za-z0-9.]+", "-", words).strip("-.")
+def file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.")

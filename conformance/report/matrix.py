@@ -29,7 +29,7 @@ class Grid:
 
 
 def grids(results: Results) -> list[Grid]:
-    """One for each vocabulary, and one for each target's kernels."""
+    """One grid for each vocabulary or engine layer, and one for each target's kernels."""
     names = {target.id: _name(target) for target in results.targets}
     groups: dict[str, dict[str, list[Cell]]] = {}  # by title and column
     for cell in results.cells:
@@ -53,11 +53,11 @@ def _grid(title: str, by_column: dict[str, list[Cell]]) -> Grid:
     """Merged runs can leave a column without some of the rows."""
     by_clause = [{cell.clause: cell for cell in column} for column in by_column.values()]
     absent = Cell("", "", None, "not-run", 0, 0, "no run covered it")
-    rows = [
-        (name + " (SHOULD)" * (clause.level == "SHOULD"), [c.get(name, absent) for c in by_clause])
-        for name, clause in CLAUSES.items()
-        if any(name in column for column in by_clause)
-    ]
+    rows = []
+    for name, clause in CLAUSES.items():
+        if any(name in column for column in by_clause):
+            heading = f"{name} (SHOULD)" if clause.level == "SHOULD" else name
+            rows.append((heading, [column.get(name, absent) for column in by_clause]))
     reasons = dict.fromkeys(cell.reason for _, row in rows for cell in row if cell.reason)
     return Grid(title, list(by_column), rows, list(reasons))
 
@@ -78,7 +78,7 @@ def as_markdown(results: Results, archive: str | None = None) -> str:
         older=len(newest.targets) < len(shown),
         grids=grids(newest),
         tables=tables(newest),
-        faults=[(fault, fields(fault.report)) for fault in faults(shown)],
+        faults=[(fault, fields(fault.finding)) for fault in faults(shown)],
         baseline_changes=baseline_changes(results),
         problems=problems(results),
     )

@@ -1,4 +1,4 @@
-"""Reading what runs wrote, and merging it: shards, releases, or a GPU's and a host's."""
+"""Reading what runs wrote, and merging it: shards, releases, or runs with and without a GPU."""
 
 import lzma
 import tarfile
@@ -11,7 +11,7 @@ from conformance.core.errors import UsageError
 from conformance.core.output_folder import PREVIOUS
 from conformance.core.results import Cell, Finding, Rendered, Results, RunResults
 from .combine import combine
-from .folder import Folder
+from .folder import RESULTS, Folder
 
 ARCHIVE = "findings.tar.xz"  # in which the published results keep `findings/`
 MAX_UNPACKED = 512 << 20
@@ -34,7 +34,7 @@ def load_results(path: Path) -> Results:
         if cell.outcome == "fail" and (cell.target, cell.clause) not in found:
             raise UsageError(f"{path} lacks the finding that fails {cell.clause} on {cell.target}")
     if results.depth == "corpus":
-        raise UsageError(f"{path} is of `corpus`, and this needs the results of `run`")
+        raise UsageError(f"{path} comes from `corpus`, and this needs the results of `run`")
     return results
 
 
@@ -56,16 +56,14 @@ def merged_into(folder: Folder, whole: RunResults) -> Results:
 
 
 def _file(path: Path) -> Path:
-    return path / "results.json" if path.is_dir() else path
+    return path / RESULTS if path.is_dir() else path
 
 
 def _check_shards(runs: list[Results]) -> None:
-    """Shards of one run have the same name."""
+    """Raises if a shard is missing. The shards of one run have the same `run` and `count`."""
     shards = [run.shard for run in runs if run.shard]
     for shard in shards:
-        there = {
-            each.number for each in shards if (each.run, each.count) == (shard.run, shard.count)
-        }
+        there = {s.number for s in shards if (s.run, s.count) == (shard.run, shard.count)}
         if missing := [f"{n}/{shard.count}" for n in range(1, shard.count + 1) if n not in there]:
             raise UsageError(f"shard {', '.join(missing)} of `{shard.run}` is missing")
 
@@ -83,23 +81,18 @@ def _with_files(folder: Path, results: Results) -> list[Rendered]:
 
 
 def _unpacked(path: Path, names: set[str]) -> dict[str, str]:
-    """In memory, so that no name in the archive can write anywhere."""
+    """Unpacks in memory, so that no name in the archive can write anywhere."""
     texts, size = {}, 0
     try:
         with tarfile.open(path) as archive:
             for member in archive:
                 if (size := size + member.size) > MAX_UNPACKED:
-                    raise UsageError(
-                        f"{path} holds more than the limit of {MAX_UNPACKED >> 20} MiB"
-                    )
-                if (
-                    member.name in names
-                    and member.isfile()
-                    and (file := archive.extractfile(member))
-                ):
+                    limit = f"{MAX_UNPACKED >> 20} MiB"
+                    raise UsageError(f"{path} holds more than the limit of {limit}")
+                is_needed = member.name in names and member.isfile()
+                if is_needed and (file := archive.extractfile(member)):
                     texts[member.name] = file.read().decode()
     except (OSError, EOFError, UnicodeError, lzma.LZMAError, tarfile.TarError) as error:
-        raise UsageError(
-            f"cannot read {path}: it is damaged, or not an archive of findings"
-        ) from error
+        reason = "it is damaged, or not an archive of findings"
+        raise UsageError(f"cannot read {path}: {reason}") from error
     return texts

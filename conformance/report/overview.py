@@ -11,7 +11,7 @@ from conformance.core.results import NO_RESULT, Cell, Finding, Results, TargetIn
 
 
 @dataclass
-class Standing:
+class Summary:
     """Some of a target's cells, and the findings in them."""
 
     cells: list[Cell]
@@ -24,7 +24,7 @@ class Standing:
 
     @cached_property
     def state(self) -> str:
-        """`partial` passes what ran, but has a MUST clause that could have run and did not."""
+        """`partial` means that what ran passed, but a MUST clause that could have run did not."""
         outcomes = {cell.outcome for cell in self.cells}
         if self.must or "error" in outcomes:
             return "fail" if self.must else "error"
@@ -37,18 +37,19 @@ class Standing:
         return "should" if self.findings else "pass"
 
     @property
-    def words(self) -> str:
-        counted = {"fail": f"{self.must} MUST", "should": f"{len(self.findings)} SHOULD"}
+    def label(self) -> str:
+        labels = {"fail": f"{self.must} MUST", "should": f"{len(self.findings)} SHOULD"}
         clauses = {cell.clause for cell in self.cells}
         held = {cell.clause for cell in self.cells if cell.outcome == "pass"}
-        counted |= {"pass": f"pass {len(held)}/{len(clauses)}"} if held < clauses else {}
-        return (counted | {"absent": "n/a"}).get(self.state, self.state)
+        if held < clauses:
+            labels["pass"] = f"pass {len(held)}/{len(clauses)}"
+        return (labels | {"absent": "n/a"}).get(self.state, self.state)
 
 
 @dataclass(eq=False)
 class Column:
     target: TargetInfo
-    whole: Standing
+    whole: Summary
     newest: bool = True  # of its backend
 
     @property
@@ -56,16 +57,16 @@ class Column:
         target = self.target
         return f"{target.backend if '@' not in target.id else target.id} {target.version}"
 
-    def of(self, name: str) -> Standing:
-        """For a family or a clause."""
+    def of(self, name: str) -> Summary:
+        """The target's cells and findings in one family or clause."""
         cells, findings = self.whole.cells, self.whole.findings
-        return Standing(
+        return Summary(
             [each for each in cells if name in (each.clause, family(each.clause))],
             [each for each in findings if name in (each.clause, family(each.clause))],
         )
 
     @cached_property
-    def families(self) -> dict[str, Standing]:
+    def families(self) -> dict[str, Summary]:
         asked = (self.target.run and self.target.run.suites) or FAMILIES
         states = {name: "absent" if name in asked else "not-run" for name in FAMILIES}
         return {name: replace(self.of(name), if_empty=state) for name, state in states.items()}
@@ -82,20 +83,18 @@ class Fault:
         return next(iter(self.found))
 
     @property
-    def report(self) -> Finding:
+    def finding(self) -> Finding:
         return self.found[self.column]
 
 
 def columns(results: Results) -> list[Column]:
     """By backend, and then the newest release first."""
     backends: dict[str, list[Column]] = {}
-    for target in sorted(
-        results.targets, key=lambda each: release_order(each.version), reverse=True
-    ):
+    for target in sorted(results.targets, key=lambda t: release_order(t.version), reverse=True):
         cells = [each for each in results.cells if each.target == target.id]
         findings = [each for each in results.findings if each.target == target.id]
         releases = backends.setdefault(target.backend, [])
-        releases.append(Column(target, Standing(cells, findings), newest=not releases))
+        releases.append(Column(target, Summary(cells, findings), newest=not releases))
     return [c for name in dict.fromkeys(t.backend for t in results.targets) for c in backends[name]]
 
 

@@ -41,13 +41,12 @@ def keywords(results: Results) -> Table:
         support = NOT_MEASURED if each.support == "not-run" else each.support
         return support + (", or refused" if each.refused and each.support != "refused" else "")
 
-    rows = _by_target(
-        results, ((k.keyword, k.target, k) for k in results.keywords), show, NOT_MEASURED
-    )
+    entries = ((k.keyword, k.target, k) for k in results.keywords)
+    rows = _by_target(results, entries, show, NOT_MEASURED)
     legend = (
-        "Of the outputs that only that keyword rules out, enforced stopped all, partial some "
-        "and ignored none. Except stopped all, but a finding shows it lost in another setting. "
-        "Refused is an error on compiling. Ignoring a format is no violation."
+        "Each keyword is tried on outputs that break only that keyword. Enforced: all were "
+        "blocked. Partial: some. Ignored: none. Except: all, but a finding shows the keyword lost "
+        "in another setting. Refused: compiling failed. Ignoring a format is no violation."
     )
     by_case = {finding.case: finding for finding in results.findings}
     links = {
@@ -60,9 +59,8 @@ def keywords(results: Results) -> Table:
 
 def dialects(results: Results) -> Table:
     def show(each: Narrowing) -> str:
-        return ("narrows" if each.seen else "declared") + (
-            ", documented" if each.documented else ""
-        )
+        state = "narrows" if each.seen else "declared"
+        return f"{state}, documented" if each.documented else state
 
     entries = ((n.field, t.id, n) for t in results.targets for n in t.narrowings)
     probed = any(cell.clause == "mask.dialect-holds" for cell in results.cells)
@@ -81,12 +79,9 @@ def agreement(results: Results) -> Table:
         + [f"{n:,}" for n in (a.states, a.equal_states, a.violations, a.dialect, a.unexplained)]
         for a in results.agreement
     ]
-    examples = (
-        f" Unexplained: {a.unexplained_example}." for a in results.agreement if a.unexplained
-    )
-    legend = "The last three count the bits in which the masks differ." + shortened(
-        "".join(examples)
-    )
+    examples = [a.unexplained_example for a in results.agreement if a.unexplained]
+    legend = "The last three count the bits in which the masks differ."
+    legend += shortened("".join(f" Unexplained: {each}." for each in examples))
     return Table("Agreement", columns, rows, legend)
 
 

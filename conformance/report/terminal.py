@@ -35,12 +35,12 @@ def console() -> Console:
     return screen if screen.is_terminal else Console(highlight=False, width=LOG_WIDTH)
 
 
-def text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)
+def text(line: str, style: str = "") -> Text:
+    return Text(printable(line), style)
 
 
-def say(words: str, style: str = "") -> None:
-    console().print(text(words, style), soft_wrap=True)
+def say(line: str, style: str = "") -> None:
+    console().print(text(line, style), soft_wrap=True)
 
 
 @contextmanager
@@ -61,7 +61,7 @@ def progress() -> Iterator[Callable[[int, int, str], None]]:
 
 
 def show_results(results: Results, folder: Path) -> None:
-    """What is new comes last, where the eye lands. What is in the baseline gets a line."""
+    """New findings come last, next to the prompt. Those in the baseline get one line each."""
     screen = console()
     for grid in grids(results):
         _show_grid(screen, grid)
@@ -69,19 +69,17 @@ def show_results(results: Results, folder: Path) -> None:
         show_table(screen, table)
     for target in results.targets:
         if target.real:
-            screen.print(
-                text(f"{target.id}: Real: {target.real}. Scripted: {target.scripted}.", "dim")
-            )
+            line = f"{target.id}: Real: {target.real}. Scripted: {target.scripted}."
+            screen.print(text(line, "dim"))
         for note in target.notes:
             screen.print(text(f"{target.id}: {note}.", "yellow"))
     for finding in results.findings:
         if finding.in_baseline:
-            screen.print(text(title(finding), "dim"), soft_wrap=True)
+            say(title(finding), "dim")
     screen.print()
     _show_new(screen, results, folder)
     for change in baseline_changes(results):
-        style = "green" if change.text.startswith("Fixed") else "yellow"
-        screen.print(text(change.text, style), soft_wrap=True)
+        say(change.text, "green" if change.text.startswith("Fixed") else "yellow")
     for target in results.targets:
         if answer := target.answer:
             headline = f"Is {target.id} affected? {answer.affected.capitalize()}."
@@ -99,9 +97,9 @@ def show_answer(
     serious = any(each.serious for each in troubles)
     screen.print(text(headline, "bold red" if serious else "bold"), soft_wrap=True, end="\n\n")
     for trouble in troubles:
-        lead = "" if trouble.serious else "Worth knowing: "
-        screen.print(text(lead + trouble.what, "bold"))
-        more = [f"And {len(trouble.evidence) - 4} more."] * (len(trouble.evidence) > 4)
+        prefix = "" if trouble.serious else "Worth knowing: "
+        screen.print(text(prefix + trouble.what, "bold"))
+        more = [f"And {len(trouble.evidence) - 4} more."] if len(trouble.evidence) > 4 else []
         show_fields(screen, {"Evidence": trouble.evidence[:4] + more, "Fix": [trouble.fix]})
         screen.print()
     if unchecked:
@@ -123,7 +121,7 @@ def show_corpus(results: Results, folder: Path) -> None:
     for table in tables(results):
         show_table(screen, table)
     for problem in problems(results):
-        screen.print(text(problem, "bold magenta"), soft_wrap=True)
+        say(problem, "bold magenta")
 
 
 def _show_new(screen: Console, results: Results, folder: Path) -> None:
@@ -131,7 +129,7 @@ def _show_new(screen: Console, results: Results, folder: Path) -> None:
         if not finding.in_baseline:
             show_finding(screen, finding)
             for name, path in (("Script", finding.repro), ("Case", finding.case)):
-                screen.print(text(f"  {name:<11} {folder / path}"), soft_wrap=True)
+                say(f"  {name:<11} {folder / path}")
             screen.print()
 
 
@@ -145,9 +143,8 @@ def _blank_table(headings: list[str]) -> Table:
 def show_table(screen: Console, plain: PlainTable) -> None:
     table = _blank_table(plain.columns)
     for first, *cells in plain.rows:
-        table.add_row(
-            text(first), *(text(c, STYLES.get(re.split("[ ,]", c)[0], "")) for c in cells)
-        )
+        styled = (text(cell, STYLES.get(re.split("[ ,]", cell)[0], "")) for cell in cells)
+        table.add_row(text(first), *styled)
     screen.print(text(plain.title, "bold underline"), table, sep="\n")
     screen.print(text(plain.legend, "dim"), end="\n\n" if plain.legend else "\n")
 
@@ -183,7 +180,6 @@ def _side_by_side(grid: Grid, width: int) -> Iterator[slice]:
 
 
 def show_finding(screen: Console, finding: Finding) -> None:
-    screen.print(
-        text(title(finding), "bold red" if finding.level == "MUST" else "bold"), soft_wrap=True
-    )
+    style = "bold red" if finding.level == "MUST" else "bold"
+    screen.print(text(title(finding), style), soft_wrap=True)
     show_fields(screen, fields(finding))

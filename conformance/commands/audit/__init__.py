@@ -8,7 +8,7 @@ from conformance.core.results import Trouble
 from conformance.core.vocabulary import Model, described
 from conformance.core.vocabulary.model import Description
 from conformance.targets.starting import Progress, libraries_or_none, start_matchers
-from .backend import Check
+from .backend import BackendCheck
 from .report import Audit, TokenFacts
 from .turns import turn_ends
 
@@ -17,22 +17,22 @@ def audit(name: str, targets: Sequence[str], progress: Progress) -> Audit:
     specs = libraries_or_none(targets)
     progress(0, 0, f"reading {name}")
     model = described(name)
-    words, unchecked = model.vocabulary, list[str]()
+    vocab, unchecked = model.vocabulary, list[str]()
     try:
         template = model.chat_template()
-        ends, sure = turn_ends(template, words) if template else [], True
+        ends, sure = turn_ends(template, vocab) if template else [], True
     except UnavailableError as error:
         ends, sure = [], False
         unchecked.append(f"The chat template: {error}")
 
-    stop_ids = tuple(dict.fromkeys([*words.stop_ids, *ends]))
+    stop_ids = tuple(dict.fromkeys([*vocab.stop_ids, *ends]))
     with ExitStack() as workers:
         started = start_matchers(specs, workers, progress)
-        checks = [Check(target, Model(name), stop_ids) for target in started]
+        checks = [BackendCheck(target, Model(name), stop_ids) for target in started]
     unchecked += [reason for check in checks for reason in check.unchecked]
     if not checks:
         unchecked.append("No backend is installed. Install one, or pass --target NAME==VERSION.")
-    troubles = [*_unnamed(model, ends), *(each for check in checks for each in check.troubles())]
+    troubles = [*_unlisted(model, ends), *(each for check in checks for each in check.troubles())]
     sure = sure and bool(checks) and all(check.complete for check in checks)
     return Audit(
         model=name,
@@ -40,46 +40,46 @@ def audit(name: str, targets: Sequence[str], progress: Progress) -> Audit:
         troubles=troubles,
         unchecked=unchecked,
         tokenizer=model.format,
-        size=words.size,
-        stop_ids=_facts(model, words.stop_ids),
+        size=vocab.size,
+        stop_ids=_facts(model, vocab.stop_ids),
         null_sources=[place for place, ids in model.stop_ids.items() if not ids],
         end_of_turn=_facts(model, ends),
-        special=_facts(model, words.ids("special")),
-        padding_ids=words.ids("padding"),
+        special=_facts(model, vocab.ids("special")),
+        padding_ids=vocab.ids("padding"),
         backends=[check.result for check in checks],
     )
 
 
 def _facts(model: Description, ids: Sequence[int]) -> list[TokenFacts]:
-    words = model.vocabulary
+    vocab = model.vocabulary
     return [
         TokenFacts(
             token,
-            words.texts[token].decode(errors="backslashreplace"),
-            words.kind(token),
+            vocab.texts[token].decode(errors="backslashreplace"),
+            vocab.kind(token),
             [place for place, named in model.stop_ids.items() if token in named],
         )
         for token in ids
     ]
 
 
-def _unnamed(model: Description, ends: list[int]) -> Iterator[Trouble]:
-    words = model.vocabulary
-    for token in (token for token in ends if token not in words.stop_ids):
+def _unlisted(model: Description, ends: list[int]) -> Iterator[Trouble]:
+    vocab = model.vocabulary
+    for token in (token for token in ends if token not in vocab.stop_ids):
         yield Trouble(
             "The chat template ends a turn with a token that no config names. The model cannot "
             "stop as it was trained to, and a request that stops on it can be cut short.",
             True,
-            [f"It writes {words.show(token)}, and the stop ids are {words.show(*words.stop_ids)}."],
-            _how_to_name(model, token),
+            [f"It writes {vocab.show(token)}, and the stop ids are {vocab.show(*vocab.stop_ids)}."],
+            _how_to_list(model, token),
         )
 
 
-def _how_to_name(model: Description, token: int) -> str:
+def _how_to_list(model: Description, token: int) -> str:
     if model.format != "GGUF":
         stop_ids = [*model.vocabulary.stop_ids, token]
         return f"Set `eos_token_id` to {stop_ids} in generation_config.json."
-    # To override a key that is in use would lose the stop id that it names.
+    # Overriding a key that is in use would lose the stop id that it names.
     keys = (f"tokenizer.ggml.{name}_token_id" for name in ("eot", "eom"))
     if free := next((key for key in keys if not model.stop_ids.get(key)), None):
         return f"Pass `--override-kv {free}=int:{token}` to llama.cpp."

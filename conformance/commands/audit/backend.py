@@ -1,4 +1,4 @@
-"""What one backend makes of a model's tokens."""
+"""How one backend treats a model's tokens."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,26 +13,26 @@ from conformance.kinds.matcher.render import how_to_tell
 from conformance.targets import Target
 from conformance.targets.transcript import Unsupported, explain
 from .report import BackendAudit, Leaks
-from .walks import WALKS, walk
+from .walks import WALKS, run_walk
 
 SHOWN = 4  # ids in a line of evidence
 
 _NOT_TEXT: tuple[TokenKind, TokenKind] = "special", "padding"
-# Not a `logit_bias`: that also holds during reasoning, around a call and at the end, where the
-# model needs its control tokens.
+# A `logit_bias` is no fix: it also holds during reasoning, around a call and at the end,
+# where the model needs its control tokens.
 _MASK_THEM = "Use another backend, or have the engine mask them"
 
 
 @dataclass
-class Check:
+class BackendCheck:
     target: Target
     model: Model
     stop_ids: tuple[int, ...]
     unchecked: list[str] = field(default_factory=list)
-    complete: bool = True  # whether all was checked that the backend has a call for
+    complete: bool = True  # whether every check ran that the backend supports
 
     def __post_init__(self) -> None:
-        self._words = vocabulary.load(self.model)
+        self._vocab = vocabulary.load(self.model)
         self._name = self.target.release
         self._places: dict[int, str] = {}  # where each id first leaked
         routes = list(self.target.profile.stop_routes)
@@ -50,19 +50,16 @@ class Check:
         if (default := self.default) is None:
             return
         told = default if self.told is None else self.told
-        if mended := [each for each in default.stop_ids if each not in told.stop_ids]:
+        if default_only := [each for each in default.stop_ids if each not in told.stop_ids]:
             yield self._trouble(
                 "lets a stop id cut an incomplete output unless it is told",
-                mended,
+                default_only,
                 f"Tell it the stop ids {list(self.stop_ids)}. {how_to_tell(self.target.profile)}",
             )
         if told.stop_ids:
-            yield self._trouble(
-                "lets a stop id cut an incomplete output"
-                + ("" if self.told is None else " even when told"),
-                told.stop_ids,
-                f"{_MASK_THEM} until the output is complete.",
-            )
+            even = "" if self.told is None else " even when told"
+            what = f"lets a stop id cut an incomplete output{even}"
+            yield self._trouble(what, told.stop_ids, f"{_MASK_THEM} until the output is complete.")
         if ids := sorted({*default.special_ids, *told.special_ids}):
             what = "takes control tokens for text, so a string can be shorter than it counts"
             yield self._trouble(what, ids, f"{_MASK_THEM} while the constraint applies.")
@@ -71,7 +68,7 @@ class Check:
             yield self._trouble("allows ids that have no token", ids, fix)
         if self._wrong:
             evidence = [
-                f"It reads {self._words.show(token)} as {readable(text)}."
+                f"It reads {self._vocab.show(token)} as {readable(text)}."
                 for token, text in list(self._wrong.items())[:SHOWN]
             ]
             what = f"{self._name} has the wrong bytes for {len(self._wrong):,} of the tokens."
@@ -81,45 +78,45 @@ class Check:
         evidence = []
         for place, group in groupby(sorted(ids, key=self._places.__getitem__), self._places.get):
             here = list(group)
-            listed = ", ".join(map(self._words.show, here[:SHOWN]))
+            listed = ", ".join(map(self._vocab.show, here[:SHOWN]))
             more = f" and {len(here) - SHOWN:,} more" if here[SHOWN:] else ""
             evidence.append(f"{place}, its mask allows {listed}{more}.")
         return Trouble(f"{self._name} {what}.", True, evidence, fix)
 
-    def _skip(self, part: str, reason: str, lacked: bool = False) -> None:
+    def _skip(self, part: str, reason: str, unsupported: bool = False) -> None:
         self.unchecked.append(f"{self._name}, {part}: {reason}")
-        self.complete &= lacked
+        self.complete &= unsupported
 
-    def _leaks(self, told: StopIdSource) -> Leaks | None:
-        """None if it gave no mask at all."""
-        words, how = self._words, "by default" if told == "default" else "when told"
-        special, padding = (set(words.ids(kind)) - {*self.stop_ids} for kind in _NOT_TEXT)
+    def _leaks(self, source: StopIdSource) -> Leaks | None:
+        """None if the backend gave no mask at all."""
+        vocab, how = self._vocab, "by default" if source == "default" else "when told"
+        special, padding = (set(vocab.ids(kind)) - {*self.stop_ids} for kind in _NOT_TEXT)
         watched, leaked, seen = [*self.stop_ids, *special, *padding], set[int](), False
-        for way in WALKS:
-            walked = walk(self.target, self.model, words, self.stop_ids, told, way)
+        for walk in WALKS:
+            walked = run_walk(self.target, self.model, vocab, self.stop_ids, source, walk)
             for place, mask in walked.masks.items():
                 allowed = [watched[n] for n in mask[watched].nonzero()[0]]
                 self._places = dict.fromkeys(allowed, place) | self._places
                 leaked, seen = leaked.union(allowed), True
             if walked.problem:
-                lacked = walked.lacked and (way.optional or told != "default")
-                self._skip(f"{how}, in {way.name}", walked.problem, lacked)
+                unsupported = walked.unsupported and (walk.optional or source != "default")
+                self._skip(f"{how}, in {walk.name}", walked.problem, unsupported)
             if walked.died or not seen:
                 break
         kinds = {*self.stop_ids}, special, padding
         return Leaks(*(sorted(leaked & ids) for ids in kinds)) if seen else None
 
     def _wrong_bytes(self) -> dict[int, bytes] | None:
-        """A token that it leaves out altogether is only never said."""
-        words, part = self._words, "each token's bytes"
-        if not isinstance(its := self.target.token_bytes(words), list):
-            self._skip(part, explain(its), lacked=isinstance(its, Unsupported))
+        """The tokens that the backend misreads. One that it leaves empty is just never allowed."""
+        vocab, part = self._vocab, "each token's bytes"
+        if not isinstance(texts := self.target.token_bytes(vocab), list):
+            self._skip(part, explain(texts), unsupported=isinstance(texts, Unsupported))
             return None
-        if not any(its) or len(its) <= words.ids("ordinary")[-1]:
-            self._skip(part, "it does not give them all")
+        if not any(texts) or len(texts) <= vocab.ids("ordinary")[-1]:
+            self._skip(part, "it does not give the bytes of every token")
             return None
         return {
             t: text
-            for t, text in enumerate(its)
-            if words.is_text(t) and text not in (b"", words.texts[t])
+            for t, text in enumerate(texts)
+            if vocab.is_text(t) and text not in (b"", vocab.texts[t])
         }

@@ -1,4 +1,4 @@
-"""What an audit gives."""
+"""The result of an audit."""
 
 from typing import Literal
 
@@ -28,9 +28,9 @@ class Leaks(Struct, frozen=True):
 
 
 class BackendAudit(Struct, frozen=True):
-    """What could not be checked is None. `told` is with every stop id and end of a turn.
+    """What could not be checked is None. For `told`, it was given every stop and end-of-turn id.
 
-    It is `complete` if all was checked that the backend has a call for.
+    `complete` is whether every check ran that the backend supports.
     """
 
     target: str

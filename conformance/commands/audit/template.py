@@ -1,4 +1,4 @@
-"""Renders a chat template, which is a stranger's text: in Jinja's sandbox, in a capped process."""
+"""Renders a chat template, which is untrusted: in Jinja's sandbox, in a capped process."""
 
 import json
 import re
@@ -29,7 +29,7 @@ CHATS: dict[str, dict[str, Any]] = {
 
 
 def endings(template: str, eos: str) -> dict[str, str]:
-    """For each of `CHATS` that it can render, what it writes after the assistant's words."""
+    """For each of `CHATS` that renders, what the template writes after the assistant's text."""
     command = [sys.executable, "-P", "-m", __name__]
     given = json.dumps([template, eos])
     try:
@@ -46,7 +46,7 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _render(template: str, eos: str) -> dict[str, str]:
-    """With what transformers gives a template."""
+    """Renders `CHATS`, with the filters and globals that transformers gives a template."""
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
@@ -54,19 +54,15 @@ def _render(template: str, eos: str) -> dict[str, str]:
     environment.globals.update(raise_exception=_refuse, strftime_now=str)
     plain = re.sub(r"(\{%-?\s*)generation\b", r"\1if true", template)
     compiled = environment.from_string(re.sub(r"(\{%-?\s*)endgeneration\b", r"\1endif", plain))
+    settings = {"bos_token": "", "eos_token": eos, "add_generation_prompt": False}
     found: dict[str, str] = {}
     problem: Exception = ValueError("it leaves the assistant's words out")
     for name, chat in CHATS.items():
         for messages in (list(map(_in_parts, chat["messages"])), chat["messages"]):
             try:
-                text = compiled.render(
-                    chat,
-                    messages=messages,
-                    bos_token="",
-                    eos_token=eos,
-                    add_generation_prompt=False,
-                )
-                found |= {name: text.rpartition(MARK)[2][:KEPT]} if MARK in text else {}
+                text = compiled.render(chat, messages=messages, **settings)
+                if MARK in text:
+                    found[name] = text.rpartition(MARK)[2][:KEPT]
             except Exception as error:
                 problem = error if name == "last" else problem
     if "last" not in found:
@@ -75,7 +71,7 @@ def _render(template: str, eos: str) -> dict[str, str]:
 
 
 def _in_parts(message: dict[str, Any]) -> dict[str, Any]:
-    """As the templates of models that take images want it. Where both work, plain text counts."""
+    """The message as multimodal templates want it. Where both forms work, plain text wins."""
     return message | {"content": [{"type": "text", "text": message["content"]}]}
 
 

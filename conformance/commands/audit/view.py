@@ -48,14 +48,14 @@ def show_audit(audit: Audit) -> None:
 
 
 def _named(tokens: list[TokenFacts]) -> str:
-    more = f" and {len(tokens) - SHOWN:,} more" * (len(tokens) > SHOWN)
+    more = f" and {len(tokens) - SHOWN:,} more" if len(tokens) > SHOWN else ""
     return ", ".join(f"{each.text!r} ({each.id})" for each in tokens[:SHOWN]) + more
 
 
 def _ranges(ids: list[int]) -> str:
     runs = ([t for _, t in run] for _, run in groupby(enumerate(ids), lambda e: e[1] - e[0]))
     spans = [f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs]
-    return ", ".join(spans[:SHOWN]) + ", ..." * (len(spans) > SHOWN) or "none"
+    return ", ".join(spans[:SHOWN]) + (", ..." if len(spans) > SHOWN else "") or "none"
 
 
 def _leaks(leaks: Leaks | None, complete: bool) -> str:

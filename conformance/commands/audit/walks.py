@@ -23,7 +23,7 @@ class Walk(NamedTuple):
 class Walked(NamedTuple):
     masks: dict[str, Mask]  # by a description of each point before the end
     problem: str | None = None  # why the walk shows less than it should
-    lacked: bool = False  # the backend says that it has no call for it
+    unsupported: bool = False  # whether the backend says that it lacks a call for this
     died: bool = False
 
 
@@ -51,34 +51,34 @@ WALKS = (
 )
 
 
-def walk(
+def run_walk(
     target: Target,
     model: Model,
-    words: Vocabulary,
+    vocab: Vocabulary,
     stops: tuple[int, ...],
-    told: StopIdSource,
-    way: Walk,
+    source: StopIdSource,
+    walk: Walk,
 ) -> Walked:
-    """One byte at a time, as far as the vocabulary can spell it and the backend takes it."""
-    spelled = (words.spell(bytes([byte]), stops) for byte in way.text)
+    """Feeds the text byte by byte, while the vocabulary can spell it and the backend accepts it."""
+    spelled = (vocab.spell(bytes([byte]), stops) for byte in walk.text)
     steps = [Op("accept", tokens=tokens) for tokens in takewhile(bool, spelled) if tokens]
     ops = (Op("new"), MASK, *(op for step in steps for op in (step, MASK)))
-    answers = target.play(MatcherCase(model, stops, told, way.constraint, ops), ops, patient=True)
+    case = MatcherCase(model, stops, source, walk.constraint, ops)
+    answers = target.play(case, ops, patient=True)
     if not isinstance(answers, list):
-        return Walked(
-            {}, explain(answers), isinstance(answers, Unsupported), isinstance(answers, Died)
-        )
+        unsupported, died = isinstance(answers, Unsupported), isinstance(answers, Died)
+        return Walked({}, explain(answers), unsupported, died)
     masks: dict[str, Mask] = {}
     for at, (taken, bits) in enumerate(zip(answers[::2], answers[1::2], strict=True)):
-        point = f"after `{way.text[:at].decode()}`" if at else "at its start"
+        point = f"after `{walk.text[:at].decode()}`" if at else "at its start"
         if any(isinstance(each, Raised | Unsupported) for each in (taken, bits)):
             return Walked(masks, explain([taken, bits]))
         if at and taken != 1:
-            return Walked(masks, f"it refuses `{way.text[:at].decode()}`")
-        mask = unpack(bits)[: words.size]
-        if at == len(way.text):
+            return Walked(masks, f"it refuses `{walk.text[:at].decode()}`")
+        mask = unpack(bits)[: vocab.size]
+        if at == len(walk.text):
             return Walked(masks, None if mask[list(stops)].any() else "it cannot stop at the end")
-        masks[f"In {way.name}, {point}"] = mask
-        if not (mask & words.ordinary).any():  # a mask that allows nothing hides every leak
+        masks[f"In {walk.name}, {point}"] = mask
+        if not (mask & vocab.ordinary).any():  # a mask that allows nothing hides every leak
             return Walked(masks, f"it allows no text {point}")
-    return Walked(masks, f"the vocabulary cannot spell {chr(way.text[len(steps)])!r}")
+    return Walked(masks, f"the vocabulary cannot spell {chr(walk.text[len(steps)])!r}")

@@ -64,7 +64,7 @@ def check_corpus(
                 Campaign(KIND, MatcherExecutor(target, CLAUSES), ("mask", "admit"))
                 for target in started
             ]
-            # In order, since that decides which schema stands for a cause.
+            # The order decides which schema becomes the example of each cause.
             outcomes = helpers.in_order(partial(check, source=source, targets=started))
             for done, name in enumerate(names):
                 progress(done, len(names), name)
@@ -74,12 +74,12 @@ def check_corpus(
             complete = False
 
     results = Results(1, complete, "corpus", 0, [], [], [], problems=problems)
-    cases: dict[Counterexample[MatcherCase], str] = {}  # the file of each finding
+    cases: dict[Counterexample[MatcherCase], str] = {}  # each finding's case file
     for campaign in campaigns:
-        own, found_here = campaign.results(results, [label], "all schemas")
+        own, rendered_here = campaign.results(results, [label], "all schemas")
         results.targets += own.targets
         results.cells += own.cells
-        for found, rendered in zip(campaign.recorder.reported, found_here, strict=True):
+        for found, rendered in zip(campaign.recorder.reported, rendered_here, strict=True):
             results.findings.append(finding := folder.add(rendered, own.targets))
             cases[found] = finding.case
     for campaign, verdict, violations in checked:

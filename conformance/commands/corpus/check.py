@@ -18,9 +18,9 @@ from conformance.kinds.matcher.executor import MatcherExecutor
 from conformance.targets import Spec, Target
 from conformance.targets.transcript import Decoded
 from .items import Item
-from .owner import Owner
-from .spelling import COMPACT, Spelling, asked_for
-from .subject import Outputs, Subject, batches
+from .owner import OwnerView
+from .prepared import Outputs, PreparedSchema, batches
+from .spelling import COMPACT, Spelling, requested_spelling
 from .sweep import SchemaSweep
 
 BATCH_TOKENS, BATCH_MASK_BITS = 50_000, 1 << 29
@@ -33,11 +33,11 @@ class Checked(NamedTuple):
 
 
 def check(item: Item, source: Source, targets: list[Target]) -> list[Checked]:
-    """A fault of ours on one schema costs the run its verdict, but not the other schemas theirs."""
-    subject, checked = Subject(item, source), []
+    """After a harness error the run has no verdict, but the other schemas still get theirs."""
+    prepared, checked = PreparedSchema(item, source), []
     for target in targets:
         try:
-            checked.append(_Search(subject, target).run())
+            checked.append(_Search(prepared, target).run())
         except UsageError:
             raise
         except Exception as error:
@@ -51,22 +51,22 @@ def failed(name: str, spec: Spec, error: Exception) -> Checked:
 
 
 class _Halted(Exception):
-    """The search cannot go on. This is the verdict, unless it has already found a fault."""
+    """Ends the search with this verdict, unless a fault has been found already."""
 
     def __init__(self, safety: Safety, reason: str) -> None:
         self.safety, self.reason = safety, reason
 
 
 class _Search:
-    """Every schema gets the same one. `safe` needs all of it done, with no doubt left."""
+    """The search of one schema. `safe` needs all of it to run and to leave no doubt."""
 
-    def __init__(self, subject: Subject, target: Target) -> None:
-        self._subject, self._target, self._owner = subject, target, Owner(subject, target)
+    def __init__(self, prepared: PreparedSchema, target: Target) -> None:
+        self._prepared, self._target, self._owner = prepared, target, OwnerView(prepared, target)
         self._counts = Counts()
-        self._judgement = CheckResult()
-        self._produced: dict[Op, bool] = {}
-        self._broken: set[Op] = set()  # on which it raised an error, as at a limit of its own
-        self._harm: str | None = None  # to the owner, which breaks no clause
+        self._result = CheckResult()
+        self._produced: dict[Op, bool] = {}  # whether the masks allowed each output
+        self._broken: set[Op] = set()  # on which the target raised, as at a limit of its own
+        self._harm: str | None = None  # what harms the schema's owner but breaks no clause
         self._doubts: list[str] = []
         self._remark: str | None = None
 
@@ -78,45 +78,45 @@ class _Search:
             halted = halt
         safety, reason = self._safety(halted)
         verdict = Verdict(
-            self._subject.item.name, self._target.spec.id, safety, reason, [], self._counts
+            self._prepared.item.name, self._target.spec.id, safety, reason, [], self._counts
         )
         if not self._produced:
             return Checked(verdict)
-        ops = (op for violation in self._judgement.violations for op in violation.ops)
+        ops = (op for violation in self._result.violations for op in violation.ops)
         case = self._case(tuple(dict.fromkeys(ops)) or tuple(self._produced))
-        return Checked(verdict, (case, self._judgement))
+        return Checked(verdict, (case, self._result))
 
     def _safety(self, halted: _Halted | None) -> tuple[Safety, str | None]:
-        if self._judgement.violations or self._harm:
+        if self._result.violations or self._harm:
             return "unsafe", self._harm
         if halted:
             return halted.safety, halted.reason
         return ("unchecked", self._doubts[0]) if self._doubts else ("safe", self._remark)
 
     def _search(self) -> None:
-        subject = self._subject
-        if why := control_failure(self._target, subject.case, refused=True):
+        prepared = self._prepared
+        if why := control_failure(self._target, prepared.case, refused=True):
             raise _Halted("unchecked", why)
-        self._put((Op("decode", tokens=subject.case.stop_ids),))
+        self._decode((Op("decode", tokens=prepared.case.stop_ids),))
         spelling = self._owner.spelling = self._spelling()
-        outputs = subject.outputs(spelling)
+        outputs = prepared.outputs(spelling)
         self._doubts += filter(None, [outputs.doubt])
         given = list(dict.fromkeys(op for op, _ in outputs.given))
-        most = min(BATCH_TOKENS, BATCH_MASK_BITS // subject.words.size)
+        most = min(BATCH_TOKENS, BATCH_MASK_BITS // prepared.vocab.size)
         for batch in batches(given, most):
-            self._put(batch)
+            self._decode(batch)
         self._count(outputs.given)
 
         walks: list[Op] = []
         with self._doubting_if_too_large():
-            walks = subject.walks(spelling)
+            walks = prepared.walks(spelling)
         try:
             for batch in batches(list(dict.fromkeys([*outputs.spans, *given, *walks])), most):
-                self._put(batch)
+                self._decode(batch)
                 with self._doubting_if_too_large():
                     self._sweep(batch, outputs.spans, spelling)
                 self._target.forget_answers()
-                if self._judgement.violations:
+                if self._result.violations:
                     break
         finally:
             self._counts.generated = len(self._produced.keys() - given) - 1
@@ -126,14 +126,15 @@ class _Search:
         self._compare_labels(outputs.given)
 
     def _sweep(self, ops: tuple[Op, ...], spans: dict[Op, list[range]], spelling: Spelling) -> None:
-        self._subject.make_room()
-        sweep = SchemaSweep(self._target, self._case(ops), self._subject.reference, spans, spelling)
-        self._put(tuple(sweep.outputs()))
+        self._prepared.reset_if_large()
+        reference = self._prepared.reference
+        sweep = SchemaSweep(self._target, self._case(ops), reference, spans, spelling)
+        self._decode(tuple(sweep.outputs()))
         self._doubts += filter(None, [sweep.doubt])
 
     @contextmanager
     def _doubting_if_too_large(self) -> Iterator[None]:
-        """The rest of the search can still show it unsafe."""
+        """Records a doubt and goes on, since the rest can still show the schema unsafe."""
         try:
             yield
         except (TooLargeError, RecursionError) as error:
@@ -141,25 +142,25 @@ class _Search:
 
     def _spelling(self) -> Spelling:
         """The schema's own separators, on a target that reads them."""
-        subject, asked = self._subject, asked_for(self._subject.item.schema)
-        if asked == COMPACT:
+        prepared, requested = self._prepared, requested_spelling(self._prepared.item.schema)
+        if requested == COMPACT:
             return COMPACT
 
-        def taken(spelling: Spelling) -> int:
-            ops = list(subject.outputs(spelling).wanted)[:50]
-            return sum(self._owner.produces(ops, subject.item.schema))
+        def count_produced(spelling: Spelling) -> int:
+            ops = list(prepared.outputs(spelling).wanted)[:50]
+            return sum(self._owner.produces(ops, prepared.item.schema))
 
-        return max(COMPACT, asked, key=taken)
+        return max(COMPACT, requested, key=count_produced)
 
     def _case(self, ops: tuple[Op, ...]) -> MatcherCase:
-        return replace(self._subject.case, ops=ops)
+        return replace(self._prepared.case, ops=ops)
 
-    def _put(self, ops: tuple[Op, ...]) -> None:
-        """Decodes these outputs, and has the judge rule on them."""
+    def _decode(self, ops: tuple[Op, ...]) -> None:
+        """Decodes these outputs on the target, and judges its answers."""
         if not (ops := tuple(op for op in ops if op not in self._produced)):
             return
         case = self._case(ops)
-        result = self._examine(case)
+        result = self._check_case(case)
         answers = None if result.death else self._target.play(case, ops)
         self._produced |= dict.fromkeys(ops, False)
         for op, answer in zip(ops, answers if isinstance(answers, list) else (), strict=False):
@@ -167,17 +168,16 @@ class _Search:
                 self._produced[op] = answer.allowed == len(op.tokens)
                 if answer.error:
                     self._broken.add(op)
-                    self._doubts.append(
-                        f"it fails with {answer.error}, on {self._owner.quoted(op)}"
-                    )
-        self._judgement.violations += self._owner.that_matter(result.violations)
-        self._judgement.held |= result.held
+                    output = self._owner.quoted(op)
+                    self._doubts.append(f"it fails with {answer.error}, on {output}")
+        self._result.violations += self._owner.relevant(result.violations)
+        self._result.held |= result.held
         if failure := result.refused or (result.death and result.death.observed):
             raise _Halted("unchecked", f"it compiled, and then failed: {failure}")
 
-    def _examine(self, case: MatcherCase) -> CheckResult:
+    def _check_case(self, case: MatcherCase) -> CheckResult:
         """A user's schema need not be small, so running out of time or memory is no violation."""
-        # Being slow to compile is this schema's verdict, and not worth ten times the wait.
+        # A slow compile is the schema's verdict, so it is not retried with a longer deadline.
         result = check_with_retry(
             MatcherExecutor(self._target),
             case,
@@ -190,13 +190,13 @@ class _Search:
             ours = "too large for the reference" in result.timed_out
             raise _Halted("unchecked" if ours else "timeout", result.timed_out)
         if gap := result.unsupported or next(iter(result.lacking), None):
-            raise _Halted("unchecked", f"the harness cannot check it there: {gap}")
+            raise _Halted("unchecked", f"the harness cannot check it on this target: {gap}")
         if result.refused and not (self._produced or result.violations):
             raise _Halted("refused", result.refused)
         return result
 
     def _count(self, given: list[tuple[Op, bool]]) -> None:
-        """By the instances' own labels."""
+        """Counts the given instances by their own labels."""
         counts = self._counts
         for op, valid in given:
             counts.valid += valid
@@ -212,9 +212,9 @@ class _Search:
         labelled = (op for op, valid in outputs.given if valid)
         refused = self._outputs(dict.fromkeys([*labelled, *outputs.wanted]), produced=False)
         # A finding about a masked token already says why valid outputs are refused.
-        explained = any(each.symptom != "invalid-output" for each in self._judgement.violations)
-        loss = None if explained else owner.loss(filter(owner.would_take, refused))
-        # Where the standard allows what is labelled invalid, only a format can be meant.
+        explained = any(each.symptom != "invalid-output" for each in self._result.violations)
+        loss = None if explained else owner.loss(filter(owner.should_allow, refused))
+        # If the standard allows an instance labelled invalid, the label must be about a format.
         accepted = self._outputs((op for op, valid in outputs.given if not valid), produced=True)
         formats = chain(
             map(owner.broken_format, self._outputs(self._produced, produced=True)),
@@ -223,13 +223,13 @@ class _Search:
         self._harm = loss or next(filter(None, formats), None)
 
     def _look_for_gaps(self, wanted: dict[Op, list[str]]) -> None:
-        """A near miss shows nothing unless the target takes the valid output beside it."""
+        """A near miss shows nothing unless the target allows the valid output next to it."""
         owner, reached = self._owner, set[str]()
-        if op := next(filter(owner.would_take, self._outputs(wanted, produced=False)), None):
+        if op := next(filter(owner.should_allow, self._outputs(wanted, produced=False)), None):
             why = f"it does not produce {owner.quoted(op)}"
             self._doubts.append(f"{wanted[op][0]} could not be searched, since {why}")
         for op in self._outputs(wanted, produced=True):
-            if not reached.issuperset(wanted[op]) and owner.would_take(op):
+            if not reached.issuperset(wanted[op]) and owner.should_allow(op):
                 reached.update(wanted[op])
         if path := next((p for p in chain(["$"], *wanted.values()) if p not in reached), None):
             self._doubts.append(f"no valid output with a value at {path} was found")

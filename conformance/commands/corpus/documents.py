@@ -17,24 +17,24 @@ from conformance.core.results import Problem
 LINES, YAMLS = (".jsonl", ".ndjson"), (".yaml", ".yml")
 SUFFIXES = (".json", *LINES, *YAMLS)
 GRAMMARS = (".gbnf", ".ebnf", ".lark", ".regex")
-NOT_READ = (*GRAMMARS, ".jsonc", ".json5")  # in a folder these are named, not passed over
+NOT_READ = (*GRAMMARS, ".jsonc", ".json5")  # in a folder these are reported, not skipped
 
 MOST_BYTES, MOST_YAML_BYTES = 16 << 20, 1 << 20  # YAML is read a hundred times more slowly
 MOST_LEVELS = 100
-MOST_VALUES = 2_000_000  # in a document, which a few YAML aliases can make vast
+MOST_VALUES = 2_000_000  # in one document: a few YAML aliases can expand to far more
 
 
 class Document(NamedTuple):
     value: Any
-    line: int | None  # where the file has several
+    line: int | None  # in a JSON Lines file
 
 
 class _Refused(Exception):
-    """Its arguments are a message and perhaps a line."""
+    """Input that cannot be read. The arguments are a message and perhaps a line number."""
 
 
 def files_under(paths: list[Path]) -> list[Path]:
-    """A file that is named counts whatever its suffix. Hidden files in a folder do not count."""
+    """A file given by name is read whatever its suffix. Hidden files in a folder are skipped."""
     found: dict[str, Path] = {}
     for path in paths:
         if not path.exists():
@@ -45,7 +45,7 @@ def files_under(paths: list[Path]) -> list[Path]:
 
 
 def _inside(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Links are followed. What cannot be looked into is given too, so that reading it names it."""
+    """Follows links. Unreadable entries are yielded too, so that reading them reports them."""
     seen.add(folder.resolve())
     try:
         entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
@@ -53,7 +53,7 @@ def _inside(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield folder
         return
     for each in entries:
-        if os.path.isdir(each):  # noqa: PTH112, since `Path` raises where it may not look
+        if os.path.isdir(each):  # noqa: PTH112, since `Path.is_dir` raises without permission
             if each.resolve() not in seen:
                 yield from _inside(each, seen)
         elif each.suffix.lower() in (*SUFFIXES, *NOT_READ) or not os.access(each, os.F_OK):
@@ -100,7 +100,7 @@ def _text(path: Path, limit: int) -> str:
 
 
 def _is_lines(text: str, by_suffix: bool) -> bool:
-    """Where the content says which it is, that counts for more than the suffix."""
+    """Whether the text is JSON Lines. The suffix decides only where the content does not."""
     first, _, rest = text.strip().partition("\n")
     return _parses(first) or (by_suffix and not _parses(text)) if rest else by_suffix
 
@@ -114,10 +114,9 @@ def _parses(text: str) -> bool:
 
 def _lines(path: Path, text: str) -> Iterator[Document | Problem]:
     for number, line in enumerate(text.split("\n"), 1):
+        line = line.removeprefix("\ufeff").strip()  # joined files keep their byte-order marks
         try:
-            if line := line.removeprefix(
-                "\ufeff"
-            ).strip():  # files that were joined keep their marks
+            if line:
                 yield Document(_json(line), number)
         except _Refused as refusal:
             yield _problem(path, refusal.args[0], number)
@@ -127,9 +126,8 @@ def _json(text: str) -> Any:
     try:
         return _checked(json.loads(text))
     except json.JSONDecodeError as error:
-        raise _Refused(
-            f"it is not valid JSON: {error.msg} (column {error.colno})", error.lineno
-        ) from error
+        message = f"it is not valid JSON: {error.msg} (column {error.colno})"
+        raise _Refused(message, error.lineno) from error
     except RecursionError as error:
         raise _too_deep() from error
     except ValueError as error:
@@ -151,9 +149,8 @@ def _yaml(text: str) -> list[Document]:
             depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
             if depth > MOST_LEVELS:
                 raise _too_deep(event.start_mark.line + 1)
-        return [
-            Document(_checked(each), None) for each in reader.load_all(text) if each is not None
-        ]
+        values = reader.load_all(text)
+        return [Document(_checked(each), None) for each in values if each is not None]
     except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         what = getattr(error, "problem", None) or str(error).partition("\n")[0]
@@ -161,7 +158,7 @@ def _yaml(text: str) -> list[Document]:
 
 
 def _checked(value: Any) -> Any:
-    """As JSON has it, with every key a string."""
+    """The value as plain JSON, with every key a string. Raises if it is over a limit."""
     level, count = [value], 0
     for _ in range(MOST_LEVELS + 1):
         containers = [each for each in level if isinstance(each, dict | list)]

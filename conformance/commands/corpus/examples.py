@@ -1,4 +1,4 @@
-"""The reference's normal form of a schema, read for plain examples of each of its parts.
+"""Plain examples of each part of a schema, taken from the reference's normal form.
 
 An example is only a candidate. The judge says whether it is valid.
 """
@@ -25,7 +25,7 @@ from .formats import FORMATS
 
 MOST_SHAPES = 1024  # of one value
 
-# Keys still come in the order of `properties`, but several of those can meet.
+# Keys still come in the order of `properties`, but several `properties` can apply at once.
 _TYPED = replace(NARROWEST, any_key_order=True, undeclared_keys=True, undeclared_items=True)
 _PLAIN = replace(_TYPED, untyped_values=True)
 
@@ -33,7 +33,7 @@ _PLAIN = replace(_TYPED, untyped_values=True)
 class _Alternatives(Shapes):
     """Reads `oneOf` as `anyOf`, or with `overlaps` as any two of its branches too.
 
-    It notes in `gaps` each keyword that it has to take as met.
+    Each keyword that is not modelled is assumed to hold, and is noted in `gaps`.
     """
 
     def __init__(
@@ -96,12 +96,12 @@ class Examples(JsonLowering):
         self._overlapping = self._alternatives(_PLAIN, overlaps=True)
 
     def shapes(self, claims: Claims) -> Iterator[tuple[str, Shape]]:
-        """Of the types that the schema seems to be about."""
+        """The shapes of the types that the schema seems to be about."""
         for kind in [kind for kind in TYPES if self._typed[kind].of(claims)] or TYPES:
             yield from ((kind, shape) for shape in dict.fromkeys(self._shapes[kind].of(claims)))
 
     def overlaps(self, claims: Claims) -> Iterator[tuple[str, Shape]]:
-        """Those that meet two branches of a `oneOf`."""
+        """The shapes that satisfy two branches of a `oneOf`."""
         for kind in TYPES:
             single = set(self._shapes[kind].of(claims))
             both = self._overlapping[kind].of(claims)
@@ -118,7 +118,7 @@ class Examples(JsonLowering):
         return self._as_written(kind, shape)
 
     def of_shape(self, kind: str, shape: Shape) -> list[Any]:
-        """One value, or none if there is none."""
+        """A list of one example, which is empty if no value has the shape."""
         return self._example(self.term(kind, shape))
 
     def of_claims(self, claims: Claims) -> list[Any]:
@@ -146,7 +146,7 @@ class Examples(JsonLowering):
         return self._lower(kind, _declared_first(shape)._replace(constants=()))
 
     def _lower(self, kind: str, shape: Shape) -> Term:
-        """A string is in its format and all of it matches its pattern, where that can be."""
+        """Prefers a string that is in its format and matches its pattern from end to end."""
         if kind != "string":
             return super()._lower(kind, shape)
         bare = shape._replace(formats=())

@@ -1,4 +1,4 @@
-"""What a `format` means to a schema's owner, for whom it is no mere annotation."""
+"""Checks of `format`: the standard calls it an annotation, but a schema's owner relies on it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,8 +12,8 @@ from conformance.oracle.validators import schemas
 
 
 class Format(NamedTuple):
-    outline: str  # a pattern that every reading requires, so that what fails it is surely out
-    sample: str  # which every reading takes
+    outline: str  # a lenient pattern: what fails it is invalid under any reading of the format
+    sample: str  # valid under any reading
 
 
 _DATE = "-?[0-9]{4,}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
@@ -26,7 +26,7 @@ _ADDRESS = "https://example.com/a?b=1"
 _EMAIL = Format(r"[\s\S]+@[\s\S]+", "ann@example.com")
 _HOST = Format(f"{_UNBROKEN}+", "example.com")
 _URI = Format(f"[A-Za-z][-+.A-Za-z0-9]*:{_UNBROKEN}*", _ADDRESS)
-_UUID = Format(f"{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}", "")
+_UUID = f"{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
 
 FORMATS = {
     "date": Format(_DATE, "2024-03-15"),
@@ -42,9 +42,7 @@ FORMATS = {
         ["uri-reference", "iri-reference", "uri-template"], Format(f"{_UNBROKEN}*", _ADDRESS)
     ),
     **{
-        f"uuid{version}": _UUID._replace(
-            sample=f"123e4567-e89b-{version or 4}2d3-a456-426614174000"
-        )
+        f"uuid{version}": Format(_UUID, f"123e4567-e89b-{version or 4}2d3-a456-426614174000")
         for version in ("", *"1345678")  # Pydantic names the version
     },
     "json-pointer": Format(r"(/[\s\S]*)?", "/a/0"),
@@ -59,7 +57,7 @@ def has_outline(name: str, text: str) -> bool:
 def out_of_format(
     schema: Schema, output: bytes, fits: Callable[[str, str], bool] = has_outline
 ) -> ValidationError | None:
-    """For an output that the standard allows, the `format` that makes it invalid if one does."""
+    """The first `format` error, if any, in an output that is otherwise valid."""
 
     def check(name: str, value: object) -> bool:
         return not isinstance(value, str) or fits(name, value)

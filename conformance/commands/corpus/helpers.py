@@ -1,4 +1,4 @@
-"""`corpus --jobs`: processes that check schemas beside the one that keeps the books."""
+"""`corpus --jobs`: helper processes that check schemas while the main process records them."""
 
 import multiprocessing
 import os
@@ -21,7 +21,7 @@ _workers = ExitStack()
 
 
 class Helpers:
-    """They begin on a schema as soon as it has been read."""
+    """A pool of processes, which start on each schema as soon as it has been read."""
 
     def __init__(self, count: int, specs: list[Spec], source: Source) -> None:
         self._specs, self._source = specs, source
@@ -40,7 +40,7 @@ class Helpers:
         self._queue.append((item, future))
 
     def in_order(self, here: Callable[[Item], list[Checked]]) -> Iterator[list[Checked]]:
-        """Rather than wait for a helper, it takes over the next schema that none has begun."""
+        """Each schema's results. Rather than wait, it checks the next unstarted schema `here`."""
         unclaimed = ((future, item) for item, future in self._queue if future.cancel())
         own: dict[Future[list[Checked]], list[Checked]] = {}
         for _, future in self._queue:
@@ -65,7 +65,7 @@ def _set_up() -> None:
 
     follow_parent(leave)
     set_up_process(leave)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # its parent gets that too, and ends it
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends the helper
 
 
 def _check(item: Item, source: Source, specs: list[Spec]) -> list[Checked]:

@@ -34,7 +34,7 @@ class Item:
 
 
 def items(path: Path) -> Iterator[Item | Problem]:
-    """Each named by its file, and by its line, place or own name where the file has several."""
+    """A file's schemas, each named by the file and, among several, by line, position or name."""
     read, names = list(documents(path)), set[str]()
     if not read:
         yield Problem(str(path), None, "it is empty")
@@ -56,9 +56,8 @@ def items(path: Path) -> Iterator[Item | Problem]:
             try:
                 yield Item(name, _schema(each.schema, each.wrapped), _instances(each.tests))
             except UsageError as error:
-                yield Problem(
-                    str(path), document.line, f"{label}: {error}" if label else str(error)
-                )
+                message = f"{label}: {error}" if label else str(error)
+                yield Problem(str(path), document.line, message)
 
 
 def _schema(schema: Any, wrapped: bool) -> Schema:

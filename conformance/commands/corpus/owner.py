@@ -1,6 +1,6 @@
-"""A target's answers as a schema's owner sees them, which is not quite as the contract does.
+"""A target's answers as a schema's owner sees them, which differs a little from the contract.
 
-Another spelling of a value will do for the owner. A lost value or an ignored `format` will not.
+The owner accepts another spelling of a value, but not a lost value or an ignored `format`.
 """
 
 import json
@@ -20,15 +20,14 @@ from conformance.oracle.validators import is_valid
 from conformance.targets import Target
 from conformance.targets.transcript import Decoded
 from .formats import FORMATS, has_outline, out_of_format
-from .orders import reorderings
-from .spelling import COMPACT, OPTIONS, Spelling
-from .subject import Subject
+from .prepared import PreparedSchema
+from .spelling import COMPACT, OPTIONS, Spelling, reorderings
 
-MOST_MOVES = 12  # of a key, in looking for an order that the target takes
+MOST_MOVES = 12  # of a key, while looking for an order that the target allows
 MOST_EXCUSES = 20  # refused outputs that turn out to be a matter of spelling
 _TOO_MANY = "it refuses more spellings than could be followed up"
 
-# The fields of a dialect that rule out values. The others rule out spellings, or `format`'s misses.
+# The dialect fields that rule out values. The others rule out spellings or ill-formatted strings.
 _LOSSES = {
     "unanchored_patterns": "it takes a `pattern` to match the whole string",
     "undeclared_keys": "it allows only declared keys",
@@ -38,27 +37,27 @@ _LOSSES = {
 }
 
 
-class Owner:
-    def __init__(self, subject: Subject, target: Target) -> None:
+class OwnerView:
+    def __init__(self, prepared: PreparedSchema, target: Target) -> None:
         self.spelling: Spelling = COMPACT
         self.doubt: str | None = None
-        self._subject, self._target, self._schema = subject, target, subject.item.schema
+        self._prepared, self._target, self._schema = prepared, target, prepared.item.schema
         self._formatless = json.loads(json.dumps(self._schema), object_hook=_without_format)
 
     def quoted(self, op: Op) -> str:
-        return shortened(readable(self._subject.text(op)), 300)
+        return shortened(readable(self._prepared.text(op)), 300)
 
     def is_valid(self, op: Op) -> bool | None:
-        return is_valid(self._subject.case.constraint, self._subject.text(op))
+        return is_valid(self._prepared.case.constraint, self._prepared.text(op))
 
-    def would_take(self, op: Op) -> bool:
+    def should_allow(self, op: Op) -> bool:
         return bool(self.is_valid(op)) and not self.broken_format(op)
 
     def broken_format(self, op: Op, fits: Callable[[str, str], bool] = has_outline) -> str | None:
-        """Of an output that is otherwise valid."""
+        """A message, if the output is valid except for a `format`."""
         if self._formatless == self._schema or not self.is_valid(op):
             return None
-        error = out_of_format(self._schema, self._subject.text(op), fits)
+        error = out_of_format(self._schema, self._prepared.text(op), fits)
         if not error:
             return None
         return (
@@ -66,8 +65,8 @@ class Owner:
             f"at {error.json_path}, as in {self.quoted(op)}"
         )
 
-    def that_matter(self, violations: list[Violation]) -> Iterator[Violation]:
-        """Of the valid outputs that are masked, one for each cause that is no mere spelling."""
+    def relevant(self, violations: list[Violation]) -> Iterator[Violation]:
+        """Keeps one `valid-masked` per cause that is not only spelling, and all other symptoms."""
         masked: dict[frozenset[str], list[Violation]] = {}
         for each in violations:
             if each.symptom == "valid-masked":
@@ -83,7 +82,7 @@ class Owner:
                 self.doubt = _TOO_MANY
 
     def loss(self, refused: Iterable[Op]) -> str | None:
-        """Of these valid outputs, the first that is refused for its value."""
+        """A message on the first of these valid outputs that is refused for its value."""
         for count, op in enumerate(refused):
             if count == MOST_EXCUSES:
                 self.doubt = _TOO_MANY
@@ -99,7 +98,7 @@ class Owner:
         return [n == len(op.tokens) for op, n in zip(ops, self._allowed(ops, schema), strict=True)]
 
     def _is_excused(self, op: Op) -> bool:
-        """Whether it is refused for the order of its keys, or as the schema's options ask."""
+        """Whether the output is refused only for its key order, or for the schema's options."""
         best, schema = self._best_order(op), self._schema
         if all(self.produces([best], schema)):
             return True
@@ -109,26 +108,26 @@ class Owner:
         """Whether a laxer schema lets this refused output through, in one spelling or the other."""
         if control == self._schema:
             return False
-        compact = self._subject.decoding(COMPACT.write(self._subject.text(op)))
+        compact = self._prepared.decode_op(COMPACT.write(self._prepared.text(op)))
         return any(self.produces([op, compact or op], control))
 
     def _best_order(self, op: Op) -> Op:
-        """Moves one key at a time, for as long as the target then takes more of the output."""
-        subject = self._subject
+        """Moves one key at a time, for as long as the target then allows more of the output."""
+        prepared = self._prepared
 
         def furthest(ops: list[Op]) -> tuple[bytes, Op]:
             pairs = zip(ops, self._allowed(ops, self._schema), strict=True)
-            taken = [(subject.words.text(each.tokens[:n]), each) for each, n in pairs]
+            taken = [(prepared.vocab.text(each.tokens[:n]), each) for each, n in pairs]
             self._target.forget_answers()
             return max(taken, key=lambda pair: len(pair[0]))
 
         taken, op = furthest([op])
         for _ in range(MOST_MOVES):
-            if len(taken) >= len(subject.text(op)):
+            if len(taken) >= len(prepared.text(op)):
                 break
-            texts = map(self.spelling.write, reorderings(subject.text(op), taken))
+            texts = map(self.spelling.write, reorderings(prepared.text(op), taken))
             before = op
-            taken, op = furthest([op, *filter(None, map(subject.decoding, dict.fromkeys(texts)))])
+            taken, op = furthest([op, *filter(None, map(prepared.decode_op, dict.fromkeys(texts)))])
             if op == before:
                 break
         return op
@@ -136,13 +135,13 @@ class Owner:
     def _allowed(self, ops: list[Op], schema: Schema) -> list[int]:
         """How many of each output's tokens the masks allow."""
         unique = tuple(dict.fromkeys(ops))
-        case = replace(self._subject.case, constraint=Json(schema), ops=unique)
+        case = replace(self._prepared.case, constraint=Json(schema), ops=unique)
         answers = self._target.play(case, unique) if ops else []
         by_op = dict(zip(unique, answers, strict=True)) if isinstance(answers, list) else {}
         return [a.allowed if isinstance(a := by_op.get(op), Decoded) else 0 for op in ops]
 
     def _why_lost(self, op: Op) -> str | None:
-        reference, text = self._subject.reference, self._subject.text(op)
+        reference, text = self._prepared.reference, self._prepared.text(op)
         dialect = replace(self._target.profile.dialect, any_format=True)
         lost = f"it cannot produce {self.quoted(op)}, which is valid"
         if reference.terms.step(reference.language(dialect), text).accepts:

@@ -22,8 +22,8 @@ _HOLE = b"\xff"  # which no JSON has
 
 class Probe(NamedTuple):
     text: bytes
-    span: range  # of the bytes that it is about
-    path: str  # of the value there
+    span: range  # the bytes under test
+    path: str  # the JSON path of the value under test
     wanted: bool  # if it is valid, the schema's owner plainly means it to be allowed
 
 
@@ -33,28 +33,28 @@ class _Slot(NamedTuple):
     claims: Claims
     before: bytes = b""
     after: bytes = b""
-    lead: int = 0  # how many of the bytes before are its comma and key
+    key_bytes: int = 0  # how many bytes at the end of `before` are its comma and key
     path: str = "$"
     wanted: bool = True
     parent: "_Slot | None" = None
 
     def probe(self, value: Any, wanted: bool = False) -> Probe:
         text = self.before + encode(value)
-        span = range(max(len(self.before) - self.lead, 0), len(text) + 1)
+        span = range(max(len(self.before) - self.key_bytes, 0), len(text) + 1)
         return Probe(text + self.after, span, self.path, wanted and self.wanted)
 
     def inner(self, holder: Any, key: str | int, claims: Claims, wanted: bool) -> "_Slot":
         holder = holder.copy()
         holder[key] = Raw(_HOLE)
         before, after = encode(holder).split(_HOLE)
-        lead, step = (len(encode(key)) + 2, f".{key}") if isinstance(key, str) else (1, f"[{key}]")
+        size, step = (len(encode(key)) + 2, f".{key}") if isinstance(key, str) else (1, f"[{key}]")
         around = self.before + before, after + self.after
         claims = tuple(dict.fromkeys(claims))
-        return _Slot(claims, *around, lead, self.path + step, wanted and self.wanted, self)
+        return _Slot(claims, *around, size, self.path + step, wanted and self.wanted, self)
 
 
 def probes(schema: Schema) -> tuple[list[Probe], str | None]:
-    """And why a part of the schema has none, if one has none."""
+    """The probes, and the reason if some part of the schema has none."""
     terms = Terms()
     examples = Examples(terms, schema)
     found: dict[tuple[bytes, range], Probe] = {}
@@ -65,7 +65,7 @@ def probes(schema: Schema) -> tuple[list[Probe], str | None]:
         try:
             if not known:
                 slots += _inner_slots(examples, slot)
-            for probe in (_again if known else _first_time)(examples, slot):
+            for probe in (_repeat_visit if known else _first_visit)(examples, slot):
                 size += len(probe.text)
                 found.setdefault((probe.text, probe.span), probe)
                 if size > MOST_BYTES:
@@ -80,7 +80,7 @@ def probes(schema: Schema) -> tuple[list[Probe], str | None]:
     return list(found.values()), next(iter(examples.gaps), None)
 
 
-def _first_time(examples: Examples, slot: _Slot) -> Iterator[Probe]:
+def _first_visit(examples: Examples, slot: _Slot) -> Iterator[Probe]:
     shapes = list(examples.shapes(slot.claims))
     for kind, shape in shapes:
         yield from (slot.probe(value, True) for value in plain_values(examples, kind, shape))
@@ -93,7 +93,7 @@ def _first_time(examples: Examples, slot: _Slot) -> Iterator[Probe]:
     yield from _forbidden(examples, slot)
 
 
-def _again(examples: Examples, slot: _Slot) -> Iterator[Probe]:
+def _repeat_visit(examples: Examples, slot: _Slot) -> Iterator[Probe]:
     """These claims were searched elsewhere. Some backends unroll a recursion only so far."""
     yield from _forbidden(examples, slot)
     outer = slot.parent
@@ -109,7 +109,7 @@ def _again(examples: Examples, slot: _Slot) -> Iterator[Probe]:
 
 
 def _forbidden(examples: Examples, slot: _Slot) -> Iterator[Probe]:
-    """Where nothing may stand, a value that some of the claims would take."""
+    """Where no value is valid, values that satisfy one of the claims."""
     if not examples.of_claims(slot.claims):
         values = [value for claim in slot.claims for value in examples.of_claims((claim,))]
         yield from map(slot.probe, values or [None])
@@ -165,7 +165,7 @@ def _name(examples: Examples, key: Shape) -> list[str]:
 
 
 def _other_keys(examples: Examples, slot: _Slot, shape: Shape) -> Iterator[Probe]:
-    """Keys are strings too, where `propertyNames` or `patternProperties` speaks of them."""
+    """Keys are strings too, where `propertyNames` or `patternProperties` constrains them."""
     if not shape.names and not any(rule.pattern for rule in shape.members):
         return
 

@@ -1,4 +1,4 @@
-"""What a schema's `$ref`s lead to, and whether the judge can follow."""
+"""What a schema's `$ref`s lead to, and whether the validator can follow them."""
 
 from conformance.core.constraint import Schema
 from conformance.core.constraint.schema import DEFINITIONS, children, has_own_metaschema
@@ -12,9 +12,8 @@ def reachable(schema: Schema) -> list[tuple[Place, str | None]]:
     A `$ref` can point where the metaschema does not look, such as into `components`.
     """
     check_schema(schema)
-    draft = (
-        {"$schema": schema["$schema"]} if isinstance(schema, dict) and "$schema" in schema else {}
-    )
+    root = schema if isinstance(schema, dict) else {}
+    draft = {"$schema": root["$schema"]} if "$schema" in root else {}
     places, found = [Document(schema).root], []
     seen = set(places)
     for place in places:
@@ -22,10 +21,8 @@ def reachable(schema: Schema) -> list[tuple[Place, str | None]]:
         target = place.follow(reference) if isinstance(reference, str) else None
         found.append((place, None if target else reference))
         if target and target not in seen:
-            inner = target.schema
-            check_schema(
-                {**draft, **inner} if isinstance(inner, dict) else inner, f" of {reference}"
-            )
+            inner = {**draft, **target.schema} if isinstance(target.schema, dict) else target.schema
+            check_schema(inner, f" of {reference}")
         inside = [
             place.enter(each) for path, each in children(place.schema) if path[0] not in DEFINITIONS
         ]
@@ -36,8 +33,8 @@ def reachable(schema: Schema) -> list[tuple[Place, str | None]]:
 
 
 def unjudgeable(schema: Schema) -> str | None:
-    """Why no instance can be said to be valid."""
+    """Why the validator cannot judge instances of this schema, if it cannot."""
     if has_own_metaschema(schema):
         return "its `$schema` is not a standard one, and is never fetched"
     outside = next((reference for _, reference in reachable(schema) if reference), None)
-    return outside and f"the `$ref` to {outside} leads outside, and is never fetched"
+    return outside and f"the `$ref` to {outside} leads outside the schema, and is never fetched"

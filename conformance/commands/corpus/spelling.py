@@ -1,12 +1,16 @@
-"""How outputs are written: as compact JSON, or with the separators that a schema asks for."""
+"""Ways to write the same JSON value: its separators, and the order of its keys."""
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from msgspec.json import encode
 
 from conformance.core.constraint import Schema, ecma
 from conformance.oracle.reference.regex import RegexLowering
 from conformance.oracle.reference.terms import Terms
+from .examples import read
 
 OPTIONS = "x-guidance"  # where llguidance reads a schema's options
 
@@ -27,7 +31,7 @@ class Spelling(NamedTuple):
 COMPACT = Spelling()
 
 
-def asked_for(schema: Schema) -> Spelling:
+def requested_spelling(schema: Schema) -> Spelling:
     options = schema.get(OPTIONS) if isinstance(schema, dict) else None
     if not isinstance(options, dict):
         return COMPACT
@@ -46,3 +50,33 @@ def _shortest(pattern: object, mark: bytes) -> bytes:
     branches = ecma.read(pattern) if isinstance(pattern, str) else None
     text = RegexLowering(Terms(), False).lower(branches[0].pattern).example if branches else mark
     return text if text.strip() == mark else mark
+
+
+def reorderings(text: bytes, taken: bytes) -> list[bytes]:
+    """Variants of `text` with one key moved, in each object still open after the prefix `taken`."""
+    return [encode(each) for each in _moved(read(text), len(COMPACT.write(taken)))]
+
+
+def _moved(value: Any, offset: int) -> Iterator[Any]:
+    if not value or not isinstance(value, dict | list):
+        return
+    keys = list(value if isinstance(value, dict) else range(len(value)))
+    index, start, end = 0, 0, 0  # of the member that has this offset, with the comma before it
+    for index, key in enumerate(keys):  # noqa: B007
+        start = end + 1 + (len(encode(key)) + 1 if isinstance(value, dict) else 0)
+        end = start + len(encode(value[key]))
+        if offset < end:
+            break
+    here = keys[index]
+    if offset >= start:
+        for inner in _moved(value[here], offset - start):
+            changed = value.copy()
+            changed[here] = inner
+            yield changed
+    if isinstance(value, list):
+        return
+    for other in (n for n in range(len(keys)) if n != index):
+        for source, target in ((index, other), (other, index)):
+            order = keys.copy()
+            order.insert(target, order.pop(source))
+            yield {key: value[key] for key in order}

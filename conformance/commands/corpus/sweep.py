@@ -1,4 +1,4 @@
-"""The survey of masks, as a schema's owner needs it: at every value, and blind to spelling."""
+"""The mask sweep for a user's schema: it looks at every value, and ignores spelling."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
@@ -30,7 +30,7 @@ class SchemaSweep(MaskSweep):
         spelling: Spelling,
     ) -> None:
         self._spans, self._spelling = spans, spelling
-        self.doubt: str | None = None  # which stands unless its outputs show a violation
+        self.doubt: str | None = None  # counts only if the outputs show no violation
         super().__init__(target, case, reference)
         dialect = replace(
             target.profile.dialect,
@@ -43,22 +43,22 @@ class SchemaSweep(MaskSweep):
         self.context = CaseContext(case, replace(target.profile, dialect=dialect), reference)
 
     def outputs(self) -> list[Op]:
-        """One for each lead, and some free walks."""
+        """One output for each suspect bit, and some random walks."""
         if not self.points:
             self.doubt = "it gave no masks when it was asked again"
-        words, ops = self.context.vocabulary, self.extended().ops[len(self.case.ops) :]
+        vocab, ops = self.context.vocabulary, self.extended().ops[len(self.case.ops) :]
         self.doubt = next(iter(self.undecided), self.doubt)
-        return [op for op in ops if is_utf8(words.text(op.tokens))]
+        return [op for op in ops if is_utf8(vocab.text(op.tokens))]
 
     def suspects(self) -> tuple[Suspects, Suspects]:
         strays, endings = super().suspects()
         if len(endings) > self.most_suspects:
             self.doubt = "its masks lack more tokens than could be followed up"
         if strays:
-            words, (*before, token) = self.context.vocabulary, next(iter(strays.values()))
+            vocab, (*before, token) = self.context.vocabulary, next(iter(strays.values()))
             self.doubt = (
-                f"its mask allows {words.show(token)}, which the reference rules out, but no "
-                f"output confirmed that: after {readable(words.text(before))}"
+                f"its mask allows {vocab.show(token)}, which the reference rules out, but no "
+                f"output confirmed that: after {readable(vocab.text(before))}"
             )
         return strays, endings
 
@@ -85,7 +85,7 @@ class SchemaSweep(MaskSweep):
     def _swept_steps(self, op: Op, reached: range) -> Iterable[int]:
         for span in self._spans.get(op, [reached]):
             part = reached[span.start : span.stop]
-            # A limit on length is tested by whole outputs, which takes the reference no states.
+            # A limit on length is tested by whole outputs, which cost the reference no states.
             yield from (
                 part[:STATES_AT_EACH_END] if len(part) > LONG else super()._swept_steps(op, part)
             )

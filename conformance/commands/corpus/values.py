@@ -41,7 +41,7 @@ def plain_values(examples: Examples, kind: str, shape: Shape) -> Iterator[Any]:
 
 
 def near_misses(examples: Examples, kind: str, shape: Shape) -> Iterator[Any]:
-    """Values of another type are left to the sweep, which sees their first byte."""
+    """Values of another type are left to the mask sweep, which sees their first byte."""
     for name in (name for name in shape.formats if name in FORMATS):
         outline = f"^({FORMATS[name].outline})$", False
         outside = shape._replace(formats=(), patterns=(*shape.patterns, outline))
@@ -65,7 +65,7 @@ def near_misses(examples: Examples, kind: str, shape: Shape) -> Iterator[Any]:
 
 
 def _flips(shape: Shape) -> Iterator[Shape]:
-    """With one condition turned into its opposite."""
+    """Copies of the shape, each with one condition negated."""
 
     def turned(field: str, index: int, opposite: object) -> Shape:
         conditions = getattr(shape, field)
@@ -103,7 +103,7 @@ def _of_size(examples: Examples, kind: str, shape: Shape, size: int) -> list[Any
 
 
 def _tour(start: Term) -> Iterator[bytes]:
-    """Each text leads through a state that none before it did. They keep to ASCII."""
+    """ASCII texts, each passing through a state that no earlier one reached."""
     seen, ways, count = {start}, [(b"", start)], 0
     for way, term in ways:
         for byte_set, rest in term.moves:

@@ -1,4 +1,4 @@
-"""Finds the schemas in tools, formats and requests, and names any constraint that is left over."""
+"""Finds the schemas in tools, formats and requests, and reports any leftover constraint."""
 
 import json
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Found(NamedTuple):
     label: str
     schema: Any
     tests: Any = ()
-    wrapped: bool = True  # in something that says it is a schema
+    wrapped: bool = True  # whether a wrapper around it says that it is a schema
 
 
 class Unread(NamedTuple):
@@ -106,7 +106,7 @@ def _tool(tool: Any, where: str) -> Iterator[Found | Unread]:
 
 
 def _function(tool: dict[str, Any]) -> Iterator[Found | Unread]:
-    """Its output's schema constrains no model."""
+    """A tool's output schema is skipped, since it constrains no model."""
     name = str(tool.get("name", ""))
     schemas = [tool[field] for field in _TOOL_SCHEMAS if tool.get(field) not in (None, {})]
     done = (*_TOOL_SCHEMAS, "outputSchema", "output_schema", "input_examples")
@@ -126,12 +126,12 @@ def _take(request: dict[str, Any], path: tuple[str, ...]) -> Any:
 
 
 def _left_over(fields: dict[str, Any], where: str) -> Iterator[Unread]:
-    """Whatever has the name or the look of a constraint. A prompt holds only data."""
+    """Reports fields that have the name or the look of a constraint. Prompts are only data."""
     for name, value in fields.items():
         if not value or (name in _PROMPTS and not _holds_tools(value)):
             continue
         named = name in _CONSTRAINTS or any(word in name.lower() for word in _CONSTRAINT_WORDS)
-        harmless = value == {"type": "text"} or (name == "format" and _is_medium(value))
+        harmless = value == {"type": "text"} or (name == "format" and _is_media_type(value))
         if (named and not harmless) or _looks_like_a_schema(value):
             yield _unread(where + name)
         elif isinstance(value, dict):
@@ -146,8 +146,8 @@ def _holds_tools(prompt: Any) -> bool:
     )
 
 
-def _is_medium(value: Any) -> bool:
-    """Such as `wav`, where Ollama has `json`."""
+def _is_media_type(value: Any) -> bool:
+    """Whether a `format` is a media type such as `wav`, and not Ollama's `json`."""
     return isinstance(value, str) and value != "json"
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -25,10 +25,10 @@ from .pairing import batch_id
 from .records import Damage, Record
 from .reply import Reply
 from .report import Cause, Diagnosis, Explanation
-from .request import ASKING, ONLY_RULE, asked
+from .request import ONLY_RULE, PROMPT_FIELDS, read_request
 
-MOST_PROBLEMS = 5  # that are named
-MOST_BEFORE_A_REPLY = 1000  # lines that cannot be read, after which it is no capture
+MOST_PROBLEMS = 5  # that are listed one by one
+MOST_BEFORE_A_REPLY = 1000  # unreadable lines, after which the file is taken not to be a capture
 
 
 def diagnose(
@@ -41,10 +41,10 @@ def diagnose(
 ) -> Diagnosis:
     specs = libraries_or_none(targets) if targets or model else []
     batch, given = _requests(request) if request else ([], None)
-    source = (
-        Model(str(Path(model).absolute()) if Path(model).exists() else model) if model else None
-    )
-    words = vocabulary.load(source) if source else None
+    if model and Path(model).exists():
+        model = str(Path(model).absolute())
+    source = Model(model) if model else None
+    vocab = vocabulary.load(source) if source else None
     counts, uncertain = Counter[Cause](), Counter[Cause]()
     first: dict[Cause, tuple[Reply, Explanation]] = {}
     damaged, problems = 0, list[str]()
@@ -52,12 +52,13 @@ def diagnose(
     for each in captures(chain(batch, records_in(path)), given):
         if isinstance(each, Damage):
             damaged += 1
-            problems += [f"line {each.line}: {each.message}"] * (len(problems) < MOST_PROBLEMS)
+            if len(problems) < MOST_PROBLEMS:
+                problems.append(f"line {each.line}: {each.message}")
             if damaged > MOST_BEFORE_A_REPLY and not counts:
                 break
             continue
-        wanted = asked(each.request, each.received.echo)
-        for reply in (Reply(each, said, wanted, words) for said in each.choices()):
+        demands = read_request(each.request, each.received.echo)
+        for reply in (Reply(each, response, demands, vocab) for response in each.choices()):
             found = explain(reply)
             counts[found.cause] += 1
             uncertain[found.cause] += not found.certain
@@ -85,7 +86,7 @@ def diagnose(
 def _replayed(
     reply: Reply, found: Explanation, model: Model, targets: list[Target], out: Output, stem: str
 ) -> Explanation:
-    notes = ["No backend is installed, so no mask is shown."] * (not targets)
+    notes = [] if targets else ["No backend is installed, so no mask is shown."]
     try:
         replay = Replay(reply, model)
         found = replace(found, masks=[mask for each in targets for mask in replay.masks(each)])
@@ -98,23 +99,21 @@ def _replayed(
 
 
 def _requests(path: Path) -> tuple[list[Record], Any]:
-    """Those of a batch's input file, or else the one that is for every reply."""
-    match list(_whole_records(path)):
+    """The requests of a batch's input file, or else one request for every reply."""
+    records = []
+    for each in records_in(path):
+        if isinstance(each, Damage):
+            raise UsageError(f"cannot read {path}: line {each.line}: {each.message}")
+        records.append(each)
+    match records:
         case [_, *_] as batch if all(batch_id(each.value) is not None for each in batch):
             return batch, None
         case [Record(value={"type": "json_schema" | "json_object"} as wanted)]:
             return [], {"response_format": wanted, ONLY_RULE: True}
         case [Record(value=dict(schema))] if (
-            schema.keys() & KEYWORDS and not schema.keys() & ASKING
+            schema.keys() & KEYWORDS and not schema.keys() & PROMPT_FIELDS
         ):
             return [], {"json_schema": schema, ONLY_RULE: True}
-        case [Record(value={"request": fields} | fields)] if asked(fields, {}).known:
+        case [Record(value={"request": fields} | fields)] if read_request(fields, {}).known:
             return [], fields
     raise UsageError(f"{path} is not a request, a schema or the input of a batch")
-
-
-def _whole_records(path: Path) -> Iterator[Record]:
-    for each in records_in(path):
-        if isinstance(each, Damage):
-            raise UsageError(f"cannot read {path}: line {each.line}: {each.message}")
-        yield each

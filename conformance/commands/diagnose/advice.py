@@ -20,7 +20,7 @@ ADVICE: dict[Cause, Advice] = {
         "masks this model's stop ids. Until then, send no ordinary token in `stop_token_ids`.",
     ),
     "stop-string": Advice(
-        "A stop string cut the reply. No constraint keeps one out of a document.",
+        "A stop string cut the reply. Constraints do not keep stop strings out of a document.",
         "maybe",
         "Leave `stop` out of constrained requests, and out of the server's defaults.",
     ),
@@ -87,7 +87,7 @@ CALLS = Advice(
 
 RETRIES: dict[Retry, str] = {
     "yes": "Yes.",
-    "maybe": "Only by chance, since the cause stays.",
+    "maybe": "Only by chance, since the cause remains.",
     "no": "Not with the same request.",
     "not-needed": "None is needed.",
 }

@@ -1,4 +1,4 @@
-"""A reply's tool calls, against all that its request says of them."""
+"""Checks a reply's tool calls against its request."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _MARKUP = (
 )
 
 
-class LeftCall(NamedTuple):
+class UnparsedCall(NamedTuple):
     """Text in the content that reads as a call. Unless it is `certain`, it may be prose."""
 
     start: str
@@ -24,14 +24,14 @@ class LeftCall(NamedTuple):
     cut: bool
 
 
-def breaches(said: ApiResponse, tools: Tools) -> Iterator[str]:
-    called = [call.tool for call in said.calls.values()]
+def breaches(response: ApiResponse, tools: Tools) -> Iterator[str]:
+    called = [call.tool for call in response.calls.values()]
     own = [tool for tool in called if not tool.built_in]
     for tool in own:
         if tools.offered and not tools.find(tool):
             yield f"It calls {tool}, which was not offered."
     for tool in called:
-        searches = tool.kind == "tool_search" and tools.allowed  # for one that is allowed
+        searches = tool.kind == "tool_search" and tools.allowed  # it may load an allowed tool
         if tools.allowed is not None and not searches and not any(map(tool.fits, tools.allowed)):
             allowed = " or ".join(map(str, tools.allowed)) or "no call"
             yield f"It calls {tool}, and the request allows {allowed}."
@@ -44,17 +44,17 @@ def breaches(said: ApiResponse, tools: Tools) -> Iterator[str]:
         yield f"It has {built_in} built-in calls, and `max_tool_calls` is {tools.most_built_in}."
 
 
-def doubts(said: ApiResponse, tools: Tools) -> Iterator[str]:
-    for call in said.calls.values():
+def doubts(response: ApiResponse, tools: Tools) -> Iterator[str]:
+    for call in response.calls.values():
         if not (call.tool.built_in or tools.find(call.tool)):
             yield f"It calls {call.tool}, and the request's tools are not known."
-    if said.announces_calls and not said.calls:
+    if response.announces_calls and not response.calls:
         yield "Its finish reason announces a tool call, and there is none."
-    elif tools.offered and not (said.calls or said.text.strip()):
+    elif tools.offered and not (response.calls or response.text.strip()):
         yield "It has no text and no call, so a tool parser may have dropped one."
 
 
-def left_in(text: str, tools: Tools) -> LeftCall | None:
+def unparsed_call(text: str, tools: Tools) -> UnparsedCall | None:
     if not (names := "|".join(re.escape(tool.name) for tool in tools.offered if tool.name)):
         return None
     text = text.rpartition("</think>")[2]
@@ -65,10 +65,10 @@ def left_in(text: str, tools: Tools) -> LeftCall | None:
     by_name = rf"(?<![\w.</])(?:{names})(?:\((?:\w+=|[{{)])|\n?[{{\[>]|<(?!/))"
     if not (found := re.search(f"{_MARKUP}|{as_json}|{by_name}", text)):
         return None
-    # Prose can name a tag or a tool, but hardly both, and hardly opens with either.
+    # Prose can name a tag or a tool, but rarely names both or begins with either.
     marked = re.search(_MARKUP, text) and re.search(rf"\b(?:{names})\b", text)
     opening = rf"{_MARKUP}|(?:```\w*)?[\s\[]*(?:(?:{names})\(\w+=|\{{[^{{}}]{{0,60}}{as_json})"
     start = text[found.start() :] if marked else text.strip()
     cut = "{" in start and scan(start[start.index("{") :]).status == "open"
     certain = bool(marked or re.match(opening, start))
-    return LeftCall((start if certain else text[found.start() :])[:40], certain, cut)
+    return UnparsedCall((start if certain else text[found.start() :])[:40], certain, cut)

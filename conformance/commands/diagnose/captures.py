@@ -6,9 +6,9 @@ from io import StringIO
 from typing import Any
 
 from conformance.targets.http.responses import ApiResponse, NotAReplyError, Received
-from .pairing import WRAPPED, Requests, batch_id
+from .pairing import WRAPPED, PendingRequests, batch_id
 from .records import DONE, Damage, Record, records
-from .request import ASKING, asked
+from .request import PROMPT_FIELDS, read_request
 
 MOST_OPEN = 1000  # streams that a log may interleave
 
@@ -19,7 +19,7 @@ class Capture:
     request: Any = None
     received: Received = field(default_factory=Received)
     streamed: bool = False
-    closed: bool = False  # by the server's last word
+    closed: bool = False  # by the stream's `[DONE]`
     cut: bool = False  # the file ends in the middle of it
     gap: bool = False  # a line that could not be read may have been a chunk of it
 
@@ -28,9 +28,9 @@ class Capture:
 
 
 def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[Capture | Damage]:
-    """`request` is for those that come with none."""
-    open_: dict[object, Capture] = {}  # by stream, the one that was heard from last at the end
-    requests = Requests(request)
+    """`request` is the default, for replies that come without one."""
+    open_: dict[object, Capture] = {}  # by stream, with the most recently active last
+    requests = PendingRequests(request)
     for each in requests.before_their_replies(read):
         latest = next(reversed(open_.values()), None)
         if isinstance(each, Damage):
@@ -39,14 +39,14 @@ def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[C
                 unended.gap |= not each.at_end and "{" in each.text
             yield each
         elif each.value == DONE:
-            if latest:  # if it is another stream's, this one's next chunk says so
+            if latest:  # if it was another stream's, this stream's next chunk undoes this
                 latest.closed = True
         elif (whole := _whole(each, requests)) is not None:
             yield from list(whole) or [Damage(each.line, "it wraps no reply")]
         else:
             key = _stream_of(each, open_)
             capture = open_.pop(key, None)
-            if capture and _begins_anew(each.value, capture.received):
+            if capture and _starts_new_reply(each.value, capture.received):
                 yield capture
                 capture = None
             if not capture and _is_empty(each.value):
@@ -60,13 +60,14 @@ def captures(read: Iterable[Record | Damage], request: Any = None) -> Iterator[C
                 capture.streamed |= each.streamed or capture.received.chunked
             except NotAReplyError as error:
                 yield Damage(each.line, str(error))
-            open_ |= {key: capture} if capture.received.choices else {}
+            if capture.received.choices:
+                open_[key] = capture
     yield from open_.values()
     yield from requests.unanswered()
 
 
-def _whole(record: Record, requests: Requests) -> Iterable[Capture | Damage] | None:
-    """Token ids, or a reply in a wrapper. Neither is part of a stream."""
+def _whole(record: Record, requests: PendingRequests) -> Iterable[Capture | Damage] | None:
+    """The captures in token ids or in a wrapped reply. None for any other record."""
     line, inner = record.line, None
     match record.value:
         case list(ids) if ids and all(type(each) is int for each in ids):
@@ -84,7 +85,7 @@ def _whole(record: Record, requests: Requests) -> Iterable[Capture | Damage] | N
             request = requests.take(batch_id(record.value))
         case dict(wrapper) if name := next(filter(wrapper.get, WRAPPED), None):
             # A logger may keep the prompt and drop the rest, so a prompt alone is no request.
-            beside = ASKING.intersection(wrapper) and asked(wrapper, {}).constrains
+            beside = PROMPT_FIELDS.intersection(wrapper) and read_request(wrapper, {}).constrains
             own = wrapper.get("request") or (wrapper if beside else None)
             inner, request = wrapper[name], own or requests.take(batch_id(wrapper))
         case _:
@@ -92,10 +93,8 @@ def _whole(record: Record, requests: Requests) -> Iterable[Capture | Damage] | N
     if isinstance(inner, str):
         return captures((each._replace(line=line) for each in records(StringIO(inner))), request)
     several = isinstance(inner, list) and all(isinstance(each, dict) for each in inner)
-    parts = (
-        Record(line, each, several, record.partial) for each in (inner if several else [inner])
-    )
-    return captures(parts, request)
+    values = inner if several else [inner]
+    return captures((Record(line, each, several, record.partial) for each in values), request)
 
 
 def _stream_of(record: Record, open_: dict[object, Capture]) -> object:
@@ -114,18 +113,18 @@ def _stream_of(record: Record, open_: dict[object, Capture]) -> object:
 
 
 def _is_empty(message: Any) -> bool:
-    """Such as the usage or a filter's notes, which follow the finish."""
+    """Whether a chunk has no content, like the usage or filter notes after the finish."""
     match message:
         case {"choices": []}:
             return True
         case {"choices": [dict(choice)]} if not choice.get("message"):
             delta = choice.get("delta")
-            said = delta.values() if isinstance(delta, dict) else [delta]
-            return not any([*said, choice.get("text"), choice.get("finish_reason")])
+            values = delta.values() if isinstance(delta, dict) else [delta]
+            return not any([*values, choice.get("text"), choice.get("finish_reason")])
     return False
 
 
-def _begins_anew(message: Any, received: Received) -> bool:
+def _starts_new_reply(message: Any, received: Received) -> bool:
     match message:
         case {"type": "response.created"}:
             return True

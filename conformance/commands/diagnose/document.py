@@ -15,14 +15,14 @@ from conformance.kinds.engine.reply_checker import start_of
 from conformance.oracle.reference import Position
 from conformance.oracle.validators.patterns import UnspecifiedError, matches
 from .prefix import scan
-from .rules import ANY_JSON, Rule, is_judged
+from .rules import ANY_JSON, Rule, is_checkable
 from .validation import validate
 
 # `open` can still become valid. `free` has no constraint that can be judged.
 State = Literal["valid", "open", "invalid", "free"]
 Markup = Literal["stop token", "reasoning", "tool call"]
 
-RUNAWAY = 10  # more white space than anywhere before, which no deeper indent explains
+RUNAWAY = 10  # characters of white space beyond the longest earlier run: too many for an indent
 
 _FENCE = re.compile(r"\s*(`{1,3}[json]*\Z|```(json)?\s*)")
 _STOP_TEXT = re.compile(rf"({'|'.join(map(re.escape, STOPS_BY_NAME))}|<\|\w{{1,30}}\|>)\s*\Z")
@@ -32,18 +32,18 @@ _REASONING_END = re.compile(r"</(\w+:)?think(ing)?>|\[/THINK\]|<channel\|>|final
 @dataclass(frozen=True)
 class Document:
     text: str
-    rule: Rule | None  # as it was asked for
+    rule: Rule | None  # the request's
     state: State
     detail: str
     path: str | None = None
     in_string: bool = False
     doubt: str | None = None  # why a `valid` one may still break its schema
-    markup: tuple[Markup, str] | None = None  # that was taken off to get at it
+    markup: tuple[Markup, str] | None = None  # that was stripped from the text
 
     @property
     def assumed(self) -> bool:
         """Whether it is taken for JSON only because it looks so."""
-        return self.state != "free" and not is_judged(self.rule)
+        return self.state != "free" and not is_checkable(self.rule)
 
     @property
     def runaway(self) -> int:
@@ -62,24 +62,25 @@ class Document:
         return False
 
     def may_go_on_with(self, more: str) -> bool:
-        return _judged(self.text + more, self.rule).state != "invalid"
+        return _classified(self.text + more, self.rule).state != "invalid"
 
 
 def document(text: str, rule: Rule | None, finished: bool) -> Document:
-    """Without any reasoning before it, or the stop token's own text after it."""
-    doc = _judged(text.encode(errors="replace").decode(), rule)
+    """The document in a text, without reasoning before it or a stop token's text after it."""
+    doc = _classified(text.encode(errors="replace").decode(), rule)
     if doc.state == "valid":
         return doc
     if stop := _STOP_TEXT.search(doc.text):
-        doc = replace(_judged(doc.text[: stop.start()], rule), markup=("stop token", stop[1]))
+        doc = replace(_classified(doc.text[: stop.start()], rule), markup=("stop token", stop[1]))
     end = _REASONING_END.search(doc.text)
     if doc.text.lstrip().startswith("<think>") and not end:
         return Document(doc.text, rule, "open" if rule else "free", "It ends inside its reasoning.")
     if end and doc.state in ("invalid", "free"):
-        doc = replace(_judged(doc.text[end.end() :].lstrip(), rule), markup=("reasoning", end[0]))
+        answer = doc.text[end.end() :].lstrip()
+        doc = replace(_classified(answer, rule), markup=("reasoning", end[0]))
     if not finished and (fence := _FENCE.match(doc.text)):
         # llama.cpp strips a fence from a whole document, and only from that.
-        inside = _judged(doc.text[fence.end() :], rule)
+        inside = _classified(doc.text[fence.end() :], rule)
         return doc if inside.state == "valid" else inside
     return doc
 
@@ -89,10 +90,10 @@ def _start(schema: str) -> Position:
     return start_of(Json(loads(schema)))
 
 
-def _judged(text: str, rule: Rule | None) -> Document:
+def _classified(text: str, rule: Rule | None) -> Document:
     if isinstance(rule, Json):
         return _as_json(text, rule, rule)
-    if rule and is_judged(rule):
+    if rule and is_checkable(rule):
         return _as_text(text, rule)
     if text.lstrip().startswith(("{", "[")) and (json := _as_json(text, rule, ANY_JSON)).path:
         return json
@@ -107,7 +108,7 @@ def _as_json(text: str, rule: Rule | None, json: Json) -> Document:
         detail = f"It stops being JSON after {prefix.offset:,} characters, at {rest!r}."
         return Document(text, rule, "invalid", detail)
     path = shortened(prefix.path, 200)
-    where = f"{'inside a string ' * prefix.in_string}at {path}"
+    where = f"inside a string at {path}" if prefix.in_string else f"at {path}"
     detail = f"It ends {where}, after {len(text):,} characters: {_ending(text.rstrip())}."
     return Document(text, rule, "open", detail, path, prefix.in_string)
 
@@ -136,4 +137,4 @@ def _as_text(text: str, rule: Rule) -> Document:
 
 
 def _ending(text: str) -> str:
-    return f"{'...' * (len(text) > 40)}{text[-40:]!r}"
+    return f"...{text[-40:]!r}" if len(text) > 40 else repr(text)

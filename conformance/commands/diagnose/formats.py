@@ -1,6 +1,6 @@
 """Whether a string has the `format` that its schema names.
 
-Each check is lenient, so that it refuses only what no reading of the format takes.
+Each check is lenient, so it refuses only what is invalid under any reading of the format.
 """
 
 import re

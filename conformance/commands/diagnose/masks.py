@@ -1,6 +1,7 @@
-"""Replaying a reply's tokens on each backend, and the case that does so again."""
+"""Replaying a reply's tokens on each backend, and building a stored case from them."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -28,18 +29,17 @@ SAMPLE = 6
 class Replay:
     def __init__(self, reply: Reply, model: Model) -> None:
         """Raises `UnavailableError` where there is nothing to replay."""
-        assert reply.words
-        self._reply, self._words = reply, reply.words
-        ended = (
-            [] if reply.stop_id is None or reply.stop_id >= self._words.size else [reply.stop_id]
-        )
-        tokens = _of_document(reply)
-        tokens += ended if tokens[-1:] != ended else []
+        assert reply.vocab
+        self._reply, self._vocab = reply, reply.vocab
+        stop_id, tokens = reply.stop_id, _of_document(reply)
+        ended = [] if stop_id is None or stop_id >= self._vocab.size else [stop_id]
+        if tokens[-1:] != ended:
+            tokens += ended
         if not tokens:
             raise UnavailableError("its document has no tokens")
         *self._before, self.last = tokens
-        requested = (t for t in reply.asked.stop_ids if 0 <= t < self._words.size)
-        stop_ids = tuple(dict.fromkeys([*self._words.stop_ids, *requested, *ended]))
+        requested = (t for t in reply.request.stop_ids if 0 <= t < self._vocab.size)
+        stop_ids = tuple(dict.fromkeys([*self._vocab.stop_ids, *requested, *ended]))
         ops = fresh_ops(tuple(self._before), MASK)
         self._case = MatcherCase(model, stop_ids, "tokenizer", _constraint(reply), ops)
 
@@ -56,48 +56,47 @@ class Replay:
             case, clause = self._as_whole_output(targets)
         elif self._reply.document.state == "valid":
             clause = "stop.allowed-when-complete"
-        elif cause == "stop-id" and leaky == {False} and self._words.kind(self.last) == "special":
+        elif cause == "stop-id" and leaky == {False} and self._vocab.kind(self.last) == "special":
             case, clause = replace(case, stop_id_source="default"), "stop.default-loading"
         try:
             validate(case, clause)
         except UsageError as error:
-            opening = self._words.spell(b'"a', case.stop_ids)
+            opening = self._vocab.spell(b'"a', case.stop_ids)
             if not (opening and cause == "stop-id" and self._reply.document.in_string):
                 raise UnavailableError(str(error)) from error
-            # Any open string asks the same question.
+            # Any open string shows the same leak.
             case = replace(case, constraint=Json({"type": "string"}), ops=fresh_ops(opening, MASK))
         return CaseFile(1, clause, cause, case, CLAUSES[clause].level)
 
     def _as_whole_output(self, targets: list[Target]) -> tuple[MatcherCase, str]:
         case = self._case
         output = [t for t in (*self._before, self.last) if t not in case.stop_ids]
-        for place in (n for n, token in enumerate(output) if not self._words.is_text(token)):
-            return replace(case, ops=fresh_ops(tuple(output[:place]), MASK)), "special.never-text"
+        if len(text := tuple(takewhile(self._vocab.is_text, output))) < len(output):
+            return replace(case, ops=fresh_ops(text, MASK)), "special.never-text"
         case = replace(case, ops=(Op("decode", tokens=(*output, case.stop_ids[0])),))
-        judged = (
-            check_case(t, case, patient=True, minimal=True) for t in targets if self._affords(t)
-        )
-        return case, next((v.clause for each in judged for v in each.violations), "mask.sound")
+        affordable = filter(self._can_compile, targets)
+        results = (check_case(each, case, patient=True, minimal=True) for each in affordable)
+        return case, next((v.clause for each in results for v in each.violations), "mask.sound")
 
-    def _affords(self, target: Target) -> bool:
+    def _can_compile(self, target: Target) -> bool:
         costs = features.costs(self._case.constraint) - {"large"}
         return costs.isdisjoint(target.profile.costly)
 
     def _mask(self, target: Target, case: MatcherCase) -> LastMask:
-        mask, words = LastMask(target.release, case.stop_id_source != "default"), self._words
-        if not self._affords(target):
+        mask, vocab = LastMask(target.release, case.stop_id_source != "default"), self._vocab
+        if not self._can_compile(target):
             return replace(mask, problem="it takes too long to compile such a constraint")
         match target.play(case, case.ops, patient=True):
             case [_, int(taken), *_] if self._before[taken:]:
-                refused = words.show(self._before[taken])
+                refused = vocab.show(self._before[taken])
                 return replace(mask, problem=f"it refuses token {taken + 1}, {refused}")
             case [None, bytes(bits)] | [None, int(), bytes(bits)]:
-                allowed = unpack(bits)[: words.size]
+                allowed = unpack(bits)[: vocab.size]
                 ids = allowed.nonzero()[0].tolist()
                 return replace(
                     mask,
                     allowed=len(ids),
-                    sample=[readable(words.texts[token]) for token in ids[:SAMPLE]],
+                    sample=[readable(vocab.texts[token]) for token in ids[:SAMPLE]],
                     allows_last=bool(allowed[self.last]),
                     stop_ids_allowed=[token for token in case.stop_ids if allowed[token]],
                 )
@@ -106,10 +105,10 @@ class Replay:
 
 
 def _of_document(reply: Reply) -> list[int]:
-    """Without the tokens of any reasoning or markup before it."""
-    words, start = reply.words, reply.document.text.rstrip("\ufffd").encode()
-    assert words
-    texts = [words.texts[token] * words.is_text(token) for token in reply.tokens]
+    """The reply's tokens, without those of any reasoning or markup before its document."""
+    vocab, start = reply.vocab, reply.document.text.rstrip("\ufffd").encode()
+    assert vocab
+    texts = [vocab.texts[token] if vocab.is_text(token) else b"" for token in reply.tokens]
     if (offset := b"".join(texts).rfind(start) if start else 0) < 0:
         raise UnavailableError("its tokens do not spell its document")
     skipped = 0

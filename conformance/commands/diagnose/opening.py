@@ -14,7 +14,7 @@ from .records import CUT, Damage, Record, records
 
 
 class _Unzipped(io.RawIOBase):
-    """All that a gzip file holds, also where it is cut short."""
+    """Reads all that a gzip file holds, even if the file is cut short."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.cut = gzip.GzipFile(fileobj=file), False
@@ -47,8 +47,7 @@ def records_in(path: Path) -> Iterator[Record | Damage]:
             if unzipped and unzipped.cut and not (isinstance(last, Damage) and last.at_end):
                 yield Damage(last.line, CUT, at_end=True)
     except (OSError, zlib.error) as error:
-        raise UsageError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from error
+        reason = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read {path}: {reason}") from error
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error

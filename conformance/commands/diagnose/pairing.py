@@ -1,11 +1,11 @@
-"""Which request each reply is to: by `custom_id` in a batch, and otherwise by order."""
+"""Pairs each reply with its request: by `custom_id` in a batch, and otherwise by order."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from .records import Damage, Record
-from .request import ASKING, asked
+from .request import PROMPT_FIELDS, read_request
 
 MOST_HELD = 50_000  # replies of a batch that may come before their requests
 WRAPPED = ("response", "reply", "chunks", "events", "token_ids", "output_ids", "tokens")
@@ -19,8 +19,8 @@ class _Waiting:
     count: int = 1
 
 
-class Requests:
-    """Those that await their replies. `default` is for a reply that finds none."""
+class PendingRequests:
+    """The requests that await their replies. `default` is for a reply that finds none."""
 
     def __init__(self, default: Any) -> None:
         self._default = default
@@ -32,7 +32,7 @@ class Requests:
             self._waiting[key] = _Waiting(record.line, request)
             return
         waiting.count += 1
-        if asked(request, {}) != asked(waiting.request, {}):
+        if read_request(request, {}) != read_request(waiting.request, {}):
             waiting.request = AMBIGUOUS
 
     def take(self, key: str | None = None) -> Any:
@@ -76,4 +76,5 @@ def is_request(value: Any) -> bool:
     names = set(value) if isinstance(value, dict) else set()
     if not names.isdisjoint({"choices", "content", "output", "status_code", *WRAPPED}):
         return False
-    return bool(names & ASKING) or ("body" in names and bool(names & {"method", "custom_id"}))
+    in_batch = "body" in names and bool(names & {"method", "custom_id"})
+    return in_batch or bool(names & PROMPT_FIELDS)

@@ -39,7 +39,7 @@ class Damage(NamedTuple):
 
 
 def records(file: TextIO) -> Iterator[Record | Damage]:
-    """Lines of one id each are one record."""
+    """Consecutive lines with one token id each become one record."""
     column: Record | None = None
     for each in _Scanner(file):
         if isinstance(each, Record) and type(each.value) is int:
@@ -65,8 +65,8 @@ class _Scanner:
         last: Record | Damage = Record(1, None)
         for last in self._read():
             yield last
-        named = last.partial if isinstance(last, Record) else last.at_end
-        if self._open_lists > 0 and not named:
+        cut_reported = last.partial if isinstance(last, Record) else last.at_end
+        if self._open_lists > 0 and not cut_reported:
             yield Damage(self._line, CUT, at_end=True)
 
     def _read(self) -> Iterator[Record | Damage]:
@@ -93,7 +93,7 @@ class _Scanner:
         self._at = to
 
     def _to_next(self) -> bool:
-        """With enough ahead to tell what comes."""
+        """Skips to the next record, and reads enough to tell its kind. False at the end."""
         while True:
             between = _BETWEEN.match(self._text, self._at)
             self._open_lists = max(self._open_lists - (between[0].count("]") if between else 0), 0)
@@ -164,14 +164,15 @@ def _broken(line: int, text: str, streamed: bool, at_end: bool) -> Record | Dama
 
 
 def _whole_members(text: str, at: int = 0, depth: int = 3) -> dict[str, Any]:
-    """Of an object that is cut short, and of any reply that it wraps."""
+    """The complete members of an object that is cut short, and of any reply that it wraps."""
     members: dict[str, Any] = {}
     with suppress(ValueError, RecursionError):
         while name := _MEMBER.match(text, at):
             if name[1] in (*_WRAPPERS, "usage") and depth:
                 members[name[1]] = _whole_members(text, name.end(), depth - 1)
             value, at = _DECODER.raw_decode(text, name.end())
-            members |= {name[1]: value} if text[at:].strip() or type(value) is not int else {}
+            if text[at:].strip() or type(value) is not int:  # a number at the end may lack digits
+                members[name[1]] = value
     return members
 
 

@@ -4,98 +4,98 @@ from conformance.core.vocabulary import Vocabulary
 from conformance.targets.http.responses import ApiResponse
 from .captures import Capture
 from .document import Document, document
-from .request import Asked
+from .request import Request
 from .rules import ANY_JSON
 
 
 class Reply:
     def __init__(
-        self, capture: Capture, said: ApiResponse, asked: Asked, words: Vocabulary | None
+        self, capture: Capture, response: ApiResponse, request: Request, vocab: Vocabulary | None
     ) -> None:
-        self.capture, self.said, self.asked, self.words = capture, said, asked, words
-        self.bare = capture.received.api == "token ids"
-        self.notes = ["The file ends in the middle of it."] * capture.cut
+        self.capture, self.response, self.request, self.vocab = capture, response, request, vocab
+        self.ids_only = capture.received.api == "token ids"
+        self.notes = ["The file ends in the middle of it."] if capture.cut else []
         self.tokens = self._tokens_that_fit()
         self.stop_id = self._stop_id()
-        self.text = (self.spelled() if self.bare and words else said.text).removeprefix(
-            asked.echoed
-        )
+        text = self.spelled() if self.ids_only and vocab else response.text
+        self.text = text.removeprefix(request.echoed)
         self.parts = self._parts()
-        self.document = next(
-            (p for p in self.parts if p.state in ("open", "invalid")), self.parts[-1]
-        )
+        faulty = (part for part in self.parts if part.state in ("open", "invalid"))
+        self.document = next(faulty, self.parts[-1])
 
     @property
-    def named(self) -> bool:
+    def on_stop_id(self) -> bool:
         """Whether it is known to have ended on a stop id."""
-        unsure = self.asked.stop_strings and self.capture.received.api != "llamacpp"
-        # Some gateways always send the null with which vLLM means the eos.
-        return self.stop_id is not None or (self.said.by_stop_id and not unsure)
+        unsure = self.request.stop_strings and self.capture.received.api != "llamacpp"
+        # vLLM's null stop reason means the eos, but some gateways always send null.
+        return self.stop_id is not None or (self.response.by_stop_id and not unsure)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether it is known to have ended on a stop id or a stop string."""
+        return self.on_stop_id or self.response.stop_string is not None
 
     def spelled(self) -> str:
         """What its tokens say, as a server would show it."""
-        assert self.words
+        assert self.vocab
         tokens = self.tokens[: -1 if self.tokens[-1:] == [self.stop_id] else None]
-        return self.words.text(filter(self.words.is_text, tokens)).decode(errors="replace")
+        return self.vocab.text(filter(self.vocab.is_text, tokens)).decode(errors="replace")
 
     def _tokens_that_fit(self) -> list[int]:
-        """Bare ids go up to the first stop id, since a batch is padded after it."""
-        words, tokens = self.words, self.said.tokens
-        if not words or not tokens:
+        """The token ids, if they fit the model. Ids alone end at a stop id: the rest is padding."""
+        vocab, tokens = self.vocab, self.response.tokens
+        if not vocab or not tokens:
             return []
-        text = words.text(filter(words.is_text, tokens)).decode(errors="replace")
-        shown = self.said.text.strip().rstrip("\ufffd")[:40].partition("<")[0]
-        if "invalid" in map(words.kind, tokens) or shown not in text:
-            self.notes.append(
-                "Its token ids do not spell it with this model, so they are not used."
-            )
+        text = vocab.text(filter(vocab.is_text, tokens)).decode(errors="replace")
+        shown = self.response.text.strip().rstrip("\ufffd")[:40].partition("<")[0]
+        if "invalid" in map(vocab.kind, tokens) or shown not in text:
+            self.notes.append("Its token ids do not spell it with this model, so they are ignored.")
             return []
-        stops = {*words.stop_ids, *self.asked.stop_ids} if self.bare else ()
+        stops = {*vocab.stop_ids, *self.request.stop_ids} if self.ids_only else ()
         end = next((n for n, token in enumerate(tokens, 1) if token in stops), len(tokens))
-        prompted = end > 1 and words.kind(tokens[0]) == "special"
-        if self.bare and (
-            prompted or any(words.is_text(t) and t not in stops for t in tokens[end:])
-        ):
-            self.notes.append(
-                "The ids seem to include a prompt. Give only those that were generated."
-            )
+        prompted = end > 1 and vocab.kind(tokens[0]) == "special"
+        goes_on = any(vocab.is_text(t) and t not in stops for t in tokens[end:])
+        if self.ids_only and (prompted or goes_on):
+            self.notes.append("The ids seem to include a prompt. Give only the generated ones.")
             return []
         return tokens[:end]
 
     def _stop_id(self) -> int | None:
-        said, words = self.said, self.words
-        if said.stop_id is not None or said.stop_string or not words:
-            return said.stop_id
-        for last in self.tokens[-1:] if said.finish == "stop" or self.bare else ():
-            if last in (*words.stop_ids, *self.asked.stop_ids) or words.kind(last) == "special":
+        response, vocab = self.response, self.vocab
+        if response.stop_id is not None or response.stop_string or not vocab:
+            return response.stop_id
+        if self.tokens and (response.finish == "stop" or self.ids_only):
+            last = self.tokens[-1]
+            if last in (*vocab.stop_ids, *self.request.stop_ids) or vocab.kind(last) == "special":
                 return last
-        # vLLM names every stop id but this one.
-        is_vllm = said.by_stop_id and self.capture.received.api != "llamacpp"
-        return words.eos if is_vllm and not self.asked.stop_strings else None
+        # vLLM names every stop id but the eos.
+        is_vllm = response.by_stop_id and self.capture.received.api != "llamacpp"
+        return vocab.eos if is_vllm and not self.request.stop_strings else None
 
     def _parts(self) -> list[Document]:
-        """The input of each call that has a rule, and its text wherever that is an answer."""
-        said, asked = self.said, self.asked
-        finished = said.finish == "stop" and not (said.stop_string or asked.stop_strings)
+        """A document for each constrained call's input, and for the text if it is an answer."""
+        response, request = self.response, self.request
+        finished = response.finish == "stop" and not (response.stop_string or request.stop_strings)
         parts = []
-        for call in said.calls.values():
+        for call in response.calls.values():
             text, is_function = call.arguments.getvalue(), call.kind == "function"
-            tool = asked.tools.find(call.tool)
-            if rule := asked.tools.offered[tool] if tool else ANY_JSON if is_function else None:
-                parts.append(document(text or "{}" * (finished and is_function), rule, finished))
-        is_due = all(call.hosted for call in said.calls.values())
-        if is_due or (asked.rule and self.text.strip()):
-            parts.append(document(self.text, asked.rule, finished or self.bare))
+            tool = request.tools.find(call.tool)
+            if rule := request.tools.offered[tool] if tool else ANY_JSON if is_function else None:
+                default = "{}" if finished and is_function else ""
+                parts.append(document(text or default, rule, finished))
+        is_due = all(call.hosted for call in response.calls.values())
+        if is_due or (request.rule and self.text.strip()):
+            parts.append(document(self.text, request.rule, finished or self.ids_only))
         return parts or [Document("", None, "free", "It calls a tool whose input is free.")]
 
     def stop_string_in_tokens(self) -> str | None:
         spelled = self.spelled() if self.tokens else ""
-        tail = spelled if self.bare else spelled.rpartition(self.document.text or "\0")[2]
-        return next((each for each in self.asked.stop_strings if each in tail), None)
+        tail = spelled if self.ids_only else spelled.rpartition(self.document.text or "\0")[2]
+        return next((each for each in self.request.stop_strings if each in tail), None)
 
     def control_tokens(self) -> str:
-        words = self.words
-        ids = [t for t in self.tokens[:-1] if words and words.kind(t) in ("special", "padding")]
-        if not (words and ids):
+        vocab = self.vocab
+        ids = [t for t in self.tokens[:-1] if vocab and vocab.kind(t) in ("special", "padding")]
+        if not (vocab and ids):
             return ""
-        return f"Its tokens have {words.show(ids[0])}, which is invisible and may count as text."
+        return f"Its tokens have {vocab.show(ids[0])}, which is invisible and may count as text."

@@ -1,4 +1,4 @@
-"""What a diagnosis gives."""
+"""The result of a diagnosis."""
 
 from typing import Literal
 
@@ -70,5 +70,5 @@ class Diagnosis(Struct, frozen=True):
 
     @property
     def unreplayed(self) -> bool:
-        """Whether some reply was put to backends, and none gave a mask that allows a token."""
+        """Whether some reply was replayed on backends, and none gave a mask that allows a token."""
         return any(e.masks and not any(mask.allowed for mask in e.masks) for e in self.examples)

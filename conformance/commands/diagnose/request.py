@@ -9,11 +9,11 @@ from typing import Any
 
 from conformance.core.constraint import Choice
 from conformance.core.constraint.schema import KEYWORDS
-from .rules import ANY_OBJECT, GRAMMAR, Rule, is_judged, of_regex, of_schema
+from .rules import ANY_OBJECT, GRAMMAR, Rule, is_checkable, of_regex, of_schema
 from .tools import Tools, tools_in
 
-ASKING = frozenset({"messages", "prompt", "input"})  # the fields that make a request
-ONLY_RULE = "$only the constraint"  # a field of ours, where the rest is not known
+PROMPT_FIELDS = frozenset({"messages", "prompt", "input"})  # the fields that make a request
+ONLY_RULE = "$only the constraint"  # our own field, which marks the rest as unknown
 _LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "n_predict")
 _NESTED = ("extra_body", "sampling_params", "nvext", "parameters", "output_config")
 # The names of fields that can constrain a reply, and of those among them that are only settings.
@@ -22,9 +22,9 @@ _SETTING = re.compile("backend$|^grammar_(lazy|triggers)$|^(reasoning|chat)_form
 
 
 @dataclass
-class Asked:
+class Request:
     known: bool = False  # whether there is a request, or a reply's echo of one
-    whole: bool = False  # and not only its constraint
+    whole: bool = False  # whether all of the request is known, and not only its constraint
     rule: Rule | None = None
     tools: Tools = field(default_factory=Tools)
     unread: list[str] = field(default_factory=list)  # fields that may demand more than is checked
@@ -40,15 +40,15 @@ class Asked:
         return bool(self.rule or self.unread or self.tools.offered or self.tools.needed)
 
 
-def asked(request: Any, echo: dict[str, Any]) -> Asked:
+def read_request(request: Any, echo: dict[str, Any]) -> Request:
     """`echo` is what the reply repeats of its request."""
     if fields := _fields(request):
         own = _read(fields, echo)
-        if own.constrains or ASKING.intersection(fields):  # or it may be only a part of one
+        if own.constrains or fields.keys() & PROMPT_FIELDS:  # else it may be only a fragment
             return own
     repeated = _read(echo, echo)
     # llama.cpp repeats any constraint. Responses leaves out those in a server's own fields.
-    return repeated if "grammar" in echo or repeated.constrains else Asked()
+    return repeated if "grammar" in echo or repeated.constrains else Request()
 
 
 def _fields(request: Any) -> dict[str, Any]:
@@ -64,17 +64,17 @@ def _fields(request: Any) -> dict[str, Any]:
     return dict(request)
 
 
-def _read(fields: dict[str, Any], echo: dict[str, Any]) -> Asked:
+def _read(fields: dict[str, Any], echo: dict[str, Any]) -> Request:
     tools, demands = tools_in(fields, echo.get("output")), list(_demands(fields))
-    rules = sorted((rule for _, rule in demands if rule), key=is_judged, reverse=True)
+    rules = sorted((rule for _, rule in demands if rule), key=is_checkable, reverse=True)
     rule = rules[0] if rules else None
     unread = [name for name, each in demands if each is None or each != rule]
     if not tools.understood:
         unread.append("tool_choice")
     prompt = fields.get("prompt")
-    if isinstance(prompt, dict) and "id" in prompt and not rule:  # a stored one can have a format
+    if isinstance(prompt, dict) and "id" in prompt and not rule:  # a stored one may set a format
         unread.append("prompt")
-    return Asked(
+    return Request(
         known=True,
         whole=ONLY_RULE not in fields,
         rule=rule,

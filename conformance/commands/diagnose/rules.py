@@ -15,8 +15,8 @@ ANY_JSON, ANY_OBJECT = Json({}), Json({"type": "object"})
 GRAMMAR, BAD_SCHEMA = Raw("ebnf", ()), Raw("json_schema", ())
 
 
-def is_judged(rule: Rule | None) -> bool:
-    """A raw regex is judged, and any other raw text is not."""
+def is_checkable(rule: Rule | None) -> bool:
+    """Whether a text can be checked against the rule. Of the raw kinds, only a regex can."""
     return rule is not None and (not isinstance(rule, Raw) or rule.kind == "regex")
 
 

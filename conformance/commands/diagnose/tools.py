@@ -15,7 +15,7 @@ _LOADING = ("tool_search_output", "additional_tools")  # the items that offer mo
 @dataclass
 class Tools:
     offered: dict[Tool, Rule | None] = field(default_factory=dict)  # with a rule for its input
-    allowed: list[Tool] | None = None  # None if the choice rules none out
+    allowed: list[Tool] | None = None  # None if `tool_choice` allows all
     needed: list[Tool] = field(default_factory=list)  # one of these has to be called
     parallel: bool = True
     most_built_in: int | None = None
@@ -68,7 +68,7 @@ def _objects(value: Any) -> list[dict[str, Any]]:
 
 
 def _details(entry: dict[str, Any]) -> dict[str, Any]:
-    """Chat nests them under the tool's type, and Responses does not."""
+    """Chat nests a tool's details under its type, and Responses does not."""
     nested = entry.get("function") or entry.get("custom")
     return nested if isinstance(nested, dict) else entry
 

@@ -1,4 +1,4 @@
-"""A document against its schema. A keyword that cannot be judged does not hide the others."""
+"""Validates a document. A keyword that cannot be judged does not hide errors in the others."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from .formats import has_format
 
 Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]
 
-# A keyword in doubt is taken to hold. Beneath these, that can be what makes the document fail.
+# A keyword in doubt is assumed to hold. Under these, that assumption can fail the document.
 _INVERTING = ("not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties")
 
 
@@ -48,9 +48,8 @@ class _Validator:
 
     def validate(self, value: Any) -> Validation:
         self._doubts = []
-        return Validation(
-            next(self._inner.iter_errors(value), None), next(iter(self._doubts), None)
-        )
+        error = next(self._inner.iter_errors(value), None)
+        return Validation(error, next(iter(self._doubts), None))
 
     def _guarded(self, name: str, keyword: Keyword) -> Keyword:
         def guarded(inner: Any, given: Any, value: Any, schema: Any) -> Iterator[ValidationError]:

@@ -1,7 +1,7 @@
 """A diagnosis, in the terminal."""
 
 from conformance.report.tables import Table
-from conformance.report.terminal import console, show_fields, show_table, text
+from conformance.report.terminal import console, say, show_fields, show_table, text
 from .advice import RETRIES
 from .report import Diagnosis, Explanation, LastMask
 
@@ -9,14 +9,13 @@ from .report import Diagnosis, Explanation, LastMask
 def show_diagnosis(diagnosis: Diagnosis) -> None:
     screen, several = console(), diagnosis.replies > 1
     for each in diagnosis.examples:
-        lead = f"Line {each.line}: " * several + "Probably: " * (
-            bool(each.also_possible) and each.cause != "undecided"
-        )
+        where = f"Line {each.line}: " if several else ""
+        probably = "Probably: " if each.also_possible and each.cause != "undecided" else ""
         style = {"sound": "bold green", "undecided": "bold yellow"}.get(each.cause, "bold red")
-        screen.print(text(lead + each.summary, style), soft_wrap=True)
+        say(where + probably + each.summary, style)
         show_fields(screen, _fields(each))
         if each.case:
-            screen.print(text(f"  {'Case':<11} {each.case}"), soft_wrap=True)
+            say(f"  {'Case':<11} {each.case}")
         screen.print()
     if several:
         rows = [
@@ -27,16 +26,17 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
         show_table(screen, Table(title, ["Cause", "Replies", "Of those, uncertain"], rows, legend))
     if diagnosis.unreplayed:
         screen.print(text("Not checked: no backend could replay the token ids.", "yellow"))
-    unnamed = diagnosis.damaged - len(diagnosis.problems)
-    for problem in diagnosis.problems + [f"and {unnamed:,} more"] * (unnamed > 0):
-        screen.print(text(f"Not checked: {problem}", "yellow"), soft_wrap=True)
+    for problem in diagnosis.problems:
+        say(f"Not checked: {problem}", "yellow")
+    if (more := diagnosis.damaged - len(diagnosis.problems)) > 0:
+        say(f"Not checked: and {more:,} more", "yellow")
 
 
 def _fields(each: Explanation) -> dict[str, list[str]]:
-    others = [cause for cause in each.also_possible if cause != "undecided"]
+    others = [", ".join(each.also_possible)] if each.also_possible else []
     return {
         "Evidence": each.evidence,
-        "Possible" if each.cause == "undecided" else "Or else": [", ".join(others)] * bool(others),
+        "Possible" if each.cause == "undecided" else "Or else": others,
         "Retry?": [] if each.cause == "undecided" else [RETRIES[each.retry]],
         "Fix": [each.fix] if each.fix else [],
         "Next time": [each.capture_next] if each.capture_next else [],

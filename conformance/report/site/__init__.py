@@ -1,4 +1,4 @@
-"""A static site, from results alone. It needs no server, and no script but for its filters."""
+"""A static site, from results alone. It needs no server, and JavaScript only for its filters."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ from conformance.core.text import printable
 from .. import tables
 from ..fields import fields
 from ..matrix import grids
-from . import words
+from . import wording
 from .site_map import SiteMap, anchor
 
 GENERATOR = "decoding-conformance"  # marks the pages that a later build may delete
@@ -35,9 +35,8 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.globals.update(
-    CLAUSES=CLAUSES, GENERATOR=GENERATOR, anchor=anchor, family=family, fields=fields, words=words
-)
+_environment.globals.update(CLAUSES=CLAUSES, GENERATOR=GENERATOR, wording=wording)
+_environment.globals.update(anchor=anchor, family=family, fields=fields)
 
 
 def build(results: Results, scripts: list[str]) -> dict[str, str]:
@@ -60,7 +59,7 @@ def _pages(site_map: SiteMap, scripts: list[str]) -> Iterator[tuple[str, str, di
     for column in site_map.columns:
         yield site_map.page(column), "target.html.jinja", {"column": column}
         for name in site_map.badges(column):
-            yield name, "badge.svg.jinja", words.badge(column)
+            yield name, "badge.svg.jinja", wording.badge(column)
     for finding, script in zip(results.findings, scripts, strict=True):
         values = {"finding": finding, "script": script, "column": site_map.column(finding.target)}
         yield site_map.finding_page(finding), "finding.html.jinja", values

@@ -36,29 +36,32 @@ class SiteMap:
         return f"targets/{self._names[column]}.html"
 
     def badges(self, column: Column) -> list[str]:
-        """The newest release also has one whose name stays."""
-        names = [self._names[column], *[file_name(column.target.backend)[:80]] * column.newest]
+        """A backend's newest release also gets a badge whose name has no version."""
+        names = [self._names[column]]
+        if column.newest:
+            names.append(file_name(column.target.backend)[:80])
         return [f"badges/{name}.svg" for name in names]
 
     @staticmethod
     def finding_page(finding: Finding) -> str:
         return finding.repro.removesuffix(".py") + ".html"
 
-    def on(self, fault: Fault, column: Column) -> tuple[str, str]:
-        """How that release stands, and the page that shows it. It may have a wider fault."""
-        report = fault.report
-        wider = (each for each in column.whole.findings if each.explains(report))
+    def state_on(self, fault: Fault, column: Column) -> tuple[str, str]:
+        """Whether the release has the fault, or a wider one, and the page that shows it."""
+        finding = fault.finding
+        wider = (each for each in column.whole.findings if each.explains(finding))
         if found := fault.found.get(column) or next(wider, None):
             return "found", self.finding_page(found)
         tried = (cell for cell in column.whole.cells if cell.is_judged)
-        state = "not found" if any(map(report.is_in, tried)) else "not checked"
-        return state, self.page(column) + f"#{report.clause}" * (state == "not found")
+        if any(map(finding.is_in, tried)):
+            return "not found", f"{self.page(column)}#{finding.clause}"
+        return "not checked", self.page(column)
 
     def changed(self, releases: list[Column]) -> list[Fault]:
-        """The faults that some of them have, and not all."""
-        its = (fault for fault in self.faults if fault.column in releases)
-        changed = (f for f in its if any(self.on(f, each)[0] != "found" for each in releases))
-        return sorted(changed, key=lambda fault: list(CLAUSES).index(fault.report.clause))
+        """The faults that some of these releases have, but not all."""
+        own = (fault for fault in self.faults if fault.column in releases)
+        changed = (f for f in own if any(self.state_on(f, each)[0] != "found" for each in releases))
+        return sorted(changed, key=lambda fault: list(CLAUSES).index(fault.finding.clause))
 
 
 def anchor(cell: Cell) -> str:

@@ -30,32 +30,32 @@ _OPEN = replace(NARROWEST, undeclared_keys=True, undeclared_items=True, untyped_
 
 @dataclass
 class Outputs:
-    """In one spelling, as tokens."""
+    """A schema's outputs in one spelling, as decode operations."""
 
-    given: list[tuple[Op, bool]] = field(default_factory=list)  # with their labels
-    spans: dict[Op, list[range]] = field(default_factory=dict)  # the tokens that each is about
-    wanted: dict[Op, list[str]] = field(default_factory=dict)  # for the values at these paths
+    given: list[tuple[Op, bool]] = field(default_factory=list)  # the user's, with their labels
+    spans: dict[Op, list[range]] = field(default_factory=dict)  # the tokens under test in each
+    wanted: dict[Op, list[str]] = field(default_factory=dict)  # to be allowed, for these paths
     doubt: str | None = None
 
 
-class Subject:
+class PreparedSchema:
     def __init__(self, item: Item, source: Source) -> None:
         self.item = item
-        self.words = words = vocabulary.load(source)
-        self.case = MatcherCase(source, (words.eos,), "tokenizer", Json(item.schema), ())
-        self.reference = Reference(self.case.constraint, words)
+        self.vocab = vocab = vocabulary.load(source)
+        self.case = MatcherCase(source, (vocab.eos,), "tokenizer", Json(item.schema), ())
+        self.reference = Reference(self.case.constraint, vocab)
         self._outputs: dict[Spelling, Outputs] = {}
 
-    def make_room(self) -> None:
-        """So that one target's search does not use up the reference's states for the next."""
+    def reset_if_large(self) -> None:
+        """Keeps one target's search from using up the reference's states before the next."""
         if self.reference.terms.count > MOST_TERMS // 4:
-            self.reference = Reference(self.case.constraint, self.words)
+            self.reference = Reference(self.case.constraint, self.vocab)
 
     def text(self, op: Op) -> bytes:
-        return self.words.text(op.tokens[:-1])
+        return self.vocab.text(op.tokens[:-1])
 
-    def decoding(self, text: bytes) -> Op | None:
-        tokens = self.words.spell_greedily(text, avoiding=self.case.stop_ids)
+    def decode_op(self, text: bytes) -> Op | None:
+        tokens = self.vocab.spell_greedily(text, avoiding=self.case.stop_ids)
         return None if tokens is None else Op("decode", tokens=(*tokens, *self.case.stop_ids))
 
     @cached_property
@@ -69,15 +69,15 @@ class Subject:
         return self._outputs[spelling]
 
     def walks(self, spelling: Spelling) -> list[Op]:
-        """Random outputs, in which optional parts meet. They may break what is not modelled."""
-        return list(filter(None, (self.decoding(spelling.write(text)) for text in self._walks)))
+        """Random outputs that combine optional parts. They may break unmodelled keywords."""
+        return list(filter(None, (self.decode_op(spelling.write(text)) for text in self._walks)))
 
     @cached_property
     def _walks(self) -> list[bytes]:
         rng, stop = Random(0), self.case.stop_ids
         dialects = [NARROWEST, _OPEN] * (WALKS // 2)
         walks = (draw_output(self.reference, each, stop, rng, wide=True) for each in dialects)
-        return [self.words.text(tokens[:-1]) for tokens in walks if tokens]
+        return [self.vocab.text(tokens[:-1]) for tokens in walks if tokens]
 
     def _spelled(self, spelling: Spelling) -> Outputs:
         found, doubt = self.probes
@@ -85,7 +85,7 @@ class Subject:
 
         def spell(text: bytes) -> Op | None:
             if text not in ops:
-                ops[text] = self.decoding(spelling.write(text))
+                ops[text] = self.decode_op(spelling.write(text))
             if not ops[text]:
                 outputs.doubt = outputs.doubt or "the vocabulary cannot spell all of its outputs"
             return ops[text]
@@ -100,12 +100,12 @@ class Subject:
 
     def _in_tokens(self, probe: Probe, op: Op, spelling: Spelling) -> range:
         start, end = (len(spelling.write(probe.text[:n])) for n in (probe.span[0], probe.span[-1]))
-        offsets = list(accumulate((len(self.words.texts[t]) for t in op.tokens[:-1]), initial=0))
+        offsets = list(accumulate((len(self.vocab.texts[t]) for t in op.tokens[:-1]), initial=0))
         return range(bisect_right(offsets, start) - 1, bisect_left(offsets, end) + 1)
 
 
 def batches(ops: list[Op], most: int) -> Iterator[tuple[Op, ...]]:
-    """Of up to about `most` tokens each."""
+    """Batches of up to about `most` tokens each."""
     batch, size = list[Op](), 0
     for op in sorted(ops, key=lambda op: len(op.tokens) > LONG):
         if batch and (size + len(op.tokens) > most or len(op.tokens) > LONG):

@@ -1,4 +1,4 @@
-"""What the site says in its own words."""
+"""The site's own text: descriptions, signs, badges and bug reports."""
 
 import re
 from typing import Any
@@ -23,7 +23,7 @@ PURPOSES = {
     "kernel": "Bitmask kernels",
 }
 
-# So that no state is told by its colour alone.
+# So that no state is shown by its colour alone.
 SIGNS = {
     **dict.fromkeys(("pass", "not found", "enforced"), "✓"),
     **dict.fromkeys(("fail", "found", "ignored"), "✗"),
@@ -47,7 +47,7 @@ def badge(column: Column) -> dict[str, Any]:
 
 
 def bug_report(column: Column, finding: Finding, fault: Fault, script: str) -> str:
-    """In Markdown, with all that is not our own inside fences."""
+    """In Markdown, with all text from a backend inside fences."""
     clause = CLAUSES[finding.clause]
     facts = [f"Release: {finding.subject(column.name)}", f"Cause: {finding.cause}"]
     facts += [f"Also on: {c.target.version}" for c in fault.found if c is not column]
@@ -67,5 +67,5 @@ def _fenced(text: str, language: str) -> str:
 
 
 def visible(text: str) -> str:
-    """A token's text, with nothing in it that cannot be seen."""
+    """A token's text, with every character made visible."""
     return printable(text).replace(" ", "␣") or "∅"
