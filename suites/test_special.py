@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from conformance.core.constraint import Constraint
 from conformance.core.operations import StopIdSource
 from conformance.kinds.engine.case import SPECIAL, Scenario
-from conformance.kinds.engine.generate import in_its_string, valid
+from conformance.kinds.engine.generate import adversarial_in_string, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.generate.trace import Plan, Trace
 from conformance.kinds.matcher.search import MatcherSearch
@@ -89,6 +89,6 @@ def test_ids_outside_the_vocabulary_are_refused(search: MatcherSearch) -> None:
 @clauses("special.never-text")
 def test_a_server_lets_no_control_token_fill_a_string(server: EngineSearch) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        return Scenario((in_its_string(valid(constraint, rng), SPECIAL),))
+        return Scenario((adversarial_in_string(valid(constraint, rng), SPECIAL),))
 
     server(closed_strings(st.integers(1, 8)), plan, share=0.5)

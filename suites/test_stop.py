@@ -10,7 +10,7 @@ from conformance.core.operations import StopIdSource
 from conformance.kinds.engine.case import EOS, ORDINARY, SPECIAL, Scenario
 from conformance.kinds.engine.generate import (
     OTHER_STOPS,
-    in_its_string,
+    adversarial_in_string,
     served,
     valid,
     with_adversarial_tokens,
@@ -122,7 +122,7 @@ def test_an_engine_stops_only_on_a_complete_output(engine: EngineSearch, stop: i
 @clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
 def test_a_server_masks_each_stop_id_inside_a_string(server: EngineSearch, stop: int) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
-        request = in_its_string(valid(constraint, rng, stop), stop)
+        request = adversarial_in_string(valid(constraint, rng, stop), stop)
         request = replace(request, stop_ids=(stop,) if stop == ORDINARY else ())
         return Scenario((request,), stop_ids=(stop,) if stop == SPECIAL else ())
 

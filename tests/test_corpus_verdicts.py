@@ -66,7 +66,7 @@ def verdict():
         ("req_tools_and_format", "xgrammar", "unsafe", "non-unique"),
         ("req_unknown_tools", "xgrammar", "unsafe", "non-unique"),
         ("L1000", "xgrammar", "unsafe", "Invalid control character"),
-        ("L1000", "xgrammar", "unsafe", "can be produced, since it is valid"),
+        ("L1000", "xgrammar", "unsafe", "should be allowed, since it is valid"),
         ("L1000", "llguidance", "safe", ""),
         ("zod_simple", "xgrammar", "unsafe", '"url":"https://a"'),
         ("zod_simple", "llguidance", "safe", ""),

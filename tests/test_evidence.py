@@ -234,10 +234,10 @@ def test_no_digit_follows_an_escape_that_ebnf_dialects_read_differently(rule, te
     ("tokens", "finish", "witness"),
     [
         ([*b"]"], "length", "The reference finds that no valid output begins with ']'"),
-        ([*b"]a", ENGINE_EOS], "stop", "An independent judge (`regex`) finds ']a' invalid."),
+        ([*b"]a", ENGINE_EOS], "stop", "An independent validator (`regex`) finds ']a' invalid."),
     ],
 )
-def test_only_a_whole_output_is_put_to_the_independent_judge(start, tokens, finish, witness):
+def test_only_a_whole_output_is_put_to_the_independent_validator(start, tokens, finish, witness):
     scenario = Scenario(
         (Request((*b"a", ENGINE_EOS), Regex(Text("a")), adversarial_tokens=((0, 93),)),)
     )

@@ -10,7 +10,7 @@ from conformance.core.constraint import Regex, Tag, Tags
 from conformance.core.constraint.pattern import Dot, Repeat, Text
 from conformance.core.errors import HarnessError
 from conformance.core.operations import Op
-from conformance.core.violation import Doomed, Valid
+from conformance.core.violation import DeadPrefix, Valid
 from conformance.kinds.matcher.check import check_case
 from conformance.kinds.matcher.witness import confirm
 
@@ -116,9 +116,9 @@ def test_shrinking_leaves_only_what_the_fault_needs(start):
     assert [token.piece for token in case.vocabulary.tokens] == ["<eos>"]
 
 
-@pytest.mark.parametrize("claim", [Valid(b'"open'), Doomed((ord('"'),))])
-def test_a_claim_that_the_independent_judge_rejects_is_a_harness_error(start, claim):
+@pytest.mark.parametrize("claim", [Valid(b'"open'), DeadPrefix((ord('"'),))])
+def test_a_claim_that_the_independent_validator_rejects_is_a_harness_error(start, claim):
     case = case_of(accept('"'), MASK)
     violation = check_case(start("seeded:SpecialsAreText"), case).violations[0]
-    with pytest.raises(HarnessError, match="independent judge"):
+    with pytest.raises(HarnessError, match="independent validator"):
         confirm(start("seeded"), case, dataclasses.replace(violation, claim=claim))

@@ -1,4 +1,4 @@
-"""The reference against the independent judges, and against answers worked out by hand."""
+"""The reference against the independent validators, and against answers worked out by hand."""
 
 from random import Random
 
@@ -37,7 +37,7 @@ def at(constraint, text, dialect=NARROWEST):
 
 @settings(max_examples=200)
 @given(any_constraint(), seeds)
-def test_walks_end_in_output_that_the_independent_judge_accepts(constraint, seed):
+def test_walks_end_in_output_that_the_independent_validator_accepts(constraint, seed):
     start, output, _ = walked(constraint, seed)
     assert start.after(output).complete
     assert not start.after(output).incomplete
@@ -178,5 +178,5 @@ def test_patterns_print_with_the_grouping_and_escapes_they_need():
         (b'{"b":1,"b":null}', None),
     ],
 )
-def test_the_independent_judge_is_exact_and_strict(output, valid):
+def test_the_independent_validator_is_exact_and_strict(output, valid):
     assert is_valid(OBJECT, output) is valid

@@ -11,7 +11,7 @@ EARLY_STOP = "stop.masked-until-complete"
 
 
 def _shows(symptom: str, *needs: str, served: bool = True) -> Callable[[Counterexample[Any]], bool]:
-    """`needs` are traits of the shrunk case, which an engine has `served` or a wrapper played."""
+    """`needs` are traits of the reduced case, which an engine has `served` or a wrapper played."""
 
     def is_it(found: Counterexample[Any]) -> bool:
         is_like = found.violation.symptom == symptom and found.violation.traits >= {*needs}

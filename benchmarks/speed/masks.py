@@ -76,12 +76,12 @@ def speed_ups(constraint: Constraint, source: bytes, output: bytes) -> Iterator[
 
 
 def step_costs(target: Target, compiler: Any, constraint: Constraint) -> tuple[float, float]:
-    """The seconds that a survey of some traces takes with a warm reference, and a bare loop."""
+    """The seconds that a sweep of some traces takes with a warm reference, and a bare loop."""
     source = vocabulary.Model(MODEL)
     words = vocabulary.load(source)
     reference = Reference(constraint, words)
     drawn = draw_outputs(reference, (words.eos,), Random(0), [NARROWEST] * WALKS)
-    outputs = [each for each in drawn if len(each) <= 2 * STATES_AT_EACH_END]  # all are surveyed
+    outputs = [each for each in drawn if len(each) <= 2 * STATES_AT_EACH_END]  # all are swept
     grammar = compiler.compile_json_schema(as_request(constraint)[1])
     bitmask = xgrammar.allocate_token_bitmask(1, words.size)
 

@@ -36,7 +36,7 @@ def violations_of(clause: str, result: CheckResult, subject: str) -> list[Violat
         raise UnavailableError(f"the case cannot run on {subject}: {obstacle}")
     # A case about a refused token may rest on one that only its dialect rules out.
     cut_short = None if clause == "draft.rejection-keeps-state" else result.cut_short
-    if clause in result.held | result.met and not (result.no_control or cut_short):
+    if clause in result.held | result.weakly_held and not (result.no_control or cut_short):
         return []
     if refusal := result.no_control or result.refused or cut_short:
         raise NowRefusedError(f"the case is now refused by {subject}: {refusal}")

@@ -103,7 +103,7 @@ def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) ->
         [each for each in missing if any(map(each.is_in, tried))],
         [each for each in missing if not any(map(each.is_in, tried))],
         list(filter(None, (_change(key, was.get(key), now.get(key)) for key in was | now))),
-        [cell for cell in _lost(old, one, new, other) if cell.is_targets_doing],
+        [cell for cell in _lost(old, one, new, other) if cell.caused_by_target],
         list(_coverage(old, one).lost_keywords(new, other.id)),
     )
 

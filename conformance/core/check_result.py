@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .results import Gap, Outcome
-from .violation import Held, Met, Narrowed, Ruling, Violation
+from .violation import Held, Narrowed, Ruling, Violation, WeaklyHeld
 
 
 class Obstacle(NamedTuple):
@@ -34,7 +34,7 @@ class CheckResult:
     timed_out: str | None = None
     over_limit: bool = False  # the case ran into a resource limit of the backend
     cut_short: str | None = None  # why a matcher did not get through its valid tokens
-    met: set[str] = field(default_factory=set)  # as `held`, on weaker evidence
+    weakly_held: set[str] = field(default_factory=set)  # as `held`, on weaker evidence
     no_control: str | None = None  # how a plain control failed, so that nothing counts as held
     skipped: Obstacle | None = None  # why the case does not count, though the target may support it
     inconclusive: Obstacle | None = None  # why none of the test's clauses can pass
@@ -45,7 +45,7 @@ class CheckResult:
         return cls(
             violations=[ruling for ruling in rulings if isinstance(ruling, Violation)],
             held={ruling.clause for ruling in rulings if isinstance(ruling, Held)},
-            met={ruling.clause for ruling in rulings if isinstance(ruling, Met)},
+            weakly_held={ruling.clause for ruling in rulings if isinstance(ruling, WeaklyHeld)},
             narrowed={ruling.field for ruling in rulings if isinstance(ruling, Narrowed)},
             lacking=lacking,
             refused=refused,

@@ -143,7 +143,7 @@ class Cell(Struct):
         return blocked or self.outcome in ("error", "fail", "timeout")
 
     @property
-    def is_targets_doing(self) -> bool:
+    def caused_by_target(self) -> bool:
         """For a cell with no result: whether neither this machine nor chance explains that."""
         return self.gap not in ("machine", "unreached")
 
@@ -303,7 +303,7 @@ class Counts(Struct):
     generated: int = 0
 
 
-class Verdict(Struct):
+class SchemaVerdict(Struct):
     """One schema of a corpus on one target. `findings` are named by their `case`."""
 
     schema: str
@@ -342,7 +342,7 @@ class Results(Struct):
     strict: bool = False
     keywords: list[Keyword] = []
     agreement: list[Agreement] = []
-    schemas: list[Verdict] = []
+    schemas: list[SchemaVerdict] = []
     problems: list[Problem] = []
     lost_keywords: list[Keyword] = []
 

@@ -35,7 +35,7 @@ def baseline_changes(results: Results) -> list[BaselineChange]:
 
 def no_verdict(results: Results) -> str | None:
     """Why results cannot pass: something went unchecked, or the baseline cannot be compared."""
-    unsure = (_of_cell(cell).text for cell in results.lost if not cell.is_targets_doing)
+    unsure = (_of_cell(cell).text for cell in results.lost if not cell.caused_by_target)
     return missing_evidence(results) or next(unsure, None)
 
 
@@ -84,7 +84,7 @@ def _of_cell(cell: Cell) -> BaselineChange:
     text = (
         f"Coverage lost on {cell.target}: {name} passed, and is now {cell.outcome}: {cell.reason}"
     )
-    return BaselineChange(cell.target, name, text, cell.is_targets_doing)
+    return BaselineChange(cell.target, name, text, cell.caused_by_target)
 
 
 def lost_keyword(each: Keyword) -> str:

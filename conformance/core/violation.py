@@ -14,7 +14,7 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Met:
+class WeaklyHeld:
     """The clause held, on weak evidence: enough to call a case clean, but not to pass a cell."""
 
     clause: str
@@ -53,7 +53,7 @@ class Invalid:
 
 
 @dataclass(frozen=True)
-class Doomed:
+class DeadPrefix:
     """The violation rests on no valid output beginning with these tokens."""
 
     tokens: Tokens
@@ -69,7 +69,7 @@ class Violation:
     observed: str
     trials: dict[str, Trial] = field(default_factory=dict)  # the first reproduces it on a matcher
     holds: str = ""  # a Python expression over the trials' names, true once the fault is fixed
-    claim: Valid | Invalid | Doomed | None = None
+    claim: Valid | Invalid | DeadPrefix | None = None
     tokens: Tokens = ()  # the ids that a fresh matcher was wrong about
     # An output to show, and the place in it of the token that the violation is about.
     drawn: tuple[Sequence[int], int | None] | None = field(default=None, compare=False)
@@ -101,4 +101,4 @@ class Violation:
         return self.is_like(other) and self.traits <= other.traits
 
 
-Ruling = Held | Met | Narrowed | Violation
+Ruling = Held | WeaklyHeld | Narrowed | Violation

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar, get_args
 
-from conformance.core.results import Finding, Keyword, Narrowing, Results, Safety, Verdict
+from conformance.core.results import Finding, Keyword, Narrowing, Results, Safety, SchemaVerdict
 from conformance.core.text import shortened
 
 T = TypeVar("T")
@@ -88,7 +88,7 @@ def agreement(results: Results) -> Table:
 def schemas(results: Results) -> Table:
     causes = {finding.case: finding.cause for finding in results.findings}
 
-    def show(verdict: Verdict) -> str:
+    def show(verdict: SchemaVerdict) -> str:
         why = "; ".join(filter(None, [*map(causes.get, verdict.findings), verdict.reason]))
         return verdict.safety + (f" ({shortened(why, 160)})" if why else "")
 

@@ -15,7 +15,7 @@ def quietly(done: int, total: int, doing: str) -> None:
     pass
 
 
-def libraries_or_none(names: Sequence[str]) -> list[Spec]:
+def named_or_installed(names: Sequence[str]) -> list[Spec]:
     """By default the installed libraries. An engine takes minutes, and has to be asked for."""
     if names:
         return [Spec.parse(text) for text in dict.fromkeys(names)]
@@ -23,7 +23,7 @@ def libraries_or_none(names: Sequence[str]) -> list[Spec]:
 
 
 def named_targets(names: Sequence[str]) -> list[Spec]:
-    if specs := libraries_or_none(names):
+    if specs := named_or_installed(names):
         return specs
     raise UsageError(
         f"no backend is installed; install one of {', '.join(spec.name for spec in _libraries())}, "

@@ -7,14 +7,14 @@ from conformance.core.errors import UnavailableError
 from conformance.core.results import Trouble
 from conformance.core.vocabulary import Model, described
 from conformance.core.vocabulary.model import Description
-from conformance.targets.starting import Progress, libraries_or_none, start_matchers
+from conformance.targets.starting import Progress, named_or_installed, start_matchers
 from .backend import BackendCheck
 from .report import Audit, TokenFacts
 from .turns import turn_ends
 
 
 def audit(name: str, targets: Sequence[str], progress: Progress) -> Audit:
-    specs = libraries_or_none(targets)
+    specs = named_or_installed(targets)
     progress(0, 0, f"reading {name}")
     model = described(name)
     vocab, unchecked = model.vocabulary, list[str]()

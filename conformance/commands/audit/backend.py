@@ -9,7 +9,7 @@ from conformance.core.operations import StopIdSource
 from conformance.core.results import Trouble
 from conformance.core.vocabulary import Model, TokenKind
 from conformance.core.vocabulary.tokens import readable
-from conformance.kinds.matcher.render import how_to_tell
+from conformance.kinds.matcher.render import how_to_pass_stop_ids
 from conformance.targets import Target
 from conformance.targets.transcript import Unsupported, explain
 from .report import BackendAudit, Leaks
@@ -54,7 +54,8 @@ class BackendCheck:
             yield self._trouble(
                 "lets a stop id cut an incomplete output unless it is told",
                 default_only,
-                f"Tell it the stop ids {list(self.stop_ids)}. {how_to_tell(self.target.profile)}",
+                f"Tell it the stop ids {list(self.stop_ids)}. "
+                f"{how_to_pass_stop_ids(self.target.profile)}",
             )
         if told.stop_ids:
             even = "" if self.told is None else " even when told"

@@ -8,7 +8,7 @@ from conformance.campaign.findings import Counterexample
 from conformance.campaign.loop import Campaign
 from conformance.core.errors import UsageError
 from conformance.core.operations import MatcherCase
-from conformance.core.results import GENERATED, Problem, Results, Verdict
+from conformance.core.results import GENERATED, Problem, Results, SchemaVerdict
 from conformance.core.violation import Violation
 from conformance.core.vocabulary import BYTES, Model, Source, check_scriptable
 from conformance.kinds.matcher.executor import MatcherExecutor
@@ -44,7 +44,7 @@ def check_corpus(
     names: list[str] = []
     problems: list[Problem] = []
     campaigns: list[Campaign[MatcherCase]] = []
-    checked: list[tuple[Campaign[MatcherCase], Verdict, list[Violation]]] = []
+    checked: list[tuple[Campaign[MatcherCase], SchemaVerdict, list[Violation]]] = []
     complete = True
 
     with ExitStack() as workers:
@@ -92,7 +92,7 @@ def check_corpus(
 
 def _record(
     campaign: Campaign[MatcherCase], checked: Checked, label: str
-) -> tuple[Verdict, list[Violation]]:
+) -> tuple[SchemaVerdict, list[Violation]]:
     try:
         if checked.judged:
             campaign.record(*checked.judged, label)

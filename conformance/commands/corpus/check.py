@@ -11,7 +11,7 @@ from conformance.campaign.loop import check_with_retry
 from conformance.core.check_result import CheckResult
 from conformance.core.errors import TooLargeError, UsageError
 from conformance.core.operations import MatcherCase, Op
-from conformance.core.results import Counts, Safety, Verdict
+from conformance.core.results import Counts, Safety, SchemaVerdict
 from conformance.core.vocabulary import Source
 from conformance.kinds.matcher.check import control_failure
 from conformance.kinds.matcher.executor import MatcherExecutor
@@ -27,7 +27,7 @@ BATCH_TOKENS, BATCH_MASK_BITS = 50_000, 1 << 29
 
 
 class Checked(NamedTuple):
-    verdict: Verdict
+    verdict: SchemaVerdict
     judged: tuple[MatcherCase, CheckResult] | None = None
     error: str | None = None
 
@@ -47,7 +47,7 @@ def check(item: Item, source: Source, targets: list[Target]) -> list[Checked]:
 
 def failed(name: str, spec: Spec, error: Exception) -> Checked:
     reason = f"the harness failed on {name}: {error!r}"
-    return Checked(Verdict(name, spec.id, "unchecked", reason, [], Counts()), error=reason)
+    return Checked(SchemaVerdict(name, spec.id, "unchecked", reason, [], Counts()), error=reason)
 
 
 class _Halted(Exception):
@@ -77,7 +77,7 @@ class _Search:
         except _Halted as halt:
             halted = halt
         safety, reason = self._safety(halted)
-        verdict = Verdict(
+        verdict = SchemaVerdict(
             self._prepared.item.name, self._target.spec.id, safety, reason, [], self._counts
         )
         if not self._produced:

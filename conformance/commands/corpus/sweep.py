@@ -51,25 +51,25 @@ class SchemaSweep(MaskSweep):
         return [op for op in ops if is_utf8(vocab.text(op.tokens))]
 
     def suspects(self) -> tuple[Suspects, Suspects]:
-        strays, endings = super().suspects()
+        wrongly_allowed, endings = super().suspects()
         if len(endings) > self.most_suspects:
             self.doubt = "its masks lack more tokens than could be followed up"
-        if strays:
-            vocab, (*before, token) = self.context.vocabulary, next(iter(strays.values()))
+        if wrongly_allowed:
+            vocab, (*before, token) = self.context.vocabulary, next(iter(wrongly_allowed.values()))
             self.doubt = (
                 f"its mask allows {vocab.show(token)}, which the reference rules out, but no "
                 f"output confirmed that: after {readable(vocab.text(before))}"
             )
-        return strays, endings
+        return wrongly_allowed, endings
 
-    def strays(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+    def wrongly_allowed(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
         texts = self.context.vocabulary.texts
-        for key, token in super().strays(position, mask):
+        for key, token in super().wrongly_allowed(position, mask):
             if any(is_utf8(position.output + texts[token] + end) for end in _ENDINGS):
                 yield key, token
 
-    def missing(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
-        for key, token in super().missing(position, mask):
+    def wrongly_masked(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+        for key, token in super().wrongly_masked(position, mask):
             text = position.output + self.context.vocabulary.texts[token]
             if self._spelling == COMPACT or self._spelling.write(text).startswith(text):
                 yield key, token

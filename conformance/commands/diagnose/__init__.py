@@ -16,7 +16,7 @@ from conformance.core.errors import UnavailableError, UsageError
 from conformance.core.output_folder import Output
 from conformance.core.vocabulary import Model
 from conformance.targets import Target
-from conformance.targets.starting import Progress, libraries_or_none, start_matchers
+from conformance.targets.starting import Progress, named_or_installed, start_matchers
 from .captures import captures
 from .causes import explain
 from .masks import Replay
@@ -39,7 +39,7 @@ def diagnose(
     out: Path,
     progress: Progress,
 ) -> Diagnosis:
-    specs = libraries_or_none(targets) if targets or model else []
+    specs = named_or_installed(targets) if targets or model else []
     batch, given = _requests(request) if request else ([], None)
     if model and Path(model).exists():
         model = str(Path(model).absolute())

@@ -78,7 +78,7 @@ def with_adversarial_tokens(request: Request, rng: Random, stops: tuple[int, ...
     return replace(request, adversarial_tokens=tuple(pairs), drafts_adversarial=rng.random() < 0.4)
 
 
-def in_its_string(request: Request, preferred: int) -> Request:
+def adversarial_in_string(request: Request, preferred: int) -> Request:
     """The model prefers this token to the quote that closes the script's last string."""
     end = next(place for place, token in enumerate(request.script) if token >= EOS)
     quote = bytes(request.script[:end]).rindex(b'"')

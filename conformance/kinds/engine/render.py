@@ -14,7 +14,7 @@ from conformance.core.vocabulary import load
 from conformance.targets import Target
 from conformance.targets.worker import MEMORY_BYTES, PATIENCE
 from conformance.worker import model, portable
-from ..matcher.render import lost_keywords
+from ..matcher.render import unenforced_keywords
 from .case import ENGINE, SOURCE, Request, Scenario, plain_scenario, show
 from .clauses import may_refuse, remedy_of
 from .traits import meaning
@@ -36,7 +36,7 @@ def format_finding(target: Target, found: Counterexample[Scenario]) -> Finding:
         stop_ids=", ".join(f"{show(token)} ({token})" for token in scenario.stops(request)),
         steps=steps,
         tokens=drawn(violation),
-        keywords=lost_keywords(request.constraint, violation),
+        keywords=unenforced_keywords(request.constraint, violation),
     )
 
 

@@ -44,7 +44,7 @@ class ScenarioExecutor(Executor[Scenario]):
             symptoms = ["blocked", "reasoning-blocked", "invalid", "error", "crash"]
             if any(each.adversarial_tokens for each in case.requests):
                 symptoms.append("escapes")
-            result.met |= {clause_of(each, traits.of_everything(case)) for each in symptoms}
+            result.weakly_held |= {clause_of(each, traits.of_everything(case)) for each in symptoms}
         return result
 
     def confirm(self, case: Scenario, violation: Violation) -> str:

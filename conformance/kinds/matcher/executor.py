@@ -68,7 +68,7 @@ class MatcherExecutor(Executor[MatcherCase]):
             case = replace(case, ops=(*case.ops, Op("mask", last.matcher)))
             result = check_case(self.target, case, patient=True, minimal=True)
         result.violations.sort(key=lambda each: each.weight)
-        result.met |= {"state.answers-in-time", "admit.bad-input-refused"}  # unless it died
+        result.weakly_held |= {"state.answers-in-time", "admit.bad-input-refused"}  # unless it died
         return controlled(self.target, case, result)
 
     def reduce(self, reducer: Reducer[MatcherCase]) -> None:

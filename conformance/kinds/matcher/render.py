@@ -53,16 +53,16 @@ _PHRASES = {
 def format_finding(target: Target, found: Counterexample[MatcherCase]) -> Finding:
     case, finding = found.case, new_finding(target.spec.id, Part(), found, meaning)
     if finding.clause == "stop.default-loading":
-        finding.remedy += " " + how_to_tell(target.profile)
+        finding.remedy += " " + how_to_pass_stop_ids(target.profile)
     finding.constraint = describe(case.constraint)
     finding.stop_ids = _stop_ids(case, target.profile)
     finding.steps = [_step(case, op) for op in found.violation.ops]
-    finding.keywords = lost_keywords(case.constraint, found.violation)
+    finding.keywords = unenforced_keywords(case.constraint, found.violation)
     finding.tokens = _tokens(case, found.violation, target.profile)
     return finding
 
 
-def lost_keywords(constraint: Constraint | None, violation: Violation) -> list[str]:
+def unenforced_keywords(constraint: Constraint | None, violation: Violation) -> list[str]:
     """The rows of the keyword table that a finding's invalid output shows to be unenforced."""
     if not (constraint and isinstance(violation.claim, Invalid) and "invalid" in violation.symptom):
         return []
@@ -73,7 +73,7 @@ def lost_keywords(constraint: Constraint | None, violation: Violation) -> list[s
     return sorted(filter(None, names))
 
 
-def how_to_tell(profile: Profile) -> str:
+def how_to_pass_stop_ids(profile: Profile) -> str:
     if profile.single_stop_id or not profile.stop_routes:
         return "This backend takes only one stop id, so the engine has to mask the others itself."
     return f"With this backend, use {' or '.join(profile.stop_routes.values())}."

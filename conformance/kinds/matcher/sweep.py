@@ -62,7 +62,7 @@ class MaskSweep:
 
     def suspects(self) -> tuple[Suspects, Suspects]:
         """Histories that end on a wrongly set bit, and on a wrongly clear bit or a wrong stop."""
-        strays: Suspects = {}
+        wrongly_allowed: Suspects = {}
         endings: Suspects = {}
         stop = self.context.stop_ids[0]
         seen: dict[tuple[Term, Term], list[bytes]] = {}  # comparing is far quicker than hashing
@@ -73,22 +73,25 @@ class MaskSweep:
                 continue
             earlier.append(bits)
             mask = self.mask(history)
-            for key, token in self.strays(position, mask):
-                strays.setdefault(key, (*history, token))
-            for key, token in self.missing(position, mask):
+            for key, token in self.wrongly_allowed(position, mask):
+                wrongly_allowed.setdefault(key, (*history, token))
+            for key, token in self.wrongly_masked(position, mask):
                 endings.setdefault(key, (*history, token))
             if mask[stop] != position.complete:
                 endings.setdefault((position.may, position.must), (*history, stop))
-        return strays, endings
+        return wrongly_allowed, endings
 
     def extended(self) -> MatcherCase:
         """The case, with an output added for each suspect bit."""
         context, rng, vocab = self.context, self._rng, self.context.vocabulary
         if isinstance(self.case.constraint, Raw) or not self.points or context.at(()).illegal:
             return self.case
-        strays, endings = self.suspects()
+        wrongly_allowed, endings = self.suspects()
         points = list(self.points)
-        starts = [*_varied(strays)[: self.most_suspects], *rng.choices(points, k=FREE_WALKS)]
+        starts = [
+            *_varied(wrongly_allowed)[: self.most_suspects],
+            *rng.choices(points, k=FREE_WALKS),
+        ]
         outputs = steer(self.target, context, starts, wander=FREE_WALKS, rng=rng)
         self.undecided = [
             f"after {readable(vocab.text(start[:-1]))} its mask allows {vocab.show(start[-1])}, "
@@ -112,7 +115,7 @@ class MaskSweep:
         ops = (*first, *(Op("decode", tokens=tokens) for tokens in outputs))
         return replace(self.case, ops=tuple(dict.fromkeys(ops)))
 
-    def strays(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+    def wrongly_allowed(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
         """Allowed tokens that *may* rules out, by the state and kind of byte where it does."""
         terms, texts = position.reference.terms, self.context.vocabulary.texts
         wrong = mask & ~position.may_mask & self.context.vocabulary.ordinary
@@ -132,7 +135,7 @@ class MaskSweep:
             term = after
         return _kind_of(byte), term
 
-    def missing(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
+    def wrongly_masked(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
         """Masked tokens that *must* has, by the state and the kind of byte that they begin with."""
         terms, texts = position.reference.terms, self.context.vocabulary.texts
         due = position.must_mask & ~mask

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.core.errors import HarnessError
 from conformance.core.operations import MatcherCase
-from conformance.core.violation import Doomed, Invalid, Valid, Violation
+from conformance.core.violation import DeadPrefix, Invalid, Valid, Violation
 from conformance.core.vocabulary import load
 from conformance.core.vocabulary.tokens import Tokens, readable
 from conformance.oracle.reference.masks import unpack
@@ -26,7 +26,7 @@ def confirm(target: Target, case: MatcherCase, violation: Violation) -> str:
             return _validated(case, output, tokens, valid=True)
         case Invalid(output, tokens):
             return _validated(case, output, tokens, valid=False)
-        case Doomed(tokens):
+        case DeadPrefix(tokens):
             return _follow_masks(target, case, tokens)
     if violation.check == "alive":
         return "The process did the same when the case was run again."

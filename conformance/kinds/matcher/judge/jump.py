@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from conformance.core.operations import Op
-from conformance.core.violation import Held, Met, Ruling, Trial, Violation
+from conformance.core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
 from conformance.core.vocabulary.tokens import Tokens, readable
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Raised
@@ -22,7 +22,7 @@ def rulings(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[R
     answered = seen.query.op in JUMPS and not isinstance(seen.answer, Raised)
     if not answered or fresh.get((seen.history, seen.query)) != seen.answer:
         return  # a difference from a fresh matcher is for `state` to report
-    yield Met(CLAUSE)  # even if it forces nothing
+    yield WeaklyHeld(CLAUSE)  # even if it forces nothing
     count = len(accepting.tokens) if accepting else 0
     if accepting and fresh.get((seen.history, accepting), count) != count:
         yield _refused(context, seen, accepting)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from conformance.core.violation import Held, Met, Ruling, Trial, Valid, Violation
+from conformance.core.violation import Held, Ruling, Trial, Valid, Violation, WeaklyHeld
 from conformance.core.vocabulary.tokens import readable
 from . import causes
 from .context import CaseContext
@@ -34,7 +34,7 @@ def _never_text(context: CaseContext, point: Point) -> Iterator[Ruling]:
             shown = f"special token {vocabulary.show(token)}"
             yield _allowed(context, point, clause, token, via, shown)
         else:
-            yield Met(clause) if position.after(text).illegal else Held(clause)
+            yield WeaklyHeld(clause) if position.after(text).illegal else Held(clause)
 
 
 def _padding(context: CaseContext, point: Point) -> Iterator[Ruling]:
@@ -97,7 +97,7 @@ def _added(context: CaseContext, point: Point, token: int, fresh: Fresh) -> Iter
     calls = ["accept"] if forced else ["mask", "accept"]
     via = next((via for via in calls if point.by_call(token)[via] != text_taken), None)
     if not via:
-        yield Held(clause) if text_taken else Met(clause)
+        yield Held(clause) if text_taken else WeaklyHeld(clause)
         return
     yield Violation(
         clause,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from conformance.core.operations import AT_ONCE, Op
-from conformance.core.violation import Held, Met, Ruling, Trial, Violation
+from conformance.core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
 from conformance.core.vocabulary.tokens import readable
 from conformance.oracle.reference.masks import unpack
 from conformance.targets.transcript import Answer, Raised
@@ -90,9 +90,9 @@ def _against_steps(
         yield from map(Held, causes.clauses_of(seen.traits | traits))
         # Also reached: the clauses that an error, or a disagreement on a stop id, would violate.
         failing = causes.of_batch(context, seen.history, query, steps, None, False)
-        yield from map(Met, causes.clauses_of(failing))
+        yield from map(WeaklyHeld, causes.clauses_of(failing))
         if not set(context.stop_ids).isdisjoint(query.tokens[: steps + 1]):
-            yield Met("stop.answers-agree")
+            yield WeaklyHeld("stop.answers-agree")
         return
     trials = {
         "used": Trial(seen.ops, on_error="error" if count is None else None),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from conformance.core.constraint import Tags
-from conformance.core.violation import Doomed, Held, Ruling, Valid, Violation
+from conformance.core.violation import DeadPrefix, Held, Ruling, Valid, Violation
 from conformance.core.vocabulary.tokens import Mask, readable
 from conformance.oracle.reference import Position
 from . import causes
@@ -29,8 +29,10 @@ def _enforced(context: CaseContext, point: Point) -> Iterator[Ruling]:
     allowed[[token for token in point.verdicts if point.allowed_by(token)]] = True
     # A wrong token inside the JSON counts against the trigger only if a stop is allowed too.
     as_if_free = position.incomplete and point.mask[context.stop_ids[0]]
-    strays = _plainest_first(context, illegal & allowed)
-    token = next((t for t in strays if as_if_free or _breaks_markup(context, position, t)), None)
+    wrongly_allowed = _plainest_first(context, illegal & allowed)
+    token = next(
+        (t for t in wrongly_allowed if as_if_free or _breaks_markup(context, position, t)), None
+    )
     again = len(position.triggers) > (0 if position.awaiting else 1)
     clause = "trigger.rearms" if again else "trigger.enforced-after"
     if token is None:
@@ -49,7 +51,7 @@ def _enforced(context: CaseContext, point: Point) -> Iterator[Ruling]:
         f"{ALLOWS[via]} it",
         {"is_allowed": point.trial(token, via)},
         "not is_allowed",
-        Doomed((*point.history, token)),
+        DeadPrefix((*point.history, token)),
     )
 
 
