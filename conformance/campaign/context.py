@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from conformance.core.contract import FAMILIES
 from conformance.strategies.vocabularies import Entry
 from conformance.targets import Spec, Target
-from conformance.targets.kernel import DeviceChoice
 from conformance.targets.libraries import Libraries
 from conformance.targets.starting import Progress, quietly, start
+from conformance.worker.kernels import DeviceChoice
 
 
 @dataclass

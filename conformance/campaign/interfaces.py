@@ -38,6 +38,7 @@ class Executor(ABC, Generic[C]):
     clauses: tuple[str, ...] = ()  # that get a cell even if no test aims at them
     risky_clauses: tuple[str, ...] = ()  # whose tests run last, as they may end the target
     unsupported: Mapping[str, str] = {}  # for a clause that no case can reach here, why
+    death_witness = "The process did the same when the case was run again."
     stalled: Obstacle | None = None  # why it takes no more cases
 
     def __init__(self, target: Described) -> None:
@@ -53,7 +54,7 @@ class Executor(ABC, Generic[C]):
 
     @abstractmethod
     def confirm(self, case: C, violation: Violation) -> str:
-        """The witness, in a sentence. Raises `HarnessError` if there is none."""
+        """The witness, if the process survived. Raises `HarnessError` if there is none."""
 
     @abstractmethod
     def render(self, found: Counterexample[C]) -> tuple[Finding, str]:
@@ -119,7 +120,7 @@ class Kind(ABC, Generic[C]):
 
     @abstractmethod
     def size(self, case: C, violation: Violation) -> tuple[int, ...]:
-        """Violations are reduced in this order, the smallest first."""
+        """Of violations with equally many traits, the smallest is reduced first."""
 
     def executor_for(self, case: C, spec: Spec, run: RunContext) -> Executor[C]:
         """To replay a stored case on."""

@@ -69,7 +69,8 @@ class Campaign(Generic[C]):
         cut_short = _cut_short(slow) if len(slow) >= most_slow else self.executor.stalled
 
         shown: dict[Counterexample[C], list[Violation]] = defaultdict(list)
-        for case, violation, number in sorted(violations, key=lambda v: self.kind.size(*v[:2])):
+        violations.sort(key=lambda v: (len(v[1].traits), self.kind.size(*v[:2])))
+        for case, violation, number in violations:
             shown[self._group(case, violation, number, label)].append(violation)
 
         for clause in clauses:
@@ -101,6 +102,8 @@ class Campaign(Generic[C]):
         return reducer.case, reducer.violation
 
     def confirm(self, case: C, violation: Violation) -> Counterexample[C]:
+        if violation.check == "alive":
+            return Counterexample(case, violation, self.executor.death_witness)
         return Counterexample(case, violation, self.executor.confirm(case, violation))
 
     def render(self, found: Counterexample[C]) -> Rendered:

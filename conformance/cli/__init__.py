@@ -1,15 +1,16 @@
 """The command line. Each command imports what it needs when it runs, to keep `--help` quick."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
+from conformance.core.budgets import Depth
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
 from conformance.core.text import printable
 from conformance.runner.process import set_up_process
+from conformance.worker.kernels import DeviceChoice
 
 app = typer.Typer(
     help="A conformance suite for grammar-constrained decoding.",
@@ -25,23 +26,6 @@ class _Exit(Exception):
     """Carries an exit status past Typer and Rich, which themselves exit 1 on a closed pipe."""
 
 
-class Listing(StrEnum):
-    targets = "targets"
-    clauses = "clauses"
-
-
-class Depth(StrEnum):
-    quick = "quick"
-    standard = "standard"
-    deep = "deep"
-
-
-class Device(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-
-
 _TARGET_HELP = (
     "NAME (installed here), NAME==VERSION (installed on demand), NAME@PYTHON, exec@PROGRAM, "
     "or a server: openai@URL, llamacpp@URL."
@@ -53,7 +37,7 @@ AllowCrash = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 CasePath = Annotated[Path, typer.Argument(metavar="CASE.json", help="A finding's case.")]
 DeviceOption = Annotated[
-    Device, typer.Option(help="Where kernels run. Only `cuda` uses a GPU, where a call may crash.")
+    DeviceChoice, typer.Option(help="Where kernels run. Only `cuda` uses a GPU, and may fault it.")
 ]
 Jobs = Annotated[int, typer.Option(metavar="N", min=1, help="How many processes to use.")]
 OneTarget = Annotated[str, typer.Option(metavar="T", help=_TARGET_HELP)]
@@ -89,7 +73,7 @@ def run(
             metavar="ID_OR_DIR", help="Also test with this model's tokenizer. Repeatable."
         ),
     ] = None,
-    depth: Annotated[Depth, typer.Option(help="How many cases to try.")] = Depth.standard,
+    depth: Annotated[Depth, typer.Option(help="How many cases to try.")] = "standard",
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same cases.")] = 0,
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Known findings, which do not fail the run.")
@@ -105,7 +89,7 @@ def run(
         str | None, typer.Option(metavar="I/N", help="Run only this share, for `report` to merge.")
     ] = None,
     out: Out = Path("reports/latest"),
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     allow_crash: AllowCrash = False,
     as_json: AsJson = False,
 ) -> None:
@@ -123,11 +107,11 @@ def run(
         out=out,
         families=suite or [],
         models=model or [],
-        depth=depth.value,
+        depth=depth,
         seed=seed,
         baseline=baseline,
         update_baseline=update_baseline,
-        device=device.value,
+        device=device,
         allow_crash=allow_crash,
         strict=strict,
         jobs=jobs,
@@ -141,13 +125,13 @@ def run(
 def replay(
     case: CasePath,
     target: OneTarget,
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
     allow_crash: AllowCrash = False,
 ) -> None:
     """Replay one case. Exits 1 on a violation, and 0 if it reaches its clause and that holds."""
     from .commands import replay_case
 
-    raise _Exit(replay_case(case, target, device.value, allow_crash))
+    raise _Exit(replay_case(case, target, device, allow_crash))
 
 
 @app.command()
@@ -156,12 +140,12 @@ def bisect(
     target: Annotated[str, typer.Option(metavar="NAME", help="A target, without a version.")],
     good: Annotated[str, typer.Option(metavar="V", help="A release on which the case is clean.")],
     bad: Annotated[str, typer.Option(metavar="V", help="One on which it fails, older or newer.")],
-    device: DeviceOption = Device.auto,
+    device: DeviceOption = "auto",
 ) -> None:
     """Find the first release on which a case fails, or passes."""
     from .commands import bisect_case
 
-    raise _Exit(bisect_case(case, target, good, bad, device.value))
+    raise _Exit(bisect_case(case, target, good, bad, device))
 
 
 @app.command()
@@ -261,13 +245,17 @@ def report(
 
 
 @app.command("list")
-def list_(what: Annotated[Listing | None, typer.Argument(help="Default: both.")] = None) -> None:
+def list_(
+    what: Annotated[
+        Literal["targets", "clauses"] | None, typer.Argument(help="Default: both.")
+    ] = None,
+) -> None:
     """List the targets or the clauses."""
     from .listing import list_clauses, list_targets
 
-    if what != Listing.clauses:
+    if what != "clauses":
         list_targets()
-    if what != Listing.targets:
+    if what != "targets":
         list_clauses()
 
 

@@ -22,7 +22,7 @@ from conformance.report.terminal import say
 from conformance.runner.options import Options
 from conformance.runner.run import run
 from conformance.targets import Spec
-from conformance.targets.kernel import DeviceChoice
+from conformance.worker.kernels import DeviceChoice
 
 
 def run_suites(options: Options, as_json: bool) -> int:

@@ -9,7 +9,7 @@ from conformance.campaign.stored import CaseFile
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
 from conformance.targets import Spec
 from conformance.targets.install import releases
-from conformance.targets.kernel import DeviceChoice
+from conformance.worker.kernels import DeviceChoice
 from .replay import replay
 
 

@@ -14,7 +14,7 @@ from conformance.core.results import Finding
 from conformance.core.violation import Violation
 from conformance.kinds.registry import AnyCase, kind_of, validate
 from conformance.targets import Spec
-from conformance.targets.kernel import DeviceChoice
+from conformance.worker.kernels import DeviceChoice
 
 
 def load_case(path: Path) -> CaseFile[Any]:

@@ -3,7 +3,10 @@
 Budgets count cases, not seconds, so a slow machine finds the same faults.
 """
 
-DEPTHS = ("quick", "standard", "deep")
+from typing import Literal, get_args
+
+Depth = Literal["quick", "standard", "deep"]
+DEPTHS = get_args(Depth)
 # These families decode whole outputs: their faults depend on the constraint, not the operations.
 DECODING = ("mask", "admit")
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from .budgets import DEPTHS
+from .budgets import DEPTHS, Depth
 from .contract import family
 from .files import folder_named
 from .results import GENERATED, LAYERS, NO_RESULT, Cell, Keyword, Results
@@ -14,7 +14,7 @@ Enforcement = Literal["enforced", "enforced or refused"]
 
 
 class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
-    depths: dict[str, Literal["quick", "standard", "deep"]]  # at which each family was run
+    depths: dict[str, Depth]  # at which each family was run
     passes: dict[str, list[str]]  # for each clause, the places of its cells that passed
     keywords: dict[str, Enforcement] = {}
     seed: int | None = None  # with which the keywords were measured

@@ -37,19 +37,17 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Valid:
-    """The violation rests on this whole output being valid."""
-
+class WholeOutput:
     output: bytes
     tokens: Tokens = ()  # that spell it, where the constraint may be about whole tokens
 
 
-@dataclass(frozen=True)
-class Invalid:
-    """The violation rests on this whole output being invalid."""
+class Valid(WholeOutput):
+    """The violation rests on this output being valid."""
 
-    output: bytes
-    tokens: Tokens = ()  # that spell it, where the constraint may be about whole tokens
+
+class Invalid(WholeOutput):
+    """The violation rests on this output being invalid."""
 
 
 @dataclass(frozen=True)

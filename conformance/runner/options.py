@@ -9,7 +9,7 @@ from conformance.core.budgets import DEPTHS, OF_TRACES
 from conformance.core.contract import FAMILIES
 from conformance.core.errors import UsageError
 from conformance.core.results import Shard
-from conformance.targets.kernel import DeviceChoice
+from conformance.worker.kernels import DeviceChoice
 
 SERVERS = "servers"  # a unit of work, as each family is
 

@@ -3,13 +3,15 @@
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from conformance.core.budgets import Depth
 from conformance.core.errors import UsageError
 from conformance.core.files import read_text
+from conformance.worker.kernels import DeviceChoice
 
 FILE = Path("pyproject.toml")
 
@@ -20,12 +22,12 @@ class _Settings(Struct, forbid_unknown_fields=True):
     target: str | list[str] | UnsetType = UNSET
     suite: str | list[str] | UnsetType = UNSET
     model: str | list[str] | UnsetType = UNSET
-    depth: Literal["quick", "standard", "deep"] | UnsetType = UNSET
+    depth: Depth | UnsetType = UNSET
     seed: int | UnsetType = UNSET
     baseline: str | UnsetType = UNSET
     strict: bool | UnsetType = UNSET
     jobs: Annotated[int, Meta(ge=1)] | UnsetType = UNSET
-    device: Literal["auto", "cpu", "cuda"] | UnsetType = UNSET
+    device: DeviceChoice | UnsetType = UNSET
     out: str | UnsetType = UNSET
 
 

@@ -1,18 +1,16 @@
 """A library's kernels. They have a worker of their own, since only that one may touch a GPU."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from conformance.core.errors import HarnessError, UnavailableError, UsageError
 from conformance.core.results import Device
-from conformance.worker.kernels import EMULATORS, ON_GPU
+from conformance.worker.kernels import EMULATORS, ON_GPU, DeviceChoice
 from .spec import Spec
 from .transcript import Applied, Died, KernelProfile, Raised, Unsupported
 from .worker import PATIENCE, START_SECONDS, Worker, failure
-
-DeviceChoice = Literal["auto", "cpu", "cuda"]
 
 
 class KernelWorker(Worker):
@@ -59,9 +57,9 @@ class KernelWorker(Worker):
         if name in self._unavailable:
             raise UnavailableError(self._unavailable[name])
 
-    def call(self, name: str, seconds: float, **request: Any) -> Applied | Died:
-        self.prepare(name)
-        reply = self._ask(seconds, (), do="call", kernel=name, **request)
+    def call(self, kernel: "Kernel", **request: Any) -> Applied | Died:
+        self.prepare(name := kernel.name)
+        reply = self._ask(kernel.seconds, (), do="call", kernel=name, **request)
         if isinstance(reply, Died):
             return reply
         if failed := failure(reply[0], f"kernel {name}"):
@@ -101,9 +99,3 @@ class Kernel:
     def is_optional(self) -> bool:
         """Whether a run can pass without this kernel, which it never can on a GPU."""
         return self.name in self.worker.lacking and self.device != "gpu"
-
-    def prepare(self) -> None:
-        self.worker.prepare(self.name)
-
-    def call(self, call: dict[str, Any], logits: bytes, bitmask: bytes) -> Applied | Died:
-        return self.worker.call(self.name, self.seconds, call=call, logits=logits, bitmask=bitmask)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from .arrays import MlxArrays, NumpyArrays, TorchArrays, call_kernel
 from .emulation import built_apart, built_for_host, interpreted
@@ -18,6 +18,7 @@ from .portable import describe_error
 from .session import Message, attempt
 
 ON_GPU = ("torch", "torch-compile", "triton", "cuda")  # the styles that use one if there is one
+DeviceChoice = Literal["auto", "cpu", "cuda"]
 EMULATORS = {"triton": interpreted, "cuda": built_for_host}
 ON_DEVICE = {"cuda": built_apart}
 

@@ -21,7 +21,7 @@ from .blame import attribute
 from .case import EOS, SOURCE, Request, Scenario, plain_scenario
 from .empty_replies import separate_empty_replies
 from .judge import judge, judge_death
-from .render import format_finding, script
+from .render import render_finding
 from .scenario_executor import ScenarioExecutor
 from .violation import ReplyViolation, describe_reply
 
@@ -106,8 +106,7 @@ class EngineExecutor(ScenarioExecutor):
         return as_blame(library, *attribute(library, found.case, violation))
 
     def render(self, found: Counterexample[Scenario]) -> tuple[Finding, str]:
-        finding = format_finding(self.target, found)
-        return finding, script(self.target, found, finding)
+        return render_finding(self.target, found)
 
     def runs_tests(self, argument: str) -> bool:
         return argument == "engine"

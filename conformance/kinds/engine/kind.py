@@ -47,7 +47,7 @@ class EngineKind(Kind[Scenario]):
         raise UsageError(f"{spec.id} has no decode loop of its own, which this case needs")
 
     def size(self, case: Scenario, violation: Violation) -> tuple[int, ...]:
-        return len(violation.traits), *candidates.size(case)
+        return candidates.size(case)
 
     def validate(self, case: Scenario, clause: str) -> None:
         for constraint in filter(None, (request.constraint for request in case.requests)):

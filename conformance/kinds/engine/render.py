@@ -21,7 +21,7 @@ from .traits import meaning
 from .violation import ReplyViolation
 
 
-def format_finding(target: Target, found: Counterexample[Scenario]) -> Finding:
+def render_finding(target: Target, found: Counterexample[Scenario]) -> tuple[Finding, str]:
     scenario, violation = found.case, found.violation
     assert isinstance(violation, ReplyViolation)
     request = scenario.requests[violation.request]
@@ -29,7 +29,7 @@ def format_finding(target: Target, found: Counterexample[Scenario]) -> Finding:
     steps = [f"engine with {settings}"] if settings else []
     steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
     finding = new_finding(target.spec.id, ENGINE, found, meaning)
-    return structs.replace(
+    finding = structs.replace(
         finding,
         remedy=remedy_of(violation.symptom, finding.remedy),
         constraint=describe(request.constraint) if request.constraint else "none",
@@ -38,6 +38,7 @@ def format_finding(target: Target, found: Counterexample[Scenario]) -> Finding:
         tokens=drawn(violation),
         keywords=unenforced_keywords(request.constraint, violation),
     )
+    return finding, _script(target, found, finding)
 
 
 def drawn(violation: ReplyViolation) -> list[Piece]:
@@ -60,7 +61,7 @@ def _request(number: int, request: Request) -> str:
     return f"request {number}: {', '.join(filter(None, parts))}"
 
 
-def script(target: Target, found: Counterexample[Scenario], finding: Finding) -> str:
+def _script(target: Target, found: Counterexample[Scenario], finding: Finding) -> str:
     violation = found.violation
     assert isinstance(violation, ReplyViolation)
     constraint = found.case.requests[violation.request].constraint

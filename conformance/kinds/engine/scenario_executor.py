@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from conformance.campaign.interfaces import Executor, Part
 from conformance.core.check_result import CheckResult
-from conformance.core.violation import Invalid, Valid, Violation
+from conformance.core.violation import Violation, WholeOutput
 from conformance.core.vocabulary import load
 from conformance.core.vocabulary.tokens import readable
 from conformance.oracle.validators import confirm_validity
@@ -49,8 +49,6 @@ class ScenarioExecutor(Executor[Scenario]):
 
     def confirm(self, case: Scenario, violation: Violation) -> str:
         assert isinstance(violation, ReplyViolation)
-        if violation.check == "alive":
-            return "The process did the same when the case was run again."
         constraint, claim = case.requests[violation.request].constraint, violation.claim
         if violation.symptom == "escapes" and violation.question and not claim:
             before, token, _ = violation.question
@@ -59,6 +57,6 @@ class ScenarioExecutor(Executor[Scenario]):
                 f"{readable(load(SOURCE).text([*before, token]))}. The reply never stopped, "
                 "so no independent validator has checked it."
             )
-        if not constraint or not isinstance(claim, Valid | Invalid):
+        if not constraint or not isinstance(claim, WholeOutput):
             return "The engine's own replies show it. No reference is involved."
-        return confirm_validity(constraint, claim.output, isinstance(claim, Valid))
+        return confirm_validity(constraint, claim, load(SOURCE))

@@ -15,7 +15,7 @@ from conformance.targets.kernel import Kernel
 from .candidates import smaller
 from .case import KernelCase, plain_call
 from .judge import EAGER, IN_BOUNDS, LAYOUT, CallChecker
-from .render import format_finding, script
+from .render import render_finding
 
 CALLS = 300  # to reduce one finding
 COMPILING_CALLS = 40  # each new layout is compiled
@@ -49,8 +49,8 @@ class KernelExecutor(Executor[KernelCase]):
 
     def check(self, case: KernelCase, patient: bool = False) -> CheckResult:
         checker = CallChecker(case, self.kernel.profile)
-        memory = checker.logits.tobytes(), checker.bitmask.tobytes()
-        return checker.judge(self.kernel.call(checker.call, *memory))
+        memory = {"logits": checker.logits.tobytes(), "bitmask": checker.bitmask.tobytes()}
+        return checker.judge(self.kernel.worker.call(self.kernel, call=checker.call, **memory))
 
     def recheck(self, case: KernelCase) -> CheckResult:
         """Check in a new process, which no earlier call can have damaged."""
@@ -74,13 +74,10 @@ class KernelExecutor(Executor[KernelCase]):
         return smaller(case)
 
     def confirm(self, case: KernelCase, violation: Violation) -> str:
-        if violation.check == "alive":
-            return "The process did the same when the call was made again."
         return "The arguments and the memory after the call show it, in a new process."
 
     def render(self, found: Counterexample[KernelCase]) -> tuple[Finding, str]:
-        finding = format_finding(self.kernel, self.part, found)
-        return finding, script(self.kernel, found, finding)
+        return render_finding(self.kernel, self.part, found)
 
     def takes(self, case: KernelCase) -> bool:
         return case.kernel == self.kernel.name

@@ -40,7 +40,7 @@ class KernelKind(Kind[KernelCase]):
         return KernelExecutor(worker.kernel(case.kernel), worker)
 
     def size(self, case: KernelCase, violation: Violation) -> tuple[int, ...]:
-        return len(violation.traits), *candidates.size(case)
+        return candidates.size(case)
 
     def absent(self, spec: Spec, run: RunContext) -> list[Cell]:
         """Few engines have kernels, so an engine gets these cells only in a kernel-only run."""

@@ -29,10 +29,12 @@ _INDEX_FORMS = {
 }
 
 
-def format_finding(kernel: Kernel, part: Part, found: Counterexample[KernelCase]) -> Finding:
+def render_finding(
+    kernel: Kernel, part: Part, found: Counterexample[KernelCase]
+) -> tuple[Finding, str]:
     finding = new_finding(kernel.worker.spec.id, part, found, MEANINGS.__getitem__)
     finding.steps = _arguments(found.case)
-    return finding
+    return finding, _script(kernel, found, finding)
 
 
 def _arguments(case: KernelCase) -> list[str]:
@@ -58,7 +60,7 @@ def _layout(layout: Layout) -> str:
     return f"shape {layout.shape}, strides {layout.strides}{offset}"
 
 
-def script(kernel: Kernel, found: Counterexample[KernelCase], finding: Finding) -> str:
+def _script(kernel: Kernel, found: Counterexample[KernelCase], finding: Finding) -> str:
     case, violation, style = found.case, found.violation, kernel.profile.style
     body = render(
         "kinds/kernel/script.py.jinja",

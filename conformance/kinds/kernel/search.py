@@ -52,10 +52,11 @@ def real_masks(case: MatcherCase, libraries: list[MatcherExecutor]) -> Iterator[
 class KernelSearch(Search[KernelExecutor]):
     def __post_init__(self) -> None:
         self._draws = self.draws(OF_KERNELS[self.run.depth], OF_KERNELS["standard"])
+        kernel = self.executor.kernel
         try:
-            self.executor.kernel.prepare()
+            kernel.worker.prepare(kernel.name)
         except UnavailableError as error:
-            if self.executor.kernel.is_optional:
+            if kernel.is_optional:
                 raise NotApplicable(str(error)) from error
             raise
 

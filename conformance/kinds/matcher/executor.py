@@ -25,7 +25,7 @@ from .case import check_ids
 from .check import check_case, controlled
 from .judge.outputs.causes import DOMINANT
 from .keywords import Measure
-from .render import format_finding, script
+from .render import render_finding
 
 MODEL_BUDGET = 80  # of checks to reduce a trace, since compiling for a real tokenizer is slow
 # A reduced case ends on one of these only if that call failed. If it now works, a mask is added.
@@ -93,8 +93,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         return blame.blame(self._libraries.bare(), found) if self._libraries else None
 
     def render(self, found: Counterexample[MatcherCase]) -> tuple[Finding, str]:
-        finding = format_finding(self.target, found)
-        return finding, script(self.target, found, finding)
+        return render_finding(self.target, found)
 
     def runs_tests(self, argument: str) -> bool:
         return bool(self.clauses)

@@ -43,8 +43,8 @@ class MatcherKind(Kind[MatcherCase]):
 
     def size(self, case: MatcherCase, violation: Violation) -> tuple[int, ...]:
         """Among equals, a JSON schema makes the example that most readers recognise."""
-        (traits, length), (kind, text) = violation.weight, as_request(case.constraint)
-        return traits, kind != "json_schema", length + len(text) // 4
+        (_, length), (kind, text) = violation.weight, as_request(case.constraint)
+        return kind != "json_schema", length + len(text) // 4
 
     def validate(self, case: MatcherCase, clause: str) -> None:
         stored.validate(case, clause)

@@ -50,7 +50,7 @@ _PHRASES = {
 }
 
 
-def format_finding(target: Target, found: Counterexample[MatcherCase]) -> Finding:
+def render_finding(target: Target, found: Counterexample[MatcherCase]) -> tuple[Finding, str]:
     case, finding = found.case, new_finding(target.spec.id, Part(), found, meaning)
     if finding.clause == "stop.default-loading":
         finding.remedy += " " + how_to_pass_stop_ids(target.profile)
@@ -59,7 +59,7 @@ def format_finding(target: Target, found: Counterexample[MatcherCase]) -> Findin
     finding.steps = [_step(case, op) for op in found.violation.ops]
     finding.keywords = unenforced_keywords(case.constraint, found.violation)
     finding.tokens = _tokens(case, found.violation, target.profile)
-    return finding
+    return finding, _script(target, found, finding)
 
 
 def unenforced_keywords(constraint: Constraint | None, violation: Violation) -> list[str]:
@@ -115,7 +115,7 @@ def _tokens(case: MatcherCase, violation: Violation, profile: Profile) -> list[P
     return pieces(context.vocabulary, tokens, offending)
 
 
-def script(target: Target, found: Counterexample[MatcherCase], finding: Finding) -> str:
+def _script(target: Target, found: Counterexample[MatcherCase], finding: Finding) -> str:
     case, violation = found.case, found.violation
     vocab = vocabulary.load(case.vocabulary)
     stop_set = list(target.profile.stop_set(case, vocab.eos))

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.core.errors import HarnessError
 from conformance.core.operations import MatcherCase
-from conformance.core.violation import DeadPrefix, Invalid, Valid, Violation
+from conformance.core.violation import DeadPrefix, Invalid, Violation, WholeOutput
 from conformance.core.vocabulary import load
 from conformance.core.vocabulary.tokens import Tokens, readable
 from conformance.oracle.reference.masks import unpack
@@ -22,14 +22,10 @@ CLOSERS = b'"]}0'
 def confirm(target: Target, case: MatcherCase, violation: Violation) -> str:
     """The witness, in a sentence. Raises `HarnessError` if there is none."""
     match violation.claim:
-        case Valid(output, tokens):
-            return _validated(case, output, tokens, valid=True)
-        case Invalid(output, tokens):
-            return _validated(case, output, tokens, valid=False)
+        case WholeOutput() as claim:
+            return confirm_validity(case.constraint, claim, load(case.vocabulary))
         case DeadPrefix(tokens):
             return _follow_masks(target, case, tokens)
-    if violation.check == "alive":
-        return "The process did the same when the case was run again."
     if len(violation.trials) > 1 or violation.check in ("fresh", "output"):
         return "The backend's own answers show the fault, without any model of the constraint."
     return "The vocabulary alone says what each id is, without any model of the constraint."
@@ -48,7 +44,7 @@ def _follow_masks(target: Target, case: MatcherCase, tokens: Tokens) -> str:
                 return f"The backend does not accept {readable(output)}, though its masks allow it."
             mask = unpack(answers[2] if isinstance(answers[2], bytes) else b"")[: vocabulary.size]
             if len(mask) and mask[stop]:
-                verdict = _validated(case, output, history, valid=False)
+                verdict = confirm_validity(case.constraint, Invalid(output, history), vocabulary)
                 return f"The backend's own masks allow {readable(output)} and a stop. {verdict}"
             options = [
                 token
@@ -63,8 +59,3 @@ def _follow_masks(target: Target, case: MatcherCase, tokens: Tokens) -> str:
         f"the target allows {readable(vocabulary.text(tokens))}, which the reference does not, "
         "but no walk along its masks reached a stop or a dead end to confirm that"
     )
-
-
-def _validated(case: MatcherCase, output: bytes, tokens: Tokens, valid: bool) -> str:
-    texts = load(case.vocabulary).texts
-    return confirm_validity(case.constraint, output, valid, [(t, texts[t]) for t in tokens])

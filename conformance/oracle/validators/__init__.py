@@ -14,6 +14,8 @@ from conformance.core.constraint import (
     Tags,
 )
 from conformance.core.errors import HarnessError
+from conformance.core.violation import Valid, WholeOutput
+from conformance.core.vocabulary import Vocabulary
 from conformance.core.vocabulary.tokens import readable
 from .formats import Reader
 from .grammars import derives
@@ -52,10 +54,10 @@ def is_valid(
         return None
 
 
-def confirm_validity(
-    constraint: Constraint, output: bytes, valid: bool, tokens: Sequence[tuple[int, bytes]] = ()
-) -> str:
+def confirm_validity(constraint: Constraint, claim: WholeOutput, vocab: Vocabulary) -> str:
     """The witness for what the reference says of an output. Raises if the validator disagrees."""
+    output, valid = claim.output, isinstance(claim, Valid)
+    tokens = [(token, vocab.texts[token]) for token in claim.tokens]
     verdict = f"{readable(output)} {'valid' if valid else 'invalid'}"
     if is_valid(constraint, output, tokens) is not valid:
         raise HarnessError(f"the reference calls {verdict}, but the independent validator does not")

@@ -14,7 +14,6 @@ from conformance.core.check_result import CheckResult, Obstacle, timed_out
 from conformance.core.contract import family
 from conformance.core.errors import TooLargeError, UsageError
 from conformance.core.results import Cell, Finding, Gap, Results
-from conformance.core.violation import Violation
 from conformance.oracle.validators import is_valid
 from conformance.targets.http.api import ApiRequest
 from conformance.targets.http.capabilities import PLAIN
@@ -28,7 +27,7 @@ from ..scenario_executor import ScenarioExecutor
 from ..violation import ReplyViolation
 from .answer import MAIN_CLAUSE
 from .judge import ServerViolation, control_of, judge
-from .render import format_finding, script
+from .render import render_finding
 from .risk import AT_RISK, may_crash
 from .script_checks import is_fixed
 from .steering import UNSTEERED, IdMap, can_map_ids, id_maps, steer
@@ -81,6 +80,8 @@ class ServerExecutor(ScenarioExecutor):
         super().__init__(server)
         self.server, self.capabilities = server, server.capabilities
         self.budget = 80 if server.own else 15
+        if not server.own:
+            self.death_witness = "It broke off this request, and refused the next connection."
         self._withheld: set[str] = set()  # clauses of which some cases were not sent
         self._failure: UsageError | None = None
         self._shown: dict[bytes, CheckResult] = {}  # the cases that had violations
@@ -223,14 +224,8 @@ class ServerExecutor(ScenarioExecutor):
             self.stalled = timed_out("a probe took the server down")
         return result
 
-    def confirm(self, case: Scenario, violation: Violation) -> str:
-        if violation.check == "alive" and not self.server.own:
-            return "The server broke off this request, and refused the next connection."
-        return super().confirm(case, violation)
-
     def render(self, found: Counterexample[Scenario]) -> tuple[Finding, str]:
-        finding = format_finding(self.server, found)
-        return finding, script(self.server, found, finding)
+        return render_finding(self.server, found)
 
     def amend(self, results: Results, family: str) -> None:
         """A clause that was only partly tried does not pass."""

@@ -29,12 +29,12 @@ from .target import Server
 _ALWAYS_SENT = {*GREEDY, "model", "messages", "prompt", "repeat_last_n", "return_tokens"}
 
 
-def format_finding(server: Server, found: Counterexample[Scenario]) -> Finding:
+def render_finding(server: Server, found: Counterexample[Scenario]) -> tuple[Finding, str]:
     violation = found.violation
     assert isinstance(violation, ServerViolation)
     constraint = found.case.requests[violation.request].constraint
     finding, probe = new_finding(server.spec.id, ENGINE, found, meaning), server.capabilities
-    return structs.replace(
+    finding = structs.replace(
         finding,
         remedy=remedy_of(violation.symptom, finding.remedy) + workaround(violation, probe.bannable),
         constraint=_as_sent(server, constraint) if constraint else "none",
@@ -42,6 +42,7 @@ def format_finding(server: Server, found: Counterexample[Scenario]) -> Finding:
         steps=[_step(server.api.path, *each) for each in violation.sent[0]],
         tokens=[_without_id(each, violation.about) for each in drawn(violation)],
     )
+    return finding, _script(server, found, finding)
 
 
 def _without_id(piece: Piece, about: str) -> Piece:
@@ -65,7 +66,7 @@ def _step(path: str, body: dict[str, Any], cancel_at: int | None) -> str:
     return f"POST {path} {shortened(json.dumps(own, ensure_ascii=False), 400)}{cancel}"
 
 
-def script(server: Server, found: Counterexample[Scenario], finding: Finding) -> str:
+def _script(server: Server, found: Counterexample[Scenario], finding: Finding) -> str:
     violation = found.violation
     assert isinstance(violation, ServerViolation)
     risky = violation.check == "alive" or may_crash(found.case, server.capabilities)
