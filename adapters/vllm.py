@@ -67,7 +67,7 @@ def select(variant: str) -> None:
 def describe() -> dict[str, Any]:
     backend, parsers = CHOSEN["backend"], vllm("reasoning.ReasoningParserManager").list_registered()
     promise = vllm("v1.structured_output.backend_types.StructuredOutputGrammar").accept_tokens
-    lacks = {"untold": "it tells the library itself", "beams": "its beam search is not driven"}
+    lacks = {"untold": "vLLM always passes the stop ids", "beams": "its beam search is not driven"}
     lacks["late-min-tokens"] = "its sampler, which applies min_tokens, is scripted"
     if PARSERS["framed"] not in parsers:
         lacks["framed"] = "this release has no parser that frames the answer"

@@ -26,4 +26,5 @@ def pages() -> dict[str, str]:
 
 if __name__ == "__main__":
     for name, text in pages().items():
-        write_text(Path("docs", name), text)
+        write_text(path := Path("docs", name), text)
+        print(f"Wrote {path}")

@@ -8,7 +8,11 @@ from toy.kind import CLAUSE, KIND, Word, WordExecutor
 
 from conformance.campaign.loop import RETRIES, Campaign
 from conformance.core.check_result import CheckResult
+from conformance.core.dialect import STANDARD
 from conformance.core.errors import HarnessError
+from conformance.core.results import Cell, Results, TargetInfo
+from conformance.core.verdict import verdict
+from conformance.kinds.matcher.traits import meaning
 
 
 @pytest.fixture
@@ -44,3 +48,19 @@ def test_a_violation_that_never_shows_again_is_no_finding(campaign):
     with pytest.raises(HarnessError, match="not deterministic"):
         campaign.run([Word("a|")], (CLAUSE,), None)
     assert campaign.findings.all == []
+
+
+def test_a_finding_that_cannot_be_put_into_words_is_not_dropped(campaign):
+    campaign.run([Word("|")], (CLAUSE,), None)
+    campaign.executor.describe = lambda: SimpleNamespace(notes=[])
+    campaign.executor.render = lambda found: next(iter(()))
+    with pytest.raises(StopIteration):
+        campaign.results(Results(1, True, "quick", 0, [], [], []), [None], "all")
+    with pytest.raises(HarnessError, match="'unheard-of' has no meaning"):
+        meaning("unheard-of")
+
+
+def test_a_failed_cell_without_its_finding_is_no_pass():
+    cell = Cell("toy", CLAUSE, None, "fail", 1, 0, None)
+    target = TargetInfo("toy", "1", STANDARD, [], [])
+    assert verdict(Results(1, True, "quick", 0, [target], [cell], [])).status == 2

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from conformance.core.contract import FAMILIES
 from conformance.strategies.vocabularies import Entry
 from conformance.targets import Spec, Target
-from conformance.targets.libraries import Libraries
-from conformance.targets.starting import Progress, quietly, start
+from conformance.targets.starting import Libraries, Progress, quietly, start
 from conformance.worker.kernels import DeviceChoice
 
 

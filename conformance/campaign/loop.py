@@ -122,7 +122,7 @@ class Campaign(Generic[C]):
                 f"In {family}, {self.executor.name} refused {recorder.refusals.total()} of "
                 f"{recorder.cases} cases, such as with {shortened(message, 160)}"
             )
-        found = list(map(self.render, recorder.reported))
+        found = [self.render(each) for each in recorder.reported]
         findings = [each.finding for each in found]
         results = replace(blank, targets=[info], cells=recorder.cells(labels), findings=findings)
         self.executor.amend(results, family)

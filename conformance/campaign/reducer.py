@@ -51,6 +51,6 @@ class Reducer(Generic[C]):
     def exhaust(self, candidates: Callable[[C], Iterable[C]]) -> bool:
         """Take the first candidate that works, until none does. Says whether any did."""
         improved = False
-        while not self.is_spent and any(map(self.attempt, candidates(self.case))):
+        while not self.is_spent and any(self.attempt(each) for each in candidates(self.case)):
             improved = True
         return improved

@@ -57,7 +57,7 @@ def _header(release: str, finding: Finding) -> list[str]:
         *(f"Step:       {step}" for step in finding.steps if finding.layer),
         f"Expected:   {finding.expected}",
         f"Observed:   {finding.observed}",
-        *([f"It needs:   {'; '.join(finding.needs)}"] if finding.needs else []),
+        *([f"Only with:  {'; '.join(finding.needs)}"] if finding.needs else []),
         f"Witness:    {finding.witness}",
         *([f"Blame:      {finding.blame}"] if finding.blame else []),
         f"Remedy:     {finding.remedy}",

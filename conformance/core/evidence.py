@@ -2,15 +2,23 @@
 
 from collections.abc import Iterator
 
-from .results import Results
+from .results import Cell, Results
 
 
 def breakdown(results: Results) -> str | None:
     """Why the results cannot be trusted at all, not even their failures."""
     if not results.complete:
         return "the run was interrupted"
+    if cell := failure_without_finding(results):
+        return f"{cell.clause} failed on {cell.target}, but its finding is missing"
     errors = (cell for cell in results.cells if cell.outcome == "error")
     return next((f"error on {cell.target}: {cell.reason}" for cell in errors), None)
+
+
+def failure_without_finding(results: Results) -> Cell | None:
+    found = {(each.target, each.clause) for each in results.findings}
+    failed = (cell for cell in results.cells if cell.outcome == "fail")
+    return next((cell for cell in failed if (cell.target, cell.clause) not in found), None)
 
 
 def missing_evidence(results: Results) -> str | None:

@@ -15,7 +15,7 @@ def fields(finding: Finding) -> dict[str, list[str]]:
         "Arguments" if finding.kernel else "Steps": finding.steps,
         "Expected": [finding.expected],
         "Observed": [finding.observed],
-        "It needs": finding.needs,
+        "Only with": finding.needs,
         "Its stderr": finding.stderr.splitlines()[-5:],
         "Witness": [finding.witness],
         "Blame": [str(finding.blame)] if finding.blame else [],

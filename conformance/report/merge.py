@@ -8,6 +8,7 @@ from pathlib import Path
 from conformance.core import files
 from conformance.core.contract import CLAUSES
 from conformance.core.errors import UsageError
+from conformance.core.evidence import failure_without_finding
 from conformance.core.output_folder import PREVIOUS
 from conformance.core.results import Cell, Finding, Rendered, Results, RunResults
 from .combine import combine
@@ -29,10 +30,8 @@ def load_results(path: Path) -> Results:
         if each.clause not in CLAUSES or each.target not in targets:
             what = "target" if each.clause in CLAUSES else "clause"
             raise UsageError(f"{path} has the unknown {what} {getattr(each, what)!r}")
-    found = {(each.target, each.clause) for each in results.findings}
-    for cell in results.cells:
-        if cell.outcome == "fail" and (cell.target, cell.clause) not in found:
-            raise UsageError(f"{path} lacks the finding that fails {cell.clause} on {cell.target}")
+    if cell := failure_without_finding(results):
+        raise UsageError(f"{path} lacks the finding that fails {cell.clause} on {cell.target}")
     if results.depth == "corpus":
         raise UsageError(f"{path} comes from `corpus`, and this needs the results of `run`")
     return results

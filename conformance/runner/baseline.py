@@ -1,8 +1,9 @@
 """The baseline file: the findings that are already known, and the cells that passed."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
@@ -11,6 +12,7 @@ from conformance.core.contract import CLAUSES, Level
 from conformance.core.coverage import Coverage
 from conformance.core.errors import UsageError
 from conformance.core.results import Device, Finding, Results, Stale, backend_of
+from conformance.core.violation import Violation
 from conformance.kinds.registry import AnyCase, validate
 
 
@@ -33,13 +35,14 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
         return self.target, self.kernel or "", self.clause, self.cause
 
 
-class EntryStatus(NamedTuple):
+@dataclass
+class EntryStatus:
     """What came of replaying an entry on a target."""
 
     target: str
     number: int
-    failure: tuple[str, Level] | None  # its cause and level, if it still fails
-    obstacle: str | None
+    violations: list[Violation]  # with the one of its own cause first
+    obstacle: str | None = None
     refused: bool = False
 
 
@@ -78,7 +81,8 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
 
     def stale(self, statuses: Sequence[EntryStatus]) -> Iterator[Stale]:
         for status in sorted(statuses, key=lambda each: (each.target, each.number)):
-            entry, now = self.entries[status.number], status.failure and status.failure[0]
+            entry = self.entries[status.number]
+            now = status.violations[0].cause if status.violations else None
             if now != entry.cause:
                 about = status.target, entry.clause, entry.cause, entry.kernel
                 yield Stale(*about, status.obstacle, now, status.refused)
@@ -93,8 +97,8 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         entries = []
         for number, entry in enumerate(self.entries):
             its = [status for status in statuses if status.number == number]
-            if failure := next((status.failure for status in its if status.failure), None):
-                entries.append(structs.replace(entry, cause=failure[0], level=failure[1]))
+            if still := next((each for status in its for each in status.violations), None):
+                entries.append(structs.replace(entry, cause=still.cause, level=still.level))
             elif not its or any(status.obstacle for status in its):
                 entries.append(entry)
         added: list[Finding] = []

@@ -24,13 +24,13 @@ from conformance.targets import Spec
 from conformance.targets.http.keys import origin
 from conformance.targets.starting import Progress, named_targets
 from .baseline import BaselineFile, EntryStatus
-from .known import BaselineReplay
+from .baseline_replay import BaselineReplay
 from .options import SAMPLING, SERVERS, Options
 
 
 class Campaigns:
     def __init__(self, options: Options, baseline: BaselineFile, workers: ExitStack) -> None:
-        self.options, self.known = options, BaselineReplay(baseline.entries)
+        self.options, self.baseline = options, BaselineReplay(baseline.entries)
         self._specs = named_targets(options.targets)
         origins = {origin(spec.url) for spec in self._specs if spec.url}
         sole = len(origins) == 1 and not options.targets_from_settings
@@ -69,11 +69,13 @@ class Campaigns:
     def conclude(self) -> list[EntryStatus]:
         """For a run that got to its end. Returns what became of the baseline's entries."""
         for tested, campaign in self:
-            self.known.add_missed(campaign, tested, self.labels(campaign))
+            self.baseline.add_missed(campaign, tested, self.labels(campaign))
             for found in campaign.recorder.reported:
                 found.blame = campaign.executor.blame(found)
         return [
-            f for tested, its in self.by_families.items() for f in self.known.statuses(its, tested)
+            f
+            for tested, its in self.by_families.items()
+            for f in self.baseline.statuses(its, tested)
         ]
 
     def results(self, complete: bool) -> list[RunResults]:

@@ -143,7 +143,7 @@ class Suites:
         search: Search[Any] = campaign.kind.search(
             campaign, executor, clauses, label, seed, run, peers, shared, findings=[]
         )
-        self.campaigns.known.replay_on(campaign)
+        self.campaigns.baseline.replay_on(campaign)
         return search
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:

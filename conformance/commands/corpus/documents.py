@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,8 +30,10 @@ class Document(NamedTuple):
     line: int | None  # in a JSON Lines file
 
 
+@dataclass
 class _Refused(Exception):
-    """Input that cannot be read. The arguments are a message and perhaps a line number."""
+    message: str
+    line: int | None = None
 
 
 def files_under(paths: list[Path]) -> list[Path]:
@@ -73,11 +76,7 @@ def documents(path: Path) -> Iterator[Document | Problem]:
         else:
             yield Document(_json(text), None)
     except _Refused as refusal:
-        yield _problem(path, *refusal.args)
-
-
-def _problem(path: Path, message: str, line: int | None = None) -> Problem:
-    return Problem(str(path), line, message)
+        yield Problem(str(path), refusal.line, refusal.message)
 
 
 def _text(path: Path, limit: int) -> str:
@@ -119,7 +118,7 @@ def _lines(path: Path, text: str) -> Iterator[Document | Problem]:
             if line:
                 yield Document(_json(line), number)
         except _Refused as refusal:
-            yield _problem(path, refusal.args[0], number)
+            yield Problem(str(path), number, refusal.message)
 
 
 def _json(text: str) -> Any:

@@ -13,24 +13,7 @@ from .plain import AnyJson, Choice, Grammar, Json, Regex
 from .schema import Schema
 from .tree import Node, nodes, rewrite
 
-__all__ = [
-    "AnyJson",
-    "Choice",
-    "Constraint",
-    "ConstraintKind",
-    "Grammar",
-    "Json",
-    "Raw",
-    "Regex",
-    "Schema",
-    "Structure",
-    "Tag",
-    "Tags",
-    "as_request",
-    "named_tokens",
-    "renumbered",
-    "schemas_in",
-]
+__all__ = ["AnyJson", "Choice", "Grammar", "Json", "Regex", "Schema"]  # besides its own names
 
 ConstraintKind = Literal[
     "json_schema", "any_json", "regex", "choice", "ebnf", "lark", "legacy_tags", "format_tags"

@@ -8,18 +8,7 @@ from .model import read_model
 from .source import Generated, Model, Source, Token
 from .tokens import TokenKind, Vocabulary
 
-__all__ = [
-    "BYTES",
-    "Generated",
-    "Model",
-    "Source",
-    "Token",
-    "TokenKind",
-    "Vocabulary",
-    "check_scriptable",
-    "described",
-    "load",
-]
+__all__ = ["Generated", "Model", "Source", "Token", "TokenKind", "Vocabulary"]  # besides its own
 
 BYTES = Generated("byte-level", (Token("<eos>", "special"),), bytes_at=0, padding=0, eos=256)
 

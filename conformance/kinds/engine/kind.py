@@ -6,8 +6,7 @@ from contextlib import closing
 from conformance.campaign.context import RunContext
 from conformance.campaign.interfaces import Kind
 from conformance.core.constraint import schemas_in
-from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, KERNEL_CLAUSES, family
-from conformance.core.errors import UsageError
+from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
 from conformance.core.results import GENERATED, Cell
 from conformance.core.violation import Violation
 from conformance.core.vocabulary import load
@@ -15,8 +14,7 @@ from conformance.oracle.validators.schemas import check_schema
 from conformance.targets import Spec
 from . import candidates
 from .case import ENGINE, Scenario
-from .executor import EngineExecutor
-from .scenario_executor import ScenarioExecutor
+from .executor import EngineExecutor, ScenarioExecutor
 from .search import EngineSearch
 from .server.executor import MOST_REQUESTS, ServerExecutor
 from .server.target import Server
@@ -40,11 +38,6 @@ class EngineKind(Kind[Scenario]):
             yield ServerExecutor(run.workers.enter_context(closing(server)))
         elif (target := run.target(spec)).profile.engine and families != ("kernel",):
             yield EngineExecutor(target, run.libraries[spec.id])
-
-    def executor_for(self, case: Scenario, spec: Spec, run: RunContext) -> ScenarioExecutor:
-        for executor in self.executors(spec, FAMILIES, run):
-            return executor
-        raise UsageError(f"{spec.id} has no decode loop of its own, which this case needs")
 
     def size(self, case: Scenario, violation: Violation) -> tuple[int, ...]:
         return candidates.size(case)

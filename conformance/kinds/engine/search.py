@@ -14,8 +14,8 @@ from conformance.campaign.search import Search
 from conformance.core.budgets import OF_ENGINES
 from conformance.core.errors import TooLargeError
 from .case import Scenario
+from .executor import ScenarioExecutor
 from .generate import NoShortOutput
-from .scenario_executor import ScenarioExecutor
 
 T = TypeVar("T")
 Plan = Callable[[T, Random], Scenario]

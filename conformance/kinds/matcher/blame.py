@@ -52,4 +52,4 @@ def blame(library: Target, found: Counterexample[MatcherCase]) -> Blame:
 
 def as_blame(library: Target, side: Side, what: str) -> Blame:
     name = f"{library.spec.library} {library.profile.version}"
-    return Blame(side, name, f"The bare {name} {what}.")
+    return Blame(side, name, f"Without the engine, {name} {what}.")

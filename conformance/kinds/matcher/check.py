@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from conformance.core import vocabulary
 from conformance.core.check_result import CheckResult, refused
-from conformance.core.constraint import Constraint, ConstraintKind, as_request
+from conformance.core.constraint import Constraint, ConstraintKind, as_request, named_tokens
 from conformance.core.constraint.controls import CONTROLS, OTHER_SYNTAX
-from conformance.core.errors import TooLargeError
+from conformance.core.errors import TooLargeError, UsageError
 from conformance.core.operations import MatcherCase, Op
 from conformance.core.text import shortened
 from conformance.oracle.reference import Reference
@@ -93,3 +93,12 @@ def _failure(target: Target, case: MatcherCase, kind: ConstraintKind) -> str | U
             works = taken == len(tokens) and unpack(mask)[tokens].all()
             return None if works else "it does not allow the start of a valid output"
     return explain(answers)
+
+
+def check_ids(case: MatcherCase) -> None:
+    size = vocabulary.load(case.vocabulary).size
+    if not all(0 <= token < size for token in case.stop_ids):
+        raise UsageError(f"the case has a stop id outside its vocabulary of {size}")
+    decoded = [token for op in case.ops if case.decodes for token in op.tokens]
+    if not all(0 <= token < size for token in (*decoded, *named_tokens(case.constraint))):
+        raise UsageError(f"the case names a token outside its vocabulary of {size}")

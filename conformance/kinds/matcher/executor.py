@@ -16,13 +16,12 @@ from conformance.core.violation import Violation
 from conformance.core.vocabulary import Model
 from conformance.oracle.reference import Reference
 from conformance.targets import Target
-from conformance.targets.libraries import Libraries
+from conformance.targets.starting import Libraries
 from . import blame, witness
 from .agreement import Comparison
 from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
-from .case import check_ids
-from .check import check_case, controlled
+from .check import check_case, check_ids, controlled
 from .judge.outputs.causes import DOMINANT
 from .keywords import Measure
 from .render import render_finding

@@ -4,18 +4,21 @@ from collections.abc import Iterator
 
 from conformance.campaign.context import RunContext
 from conformance.campaign.interfaces import Kind
-from conformance.core.constraint import as_request
+from conformance.core.constraint import as_request, schemas_in
 from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
 from conformance.core.errors import UsageError
 from conformance.core.operations import MatcherCase
 from conformance.core.results import GENERATED
 from conformance.core.violation import Violation
-from conformance.core.vocabulary import Model
+from conformance.core.vocabulary import Generated, Model
+from conformance.oracle.validators.schemas import check_schema
 from conformance.targets import Spec
-from . import case as stored
+from .check import check_ids
 from .executor import MatcherExecutor
 from .search import MatcherSearch
 
+MAX_SIZE = 2000  # operations and tokens; the checks on fresh matchers grow with its square
+MAX_DECODED = 200_000
 _CLAUSES = tuple(c for c in CLAUSES if c not in (*KERNEL_CLAUSES, *ENGINE_CLAUSES))
 
 
@@ -47,7 +50,15 @@ class MatcherKind(Kind[MatcherCase]):
         return kind != "json_schema", length + len(text) // 4
 
     def validate(self, case: MatcherCase, clause: str) -> None:
-        stored.validate(case, clause)
+        limit = MAX_DECODED if case.decodes else MAX_SIZE
+        if sum(1 + len(op.tokens) for op in case.ops) > limit:
+            raise UsageError(f"the case has more than the limit of {limit:,} operations and tokens")
+        if not case.ops and clause != "state.answers-in-time":
+            raise UsageError("the case has no operations")
+        for schema in schemas_in(case.constraint):
+            check_schema(schema)
+        if isinstance(case.vocabulary, Generated):
+            check_ids(case)
 
     def vocabulary(self, case: MatcherCase) -> str:
         return case.vocabulary.name if isinstance(case.vocabulary, Model) else GENERATED

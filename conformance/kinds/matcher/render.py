@@ -31,10 +31,10 @@ _PHRASES = {
     "new": "new matcher",
     "new_reloaded": "new matcher on the grammar, serialised and loaded",
     "new_reshaped": "new matcher on the same tags, written in the other request format",
-    "decode": "mask and accept in turn",
-    "decode_forced": "with token forcing on, mask and accept in turn",
+    "decode": "generate, with a mask before each token:",
+    "decode_forced": "with token forcing on, generate, with a mask before each token:",
     "accept_batch": "accept in one call",
-    "accept_all": "accept in one call, where a refusal may be fatal,",
+    "accept_all": "accept as one all-or-nothing batch",
     "accept_text": "accept as one string",
     "accept_together": "batched accept, one token for each matcher,",
     "accept_text_together": "batched accept, one string for each matcher,",
@@ -84,7 +84,8 @@ def _stop_ids(case: MatcherCase, profile: Profile) -> str:
     source = case.stop_id_source
     ids = case.stop_ids if source == "default" else profile.stop_set(case, vocab.eos)
     listed = ", ".join(f"{vocab.kind(token)} {vocab.show(token)}" for token in ids)
-    passed = "not passed to the backend" if source == "default" else f"passed to the {source}"
+    given = f"given to the backend with the {source}"
+    passed = "not given to the backend" if source == "default" else given
     return f"{listed}; {passed}"
 
 

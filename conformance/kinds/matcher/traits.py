@@ -1,6 +1,7 @@
 """What each trait of a cause means, for a reader who has not seen the docs."""
 
 from conformance.core.constraint.schema import KEYWORDS
+from conformance.core.errors import HarnessError
 
 MEANINGS = {
     "mask": "an earlier call for a mask",
@@ -122,6 +123,7 @@ def meaning(trait: str) -> str:
         return MEANINGS[trait]
     if trait in KEYWORDS:
         return f"the keyword `{trait}`"
-    prefix = next(prefix for prefix in _BY_PREFIX if trait.startswith(prefix))
+    if not (prefix := next(filter(trait.startswith, _BY_PREFIX), None)):
+        raise HarnessError(f"the trait {trait!r} has no meaning in its kind's traits.py")
     text = _BY_PREFIX[prefix].format(trait.removeprefix(prefix))
     return text.replace("`constant`", MEANINGS["constant"])

@@ -22,8 +22,8 @@ from conformance.targets.transcript import Died
 from .. import traits
 from ..case import EOS, ORDINARY, Request, Scenario, plain_scenario
 from ..empty_replies import separate_empty_replies
+from ..executor import ScenarioExecutor
 from ..judge import judge_death
-from ..scenario_executor import ScenarioExecutor
 from ..violation import ReplyViolation
 from .answer import MAIN_CLAUSE
 from .judge import ServerViolation, control_of, judge

@@ -99,8 +99,10 @@ def _against_steps(
         "fresh": Trial(control_ops),
     }
     shown = context.vocabulary.show(*query.tokens)
-    wanted = f"{query.op} should take {steps} of the tokens {shown}, as one accept at a time does"
-    got = _describe(context, seen, answer) if count is None else f"{query.op} returns {answer}"
+    wanted = f"of the tokens {shown}, {query.op} should accept {steps}, as single accepts do"
+    got = _describe(context, seen, answer) if count is None else f"it accepts {count}"
+    if isinstance(answer, bool):
+        got = f"it {'accepts' if answer else 'refuses'} the whole batch"
     agreed = steps if count is None else min(steps, count)
     drawn = seen.history + query.tokens, len(seen.history) + agreed
     yield replace(_differs(seen, traits, wanted, got, trials, holds), drawn=drawn)

@@ -14,17 +14,17 @@ def controls(constraint: Constraint, breach: Path) -> Iterator[tuple[str, str, C
     """The keyword left out, what equal masks would show, and the control. Outermost first."""
     if isinstance(constraint, Structure):
         for option, lax in without_an_option(constraint.format):
-            yield f"tag:{option}", f"they are the same without `{option}`", Structure(lax)
+            yield f"tag:{option}", f"removing `{option}` changes no mask", Structure(lax)
     if isinstance(constraint, Json):
         schema, places = constraint.schema, dict(subschemas(constraint.schema))
         for depth, keyword in enumerate(breach):
             if (path := breach[:depth]) in places and keyword in KEYWORDS:
                 # Renamed and not removed, since some backends have a shortcut for a bare type.
                 unread = put(schema, path, _renamed(places[path], keyword, f"x-{keyword}"))
-                yield str(keyword), f"they are the same without `{keyword}`", Json(unread)
+                yield str(keyword), f"removing `{keyword}` changes no mask", Json(unread)
                 if keyword == "oneOf":
                     laxer = put(schema, path, _renamed(places[path], keyword, "anyOf"))
-                    yield "oneOf", "they are the same with `anyOf` for `oneOf`", Json(laxer)
+                    yield "oneOf", "`anyOf` in place of `oneOf` gives the same masks", Json(laxer)
 
 
 def _renamed(schema: Schema, old: object, new: str) -> Schema:

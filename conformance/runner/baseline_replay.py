@@ -1,7 +1,7 @@
 """A baseline's entries, replayed. Each counts only while its case fails."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import UNSET
 
@@ -9,24 +9,16 @@ from conformance.campaign.loop import Campaign
 from conformance.campaign.recorder import Label
 from conformance.core.contract import excuses, family
 from conformance.core.errors import NowRefusedError, UnavailableError
-from conformance.core.violation import Violation
 from conformance.kinds.registry import kind_of
 from .baseline import Entry, EntryStatus
 
 Families = tuple[str, ...]
 
 
-class _Replay(NamedTuple):
-    number: int  # of the entry
-    violations: list[Violation]
-    obstacle: str | None = None
-    refused: bool = False
-
-
 class BaselineReplay:
     def __init__(self, entries: list[Entry]) -> None:
         self._entries = entries
-        self._replays: dict[object, list[_Replay]] = {}
+        self._replays: dict[object, list[EntryStatus]] = {}
 
     def replay_on(self, campaign: Campaign[Any]) -> None:
         """The entries for a part of a target are replayed once, for all families."""
@@ -42,41 +34,40 @@ class BaselineReplay:
 
     def add_missed(self, campaign: Campaign[Any], tested: Families, labels: list[Label]) -> None:
         """An entry that still fails is a finding, even if the search did not meet it."""
-        for replay in self._of(campaign, tested):
-            label = campaign.kind.vocabulary(case := self._entries[replay.number].case)
-            for violation in replay.violations[:1] if label in labels else ():
+        for status in self._of(campaign, tested):
+            label = campaign.kind.vocabulary(case := self._entries[status.number].case)
+            for violation in status.violations[:1] if label in labels else ():
                 if not campaign.findings.explaining(violation):
                     campaign.findings.add(campaign.confirm(case, violation)).met_in([label], None)
                     campaign.recorder.counts[violation.clause, label].cases += 1
 
     def statuses(self, campaigns: list[Campaign[Any]], tested: Families) -> Iterator[EntryStatus]:
         for campaign in campaigns:
-            for number, found, obstacle, refused in self._of(campaign, tested):
-                failure = (found[0].cause, found[0].level) if found else None
-                yield EntryStatus(campaign.executor.spec.id, number, failure, obstacle, refused)
+            yield from self._of(campaign, tested)
         specs = dict.fromkeys(each.executor.spec for each in campaigns)
         for spec in (spec for spec in specs if "kernel" in tested and not spec.is_server):
             there = {each.executor.part.kernel for each in campaigns if each.executor.spec == spec}
             for number, entry in enumerate(self._entries):
                 if entry.target == spec.backend and entry.kernel and entry.kernel not in there:
-                    yield EntryStatus(spec.id, number, None, "the kernel is gone")
+                    yield EntryStatus(spec.id, number, [], "the kernel is gone")
 
-    def _of(self, campaign: Campaign[Any], tested: Families) -> list[_Replay]:
+    def _of(self, campaign: Campaign[Any], tested: Families) -> list[EntryStatus]:
         replays = self._replays.get(_key(campaign), ())
         return [each for each in replays if family(self._entries[each.number].clause) in tested]
 
-    def _replayed(self, campaign: Campaign[Any]) -> Iterator[_Replay]:
+    def _replayed(self, campaign: Campaign[Any]) -> Iterator[EntryStatus]:
         executor = campaign.executor
         for number, entry in enumerate(self._entries):
             is_its = entry.target == executor.spec.backend and kind_of(entry.case) is campaign.kind
             if is_its and executor.takes(entry.case):
+                status = EntryStatus(executor.spec.id, number, [])
                 try:
                     found = campaign.replay(entry.case, entry.clause)
-                    replay = _Replay(number, sorted(found, key=lambda v: v.cause != entry.cause))
+                    status.violations = sorted(found, key=lambda each: each.cause != entry.cause)
                 except UnavailableError as error:
-                    replay = _Replay(number, [], str(error), isinstance(error, NowRefusedError))
-                if replay.violations or entry.device in (UNSET, executor.part.device):
-                    yield replay
+                    status.obstacle, status.refused = str(error), isinstance(error, NowRefusedError)
+                if status.violations or entry.device in (UNSET, executor.part.device):
+                    yield status
 
 
 def _key(campaign: Campaign[Any]) -> object:
