@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from conformance.core.contract import FAMILIES
 from conformance.strategies.vocabularies import Entry
 from conformance.targets import Spec, Target
-from conformance.targets.starting import Libraries, Progress, quietly, start
+from conformance.targets.starting import Progress, quietly, start
 from conformance.worker.kernels import DeviceChoice
 
 
@@ -19,14 +19,11 @@ class RunContext:
     allow_crash: bool = False
     sole_server: bool = True  # the user named only one, so an API key with no URL is for it
     vocabularies: dict[str, list[Entry]] = field(default_factory=dict)  # by label
-    libraries: dict[str, Libraries] = field(default_factory=dict)  # beneath each engine
     _targets: dict[str, Target] = field(default_factory=dict)
 
     def start(self, specs: list[Spec], sampling: bool, progress: Progress = quietly) -> None:
-        for target, libraries in start(specs, sampling, self.workers, progress):
+        for target in start(specs, sampling, self.workers, progress):
             self._targets[target.spec.id] = target
-            if libraries:
-                self.libraries[target.spec.id] = libraries
 
     def target(self, spec: Spec, sampling: bool = False) -> Target:
         """Its worker, which is started if it is not running yet."""

@@ -59,6 +59,7 @@ class KernelWorker(Worker):
 
     def call(self, kernel: "Kernel", **request: Any) -> Applied | Died:
         self.prepare(name := kernel.name)
+        self._called = True
         reply = self._ask(kernel.seconds, (), do="call", kernel=name, **request)
         if isinstance(reply, Died):
             return reply
@@ -68,10 +69,12 @@ class KernelWorker(Worker):
 
     def renew(self) -> None:
         """Switch to a new process, which no earlier call can have damaged."""
-        self._ask(self.deadline, (), do="leave")
+        if self._called:
+            self._ask(self.deadline, (), do="leave")
 
     def _forget(self) -> None:
         self._prepared: set[str] = set()
+        self._called = False
 
 
 @dataclass

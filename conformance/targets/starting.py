@@ -9,6 +9,7 @@ from conformance.core.errors import UsageError
 from .spec import Spec, adapters, installed_version
 from .target import Target
 
+_INHERITED = "dialect", "documented", "costly", "resource_limits"
 Progress = Callable[[int, int, str], None]
 
 
@@ -36,34 +37,10 @@ def _libraries() -> list[Spec]:
     return [spec for spec in map(Spec.parse, adapters()) if not spec.recipe]
 
 
-_INHERITED = "dialect", "documented", "costly", "resource_limits"
-
-
-class Libraries:
-    """The libraries beneath one engine. Each starts when it is first needed."""
-
-    def __init__(self, engine: Target, workers: ExitStack) -> None:
-        assert engine.profile.engine
-        self._engine, self._workers = engine, workers
-        self._names = list(engine.profile.engine.libraries)
-        self._started: dict[str, Target] = {}
-        if len(self._names) == 1:  # an engine narrows its output as its library does
-            inherited = {name: getattr(self.bare().profile, name) for name in _INHERITED}
-            engine.profile = replace(engine.profile, **inherited)
-
-    def bare(self, name: str | None = None) -> Target:
-        name = name if name and name in self._names else self._names[0]
-        if name not in self._started:
-            target = Target(self._engine.spec.beneath(name), sampling=False)
-            self._started[name] = self._workers.enter_context(closing(target))
-        self._started[name].connect()
-        return self._started[name]
-
-
 def start(
     specs: list[Spec], sampling: bool, workers: ExitStack, progress: Progress
-) -> Iterator[tuple[Target, Libraries | None]]:
-    """Start all targets at once. Yields each once it is ready, with any libraries beneath it."""
+) -> Iterator[Target]:
+    """Start all targets at once. Yields each once it is ready."""
     targets = []
     for spec in specs:
         progress(0, 0, f"preparing {spec.id}")
@@ -71,11 +48,19 @@ def start(
     for target in targets:
         progress(0, 0, f"starting {target.spec.id}")
         target.connect()
-        yield target, Libraries(target, workers) if target.profile.engine else None
+        engine = target.profile.engine
+        if (
+            engine and len(engine.libraries) == 1
+        ):  # an engine narrows its output as its library does
+            its = target.beneath().profile
+            target.profile = replace(
+                target.profile, **{key: getattr(its, key) for key in _INHERITED}
+            )
+        yield target
 
 
 def start_matchers(specs: list[Spec], workers: ExitStack, progress: Progress) -> Iterator[Target]:
-    for target, _ in start(specs, False, workers, progress):
+    for target in start(specs, False, workers, progress):
         if not target.has_matchers:
             raise UsageError(f"{target.spec.id} has no matcher of its own, which this needs")
         yield target

@@ -31,6 +31,7 @@ class Target(Worker):
     def __init__(self, spec: Spec, sampling: bool = True) -> None:
         super().__init__(spec, *(["--sampling"] if sampling else []))
         self.sampling = sampling
+        self._beneath: dict[str, Target] = {}
         self._decoded: dict[Op, Answer] = {}
         self._deaths: dict[object, Died] = {}
         self.controls: dict[object, str | None] = {}  # why each plain control failed, if it did
@@ -43,6 +44,21 @@ class Target(Worker):
     @property
     def has_matchers(self) -> bool:
         return not self.profile.engine or self.profile.engine.wrappers
+
+    def beneath(self, name: str | None = None) -> "Target":
+        """A library that this engine uses, by default its first, running without the engine."""
+        assert self.profile.engine
+        names = self.profile.engine.libraries
+        name = name if name and name in names else next(iter(names))
+        if name not in self._beneath:
+            self._beneath[name] = Target(self.spec.beneath(name), sampling=False)
+        self._beneath[name].connect()
+        return self._beneath[name]
+
+    def close(self) -> None:
+        while self._beneath:
+            self._beneath.popitem()[1].close()
+        super().close()
 
     def play(self, case: MatcherCase, ops: tuple[Op, ...], patient: bool = False) -> Transcript:
         """Compile the case's constraint afresh, and apply `ops`.

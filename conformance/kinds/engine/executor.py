@@ -16,7 +16,6 @@ from conformance.core.vocabulary import load
 from conformance.core.vocabulary.tokens import readable
 from conformance.oracle.validators import confirm_validity
 from conformance.targets import Target
-from conformance.targets.starting import Libraries
 from conformance.targets.transcript import Died, Reply, Unsupported, explain
 from conformance.targets.worker import MISFIT
 from ..matcher.blame import as_blame
@@ -79,10 +78,10 @@ class ScenarioExecutor(Executor[Scenario]):
 
 
 class EngineExecutor(ScenarioExecutor):
-    def __init__(self, target: Target, libraries: Libraries | None = None) -> None:
+    def __init__(self, target: Target) -> None:
         super().__init__(target)
         assert target.profile.engine
-        self.target, self._libraries = target, libraries
+        self.target = target
         self.lacks = {"stream": "only a server streams", **target.profile.engine.lacks}
         self._controls: dict[ConstraintKind, str | None] = {}  # why each failed, if it did
         self._check_fit()
@@ -153,8 +152,8 @@ class EngineExecutor(ScenarioExecutor):
 
     def blame(self, found: Counterexample[Scenario]) -> Blame | None:
         violation = found.violation
-        assert self._libraries and isinstance(violation, ReplyViolation)
-        library = self._libraries.bare(violation.library)
+        assert isinstance(violation, ReplyViolation)
+        library = self.target.beneath(violation.library)
         return as_blame(library, *attribute(library, found.case, violation))
 
     def render(self, found: Counterexample[Scenario]) -> tuple[Finding, str]:

@@ -37,7 +37,7 @@ class EngineKind(Kind[Scenario]):
             server = Server(spec, models, most, allow_crash=run.allow_crash, sole=run.sole_server)
             yield ServerExecutor(run.workers.enter_context(closing(server)))
         elif (target := run.target(spec)).profile.engine and families != ("kernel",):
-            yield EngineExecutor(target, run.libraries[spec.id])
+            yield EngineExecutor(target)
 
     def size(self, case: Scenario, violation: Violation) -> tuple[int, ...]:
         return candidates.size(case)

@@ -16,7 +16,6 @@ from conformance.core.violation import Violation
 from conformance.core.vocabulary import Model
 from conformance.oracle.reference import Reference
 from conformance.targets import Target
-from conformance.targets.starting import Libraries
 from . import blame, witness
 from .agreement import Comparison
 from .candidates.output_passes import OutputPasses
@@ -34,11 +33,9 @@ _CHANGES = ("accept", "rollback", "rollback_together", "reset", "reload", "new_r
 class MatcherExecutor(Executor[MatcherCase]):
     budget = 600
 
-    def __init__(
-        self, target: Target, clauses: tuple[str, ...] = (), libraries: Libraries | None = None
-    ) -> None:
+    def __init__(self, target: Target, clauses: tuple[str, ...] = ()) -> None:
         super().__init__(target)
-        self.target, self.clauses, self._libraries = target, clauses, libraries
+        self.target, self.clauses = target, clauses
         if target.profile.single_stop_id:
             self.unsupported = {"stop.every-id-ends": "its API takes only one stop id"}
         self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
@@ -89,7 +86,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         return witness.confirm(self.target, case, violation)
 
     def blame(self, found: Counterexample[MatcherCase]) -> Blame | None:
-        return blame.blame(self._libraries.bare(), found) if self._libraries else None
+        return blame.blame(self.target.beneath(), found) if self.target.profile.engine else None
 
     def render(self, found: Counterexample[MatcherCase]) -> tuple[Finding, str]:
         return render_finding(self.target, found)

@@ -36,13 +36,13 @@ class MatcherKind(Kind[MatcherCase]):
         if not spec.is_server:
             target = run.target(spec)
             tested = target.has_matchers and any(family(c) in families for c in _CLAUSES)
-            yield MatcherExecutor(target, _CLAUSES if tested else (), run.libraries.get(spec.id))
+            yield MatcherExecutor(target, _CLAUSES if tested else ())
 
     def executor_for(self, case: MatcherCase, spec: Spec, run: RunContext) -> MatcherExecutor:
         target = run.target(spec, sampling=any(op.op == "sample" for op in case.ops))
         if not target.has_matchers:
             raise UsageError(f"{spec.id} has no matcher of its own, which this case needs")
-        return MatcherExecutor(target, libraries=run.libraries.get(spec.id))
+        return MatcherExecutor(target)
 
     def size(self, case: MatcherCase, violation: Violation) -> tuple[int, ...]:
         """Among equals, a JSON schema makes the example that most readers recognise."""
