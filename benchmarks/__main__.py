@@ -9,6 +9,7 @@ from pathlib import Path
 from conformance.core.budgets import DEPTHS
 from conformance.core.errors import UsageError
 from conformance.runner.process import set_up_process
+
 from .plan import Plan
 
 # Each is imported when it runs, since some import a backend.

@@ -10,6 +10,7 @@ from conformance.core.evidence import missing_evidence
 from conformance.runner.options import Options
 from conformance.runner.run import run
 from conformance.targets.starting import quietly
+
 from .plan import Plan
 from .table import Table
 

@@ -18,6 +18,7 @@ from conformance.runner.options import SERVERS, Options
 from conformance.runner.plugin import Suites, clauses_of, subject_of
 from conformance.targets import Spec
 from conformance.targets.starting import quietly
+
 from .bugs import BUGS
 from .bugs.bug import Bug
 from .plan import Plan

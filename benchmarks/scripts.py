@@ -14,6 +14,7 @@ from conformance.report.merge import ARCHIVE, load_results
 from conformance.targets import Spec
 from conformance.targets.install import install
 from conformance.targets.process import ENVIRONMENT
+
 from .plan import Plan
 from .table import Table
 

@@ -9,6 +9,7 @@ from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies import features, hostile, patterns
 from conformance.strategies.constraints import any_constraint
+
 from .marks import clauses, through_validation
 
 # Ignoring a `format` is no violation.

@@ -13,6 +13,7 @@ from conformance.kinds.matcher.generate import moves
 from conformance.kinds.matcher.generate.trace import Trace
 from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies.constraints import any_constraint
+
 from .marks import clauses
 
 

@@ -12,6 +12,7 @@ from conformance.kinds.engine.case import EOS, Request, Scenario
 from conformance.kinds.engine.generate import adversarial, served, unconstrained, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.strategies.constraints import closed_strings, documents
+
 from .marks import clauses
 
 batches = st.lists(documents(), min_size=2, max_size=4)

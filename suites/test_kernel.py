@@ -5,6 +5,7 @@ import pytest
 from conformance.kinds.kernel import generate
 from conformance.kinds.kernel.search import KernelSearch
 from conformance.strategies.constraints import documents
+
 from .marks import clauses
 
 any_layout = clauses("kernel.layout-honoured-or-refused", "kernel.in-bounds")

@@ -22,6 +22,7 @@ from conformance.strategies import (
     structures,
 )
 from conformance.strategies.constraints import documents, lazy_tags
+
 from .marks import clauses
 
 exact_masks = clauses("mask.sound", "mask.complete", "mask.no-dead-end", "mask.matches-accept")

@@ -10,6 +10,7 @@ from conformance.kinds.engine.case import Scenario
 from conformance.kinds.engine.generate import adversarial, after_reasoning, in_blocks, served, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.strategies.constraints import any_constraint, documents, json_schemas
+
 from .marks import clauses
 
 

@@ -19,6 +19,7 @@ from conformance.strategies.constraints import (
     json_strings,
     regexes,
 )
+
 from .marks import clauses, each_stop_id_source
 
 

@@ -7,6 +7,7 @@ from conformance.kinds.matcher.generate.trace import Plan, Trace
 from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies.constraints import any_constraint, branching_schemas, documents
 from conformance.strategies.patterns import spelled_alike
+
 from .marks import clauses
 
 

@@ -24,6 +24,7 @@ from conformance.strategies.constraints import (
     documents,
     json_strings,
 )
+
 from .marks import clauses, each_stop_id_source
 
 

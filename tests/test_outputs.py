@@ -12,7 +12,7 @@ from conformance.core.dialect import NARROWEST
 from conformance.core.operations import MatcherCase, Op
 from conformance.kinds.matcher.agreement import Comparison, Side
 from conformance.kinds.matcher.check import check_case
-from conformance.kinds.matcher.judge.outputs import causes
+from conformance.kinds.matcher.judge import output_causes
 from conformance.kinds.matcher.sweep import MaskSweep
 from conformance.oracle.reference import Reference
 
@@ -73,20 +73,22 @@ def test_what_the_contract_leaves_open_is_no_witness(start):
 
 def test_a_keyword_behind_a_dynamic_reference_is_not_the_cause():
     schema = {"$defs": {"x": NULL | {"$dynamicAnchor": "y"}}, "items": {"$dynamicRef": "#y"}}
-    (breach,) = causes.breaches(Json({"type": "array", **schema}), b"[1]")
-    assert causes.essence(breach.traits, "items") == {"dynamic-ref"}
+    (breach,) = output_causes.breaches(Json({"type": "array", **schema}), b"[1]")
+    assert output_causes.essence(breach.traits, "items") == {"dynamic-ref"}
 
 
 def test_a_fault_that_needs_an_operator_in_a_class_does_not_stand_for_every_class():
-    caret, wide = (causes.of_token(Regex(Chars((span,))), b"", b"b") for span in ("^b", "bé"))
-    assert causes.essence(caret) - wide == {"operator-in-class"}
+    caret, wide = (
+        output_causes.of_token(Regex(Chars((span,))), b"", b"b") for span in ("^b", "bé")
+    )
+    assert output_causes.essence(caret) - wide == {"operator-in-class"}
 
 
 @pytest.mark.parametrize(("text", "traits"), [(b"<a", set()), (b"<a>", {"two-readings"})])
 def test_a_token_that_fits_whole_and_as_text_is_a_trait(start, text, traits):
     context = sweep(start("seeded"), decoding(Structure(Tag("<", AnyTokens(), ">")))).context
     assert context.at(tuple(text)).output == text
-    assert causes.of_readings(context, tuple(text)) == traits
+    assert output_causes.of_readings(context, tuple(text)) == traits
 
 
 def test_each_differing_bit_is_put_down_to_a_named_field(start):

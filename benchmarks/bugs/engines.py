@@ -5,6 +5,7 @@ from typing import Any
 
 from conformance.campaign.findings import Counterexample
 from conformance.kinds.engine.case import Scenario
+
 from .bug import Bug
 
 EARLY_STOP = "stop.masked-until-complete"

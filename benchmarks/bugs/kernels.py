@@ -6,6 +6,7 @@ from conformance.campaign.findings import Counterexample
 from conformance.core.contract import KERNEL_CLAUSES
 from conformance.kinds.kernel.case import KernelCase
 from conformance.kinds.kernel.traits import traits_of
+
 from .bug import Bug
 
 NEW, OLD = ("xgrammar==0.2.9", None), ("xgrammar==0.1.22", "0.1.23")

@@ -11,6 +11,7 @@ from conformance.core.constraint.tree import nodes
 from conformance.core.operations import MatcherCase
 from conformance.core.vocabulary.tokens import is_utf8
 from conformance.oracle.validators import is_valid
+
 from .bug import Bug
 
 Found = Counterexample[MatcherCase]

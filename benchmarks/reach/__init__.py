@@ -14,6 +14,7 @@ from conformance.runner.campaigns import Campaigns
 from conformance.runner.options import Options
 from conformance.runner.plugin import Suites
 from conformance.targets.starting import quietly
+
 from ..plan import Plan
 from ..table import Table
 from . import inputs, methods

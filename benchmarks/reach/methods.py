@@ -14,6 +14,7 @@ from conformance.core.operations import MatcherCase, Op
 from conformance.targets import Spec, Target
 from conformance.worker import protocol
 from conformance.worker.session import Session
+
 from .inputs import Count
 
 MATCHERS = {

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from conformance.core.errors import UsageError
+
 from ..plan import COMMAND, MODEL, Plan
 from ..table import Table, figures
 from .commands import cost

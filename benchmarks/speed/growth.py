@@ -23,6 +23,7 @@ from conformance.kinds.matcher.sweep import MaskSweep
 from conformance.oracle.reference import Reference
 from conformance.targets import Spec, Target
 from conformance.targets.starting import quietly, start_matchers
+
 from ..plan import Plan
 from ..table import Table, figures
 from . import seconds

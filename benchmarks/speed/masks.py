@@ -23,6 +23,7 @@ from conformance.oracle.reference import Reference
 from conformance.strategies.constraints import json_schemas
 from conformance.targets import Spec, Target
 from conformance.targets.starting import quietly, start_matchers
+
 from ..plan import MODEL, Plan
 from ..table import Table, figures
 from . import seconds

@@ -3,11 +3,11 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from conformance.core.contract import FAMILIES
-from conformance.strategies.vocabularies import Entry
-from conformance.targets import Spec, Target
-from conformance.targets.starting import Progress, quietly, start
-from conformance.worker.kernels import DeviceChoice
+from ..core.contract import FAMILIES
+from ..strategies.vocabularies import Entry
+from ..targets import Spec, Target
+from ..targets.starting import Progress, quietly, start
+from ..worker.kernels import DeviceChoice
 
 
 @dataclass

@@ -17,8 +17,8 @@ from hypothesis.internal.conjecture.engine import ConjectureRunner
 from hypothesis.internal.constants_ast import Constants
 from hypothesis.strategies import SearchStrategy
 
-from conformance.core.budgets import OF_DECODINGS
-from conformance.core.files import cache_dir
+from ..core.budgets import OF_DECODINGS
+from ..core.files import cache_dir
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from conformance.core.contract import excuses
-from conformance.core.results import Blame
-from conformance.core.violation import Violation
+from ..core.contract import excuses
+from ..core.results import Blame
+from ..core.violation import Violation
 
 C = TypeVar("C")  # the kind of case
 

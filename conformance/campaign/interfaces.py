@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Protocol
 
-from conformance.core.check_result import CheckResult, Obstacle
-from conformance.core.contract import FAMILIES
-from conformance.core.errors import UsageError
-from conformance.core.results import Blame, Cell, Device, Finding, Results, TargetInfo
-from conformance.core.violation import Violation
-from conformance.targets import Spec
+from ..core.check_result import CheckResult, Obstacle
+from ..core.contract import FAMILIES
+from ..core.errors import UsageError
+from ..core.results import Blame, Cell, Device, Finding, Results, TargetInfo
+from ..core.violation import Violation
+from ..targets import Spec
 from .context import RunContext
 from .findings import C, Counterexample
 from .reducer import Reducer

@@ -7,13 +7,13 @@ from typing import Generic
 
 from msgspec.structs import replace
 
-from conformance.core.check_result import CheckResult, Obstacle, timed_out
-from conformance.core.contract import FAMILIES
-from conformance.core.errors import HarnessError
-from conformance.core.files import as_json
-from conformance.core.results import Rendered, Results, RunResults
-from conformance.core.text import shortened
-from conformance.core.violation import Violation
+from ..core.check_result import CheckResult, Obstacle, timed_out
+from ..core.contract import FAMILIES
+from ..core.errors import HarnessError
+from ..core.files import as_json
+from ..core.results import Rendered, Results, RunResults
+from ..core.text import shortened
+from ..core.violation import Violation
 from .findings import C, Counterexample
 from .interfaces import Executor, Kind
 from .recorder import Label, Recorder

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic
 
-from conformance.core.check_result import CheckResult, Obstacle, refused, timed_out
-from conformance.core.contract import CLAUSES, family
-from conformance.core.results import BLOCKED, Cell, Outcome
-from conformance.core.text import shortened
-from conformance.core.violation import Violation
+from ..core.check_result import CheckResult, Obstacle, refused, timed_out
+from ..core.contract import CLAUSES, family
+from ..core.results import BLOCKED, Cell, Outcome
+from ..core.text import shortened
+from ..core.violation import Violation
 from .findings import C, Counterexample, Findings
 from .interfaces import Executor
 

@@ -6,8 +6,8 @@ from typing import Generic
 
 import msgspec
 
-from conformance.core.check_result import CheckResult
-from conformance.core.violation import Violation
+from ..core.check_result import CheckResult
+from ..core.violation import Violation
 from .findings import C
 
 SLOW_CHECKS = 6  # that may run out of time or memory, since each takes seconds

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from conformance.core.contract import CLAUSES
-from conformance.core.results import Finding, Piece
-from conformance.core.text import shortened
-from conformance.core.vocabulary import Vocabulary
+from ..core.contract import CLAUSES
+from ..core.results import Finding, Piece
+from ..core.text import shortened
+from ..core.vocabulary import Vocabulary
 from .findings import Counterexample
 from .interfaces import Part
 

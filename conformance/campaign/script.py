@@ -6,9 +6,9 @@ import textwrap
 from itertools import groupby
 from pathlib import Path
 
-from conformance.core.results import Finding
-from conformance.core.templates import render
-from conformance.core.text import printable
+from ..core.results import Finding
+from ..core.templates import render
+from ..core.text import printable
 from .excerpt import excerpt, names_in
 
 

@@ -4,10 +4,10 @@ from typing import Generic, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from conformance.core.check_result import CheckResult
-from conformance.core.contract import Level
-from conformance.core.errors import NowRefusedError, UnavailableError
-from conformance.core.violation import Violation
+from ..core.check_result import CheckResult
+from ..core.contract import Level
+from ..core.errors import NowRefusedError, UnavailableError
+from ..core.violation import Violation
 from .findings import C
 
 

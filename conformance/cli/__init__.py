@@ -6,11 +6,11 @@ from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from conformance.core.budgets import Depth
-from conformance.core.errors import HarnessError, UnavailableError, UsageError
-from conformance.core.text import printable
-from conformance.runner.process import set_up_process
-from conformance.worker.kernels import DeviceChoice
+from ..core.budgets import Depth
+from ..core.errors import HarnessError, UnavailableError, UsageError
+from ..core.text import printable
+from ..runner.process import set_up_process
+from ..worker.kernels import DeviceChoice
 
 app = typer.Typer(
     help="A conformance suite for grammar-constrained decoding.",
@@ -51,7 +51,7 @@ Targets = Annotated[
 @app.callback()
 def _read_settings(context: typer.Context) -> None:
     if context.invoked_subcommand == "run" and "--help" not in sys.argv:
-        from conformance.runner.settings import settings
+        from ..runner.settings import settings
 
         try:
             context.default_map = {"run": settings()}
@@ -94,8 +94,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Test targets, and write the matrix and the findings. Defaults are in [tool.conformance]."""
-    from conformance.report.folder import set_aside_last_results
-    from conformance.runner.options import Options, parse_shard
+    from ..report.folder import set_aside_last_results
+    from ..runner.options import Options, parse_shard
     from .commands import run_suites
 
     set_aside_last_results(out)

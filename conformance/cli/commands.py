@@ -2,27 +2,27 @@
 
 from pathlib import Path
 
-from conformance.commands.audit import audit
-from conformance.commands.audit.view import show_audit
-from conformance.commands.bisect import bisect
-from conformance.commands.corpus import check_corpus
-from conformance.commands.diagnose import diagnose
-from conformance.commands.diagnose.view import show_diagnosis
-from conformance.commands.diff import diff
-from conformance.commands.diff_view import show_diff
-from conformance.commands.replay import load_case, replay
-from conformance.core.errors import UsageError
-from conformance.core.evidence import breakdown, missing_evidence
-from conformance.core.verdict import baseline_changes, no_verdict, verdict
-from conformance.report import ci, terminal
-from conformance.report.folder import Folder
-from conformance.report.merge import load_results, merged_into, read_runs
-from conformance.report.site import build
-from conformance.report.terminal import say
-from conformance.runner.options import Options
-from conformance.runner.run import run
-from conformance.targets import Spec
-from conformance.worker.kernels import DeviceChoice
+from ..commands.audit import audit
+from ..commands.audit.view import show_audit
+from ..commands.bisect import bisect
+from ..commands.corpus import check_corpus
+from ..commands.diagnose import diagnose
+from ..commands.diagnose.view import show_diagnosis
+from ..commands.diff import diff
+from ..commands.diff_view import show_diff
+from ..commands.replay import load_case, replay
+from ..core.errors import UsageError
+from ..core.evidence import breakdown, missing_evidence
+from ..core.verdict import baseline_changes, no_verdict, verdict
+from ..report import ci, terminal
+from ..report.folder import Folder
+from ..report.merge import load_results, merged_into, read_runs
+from ..report.site import build
+from ..report.terminal import say
+from ..runner.options import Options
+from ..runner.run import run
+from ..targets import Spec
+from ..worker.kernels import DeviceChoice
 
 
 def run_suites(options: Options, as_json: bool) -> int:

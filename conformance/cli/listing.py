@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from rich.table import Column, Table
 
-from conformance.core.contract import CLAUSES
-from conformance.report.terminal import console, text
-from conformance.targets.spec import SERVERS, adapters, installed_version
+from ..core.contract import CLAUSES
+from ..report.terminal import console, text
+from ..targets.spec import SERVERS, adapters, installed_version
 
 
 def list_targets() -> None:

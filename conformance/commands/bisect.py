@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from packaging.version import Version
 
-from conformance.campaign.stored import CaseFile
-from conformance.core.errors import HarnessError, UnavailableError, UsageError
-from conformance.targets import Spec
-from conformance.targets.install import releases
-from conformance.worker.kernels import DeviceChoice
+from ..campaign.stored import CaseFile
+from ..core.errors import HarnessError, UnavailableError, UsageError
+from ..targets import Spec
+from ..targets.install import releases
+from ..worker.kernels import DeviceChoice
 from .replay import replay
 
 

@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from conformance.core.contract import FAMILIES
-from conformance.core.coverage import Coverage
-from conformance.core.errors import UsageError
-from conformance.core.results import NO_RESULT, Cell, Finding, Keyword, Outcome, Results, TargetInfo
-from conformance.core.verdict import no_verdict
-from conformance.report.overview import release_order
+from ..core.contract import FAMILIES
+from ..core.coverage import Coverage
+from ..core.errors import UsageError
+from ..core.results import NO_RESULT, Cell, Finding, Keyword, Outcome, Results, TargetInfo
+from ..core.verdict import no_verdict
+from ..report.overview import release_order
 
 
 class Change(Struct, frozen=True):

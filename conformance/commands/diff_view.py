@@ -1,9 +1,9 @@
 """A diff, in the terminal."""
 
-from conformance.core.verdict import lost_keyword
-from conformance.report.fields import title
-from conformance.report.tables import Table
-from conformance.report.terminal import console, say, show_finding, show_table, text
+from ..core.verdict import lost_keyword
+from ..report.fields import title
+from ..report.tables import Table
+from ..report.terminal import console, say, show_finding, show_table, text
 from .diff import Diff
 
 

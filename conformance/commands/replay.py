@@ -4,17 +4,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformance.campaign.context import RunContext
-from conformance.campaign.loop import Campaign
-from conformance.campaign.stored import CaseFile, violations_of
-from conformance.core import files
-from conformance.core.contract import Level, excuses
-from conformance.core.errors import UnavailableError, UsageError
-from conformance.core.results import Finding
-from conformance.core.violation import Violation
-from conformance.kinds.registry import AnyCase, kind_of, validate
-from conformance.targets import Spec
-from conformance.worker.kernels import DeviceChoice
+from ..campaign.context import RunContext
+from ..campaign.loop import Campaign
+from ..campaign.stored import CaseFile, violations_of
+from ..core import files
+from ..core.contract import Level, excuses
+from ..core.errors import UnavailableError, UsageError
+from ..core.results import Finding
+from ..core.violation import Violation
+from ..kinds.registry import AnyCase, kind_of, validate
+from ..targets import Spec
+from ..worker.kernels import DeviceChoice
 
 
 def load_case(path: Path) -> CaseFile[Any]:

@@ -5,9 +5,9 @@ from functools import reduce
 from importlib import import_module
 from typing import Any
 
-from conformance.campaign.interfaces import Kind
-from conformance.core.contract import CLAUSES
-from conformance.core.errors import UsageError
+from ..campaign.interfaces import Kind
+from ..core.contract import CLAUSES
+from ..core.errors import UsageError
 
 _FOLDERS = ["matcher", "engine", "kernel"]  # in the order in which their tests run
 

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from conformance.core.errors import UsageError
-from conformance.core.results import Cell, Finding, Results
-from conformance.core.templates import render
-from conformance.core.text import printable
-from conformance.core.verdict import baseline_changes, fails, no_verdict, verdict
+from ..core.errors import UsageError
+from ..core.results import Cell, Finding, Results
+from ..core.templates import render
+from ..core.text import printable
+from ..core.verdict import baseline_changes, fails, no_verdict, verdict
 from .fields import fields, title
 from .overview import columns
 

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from conformance.core.contract import CLAUSES
-from conformance.core.errors import UsageError
-from conformance.core.results import (
+from ..core.contract import CLAUSES
+from ..core.errors import UsageError
+from ..core.results import (
     GENERATED,
     Cell,
     Finding,

@@ -1,6 +1,6 @@
 """A finding as a title and named lines, which each form of report lays out in its own way."""
 
-from conformance.core.results import Finding
+from ..core.results import Finding
 
 
 def title(finding: Finding) -> str:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from conformance.core import files
-from conformance.core.errors import UsageError
-from conformance.core.output_folder import PREVIOUS, Output
-from conformance.core.results import Finding, Rendered, Results, TargetInfo
-from conformance.core.verdict import no_verdict
+from ..core import files
+from ..core.errors import UsageError
+from ..core.output_folder import PREVIOUS, Output
+from ..core.results import Finding, Rendered, Results, TargetInfo
+from ..core.verdict import no_verdict
 from .ci import junit
 from .matrix import as_markdown
 

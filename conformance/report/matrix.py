@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from conformance.core.contract import CLAUSES
-from conformance.core.results import GENERATED, LAYERS, Cell, Results, TargetInfo, placed
-from conformance.core.templates import render
-from conformance.core.verdict import baseline_changes
+from ..core.contract import CLAUSES
+from ..core.results import GENERATED, LAYERS, Cell, Results, TargetInfo, placed
+from ..core.templates import render
+from ..core.verdict import baseline_changes
 from .fields import fields
 from .overview import columns, faults
 from .tables import problems, tables

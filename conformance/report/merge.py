@@ -5,12 +5,12 @@ import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from conformance.core import files
-from conformance.core.contract import CLAUSES
-from conformance.core.errors import UsageError
-from conformance.core.evidence import failure_without_finding
-from conformance.core.output_folder import PREVIOUS
-from conformance.core.results import Cell, Finding, Rendered, Results, RunResults
+from ..core import files
+from ..core.contract import CLAUSES
+from ..core.errors import UsageError
+from ..core.evidence import failure_without_finding
+from ..core.output_folder import PREVIOUS
+from ..core.results import Cell, Finding, Rendered, Results, RunResults
 from .combine import combine
 from .folder import RESULTS, Folder
 

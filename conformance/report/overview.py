@@ -6,8 +6,8 @@ from functools import cached_property
 
 from packaging.version import InvalidVersion, Version
 
-from conformance.core.contract import CLAUSES, FAMILIES, family
-from conformance.core.results import NO_RESULT, Cell, Finding, Results, TargetInfo
+from ..core.contract import CLAUSES, FAMILIES, family
+from ..core.results import NO_RESULT, Cell, Finding, Results, TargetInfo
 
 
 @dataclass

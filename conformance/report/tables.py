@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar, get_args
 
-from conformance.core.results import Finding, Keyword, Narrowing, Results, Safety, SchemaVerdict
-from conformance.core.text import shortened
+from ..core.results import Finding, Keyword, Narrowing, Results, Safety, SchemaVerdict
+from ..core.text import shortened
 
 T = TypeVar("T")
 NOT_MEASURED = "not measured"

@@ -13,9 +13,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
-from conformance.core.results import Finding, Results, Trouble
-from conformance.core.text import printable
-from conformance.core.verdict import baseline_changes
+from ..core.results import Finding, Results, Trouble
+from ..core.text import printable
+from ..core.verdict import baseline_changes
 from .fields import fields, title
 from .matrix import Grid, grids
 from .tables import Table as PlainTable

@@ -7,13 +7,13 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from conformance.core import files
-from conformance.core.contract import CLAUSES, Level
-from conformance.core.coverage import Coverage
-from conformance.core.errors import UsageError
-from conformance.core.results import Device, Finding, Results, Stale, backend_of
-from conformance.core.violation import Violation
-from conformance.kinds.registry import AnyCase, validate
+from ..core import files
+from ..core.contract import CLAUSES, Level
+from ..core.coverage import Coverage
+from ..core.errors import UsageError
+from ..core.results import Device, Finding, Results, Stale, backend_of
+from ..core.violation import Violation
+from ..kinds.registry import AnyCase, validate
 
 
 class Entry(Struct, forbid_unknown_fields=True, kw_only=True):

@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec import UNSET
 
-from conformance.campaign.loop import Campaign
-from conformance.campaign.recorder import Label
-from conformance.core.contract import excuses, family
-from conformance.core.errors import NowRefusedError, UnavailableError
-from conformance.kinds.registry import kind_of
+from ..campaign.loop import Campaign
+from ..campaign.recorder import Label
+from ..core.contract import excuses, family
+from ..core.errors import NowRefusedError, UnavailableError
+from ..kinds.registry import kind_of
 from .baseline import Entry, EntryStatus
 
 Families = tuple[str, ...]

@@ -12,17 +12,17 @@ from importlib.metadata import version
 from itertools import product
 from typing import Any
 
-from conformance.campaign.context import RunContext
-from conformance.campaign.loop import Campaign
-from conformance.campaign.recorder import Label
-from conformance.core.contract import family
-from conformance.core.results import GENERATED, Cell, Provenance, Results, RunResults
-from conformance.core.vocabulary import check_scriptable
-from conformance.kinds.registry import KINDS
-from conformance.strategies.vocabularies import for_model, pool
-from conformance.targets import Spec
-from conformance.targets.http.keys import origin
-from conformance.targets.starting import Progress, named_targets
+from ..campaign.context import RunContext
+from ..campaign.loop import Campaign
+from ..campaign.recorder import Label
+from ..core.contract import family
+from ..core.results import GENERATED, Cell, Provenance, Results, RunResults
+from ..core.vocabulary import check_scriptable
+from ..kinds.registry import KINDS
+from ..strategies.vocabularies import for_model, pool
+from ..targets import Spec
+from ..targets.http.keys import origin
+from ..targets.starting import Progress, named_targets
 from .baseline import BaselineFile, EntryStatus
 from .baseline_replay import BaselineReplay
 from .options import SAMPLING, SERVERS, Options

@@ -10,8 +10,8 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
-from conformance.core.errors import HarnessError, UnavailableError, UsageError
-from conformance.targets.starting import Progress
+from ..core.errors import HarnessError, UnavailableError, UsageError
+from ..targets.starting import Progress
 from .process import SIGNALS, follow_parent, set_up_process
 
 T = TypeVar("T")

@@ -5,11 +5,11 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from conformance.core.budgets import DEPTHS, OF_TRACES
-from conformance.core.contract import FAMILIES
-from conformance.core.errors import UsageError
-from conformance.core.results import Shard
-from conformance.worker.kernels import DeviceChoice
+from ..core.budgets import DEPTHS, OF_TRACES
+from ..core.contract import FAMILIES
+from ..core.errors import UsageError
+from ..core.results import Shard
+from ..worker.kernels import DeviceChoice
 
 SERVERS = "servers"  # a unit of work, as each family is
 

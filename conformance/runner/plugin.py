@@ -7,15 +7,15 @@ from unittest import mock
 
 import pytest
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.loop import Campaign
-from conformance.campaign.recorder import ClauseCounts, Label
-from conformance.campaign.search import NotApplicable, Search
-from conformance.core.check_result import Obstacle
-from conformance.core.contract import FAMILIES, family
-from conformance.core.errors import HarnessError, UnavailableError, UsageError
-from conformance.kinds.registry import KINDS
-from conformance.targets.starting import Progress
+from ..campaign.findings import Counterexample
+from ..campaign.loop import Campaign
+from ..campaign.recorder import ClauseCounts, Label
+from ..campaign.search import NotApplicable, Search
+from ..core.check_result import Obstacle
+from ..core.contract import FAMILIES, family
+from ..core.errors import HarnessError, UnavailableError, UsageError
+from ..kinds.registry import KINDS
+from ..targets.starting import Progress
 from .campaigns import Campaigns
 
 ARGUMENTS = {name: kind for kind in KINDS for name in kind.arguments}

@@ -9,16 +9,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from conformance.campaign.stored import CaseFile
-from conformance.core.errors import UsageError
-from conformance.core.evidence import missing_evidence
-from conformance.core.results import Results, RunResults, backend_of
-from conformance.kinds.engine.server.answer import add_answers
-from conformance.kinds.registry import AnyCase
-from conformance.report.combine import combine
-from conformance.report.folder import Folder, set_aside_last_results, would_write
-from conformance.targets import Spec
-from conformance.targets.starting import Progress, named_targets
+from ..campaign.stored import CaseFile
+from ..core.errors import UsageError
+from ..core.evidence import missing_evidence
+from ..core.results import Results, RunResults, backend_of
+from ..kinds.engine.server.answer import add_answers
+from ..kinds.registry import AnyCase
+from ..report.combine import combine
+from ..report.folder import Folder, set_aside_last_results, would_write
+from ..targets import Spec
+from ..targets.starting import Progress, named_targets
 from .baseline import BaselineFile, EntryStatus
 from .campaigns import Campaigns
 from .jobs import in_parallel

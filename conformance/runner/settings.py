@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from conformance.core.budgets import Depth
-from conformance.core.errors import UsageError
-from conformance.core.files import read_text
-from conformance.worker.kernels import DeviceChoice
+from ..core.budgets import Depth
+from ..core.errors import UsageError
+from ..core.files import read_text
+from ..worker.kernels import DeviceChoice
 
 FILE = Path("pyproject.toml")
 

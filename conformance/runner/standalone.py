@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from conformance.campaign.recorder import UNREACHED
-from conformance.core.errors import UnavailableError, UsageError
-from conformance.core.text import printable
-from conformance.core.verdict import baseline_changes
-from conformance.report.ci import as_text
-from conformance.report.combine import combine
-from conformance.report.folder import Folder
-from conformance.targets.starting import named_targets, quietly
+from ..campaign.recorder import UNREACHED
+from ..core.errors import UnavailableError, UsageError
+from ..core.text import printable
+from ..core.verdict import baseline_changes
+from ..report.ci import as_text
+from ..report.combine import combine
+from ..report.folder import Folder
+from ..targets.starting import named_targets, quietly
 from .baseline import BaselineFile
 from .campaigns import Campaigns
 from .options import SERVERS, Options

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, Json, Schema
+from ..core.constraint import Constraint, Json, Schema
 from .keywords import Keywords, integers, leaves
 
 # Converters name their rules after keys, and look for keywords by name.

@@ -5,8 +5,8 @@ from itertools import product
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, Grammar, Json, Regex
-from conformance.core.constraint.pattern import Chars, Dot, Pattern, Repeat, Sequence, Text, source
+from ..core.constraint import Constraint, Grammar, Json, Regex
+from ..core.constraint.pattern import Chars, Dot, Pattern, Repeat, Sequence, Text, source
 from . import content
 
 # What follows an escape can be taken for more of it.

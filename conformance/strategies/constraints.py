@@ -5,18 +5,9 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import (
-    Constraint,
-    Json,
-    Regex,
-    Schema,
-    Structure,
-    Tag,
-    Tags,
-    formats,
-)
-from conformance.core.constraint.pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text
-from conformance.core.constraint.schema import without
+from ..core.constraint import Constraint, Json, Regex, Schema, Structure, Tag, Tags, formats
+from ..core.constraint.pattern import Chars, Dot, Either, Pattern, Repeat, Sequence, Text
+from ..core.constraint.schema import without
 from .markup import MARKUP_ALPHABET, TAG_STYLES
 
 _words = st.text("ab", min_size=1, max_size=2) | st.sampled_from(["name", "id", "x y", "é", "日本"])

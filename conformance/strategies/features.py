@@ -4,11 +4,11 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, Json, Regex, Structure, formats
-from conformance.core.constraint.formats import AnyText, ConstString, Format, Tag
-from conformance.core.constraint.pattern import Token
-from conformance.core.constraint.schema import KEYWORDS, without
-from conformance.core.constraint.tree import Node, defaults, nodes, rewrite
+from ..core.constraint import Constraint, Json, Regex, Structure, formats
+from ..core.constraint.formats import AnyText, ConstString, Format, Tag
+from ..core.constraint.pattern import Token
+from ..core.constraint.schema import KEYWORDS, without
+from ..core.constraint.tree import Node, defaults, nodes, rewrite
 from . import structures
 from .keywords import FORMATS, PLAIN, SCALARS, Schemas
 

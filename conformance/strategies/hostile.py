@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, ConstraintKind, Raw, as_request
+from ..core.constraint import Constraint, ConstraintKind, Raw, as_request
 from .patterns import grammars, regexes
 from .schemas import schemas
 from .structures import structures

@@ -4,8 +4,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint.pattern import Sequence, source
-from conformance.core.constraint.schema import TYPE_OF, TYPED
+from ..core.constraint.pattern import Sequence, source
+from ..core.constraint.schema import TYPE_OF, TYPED
 from . import content
 from .patterns import patterns
 

@@ -1,7 +1,7 @@
 """For each field of a dialect, a constraint and valid outputs that need just that freedom."""
 
-from conformance.core.constraint import Constraint, Grammar, Json
-from conformance.core.constraint.pattern import Either, Sequence, Text
+from ..core.constraint import Constraint, Grammar, Json
+from ..core.constraint.pattern import Either, Sequence, Text
 
 _NULL = {"type": "null"}
 _PAIR = Json({"type": "object", "properties": {"a": _NULL, "b": _NULL}})

@@ -5,13 +5,13 @@ import re
 from dataclasses import replace
 from random import Random
 
-from conformance.core.constraint import Constraint, Tags, formats, schemas_in
-from conformance.core.constraint.schema import subschemas
-from conformance.core.constraint.tree import nodes
-from conformance.core.dialect import Dialect
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.oracle.reference import Position, Reference
-from conformance.oracle.reference.terms import ALL_BYTES, UNNAMED, members
+from ..core.constraint import Constraint, Tags, formats, schemas_in
+from ..core.constraint.schema import subschemas
+from ..core.constraint.tree import nodes
+from ..core.dialect import Dialect
+from ..core.vocabulary.tokens import Tokens
+from ..oracle.reference import Position, Reference
+from ..oracle.reference.terms import ALL_BYTES, UNNAMED, members
 from .walk import Walker
 
 LONGEST_WALK = 300

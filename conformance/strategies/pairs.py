@@ -5,8 +5,8 @@ from itertools import combinations
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, Json
-from conformance.core.constraint.schema import TYPE_OF, TYPED
+from ..core.constraint import Constraint, Json
+from ..core.constraint.schema import TYPE_OF, TYPED
 from . import content
 from .keywords import ALONE, Keywords, Schemas, leaves
 

@@ -4,8 +4,8 @@ from functools import cache
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Choice, Constraint, Grammar, Regex
-from conformance.core.constraint.pattern import (
+from ..core.constraint import Choice, Constraint, Grammar, Regex
+from ..core.constraint.pattern import (
     Chars,
     Dot,
     Either,

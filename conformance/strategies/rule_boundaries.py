@@ -5,18 +5,9 @@ from typing import get_args
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, Grammar, Json, Regex
-from conformance.core.constraint.pattern import (
-    Chars,
-    Either,
-    Pattern,
-    Repeat,
-    Rule,
-    Sequence,
-    Text,
-    source,
-)
-from conformance.core.constraint.plain import Syntax
+from ..core.constraint import Constraint, Grammar, Json, Regex
+from ..core.constraint.pattern import Chars, Either, Pattern, Repeat, Rule, Sequence, Text, source
+from ..core.constraint.plain import Syntax
 from . import content
 from .patterns import Patterns
 

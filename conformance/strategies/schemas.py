@@ -4,8 +4,8 @@ from itertools import combinations
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import AnyJson, Constraint, Json
-from conformance.core.constraint.schema import TYPE_OF, TYPED, types, without
+from ..core.constraint import AnyJson, Constraint, Json
+from ..core.constraint.schema import TYPE_OF, TYPED, types, without
 from . import authored, content
 from .keywords import (
     ALONE,

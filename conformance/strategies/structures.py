@@ -4,9 +4,9 @@ from typing import get_args
 
 from hypothesis import strategies as st
 
-from conformance.core.constraint import Constraint, Json, Regex, Structure, formats
-from conformance.core.constraint.formats import AnyText, ConstString, Format, Sequence, Tag
-from conformance.core.constraint.pattern import Chars, Repeat, Token
+from ..core.constraint import Constraint, Json, Regex, Structure, formats
+from ..core.constraint.formats import AnyText, ConstString, Format, Sequence, Tag
+from ..core.constraint.pattern import Chars, Repeat, Token
 from . import content
 from .markup import MARKUP_ALPHABET, TAG_STYLES
 from .patterns import grammars, regexes

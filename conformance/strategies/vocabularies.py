@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from conformance.core.vocabulary import Generated, Model, Source, Token, load
-from conformance.core.vocabulary.source import Style
-from conformance.worker.portable import byte_alphabet
+from ..core.vocabulary import Generated, Model, Source, Token, load
+from ..core.vocabulary.source import Style
+from ..worker.portable import byte_alphabet
 from .markup import MARKUP_ALPHABET, TAG_STYLES
 
 POOL_SIZE = 24

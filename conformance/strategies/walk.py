@@ -4,10 +4,10 @@ from random import Random
 
 from msgspec import structs
 
-from conformance.core.constraint import Tags
-from conformance.core.dialect import NARROWEST, STANDARD, Dialect
-from conformance.oracle.reference import Position, Reference
-from conformance.oracle.reference.terms import ALL_BYTES, members
+from ..core.constraint import Tags
+from ..core.dialect import NARROWEST, STANDARD, Dialect
+from ..oracle.reference import Position, Reference
+from ..oracle.reference.terms import ALL_BYTES, members
 
 # Most walks keep to what every backend allows. The rest reach the points inside escapes and
 # whitespace, on the backends that have them.

@@ -22,8 +22,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from conformance.core.errors import UsageError
-from conformance.core.files import cache_dir
+from ..core.errors import UsageError
+from ..core.files import cache_dir
 
 ENTRY_POINTS = "conformance.adapters"
 PLATFORM = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"

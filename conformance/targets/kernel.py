@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from conformance.core.errors import HarnessError, UnavailableError, UsageError
-from conformance.core.results import Device
-from conformance.worker.kernels import EMULATORS, ON_GPU, DeviceChoice
+from ..core.errors import HarnessError, UnavailableError, UsageError
+from ..core.results import Device
+from ..worker.kernels import EMULATORS, ON_GPU, DeviceChoice
 from .spec import Spec
 from .transcript import Applied, Died, KernelProfile, Raised, Unsupported
 from .worker import PATIENCE, START_SECONDS, Worker, failure

@@ -9,8 +9,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from conformance.worker import protocol
-from conformance.worker.portable import timeless
+from ..worker import protocol
+from ..worker.portable import timeless
 
 STDERR_KEPT = 2000
 LONGEST_HEADER = 64

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from packaging.version import InvalidVersion, Version
 
-from conformance.core.errors import UsageError
-from conformance.core.files import folder_named
+from ..core.errors import UsageError
+from ..core.files import folder_named
 from .install import ENTRY_POINTS, Recipe
 
 _SPEC = re.compile(r"(?P<name>[\w.-]+)(:(?P<variant>[\w.-]+))?(==(?P<version>.+)|@(?P<where>.+))?")

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from msgspec.structs import replace
 
-from conformance.core.errors import UsageError
+from ..core.errors import UsageError
 from .spec import Spec, adapters, installed_version
 from .target import Target
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from conformance.core import vocabulary
-from conformance.core.constraint import Tags, as_request
-from conformance.core.errors import HarnessError
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.vocabulary import Model, Vocabulary
-from conformance.worker.portable import timeless
+from ..core import vocabulary
+from ..core.constraint import Tags, as_request
+from ..core.errors import HarnessError
+from ..core.operations import MatcherCase, Op
+from ..core.vocabulary import Model, Vocabulary
+from ..worker.portable import timeless
 from .spec import Spec
 from .transcript import Answer, Decoded, Died, Raised, Reply, Transcript, Unsupported
 from .worker import MISFIT, PATIENCE, Worker, failure

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-from conformance.core.dialect import Dialect
-from conformance.core.operations import MatcherCase, Op, StopIdSource
-from conformance.worker.portable import Decoded as Decoded
+from ..core.dialect import Dialect
+from ..core.operations import MatcherCase, Op, StopIdSource
+from ..worker.portable import Decoded as Decoded
 
 KernelName = Annotated[str, Meta(pattern="^[a-z][a-z0-9-]*$")]
 

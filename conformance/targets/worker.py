@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from conformance import worker
-from conformance.core.errors import HarnessError, UsageError
-from conformance.core.operations import Op
-from conformance.core.results import TargetInfo
-from conformance.worker import protocol
+from .. import worker
+from ..core.errors import HarnessError, UsageError
+from ..core.operations import Op
+from ..core.results import TargetInfo
+from ..worker import protocol
 from .install import install
 from .process import Process
 from .spec import Spec

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from conformance.core.errors import UnavailableError
-from conformance.core.results import Trouble
-from conformance.core.vocabulary import Model, described
-from conformance.core.vocabulary.model import Description
-from conformance.targets.starting import Progress, named_or_installed, start_matchers
+from ...core.errors import UnavailableError
+from ...core.results import Trouble
+from ...core.vocabulary import Model, described
+from ...core.vocabulary.model import Description
+from ...targets.starting import Progress, named_or_installed, start_matchers
 from .backend import BackendCheck
 from .report import Audit, TokenFacts
 from .turns import turn_ends

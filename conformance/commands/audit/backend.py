@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from conformance.core import vocabulary
-from conformance.core.operations import StopIdSource
-from conformance.core.results import Trouble
-from conformance.core.vocabulary import Model, TokenKind
-from conformance.core.vocabulary.tokens import readable
-from conformance.kinds.matcher.render import how_to_pass_stop_ids
-from conformance.targets import Target
-from conformance.targets.transcript import Unsupported, explain
+from ...core import vocabulary
+from ...core.operations import StopIdSource
+from ...core.results import Trouble
+from ...core.vocabulary import Model, TokenKind
+from ...core.vocabulary.tokens import readable
+from ...kinds.matcher.render import how_to_pass_stop_ids
+from ...targets import Target
+from ...targets.transcript import Unsupported, explain
 from .report import BackendAudit, Leaks
 from .walks import WALKS, run_walk
 

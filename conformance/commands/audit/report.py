@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from conformance.core.results import Trouble
+from ...core.results import Trouble
 
 
 class TokenFacts(Struct, frozen=True):

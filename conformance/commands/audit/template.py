@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from conformance.core.errors import UnavailableError
-from conformance.worker.portable import cap_memory, describe_error
+from ...core.errors import UnavailableError
+from ...worker.portable import cap_memory, describe_error
 
 SECONDS, MEMORY_BYTES, KEPT = 10, 512 << 20, 2000
 MARK = "Zq7answerZq7"

@@ -3,9 +3,9 @@
 import re
 from itertools import takewhile
 
-from conformance.core.errors import UnavailableError
-from conformance.core.vocabulary import Vocabulary
-from conformance.core.vocabulary.markers import STOPS_BY_NAME, never_stops
+from ...core.errors import UnavailableError
+from ...core.vocabulary import Vocabulary
+from ...core.vocabulary.markers import STOPS_BY_NAME, never_stops
 from .template import endings
 
 

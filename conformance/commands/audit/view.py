@@ -2,8 +2,8 @@
 
 from itertools import groupby
 
-from conformance.report.tables import Table
-from conformance.report.terminal import console, show_answer, show_fields, show_table
+from ...report.tables import Table
+from ...report.terminal import console, show_answer, show_fields, show_table
 from .report import Audit, Leaks, TokenFacts
 
 SHOWN = 12  # special tokens, by name

@@ -3,14 +3,14 @@
 from itertools import takewhile
 from typing import NamedTuple
 
-from conformance.core.constraint import Constraint, Json, Raw, Schema
-from conformance.core.operations import MatcherCase, Op, StopIdSource
-from conformance.core.vocabulary import Model, Vocabulary
-from conformance.core.vocabulary.tokens import Mask
-from conformance.kinds.matcher.judge.fresh import MASK
-from conformance.oracle.reference.masks import unpack
-from conformance.targets import Target
-from conformance.targets.transcript import Died, Raised, Unsupported, explain
+from ...core.constraint import Constraint, Json, Raw, Schema
+from ...core.operations import MatcherCase, Op, StopIdSource
+from ...core.vocabulary import Model, Vocabulary
+from ...core.vocabulary.tokens import Mask
+from ...kinds.matcher.judge.fresh import MASK
+from ...oracle.reference.masks import unpack
+from ...targets import Target
+from ...targets.transcript import Died, Raised, Unsupported, explain
 
 
 class Walk(NamedTuple):

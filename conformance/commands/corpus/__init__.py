@@ -4,17 +4,17 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.loop import Campaign
-from conformance.core.errors import UsageError
-from conformance.core.operations import MatcherCase
-from conformance.core.results import GENERATED, Problem, Results, SchemaVerdict
-from conformance.core.violation import Violation
-from conformance.core.vocabulary import BYTES, Model, Source, check_scriptable
-from conformance.kinds.matcher.executor import MatcherExecutor
-from conformance.kinds.matcher.kind import KIND
-from conformance.report.folder import Folder, set_aside_last_results
-from conformance.targets.starting import Progress, named_targets, start_matchers
+from ...campaign.findings import Counterexample
+from ...campaign.loop import Campaign
+from ...core.errors import UsageError
+from ...core.operations import MatcherCase
+from ...core.results import GENERATED, Problem, Results, SchemaVerdict
+from ...core.violation import Violation
+from ...core.vocabulary import BYTES, Model, Source, check_scriptable
+from ...kinds.matcher.executor import MatcherExecutor
+from ...kinds.matcher.kind import KIND
+from ...report.folder import Folder, set_aside_last_results
+from ...targets.starting import Progress, named_targets, start_matchers
 from .check import Checked, check, failed
 from .documents import SUFFIXES, files_under
 from .helpers import Helpers

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from conformance.campaign.loop import check_with_retry
-from conformance.core.check_result import CheckResult
-from conformance.core.errors import TooLargeError, UsageError
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.results import Counts, Safety, SchemaVerdict
-from conformance.core.vocabulary import Source
-from conformance.kinds.matcher.check import control_failure
-from conformance.kinds.matcher.executor import MatcherExecutor
-from conformance.targets import Spec, Target
-from conformance.targets.transcript import Decoded
+from ...campaign.loop import check_with_retry
+from ...core.check_result import CheckResult
+from ...core.errors import TooLargeError, UsageError
+from ...core.operations import MatcherCase, Op
+from ...core.results import Counts, Safety, SchemaVerdict
+from ...core.vocabulary import Source
+from ...kinds.matcher.check import control_failure
+from ...kinds.matcher.executor import MatcherExecutor
+from ...targets import Spec, Target
+from ...targets.transcript import Decoded
 from .items import Item
 from .owner import OwnerView
 from .prepared import Outputs, PreparedSchema, batches

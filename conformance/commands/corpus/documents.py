@@ -12,8 +12,8 @@ from ruamel.yaml import YAML, CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
-from conformance.core.errors import UsageError
-from conformance.core.results import Problem
+from ...core.errors import UsageError
+from ...core.results import Problem
 
 LINES, YAMLS = (".jsonl", ".ndjson"), (".yaml", ".yml")
 SUFFIXES = (".json", *LINES, *YAMLS)

@@ -12,15 +12,15 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from conformance.core.constraint import Schema
-from conformance.core.dialect import NARROWEST, Dialect
-from conformance.oracle.reference.json import TYPES, JsonLowering
-from conformance.oracle.reference.json.document import Document, Place
-from conformance.oracle.reference.json.objects import ObjectLowering
-from conformance.oracle.reference.json.shapes import ANY, Claims, Shape, Shapes
-from conformance.oracle.reference.json.strings import SURELY_IN_FORMAT, admits, lower_string
-from conformance.oracle.reference.json.text import JsonText
-from conformance.oracle.reference.terms import Term, Terms
+from ...core.constraint import Schema
+from ...core.dialect import NARROWEST, Dialect
+from ...oracle.reference.json import TYPES, JsonLowering
+from ...oracle.reference.json.document import Document, Place
+from ...oracle.reference.json.objects import ObjectLowering
+from ...oracle.reference.json.shapes import ANY, Claims, Shape, Shapes
+from ...oracle.reference.json.strings import SURELY_IN_FORMAT, admits, lower_string
+from ...oracle.reference.json.text import JsonText
+from ...oracle.reference.terms import Term, Terms
 from .formats import FORMATS
 
 MOST_SHAPES = 1024  # of one value

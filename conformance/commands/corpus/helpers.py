@@ -8,11 +8,11 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 
-from conformance.core.errors import HarnessError
-from conformance.core.vocabulary import Source
-from conformance.runner.process import SIGNALS, follow_parent, set_up_process
-from conformance.targets import Spec, Target
-from conformance.targets.starting import quietly, start_matchers
+from ...core.errors import HarnessError
+from ...core.vocabulary import Source
+from ...runner.process import SIGNALS, follow_parent, set_up_process
+from ...targets import Spec, Target
+from ...targets.starting import quietly, start_matchers
 from .check import Checked, check
 from .items import Item
 

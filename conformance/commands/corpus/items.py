@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformance.core.constraint import Schema
-from conformance.core.constraint.schema import DEFINITIONS, KEYWORDS
-from conformance.core.errors import UsageError
-from conformance.core.results import Problem
+from ...core.constraint import Schema
+from ...core.constraint.schema import DEFINITIONS, KEYWORDS
+from ...core.errors import UsageError
+from ...core.results import Problem
 from .documents import documents
 from .references import reachable
 from .spelling import compact

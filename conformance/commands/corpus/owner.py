@@ -9,16 +9,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from conformance.core.constraint import Json, Schema
-from conformance.core.constraint.schema import without
-from conformance.core.dialect import STANDARD
-from conformance.core.operations import Op
-from conformance.core.text import shortened
-from conformance.core.violation import Violation
-from conformance.core.vocabulary.tokens import readable
-from conformance.oracle.validators import is_valid
-from conformance.targets import Target
-from conformance.targets.transcript import Decoded
+from ...core.constraint import Json, Schema
+from ...core.constraint.schema import without
+from ...core.dialect import STANDARD
+from ...core.operations import Op
+from ...core.text import shortened
+from ...core.violation import Violation
+from ...core.vocabulary.tokens import readable
+from ...oracle.validators import is_valid
+from ...targets import Target
+from ...targets.transcript import Decoded
 from .formats import FORMATS, has_outline, out_of_format
 from .prepared import PreparedSchema
 from .spelling import COMPACT, OPTIONS, Spelling, reorderings

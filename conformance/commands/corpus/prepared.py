@@ -9,14 +9,14 @@ from random import Random
 
 from msgspec.structs import replace
 
-from conformance.core import vocabulary
-from conformance.core.constraint import Json
-from conformance.core.dialect import NARROWEST
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.vocabulary import Source
-from conformance.oracle.reference import Reference
-from conformance.oracle.reference.terms import MOST_TERMS
-from conformance.strategies.outputs import draw_output
+from ...core import vocabulary
+from ...core.constraint import Json
+from ...core.dialect import NARROWEST
+from ...core.operations import MatcherCase, Op
+from ...core.vocabulary import Source
+from ...oracle.reference import Reference
+from ...oracle.reference.terms import MOST_TERMS
+from ...strategies.outputs import draw_output
 from .items import Item
 from .probes import Probe, probes
 from .references import unjudgeable

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 from msgspec.json import encode
 
-from conformance.core.constraint import Schema
-from conformance.core.errors import TooLargeError
-from conformance.oracle.reference.json.shapes import END, Claims, Shape
-from conformance.oracle.reference.terms import Terms
+from ...core.constraint import Schema
+from ...core.errors import TooLargeError
+from ...oracle.reference.json.shapes import END, Claims, Shape
+from ...oracle.reference.terms import Terms
 from .examples import Examples
 from .values import near_misses, plain_values
 

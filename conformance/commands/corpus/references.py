@@ -1,9 +1,9 @@
 """What a schema's `$ref`s lead to, and whether the validator can follow them."""
 
-from conformance.core.constraint import Schema
-from conformance.core.constraint.schema import DEFINITIONS, children, has_own_metaschema
-from conformance.oracle.reference.json.document import Document, Place
-from conformance.oracle.validators.schemas import check_schema
+from ...core.constraint import Schema
+from ...core.constraint.schema import DEFINITIONS, children, has_own_metaschema
+from ...oracle.reference.json.document import Document, Place
+from ...oracle.validators.schemas import check_schema
 
 
 def reachable(schema: Schema) -> list[tuple[Place, str | None]]:

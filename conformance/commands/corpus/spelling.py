@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from msgspec.json import encode
 
-from conformance.core.constraint import Schema, ecma
-from conformance.oracle.reference.regex import RegexLowering
-from conformance.oracle.reference.terms import Terms
+from ...core.constraint import Schema, ecma
+from ...oracle.reference.regex import RegexLowering
+from ...oracle.reference.terms import Terms
 from .examples import read
 
 OPTIONS = "x-guidance"  # where llguidance reads a schema's options

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from conformance.core.constraint.schema import DEFINITIONS, KEYWORDS, REFERENCES
+from ...core.constraint.schema import DEFINITIONS, KEYWORDS, REFERENCES
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
 _TOOL_SCHEMAS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema")

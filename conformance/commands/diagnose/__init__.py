@@ -10,13 +10,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from conformance.core import files, vocabulary
-from conformance.core.constraint.schema import KEYWORDS
-from conformance.core.errors import UnavailableError, UsageError
-from conformance.core.output_folder import Output
-from conformance.core.vocabulary import Model
-from conformance.targets import Target
-from conformance.targets.starting import Progress, named_or_installed, start_matchers
+from ...core import files, vocabulary
+from ...core.constraint.schema import KEYWORDS
+from ...core.errors import UnavailableError, UsageError
+from ...core.output_folder import Output
+from ...core.vocabulary import Model
+from ...targets import Target
+from ...targets.starting import Progress, named_or_installed, start_matchers
 from .captures import captures
 from .causes import explain
 from .masks import Replay

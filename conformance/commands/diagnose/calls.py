@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from conformance.targets.http.responses import ApiResponse
+from ...targets.http.responses import ApiResponse
 from .prefix import scan
 from .tools import Tools
 

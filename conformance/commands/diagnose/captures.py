@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
 
-from conformance.targets.http.responses import ApiResponse, NotAReplyError, Received
+from ...targets.http.responses import ApiResponse, NotAReplyError, Received
 from .pairing import WRAPPED, PendingRequests, batch_id
 from .records import DONE, Damage, Record, records
 from .request import PROMPT_FIELDS, read_request

@@ -7,13 +7,13 @@ from functools import lru_cache
 from json import loads
 from typing import Literal
 
-from conformance.core.constraint import Choice, Json, as_request
-from conformance.core.errors import UsageError
-from conformance.core.text import shortened
-from conformance.core.vocabulary.markers import STOPS_BY_NAME
-from conformance.kinds.engine.reply_checker import start_of
-from conformance.oracle.reference import Position
-from conformance.oracle.validators.patterns import UnspecifiedError, matches
+from ...core.constraint import Choice, Json, as_request
+from ...core.errors import UsageError
+from ...core.text import shortened
+from ...core.vocabulary.markers import STOPS_BY_NAME
+from ...kinds.engine.reply_checker import start_of
+from ...oracle.reference import Position
+from ...oracle.validators.patterns import UnspecifiedError, matches
 from .prefix import scan
 from .rules import ANY_JSON, Rule, is_checkable
 from .validation import validate

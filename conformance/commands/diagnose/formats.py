@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import date
 from ipaddress import IPv4Address, IPv6Address
 
-from conformance.oracle.validators.patterns import UnspecifiedError
+from ...oracle.validators.patterns import UnspecifiedError
 
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]:([0-5][0-9]|60)(\.[0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})?"

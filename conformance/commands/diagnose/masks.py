@@ -5,20 +5,20 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from conformance.campaign.stored import CaseFile
-from conformance.core.constraint import Constraint, Json, Raw, Regex, as_request, ecma, features
-from conformance.core.constraint.pattern import Either
-from conformance.core.contract import CLAUSES
-from conformance.core.errors import UnavailableError, UsageError
-from conformance.core.operations import MatcherCase, Op, StopIdSource
-from conformance.core.vocabulary import Model
-from conformance.core.vocabulary.tokens import readable
-from conformance.kinds.matcher.check import check_case
-from conformance.kinds.matcher.judge.fresh import MASK, fresh_ops
-from conformance.kinds.registry import validate
-from conformance.oracle.reference.masks import unpack
-from conformance.targets import Target
-from conformance.targets.transcript import explain
+from ...campaign.stored import CaseFile
+from ...core.constraint import Constraint, Json, Raw, Regex, as_request, ecma, features
+from ...core.constraint.pattern import Either
+from ...core.contract import CLAUSES
+from ...core.errors import UnavailableError, UsageError
+from ...core.operations import MatcherCase, Op, StopIdSource
+from ...core.vocabulary import Model
+from ...core.vocabulary.tokens import readable
+from ...kinds.matcher.check import check_case
+from ...kinds.matcher.judge.fresh import MASK, fresh_ops
+from ...kinds.registry import validate
+from ...oracle.reference.masks import unpack
+from ...targets import Target
+from ...targets.transcript import explain
 from .reply import Reply
 from .report import Cause, LastMask
 from .rules import ANY_JSON

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from conformance.core.errors import UsageError
+from ...core.errors import UsageError
 from .records import CUT, Damage, Record, records
 
 

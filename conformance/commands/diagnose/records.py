@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TextIO
 
-from conformance.core.errors import UsageError
-from conformance.targets.http.responses import event_data
+from ...core.errors import UsageError
+from ...targets.http.responses import event_data
 
 CHUNK, MOST = 1 << 16, 32 << 20  # characters: read at once, and in one record
 DONE, CUT = "[DONE]", "the file is cut short"

@@ -1,7 +1,7 @@
 """All that is known of one reply: its document, its tokens and what it stopped on."""
 
-from conformance.core.vocabulary import Vocabulary
-from conformance.targets.http.responses import ApiResponse
+from ...core.vocabulary import Vocabulary
+from ...targets.http.responses import ApiResponse
 from .captures import Capture
 from .document import Document, document
 from .request import Request

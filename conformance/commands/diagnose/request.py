@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from conformance.core.constraint import Choice
-from conformance.core.constraint.schema import KEYWORDS
+from ...core.constraint import Choice
+from ...core.constraint.schema import KEYWORDS
 from .rules import ANY_OBJECT, GRAMMAR, Rule, is_checkable, of_regex, of_schema
 from .tools import Tools, tools_in
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from conformance.core.constraint import Choice, Json, Raw
-from conformance.core.errors import UsageError
-from conformance.oracle.validators.schemas import check_schema
+from ...core.constraint import Choice, Json, Raw
+from ...core.errors import UsageError
+from ...oracle.validators.schemas import check_schema
 
 Rule = Json | Choice | Raw
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from conformance.targets.http.responses import Tool
+from ...targets.http.responses import Tool
 from .rules import ANY_OBJECT, GRAMMAR, Rule, of_regex, of_schema
 
 _VERSION = re.compile(r"(_use)?(_preview)?(_\d{4}_\d\d_\d\d)?$")  # of a built-in tool's type

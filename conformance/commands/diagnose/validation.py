@@ -9,9 +9,9 @@ from jsonschema import Draft7Validator, ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from conformance.core.constraint import Schema
-from conformance.oracle.validators.patterns import UnspecifiedError
-from conformance.oracle.validators.schemas import parse, validator
+from ...core.constraint import Schema
+from ...oracle.validators.patterns import UnspecifiedError
+from ...oracle.validators.schemas import parse, validator
 from .formats import has_format
 
 Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError]]

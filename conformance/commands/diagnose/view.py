@@ -1,7 +1,7 @@
 """A diagnosis, in the terminal."""
 
-from conformance.report.tables import Table
-from conformance.report.terminal import console, say, show_fields, show_table, text
+from ...report.tables import Table
+from ...report.terminal import console, say, show_fields, show_table, text
 from .advice import RETRIES
 from .report import Diagnosis, Explanation, LastMask
 

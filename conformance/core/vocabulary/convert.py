@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from conformance.worker.portable import (
+from ...worker.portable import (
     added_token,
     byte_alphabet,
     byte_fallback_tokenizer,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from conformance.worker.portable import added_token
+from ...worker.portable import added_token
 from ..errors import UsageError
 from ..files import read_json, read_text
 from .convert import from_sentencepiece, from_tekken

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from conformance.worker.portable import byte_fallback_tokenizer, byte_level_tokenizer
+from ...worker.portable import byte_fallback_tokenizer, byte_level_tokenizer
 
 Style = Literal["byte-level", "byte-fallback"]
 BUILDERS = {"byte-level": byte_level_tokenizer, "byte-fallback": byte_fallback_tokenizer}

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from conformance.worker.portable import byte_alphabet
+from ...worker.portable import byte_alphabet
 
 TokenKind = Literal["ordinary", "added", "special", "padding", "invalid"]
 Tokens = tuple[int, ...]

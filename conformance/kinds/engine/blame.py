@@ -1,9 +1,9 @@
 """Blames a finding on the engine or its library, by replaying it on the bare library."""
 
-from conformance.core.operations import MatcherCase, StopIdSource
-from conformance.oracle.reference.masks import unpack
-from conformance.targets import Target
-from conformance.targets.transcript import Died, Raised
+from ...core.operations import MatcherCase, StopIdSource
+from ...oracle.reference.masks import unpack
+from ...targets import Target
+from ...targets.transcript import Died, Raised
 from ..matcher.blame import ONE_STOP_ID, Attribution, cannot_compile, play_bare
 from ..matcher.judge.fresh import MASK, fresh_ops
 from .case import SOURCE, Scenario

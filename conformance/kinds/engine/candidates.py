@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from conformance.core.constraint import Json, Raw, Regex, as_request
-from conformance.core.constraint.pattern import Text
-from conformance.strategies.simpler.constraints import simpler_constraints
+from ...core.constraint import Json, Raw, Regex, as_request
+from ...core.constraint.pattern import Text
+from ...strategies.simpler.constraints import simpler_constraints
 from . import traits
 from .case import END_THINK, EOS, ORDINARY, SPECIAL, Request, Scenario
 from .reply_checker import start_of

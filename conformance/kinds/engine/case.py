@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, structs
 
-from conformance.campaign.interfaces import Part
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint, ConstraintKind, as_request
-from conformance.core.constraint.controls import CONTROLS
-from conformance.core.vocabulary import Generated, Token
+from ...campaign.interfaces import Part
+from ...core import vocabulary
+from ...core.constraint import Constraint, ConstraintKind, as_request
+from ...core.constraint.controls import CONTROLS
+from ...core.vocabulary import Generated, Token
 
 # One vocabulary is enough, since the matcher suites test tokenization. Ids below 256 are the
 # bytes, and scripts are spelled in those.

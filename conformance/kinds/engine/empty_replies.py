@@ -8,8 +8,8 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
-from conformance.core.check_result import CheckResult
-from conformance.core.violation import Invalid, Violation
+from ...core.check_result import CheckResult
+from ...core.violation import Invalid, Violation
 from .case import Scenario
 from .clauses import EMPTY_REPLY
 from .violation import ReplyViolation

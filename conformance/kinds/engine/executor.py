@@ -5,19 +5,19 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.interfaces import Executor, Part
-from conformance.core.check_result import CheckResult, refused
-from conformance.core.constraint import ConstraintKind, as_request, features
-from conformance.core.errors import HarnessError, TooLargeError, UsageError
-from conformance.core.results import Blame, Finding
-from conformance.core.violation import Violation, WholeOutput
-from conformance.core.vocabulary import load
-from conformance.core.vocabulary.tokens import readable
-from conformance.oracle.validators import confirm_validity
-from conformance.targets import Target
-from conformance.targets.transcript import Died, Reply, Unsupported, explain
-from conformance.targets.worker import MISFIT
+from ...campaign.findings import Counterexample
+from ...campaign.interfaces import Executor, Part
+from ...core.check_result import CheckResult, refused
+from ...core.constraint import ConstraintKind, as_request, features
+from ...core.errors import HarnessError, TooLargeError, UsageError
+from ...core.results import Blame, Finding
+from ...core.violation import Violation, WholeOutput
+from ...core.vocabulary import load
+from ...core.vocabulary.tokens import readable
+from ...oracle.validators import confirm_validity
+from ...targets import Target
+from ...targets.transcript import Died, Reply, Unsupported, explain
+from ...targets.worker import MISFIT
 from ..matcher.blame import as_blame
 from ..matcher.check import first_failure
 from . import traits

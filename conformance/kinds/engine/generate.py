@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint
-from conformance.core.dialect import NARROWEST
-from conformance.core.vocabulary import BYTES
-from conformance.oracle.reference import Reference
-from conformance.strategies.outputs import draw_output
+from ...core import vocabulary
+from ...core.constraint import Constraint
+from ...core.dialect import NARROWEST
+from ...core.vocabulary import BYTES
+from ...oracle.reference import Reference
+from ...strategies.outputs import draw_output
 from ..matcher.keywords import near_misses
 from .case import (
     ADDED,

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from conformance.core import vocabulary
-from conformance.core.check_result import CheckResult
-from conformance.core.constraint import features
-from conformance.core.violation import Held, Invalid, Violation
-from conformance.oracle.validators import is_valid
-from conformance.targets.transcript import Died, Reply
-from conformance.worker.model import fate
+from ...core import vocabulary
+from ...core.check_result import CheckResult
+from ...core.constraint import features
+from ...core.violation import Held, Invalid, Violation
+from ...oracle.validators import is_valid
+from ...targets.transcript import Died, Reply
+from ...worker.model import fate
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario
 from .clauses import clause_of

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from conformance.campaign.context import RunContext
-from conformance.campaign.interfaces import Kind
-from conformance.core.constraint import schemas_in
-from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
-from conformance.core.results import GENERATED, Cell
-from conformance.core.violation import Violation
-from conformance.core.vocabulary import load
-from conformance.oracle.validators.schemas import check_schema
-from conformance.targets import Spec
+from ...campaign.context import RunContext
+from ...campaign.interfaces import Kind
+from ...core.constraint import schemas_in
+from ...core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
+from ...core.results import GENERATED, Cell
+from ...core.violation import Violation
+from ...core.vocabulary import load
+from ...oracle.validators.schemas import check_schema
+from ...targets import Spec
 from . import candidates
 from .case import ENGINE, Scenario
 from .executor import EngineExecutor, ScenarioExecutor

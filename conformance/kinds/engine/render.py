@@ -4,16 +4,16 @@ from pathlib import Path
 
 from msgspec import structs
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.render import new_finding, pieces
-from conformance.campaign.script import assemble
-from conformance.core.constraint import as_request, describe
-from conformance.core.results import Finding, Piece
-from conformance.core.templates import render
-from conformance.core.vocabulary import load
-from conformance.targets import Target
-from conformance.targets.worker import MEMORY_BYTES, PATIENCE
-from conformance.worker import model, portable
+from ...campaign.findings import Counterexample
+from ...campaign.render import new_finding, pieces
+from ...campaign.script import assemble
+from ...core.constraint import as_request, describe
+from ...core.results import Finding, Piece
+from ...core.templates import render
+from ...core.vocabulary import load
+from ...targets import Target
+from ...targets.worker import MEMORY_BYTES, PATIENCE
+from ...worker import model, portable
 from ..matcher.render import unenforced_keywords
 from .case import ENGINE, SOURCE, Request, Scenario, plain_scenario, show
 from .clauses import may_refuse, remedy_of

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint, Raw
-from conformance.core.dialect import NARROWEST
-from conformance.core.violation import Held, Invalid, Valid, Violation
-from conformance.core.vocabulary.tokens import is_utf8
-from conformance.oracle.reference import Position, Reference
-from conformance.oracle.validators import is_valid
-from conformance.targets.transcript import Reply
-from ..matcher.judge.outputs.causes import breaches
+from ...core import vocabulary
+from ...core.constraint import Constraint, Raw
+from ...core.dialect import NARROWEST
+from ...core.violation import Held, Invalid, Valid, Violation
+from ...core.vocabulary.tokens import is_utf8
+from ...oracle.reference import Position, Reference
+from ...oracle.validators import is_valid
+from ...targets.transcript import Reply
+from ..matcher.judge.output_causes import breaches
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario, show
 from .clauses import EMPTY_REPLY, OPTIONS, clause_of

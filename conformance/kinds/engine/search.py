@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from hypothesis import strategies as st
 
-from conformance.campaign.search import Search
-from conformance.core.budgets import OF_ENGINES
-from conformance.core.errors import TooLargeError
+from ...campaign.search import Search
+from ...core.budgets import OF_ENGINES
+from ...core.errors import TooLargeError
 from .case import Scenario
 from .executor import ScenarioExecutor
 from .generate import NoShortOutput

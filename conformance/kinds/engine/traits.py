@@ -1,8 +1,8 @@
 """What a scenario has that a fault might need. A reduced case's traits are its cause."""
 
-from conformance.core.constraint import Constraint, Raw, as_request, features
+from ...core.constraint import Constraint, Raw, as_request, features
 from ..matcher import traits as of_matchers
-from ..matcher.judge.outputs.causes import of_text
+from ..matcher.judge.output_causes import of_text
 from .case import END_THINK, EOS, ORDINARY, SPECIAL, Request, Scenario
 
 MEANINGS = {

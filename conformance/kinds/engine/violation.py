@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from conformance.core.text import shortened
-from conformance.core.violation import Violation
-from conformance.targets.transcript import Reply
+from ...core.text import shortened
+from ...core.violation import Violation
+from ...targets.transcript import Reply
 from ..matcher.judge.outputs import INTERNAL_ERROR
 from .case import show
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.interfaces import Described, Executor, Part
-from conformance.core.check_result import CheckResult, Obstacle, refused
-from conformance.core.contract import KERNEL_CLAUSES
-from conformance.core.errors import UnavailableError
-from conformance.core.results import Cell, Finding, Results
-from conformance.core.violation import Violation
-from conformance.targets.kernel import Kernel
+from ...campaign.findings import Counterexample
+from ...campaign.interfaces import Described, Executor, Part
+from ...core.check_result import CheckResult, Obstacle, refused
+from ...core.contract import KERNEL_CLAUSES
+from ...core.errors import UnavailableError
+from ...core.results import Cell, Finding, Results
+from ...core.violation import Violation
+from ...targets.kernel import Kernel
 from .candidates import smaller
 from .case import KernelCase, plain_call
 from .judge import EAGER, IN_BOUNDS, LAYOUT, CallChecker

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conformance.core.check_result import CheckResult, Obstacle
-from conformance.core.violation import Violation
-from conformance.targets.transcript import Applied, Died, KernelProfile
+from ...core.check_result import CheckResult, Obstacle
+from ...core.violation import Violation
+from ...targets.transcript import Applied, Died, KernelProfile
 from .case import KernelCase
 from .reference import Array, bitmask_memory, departures, logits_memory, rows_of, unpacked
 from .traits import FORMS, traits_of

@@ -2,13 +2,13 @@
 
 from contextlib import closing
 
-from conformance.campaign.context import RunContext
-from conformance.campaign.interfaces import Kind
-from conformance.core.contract import KERNEL_CLAUSES
-from conformance.core.results import Cell
-from conformance.core.violation import Violation
-from conformance.targets import Spec
-from conformance.targets.kernel import Kernel, KernelWorker
+from ...campaign.context import RunContext
+from ...campaign.interfaces import Kind
+from ...core.contract import KERNEL_CLAUSES
+from ...core.results import Cell
+from ...core.violation import Violation
+from ...targets import Spec
+from ...targets.kernel import Kernel, KernelWorker
 from . import candidates
 from .case import KernelCase
 from .executor import KernelExecutor

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.interfaces import Part
-from conformance.campaign.render import new_finding
-from conformance.campaign.script import assemble
-from conformance.core.results import Finding
-from conformance.core.templates import render
-from conformance.core.text import shortened
-from conformance.targets.kernel import Kernel
-from conformance.targets.worker import MEMORY_BYTES
-from conformance.worker import arrays, emulation, portable
-from conformance.worker.kernels import EMULATORS, ON_GPU
+from ...campaign.findings import Counterexample
+from ...campaign.interfaces import Part
+from ...campaign.render import new_finding
+from ...campaign.script import assemble
+from ...core.results import Finding
+from ...core.templates import render
+from ...core.text import shortened
+from ...targets.kernel import Kernel
+from ...targets.worker import MEMORY_BYTES
+from ...worker import arrays, emulation, portable
+from ...worker.kernels import EMULATORS, ON_GPU
 from . import reference
 from .case import KernelCase, Layout, plain_call
 from .traits import FORMS, MEANINGS

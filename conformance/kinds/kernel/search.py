@@ -7,14 +7,14 @@ from random import Random
 
 import numpy as np
 
-from conformance.campaign.search import NotApplicable, Search
-from conformance.core import vocabulary
-from conformance.core.budgets import MODEL_SHARE, OF_KERNELS
-from conformance.core.constraint import describe
-from conformance.core.errors import UnavailableError
-from conformance.core.operations import MatcherCase
-from conformance.core.results import GENERATED
-from conformance.targets.transcript import Decoded
+from ...campaign.search import NotApplicable, Search
+from ...core import vocabulary
+from ...core.budgets import MODEL_SHARE, OF_KERNELS
+from ...core.constraint import describe
+from ...core.errors import UnavailableError
+from ...core.operations import MatcherCase
+from ...core.results import GENERATED
+from ...targets.transcript import Decoded
 from ..matcher.executor import MatcherExecutor
 from ..matcher.generate.cases import CaseMaker
 from ..matcher.search import Constraints

@@ -12,12 +12,12 @@ from random import Random
 import numpy as np
 from msgspec.structs import replace
 
-from conformance.core.check_result import CheckResult
-from conformance.core.constraint import as_request
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.results import Agreement
-from conformance.core.vocabulary.tokens import Mask, Tokens, readable
-from conformance.oracle.reference.terms import Term
+from ...core.check_result import CheckResult
+from ...core.constraint import as_request
+from ...core.operations import MatcherCase, Op
+from ...core.results import Agreement
+from ...core.vocabulary.tokens import Mask, Tokens, readable
+from ...oracle.reference.terms import Term
 from .judge.fresh import fresh_ops
 from .steer import steer
 from .sweep import MaskSweep

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from conformance.campaign.findings import Counterexample
-from conformance.core.constraint import Choice, Regex
-from conformance.core.constraint.pattern import Either, Text
-from conformance.core.operations import MatcherCase, StopIdSource
-from conformance.core.results import Blame, Side
-from conformance.core.violation import Violation
-from conformance.targets import Target
-from conformance.targets.transcript import Raised, Transcript, Unsupported
+from ...campaign.findings import Counterexample
+from ...core.constraint import Choice, Regex
+from ...core.constraint.pattern import Either, Text
+from ...core.operations import MatcherCase, StopIdSource
+from ...core.results import Blame, Side
+from ...core.violation import Violation
+from ...targets import Target
+from ...targets.transcript import Raised, Transcript, Unsupported
 from .check import check_case
 
 Attribution = tuple[Side, str]  # who is at fault, and what the bare library does

@@ -5,17 +5,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from conformance.core import vocabulary
-from conformance.core.check_result import CheckResult, refused
-from conformance.core.constraint import Constraint, ConstraintKind, as_request, named_tokens
-from conformance.core.constraint.controls import CONTROLS, OTHER_SYNTAX
-from conformance.core.errors import TooLargeError, UsageError
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.text import shortened
-from conformance.oracle.reference import Reference
-from conformance.oracle.reference.masks import unpack
-from conformance.targets import Target
-from conformance.targets.transcript import Died, Transcript, Unsupported, explain
+from ...core import vocabulary
+from ...core.check_result import CheckResult, refused
+from ...core.constraint import Constraint, ConstraintKind, as_request, named_tokens
+from ...core.constraint.controls import CONTROLS, OTHER_SYNTAX
+from ...core.errors import TooLargeError, UsageError
+from ...core.operations import MatcherCase, Op
+from ...core.text import shortened
+from ...oracle.reference import Reference
+from ...oracle.reference.masks import unpack
+from ...targets import Target
+from ...targets.transcript import Died, Transcript, Unsupported, explain
 from .judge import judge
 from .judge.context import CaseContext
 from .judge.fresh import MASK

@@ -4,24 +4,24 @@ from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.interfaces import Executor
-from conformance.campaign.reducer import Reducer
-from conformance.core.check_result import CheckResult
-from conformance.core.constraint import features
-from conformance.core.dialect import LEFT_OPEN
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.results import Blame, Finding, Narrowing, Results
-from conformance.core.violation import Violation
-from conformance.core.vocabulary import Model
-from conformance.oracle.reference import Reference
-from conformance.targets import Target
+from ...campaign.findings import Counterexample
+from ...campaign.interfaces import Executor
+from ...campaign.reducer import Reducer
+from ...core.check_result import CheckResult
+from ...core.constraint import features
+from ...core.dialect import LEFT_OPEN
+from ...core.operations import MatcherCase, Op
+from ...core.results import Blame, Finding, Narrowing, Results
+from ...core.violation import Violation
+from ...core.vocabulary import Model
+from ...oracle.reference import Reference
+from ...targets import Target
 from . import blame, witness
 from .agreement import Comparison
 from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
 from .check import check_case, check_ids, controlled
-from .judge.outputs.causes import DOMINANT
+from .judge.output_causes import DOMINANT
 from .keywords import Measure
 from .render import render_finding
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from conformance.core.constraint import Constraint, schemas_in
-from conformance.core.dialect import NARROWEST
-from conformance.core.operations import Op
-from conformance.core.results import Keyword, Support
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.oracle.reference import Reference
-from conformance.oracle.validators import is_valid
-from conformance.strategies.outputs import draw_output
-from conformance.targets import Target
-from conformance.targets.transcript import Decoded, Raised, Unsupported
+from ...core.constraint import Constraint, schemas_in
+from ...core.dialect import NARROWEST
+from ...core.operations import Op
+from ...core.results import Keyword, Support
+from ...core.vocabulary.tokens import Tokens
+from ...oracle.reference import Reference
+from ...oracle.validators import is_valid
+from ...strategies.outputs import draw_output
+from ...targets import Target
+from ...targets.transcript import Decoded, Raised, Unsupported
 from .generate.cases import CaseMaker, Prepared
 from .generate.decodings import DIALECTS, decoding, draw_outputs, set_up
 

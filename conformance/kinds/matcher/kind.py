@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from conformance.campaign.context import RunContext
-from conformance.campaign.interfaces import Kind
-from conformance.core.constraint import as_request, schemas_in
-from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
-from conformance.core.errors import UsageError
-from conformance.core.operations import MatcherCase
-from conformance.core.results import GENERATED
-from conformance.core.violation import Violation
-from conformance.core.vocabulary import Generated, Model
-from conformance.oracle.validators.schemas import check_schema
-from conformance.targets import Spec
+from ...campaign.context import RunContext
+from ...campaign.interfaces import Kind
+from ...core.constraint import as_request, schemas_in
+from ...core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
+from ...core.errors import UsageError
+from ...core.operations import MatcherCase
+from ...core.results import GENERATED
+from ...core.violation import Violation
+from ...core.vocabulary import Generated, Model
+from ...oracle.validators.schemas import check_schema
+from ...targets import Spec
 from .check import check_ids
 from .executor import MatcherExecutor
 from .search import MatcherSearch

@@ -2,28 +2,28 @@
 
 from pathlib import Path
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.interfaces import Part
-from conformance.campaign.render import new_finding, pieces
-from conformance.campaign.script import assemble
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint, Raw, Tags, as_request, describe
-from conformance.core.contract import MET_BY_REFUSING
-from conformance.core.files import folder_named
-from conformance.core.operations import DECODERS, MatcherCase, Op
-from conformance.core.results import Finding, Piece
-from conformance.core.templates import render
-from conformance.core.text import shortened
-from conformance.core.violation import Invalid, Trial, Violation
-from conformance.core.vocabulary import Model
-from conformance.core.vocabulary.source import BUILDERS
-from conformance.targets import Target
-from conformance.targets.transcript import Profile
-from conformance.targets.worker import MEMORY_BYTES, PATIENCE
-from conformance.worker import portable
+from ...campaign.findings import Counterexample
+from ...campaign.interfaces import Part
+from ...campaign.render import new_finding, pieces
+from ...campaign.script import assemble
+from ...core import vocabulary
+from ...core.constraint import Constraint, Raw, Tags, as_request, describe
+from ...core.contract import MET_BY_REFUSING
+from ...core.files import folder_named
+from ...core.operations import DECODERS, MatcherCase, Op
+from ...core.results import Finding, Piece
+from ...core.templates import render
+from ...core.text import shortened
+from ...core.violation import Invalid, Trial, Violation
+from ...core.vocabulary import Model
+from ...core.vocabulary.source import BUILDERS
+from ...targets import Target
+from ...targets.transcript import Profile
+from ...targets.worker import MEMORY_BYTES, PATIENCE
+from ...worker import portable
 from .check import control_of
 from .judge.context import CaseContext
-from .judge.outputs.causes import breaches
+from .judge.output_causes import breaches
 from .traits import meaning
 
 _KEYWORD_OF = {"then": "if", "else": "if", "allOf-of-several": "allOf", "named-ref": "$ref"}

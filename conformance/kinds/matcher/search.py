@@ -8,20 +8,20 @@ from itertools import chain
 
 from hypothesis import strategies as st
 
-from conformance.campaign.loop import Campaign
-from conformance.campaign.search import NotApplicable, Search
-from conformance.core import budgets
-from conformance.core.check_result import CheckResult, timed_out
-from conformance.core.constraint import Constraint, as_request
-from conformance.core.contract import family
-from conformance.core.dialect import NARROWEST
-from conformance.core.errors import TooLargeError
-from conformance.core.operations import MatcherCase, StopIdSource
-from conformance.core.results import GENERATED
-from conformance.core.text import shortened
-from conformance.core.vocabulary import Vocabulary, load
-from conformance.oracle.reference import Reference
-from conformance.strategies.features import Pairs
+from ...campaign.loop import Campaign
+from ...campaign.search import NotApplicable, Search
+from ...core import budgets
+from ...core.check_result import CheckResult, timed_out
+from ...core.constraint import Constraint, as_request
+from ...core.contract import family
+from ...core.dialect import NARROWEST
+from ...core.errors import TooLargeError
+from ...core.operations import MatcherCase, StopIdSource
+from ...core.results import GENERATED
+from ...core.text import shortened
+from ...core.vocabulary import Vocabulary, load
+from ...oracle.reference import Reference
+from ...strategies.features import Pairs
 from .agreement import Side
 from .executor import MatcherExecutor
 from .generate.cases import CaseMaker, Prepared

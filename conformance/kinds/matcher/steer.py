@@ -5,11 +5,11 @@ from random import Random
 
 import numpy as np
 
-from conformance.core.operations import Op
-from conformance.core.vocabulary.tokens import Mask, Tokens
-from conformance.oracle.reference.masks import unpack
-from conformance.targets import Target
-from conformance.targets.transcript import Decoded
+from ...core.operations import Op
+from ...core.vocabulary.tokens import Mask, Tokens
+from ...oracle.reference.masks import unpack
+from ...targets import Target
+from ...targets.transcript import Decoded
 from .judge.context import CaseContext
 
 SPARE_STEPS = 80  # allowed beyond the length of the reference's completion

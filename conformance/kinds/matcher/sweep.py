@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from conformance.core.constraint import Raw
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.vocabulary.tokens import Mask, Tokens, readable
-from conformance.oracle.reference import Position, Reference
-from conformance.oracle.reference.masks import unpack
-from conformance.oracle.reference.terms import Term
-from conformance.targets import Target
-from conformance.targets.transcript import Decoded
+from ...core.constraint import Raw
+from ...core.operations import MatcherCase, Op
+from ...core.vocabulary.tokens import Mask, Tokens, readable
+from ...oracle.reference import Position, Reference
+from ...oracle.reference.masks import unpack
+from ...oracle.reference.terms import Term
+from ...targets import Target
+from ...targets.transcript import Decoded
 from .judge.context import CaseContext
 from .steer import steer
 

@@ -1,7 +1,7 @@
 """What each trait of a cause means, for a reader who has not seen the docs."""
 
-from conformance.core.constraint.schema import KEYWORDS
-from conformance.core.errors import HarnessError
+from ...core.constraint.schema import KEYWORDS
+from ...core.errors import HarnessError
 
 MEANINGS = {
     "mask": "an earlier call for a mask",

@@ -4,14 +4,14 @@ from random import Random
 
 import numpy as np
 
-from conformance.core.errors import HarnessError
-from conformance.core.operations import MatcherCase
-from conformance.core.violation import DeadPrefix, Invalid, Violation, WholeOutput
-from conformance.core.vocabulary import load
-from conformance.core.vocabulary.tokens import Tokens, readable
-from conformance.oracle.reference.masks import unpack
-from conformance.oracle.validators import confirm_validity
-from conformance.targets import Target
+from ...core.errors import HarnessError
+from ...core.operations import MatcherCase
+from ...core.violation import DeadPrefix, Invalid, Violation, WholeOutput
+from ...core.vocabulary import load
+from ...core.vocabulary.tokens import Tokens, readable
+from ...oracle.reference.masks import unpack
+from ...oracle.validators import confirm_validity
+from ...targets import Target
 from .judge.context import CaseContext
 from .judge.fresh import MASK, fresh_ops
 

@@ -8,19 +8,10 @@ import weakref
 from dataclasses import dataclass
 from functools import reduce
 
-from conformance.core.constraint import (
-    AnyJson,
-    Choice,
-    Constraint,
-    Json,
-    Raw,
-    Structure,
-    Tags,
-    named_tokens,
-)
-from conformance.core.dialect import WIDEST, Dialect
-from conformance.core.vocabulary import Vocabulary
-from conformance.core.vocabulary.tokens import Mask
+from ...core.constraint import AnyJson, Choice, Constraint, Json, Raw, Structure, Tags, named_tokens
+from ...core.dialect import WIDEST, Dialect
+from ...core.vocabulary import Vocabulary
+from ...core.vocabulary.tokens import Mask
 from .formats import FormatLowering
 from .free_text import is_awaiting
 from .masks import Masks

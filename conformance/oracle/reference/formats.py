@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from conformance.core.constraint import Grammar, Json, Regex, formats
-from conformance.core.constraint.formats import Format
-from conformance.core.constraint.markup import spelled_out
-from conformance.core.constraint.pattern import Token
-from conformance.core.dialect import Dialect
+from ...core.constraint import Grammar, Json, Regex, formats
+from ...core.constraint.formats import Format
+from ...core.constraint.markup import spelled_out
+from ...core.constraint.pattern import Token
+from ...core.dialect import Dialect
 from .free_text import FreeText
 from .grammar import GrammarLowering
 from .json import JsonLowering

@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from conformance.core.constraint import Grammar
-from conformance.core.constraint.pattern import (
+from ...core.constraint import Grammar
+from ...core.constraint.pattern import (
     Chars,
     Dot,
     Either,
@@ -14,8 +14,8 @@ from conformance.core.constraint.pattern import (
     Sequence,
     Text,
 )
-from conformance.core.constraint.tree import nodes
-from conformance.core.dialect import Dialect
+from ...core.constraint.tree import nodes
+from ...core.dialect import Dialect
 from .regex import RegexLowering
 from .terms import Term, Terms
 

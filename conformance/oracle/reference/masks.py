@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from conformance.core.vocabulary import Vocabulary
-from conformance.core.vocabulary.tokens import Mask
+from ...core.vocabulary import Vocabulary
+from ...core.vocabulary.tokens import Mask
 from .terms import ALL_BYTES, UNNAMED, Term, Terms
 
 BYTE_SETS_KEPT = 512  # per vocabulary; each takes a bit for every byte of every token.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from conformance.core.constraint.pattern import (
+from ...core.constraint.pattern import (
     Chars,
     Dot,
     Either,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from conformance.core.errors import HarnessError, TooLargeError
+from ...core.errors import HarnessError, TooLargeError
 
 LONGEST_EXAMPLE = 100_000
 MOST_TERMS = 400_000  # about 300 MB

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from conformance.core.constraint import (
+from ...core.constraint import (
     AnyJson,
     Choice,
     Constraint,
@@ -13,10 +13,10 @@ from conformance.core.constraint import (
     Structure,
     Tags,
 )
-from conformance.core.errors import HarnessError
-from conformance.core.violation import Valid, WholeOutput
-from conformance.core.vocabulary import Vocabulary
-from conformance.core.vocabulary.tokens import readable
+from ...core.errors import HarnessError
+from ...core.violation import Valid, WholeOutput
+from ...core.vocabulary import Vocabulary
+from ...core.vocabulary.tokens import readable
 from .formats import Reader
 from .grammars import derives
 from .patterns import UnspecifiedError, matches

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from conformance.core.constraint import Grammar, Json, Regex, formats
-from conformance.core.constraint.formats import Format
-from conformance.core.constraint.markup import spelled_out
-from conformance.core.constraint.pattern import Token
-from conformance.core.constraint.tree import nodes
-from conformance.core.vocabulary.tokens import is_utf8
+from ...core.constraint import Grammar, Json, Regex, formats
+from ...core.constraint.formats import Format
+from ...core.constraint.markup import spelled_out
+from ...core.constraint.pattern import Token
+from ...core.constraint.tree import nodes
+from ...core.vocabulary.tokens import is_utf8
 from .grammars import derives
 from .patterns import UnspecifiedError, matches
 from .schemas import satisfies

@@ -6,8 +6,8 @@ from functools import cache, lru_cache
 from lark import Lark, UnexpectedInput
 from lark.lexer import PatternRE, TerminalDef
 
-from conformance.core.constraint import Grammar, named_tokens
-from conformance.core.constraint.pattern import (
+from ...core.constraint import Grammar, named_tokens
+from ...core.constraint.pattern import (
     Chars,
     Dot,
     Either,
@@ -19,7 +19,7 @@ from conformance.core.constraint.pattern import (
     Text,
     Token,
 )
-from conformance.core.constraint.tree import nodes
+from ...core.constraint.tree import nodes
 from .patterns import UnspecifiedError
 
 FIRST_TOKEN = 0xD800  # a token stands as a surrogate, which no well-formed text has

@@ -17,9 +17,9 @@ from jsonschema import (
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from conformance.core.constraint import Schema
-from conformance.core.constraint.schema import has_own_metaschema, without
-from conformance.core.errors import UsageError
+from ...core.constraint import Schema
+from ...core.constraint.schema import has_own_metaschema, without
+from ...core.errors import UsageError
 from .patterns import UnspecifiedError, matches
 
 MOST_DIGITS = 4000  # Python will not print more

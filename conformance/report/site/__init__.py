@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from conformance.core import files
-from conformance.core.contract import CLAUSES, FAMILIES, family
-from conformance.core.results import Results
-from conformance.core.text import printable
+from ...core import files
+from ...core.contract import CLAUSES, FAMILIES, family
+from ...core.results import Results
+from ...core.text import printable
 from .. import tables
 from ..fields import fields
 from ..matrix import grids

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import groupby
 
-from conformance.core.contract import CLAUSES
-from conformance.core.results import Cell, Finding, Results
+from ...core.contract import CLAUSES
+from ...core.results import Cell, Finding, Results
 from ..folder import file_name
 from ..overview import Column, Fault, columns, faults
 

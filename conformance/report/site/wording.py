@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from conformance.core.contract import CLAUSES
-from conformance.core.results import Finding
-from conformance.core.text import printable
+from ...core.contract import CLAUSES
+from ...core.results import Finding
+from ...core.text import printable
 from ..fields import fields
 from ..overview import Column, Fault
 

@@ -5,18 +5,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from conformance.core.constraint import (
-    Constraint,
-    Grammar,
-    Json,
-    Raw,
-    Regex,
-    Structure,
-    Tags,
-    schemas_in,
-)
-from conformance.core.constraint.pattern import Pattern, Rule
-from conformance.core.constraint.tree import Node, nodes, rewrite
+from ...core.constraint import Constraint, Grammar, Json, Raw, Regex, Structure, Tags, schemas_in
+from ...core.constraint.pattern import Pattern, Rule
+from ...core.constraint.tree import Node, nodes, rewrite
 from .schemas import simpler_schemas
 from .trees import cuts, simpler_nodes, spliced
 

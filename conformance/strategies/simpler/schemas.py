@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from conformance.core.constraint import Regex, ecma
-from conformance.core.constraint.pattern import Either, Sequence, source
-from conformance.core.constraint.schema import (
+from ...core.constraint import Regex, ecma
+from ...core.constraint.pattern import Either, Sequence, source
+from ...core.constraint.schema import (
     DEFINITIONS,
     KEYWORDS,
     MAPS,

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
-from conformance.core.constraint import Schema, formats
-from conformance.core.constraint.pattern import Chars, Dot, Pattern, Rule, Text
-from conformance.core.constraint.tree import Node, defaults, nodes
+from ...core.constraint import Schema, formats
+from ...core.constraint.pattern import Chars, Dot, Pattern, Rule, Text
+from ...core.constraint.tree import Node, defaults, nodes
 
 T = TypeVar("T")
 N = TypeVar("N", bound=Node)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from conformance.core.constraint import Constraint, Json, Raw, as_request
+from ...core.constraint import Constraint, Json, Raw, as_request
 from .client import Client, RefusedError
 from .responses import ApiResponse
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from conformance.core.constraint import Constraint, Json
-from conformance.core.constraint.controls import CONTROLS
-from conformance.core.errors import UsageError
-from conformance.core.vocabulary import Vocabulary
-from conformance.oracle.validators import is_valid
+from ...core.constraint import Constraint, Json
+from ...core.constraint.controls import CONTROLS
+from ...core.errors import UsageError
+from ...core.vocabulary import Vocabulary
+from ...oracle.validators import is_valid
 from .api import PUSH, Api, ApiRequest
 from .client import RefusedError
 from .responses import ApiResponse

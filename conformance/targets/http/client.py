@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import httpx
 
-from conformance.core.errors import UsageError
-from conformance.core.text import shortened
+from ...core.errors import UsageError
+from ...core.text import shortened
 from .keys import key_for, key_problem
 from .portable import in_background
 from .responses import ApiResponse, NotAReplyError, Received, error_in, event_data

@@ -5,19 +5,11 @@ from functools import cache
 
 import msgspec
 
-from conformance.core.constraint import (
-    Constraint,
-    Grammar,
-    Raw,
-    Regex,
-    Structure,
-    as_request,
-    formats,
-)
-from conformance.core.constraint.pattern import Chars, Pattern, Sequence, Text, Token
-from conformance.core.constraint.tree import nodes
-from conformance.core.errors import UsageError
-from conformance.core.vocabulary.markers import STOPS_BY_NAME
+from ...core.constraint import Constraint, Grammar, Raw, Regex, Structure, as_request, formats
+from ...core.constraint.pattern import Chars, Pattern, Sequence, Text, Token
+from ...core.constraint.tree import nodes
+from ...core.errors import UsageError
+from ...core.vocabulary.markers import STOPS_BY_NAME
 from .api import Api, ApiRequest, Body, schema_of
 from .client import Client
 

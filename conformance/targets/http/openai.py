@@ -2,10 +2,10 @@
 
 import msgspec
 
-from conformance.core.constraint import Constraint
-from conformance.core.errors import UsageError
-from conformance.core.text import shortened
-from conformance.core.vocabulary.markers import STOPS_BY_NAME
+from ...core.constraint import Constraint
+from ...core.errors import UsageError
+from ...core.text import shortened
+from ...core.vocabulary.markers import STOPS_BY_NAME
 from .api import Api, ApiRequest, Body, schema_of
 from .client import Client, DroppedError, NoAnswerError, UnreachableError
 

@@ -7,9 +7,9 @@ sent only if the server or its model has shown that the vocabulary goes that far
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
-from conformance.core.vocabulary import Vocabulary
-from conformance.core.vocabulary.markers import LIKELY_IDS
-from conformance.core.vocabulary.tokens import MAX_SIZE
+from ...core.vocabulary import Vocabulary
+from ...core.vocabulary.markers import LIKELY_IDS
+from ...core.vocabulary.tokens import MAX_SIZE
 from .api import PUSH, Api, ApiRequest
 from .responses import ApiResponse
 

@@ -2,10 +2,10 @@
 
 import json
 
-from conformance.core.contract import FAMILIES
-from conformance.core.evidence import missing_evidence
-from conformance.core.results import Answer, Finding, Results, TargetInfo, Trouble
-from conformance.core.violation import Violation
+from ....core.contract import FAMILIES
+from ....core.evidence import missing_evidence
+from ....core.results import Answer, Finding, Results, TargetInfo, Trouble
+from ....core.violation import Violation
 from ..clauses import EMPTY_REPLY
 
 MAIN_CLAUSE = "stop.masked-until-complete"  # the one that most operators ask about

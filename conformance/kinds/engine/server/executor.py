@@ -9,16 +9,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from conformance.campaign.findings import Counterexample
-from conformance.core.check_result import CheckResult, Obstacle, timed_out
-from conformance.core.contract import family
-from conformance.core.errors import TooLargeError, UsageError
-from conformance.core.results import Cell, Finding, Gap, Results
-from conformance.oracle.validators import is_valid
-from conformance.targets.http.api import ApiRequest
-from conformance.targets.http.capabilities import PLAIN
-from conformance.targets.http.client import RefusedError, RequestLimitError
-from conformance.targets.transcript import Died
+from ....campaign.findings import Counterexample
+from ....core.check_result import CheckResult, Obstacle, timed_out
+from ....core.contract import family
+from ....core.errors import TooLargeError, UsageError
+from ....core.results import Cell, Finding, Gap, Results
+from ....oracle.validators import is_valid
+from ....targets.http.api import ApiRequest
+from ....targets.http.capabilities import PLAIN
+from ....targets.http.client import RefusedError, RequestLimitError
+from ....targets.transcript import Died
 from .. import traits
 from ..case import EOS, ORDINARY, Request, Scenario, plain_scenario
 from ..empty_replies import separate_empty_replies

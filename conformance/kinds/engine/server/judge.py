@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from conformance.core.check_result import CheckResult
-from conformance.core.dialect import NARROWEST
-from conformance.core.violation import Held, Violation
-from conformance.targets.http.api import ApiRequest, Body
+from ....core.check_result import CheckResult
+from ....core.dialect import NARROWEST
+from ....core.violation import Held, Violation
+from ....targets.http.api import ApiRequest, Body
 from .. import traits
 from ..case import SPECIAL, Scenario
 from ..clauses import clause_of

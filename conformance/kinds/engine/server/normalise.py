@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from msgspec import field
 
-from conformance.targets.http.api import PUSH, ApiRequest
-from conformance.targets.http.capabilities import CapabilityProbe
-from conformance.targets.http.responses import ApiResponse
-from conformance.targets.transcript import Reply
+from ....targets.http.api import PUSH, ApiRequest
+from ....targets.http.capabilities import CapabilityProbe
+from ....targets.http.responses import ApiResponse
+from ....targets.transcript import Reply
 from ..case import EOS
 from .steering import IdMap
 

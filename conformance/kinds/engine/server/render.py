@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec import structs
 
-from conformance.campaign.findings import Counterexample
-from conformance.campaign.render import new_finding
-from conformance.campaign.script import assemble
-from conformance.core.constraint import Constraint, Regex, describe
-from conformance.core.results import Finding, Piece
-from conformance.core.templates import render
-from conformance.core.text import shortened
-from conformance.targets.http import portable
-from conformance.targets.http.llamacpp import GREEDY
-from conformance.targets.http.token_ids import SMALLEST
+from ....campaign.findings import Counterexample
+from ....campaign.render import new_finding
+from ....campaign.script import assemble
+from ....core.constraint import Constraint, Regex, describe
+from ....core.results import Finding, Piece
+from ....core.templates import render
+from ....core.text import shortened
+from ....targets.http import portable
+from ....targets.http.llamacpp import GREEDY
+from ....targets.http.token_ids import SMALLEST
 from ..case import ENGINE, EOS, Scenario
 from ..clauses import may_refuse, remedy_of
 from ..render import drawn

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from conformance.core.constraint import AnyJson, Constraint, Json, as_request
-from conformance.core.text import shortened
-from conformance.core.violation import Held, Invalid, Violation
-from conformance.oracle.validators import is_valid
+from ....core.constraint import AnyJson, Constraint, Json, as_request
+from ....core.text import shortened
+from ....core.violation import Held, Invalid, Violation
+from ....oracle.validators import is_valid
 from .. import traits
 from ..case import EOS, SPECIAL, Scenario, show
 from ..reply_checker import ReplyChecker, start_of

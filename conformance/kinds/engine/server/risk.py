@@ -1,8 +1,8 @@
 """Which probes can take a server down."""
 
-from conformance.core.constraint import Constraint, features, formats
-from conformance.core.constraint.tree import nodes
-from conformance.targets.http.capabilities import CapabilityProbe
+from ....core.constraint import Constraint, features, formats
+from ....core.constraint.tree import nodes
+from ....targets.http.capabilities import CapabilityProbe
 from ..case import Scenario
 
 # Everything else has taken some server down: odd keywords, recursion, bad input and `ignore_eos`.

@@ -4,10 +4,10 @@ A fault's check is true once it is fixed, false while it is there, and None if t
 neither. The functions that they call are in `portable.py`.
 """
 
-from conformance.core.constraint import Constraint, Json, as_request
-from conformance.core.violation import Invalid
-from conformance.targets.http.api import PUSH, ApiRequest
-from conformance.targets.http.capabilities import CapabilityProbe, plain_control
+from ....core.constraint import Constraint, Json, as_request
+from ....core.violation import Invalid
+from ....targets.http.api import PUSH, ApiRequest
+from ....targets.http.capabilities import CapabilityProbe, plain_control
 from ...matcher.judge.outputs import INTERNAL_ERROR
 from ..case import Request
 from ..clauses import EMPTY_REPLY

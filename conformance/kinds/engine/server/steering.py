@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import product
 
-from conformance.core.constraint import Raw
-from conformance.targets.http.api import PUSH, ApiRequest
-from conformance.targets.http.capabilities import MOST_STOP_IDS, CapabilityProbe
+from ....core.constraint import Raw
+from ....targets.http.api import PUSH, ApiRequest
+from ....targets.http.capabilities import MOST_STOP_IDS, CapabilityProbe
 from ..case import EOS, ORDINARY, SPECIAL, Request, Scenario
 
 IdMap = dict[int, int]  # the server's id for each of a scenario's

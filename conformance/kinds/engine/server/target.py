@@ -9,26 +9,26 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import Literal
 
-from conformance.core.dialect import STANDARD
-from conformance.core.errors import UsageError
-from conformance.core.results import TargetInfo
-from conformance.core.vocabulary import Vocabulary
-from conformance.targets import Spec
-from conformance.targets.http.api import Api, ApiRequest
-from conformance.targets.http.capabilities import CapabilityProbe, plain_control
-from conformance.targets.http.client import (
+from ....core.dialect import STANDARD
+from ....core.errors import UsageError
+from ....core.results import TargetInfo
+from ....core.vocabulary import Vocabulary
+from ....targets import Spec
+from ....targets.http.api import Api, ApiRequest
+from ....targets.http.capabilities import CapabilityProbe, plain_control
+from ....targets.http.client import (
     Client,
     DroppedError,
     NoAnswerError,
     RefusedError,
     UnreachableError,
 )
-from conformance.targets.http.llamacpp import LlamaCpp
-from conformance.targets.http.openai import OpenAI
-from conformance.targets.http.portable import overlapping
-from conformance.targets.process import STDERR_KEPT
-from conformance.targets.transcript import Died
-from conformance.targets.worker import PATIENCE, deadline, how_it_ended
+from ....targets.http.llamacpp import LlamaCpp
+from ....targets.http.openai import OpenAI
+from ....targets.http.portable import overlapping
+from ....targets.process import STDERR_KEPT
+from ....targets.transcript import Died
+from ....targets.worker import PATIENCE, deadline, how_it_ended
 from .answer import UNTRIED_IDS
 from .normalise import NormalisedResponse, normalise, refusal
 from .steering import IdMap
@@ -133,7 +133,7 @@ class Server:
         return False
 
     def _start(self) -> str:
-        from conformance.targets.http.tiny_server import llama_server
+        from ....targets.http.tiny_server import llama_server
 
         if not shutil.which("llama-server"):
             raise UsageError(f"target {self.spec.id!r} needs llama-server on PATH; {HOW_TO_GET}")

@@ -10,28 +10,20 @@ from random import Random
 import msgspec
 from msgspec.structs import replace
 
-from conformance.campaign.reducer import Reducer
-from conformance.core import vocabulary
-from conformance.core.constraint import (
-    Constraint,
-    Json,
-    Raw,
-    Schema,
-    features,
-    named_tokens,
-    schemas_in,
-)
-from conformance.core.constraint.schema import Path, types
-from conformance.core.errors import TooLargeError
-from conformance.core.operations import MatcherCase
-from conformance.core.vocabulary import BYTES, Model
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.oracle.reference import Reference
-from conformance.strategies.simpler.constraints import simpler_constraints
-from conformance.strategies.simpler.schemas import inner_schemas, only_for
-from conformance.targets import Target
+from ....campaign.reducer import Reducer
+from ....core import vocabulary
+from ....core.constraint import Constraint, Json, Raw, Schema, features, named_tokens, schemas_in
+from ....core.constraint.schema import Path, types
+from ....core.errors import TooLargeError
+from ....core.operations import MatcherCase
+from ....core.vocabulary import BYTES, Model
+from ....core.vocabulary.tokens import Tokens
+from ....oracle.reference import Reference
+from ....strategies.simpler.constraints import simpler_constraints
+from ....strategies.simpler.schemas import inner_schemas, only_for
+from ....targets import Target
 from ..generate.decodings import DIALECTS, decoding, draw_outputs
-from ..judge.outputs.causes import DOMINANT
+from ..judge.output_causes import DOMINANT
 from ..sweep import MaskSweep
 from .outputs import Output
 from .traces import Candidate, smaller_vocabulary, valid

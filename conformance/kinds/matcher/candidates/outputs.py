@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate, islice
 
-from conformance.core.vocabulary import Vocabulary
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.strategies.simpler.trees import cuts
+from ....core.vocabulary import Vocabulary
+from ....core.vocabulary.tokens import Tokens
+from ....strategies.simpler.trees import cuts
 
 Span = tuple[int, int]
 

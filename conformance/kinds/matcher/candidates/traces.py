@@ -6,24 +6,16 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from conformance.campaign.reducer import Reducer
-from conformance.core import vocabulary
-from conformance.core.constraint import (
-    Constraint,
-    Json,
-    Regex,
-    Tags,
-    features,
-    named_tokens,
-    renumbered,
-)
-from conformance.core.constraint.pattern import Dot, Repeat, Text
-from conformance.core.dialect import NARROWEST
-from conformance.core.operations import AT_ONCE, CREATORS, TOGETHER, MatcherCase, Op, runnable
-from conformance.core.vocabulary import Generated, Token
-from conformance.oracle.reference import Reference
-from conformance.strategies.simpler.constraints import simpler_constraints
-from conformance.strategies.simpler.trees import cuts, spliced
+from ....campaign.reducer import Reducer
+from ....core import vocabulary
+from ....core.constraint import Constraint, Json, Regex, Tags, features, named_tokens, renumbered
+from ....core.constraint.pattern import Dot, Repeat, Text
+from ....core.dialect import NARROWEST
+from ....core.operations import AT_ONCE, CREATORS, TOGETHER, MatcherCase, Op, runnable
+from ....core.vocabulary import Generated, Token
+from ....oracle.reference import Reference
+from ....strategies.simpler.constraints import simpler_constraints
+from ....strategies.simpler.trees import cuts, spliced
 
 Ops = tuple[Op, ...]
 # Built only when its turn comes, since building one that is invalid raises ValueError.

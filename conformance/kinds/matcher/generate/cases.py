@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint
-from conformance.core.dialect import Dialect
-from conformance.core.operations import MatcherCase, Op, StopIdSource
-from conformance.oracle.reference import Reference
-from conformance.strategies.vocabularies import Entry, tailored
+from ....core import vocabulary
+from ....core.constraint import Constraint
+from ....core.dialect import Dialect
+from ....core.operations import MatcherCase, Op, StopIdSource
+from ....oracle.reference import Reference
+from ....strategies.vocabularies import Entry, tailored
 from .decodings import DIALECTS, decoding, draw_outputs, set_up
 from .trace import Plan, Trace
 

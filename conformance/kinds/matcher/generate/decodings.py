@@ -5,14 +5,14 @@ from random import Random
 
 from msgspec import structs
 
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint, named_tokens, renumbered
-from conformance.core.dialect import NARROWEST, Dialect
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.oracle.reference import Reference
-from conformance.strategies.outputs import draw_output
-from conformance.strategies.vocabularies import Entry, controls
+from ....core import vocabulary
+from ....core.constraint import Constraint, named_tokens, renumbered
+from ....core.dialect import NARROWEST, Dialect
+from ....core.operations import MatcherCase, Op
+from ....core.vocabulary.tokens import Tokens
+from ....oracle.reference import Reference
+from ....strategies.outputs import draw_output
+from ....strategies.vocabularies import Entry, controls
 
 # Walks that keep to what all backends allow get furthest. The others reach what only some do.
 _OPEN = {"untyped_values": True, "undeclared_items": True, "undeclared_keys": True}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from conformance.core.operations import OpName
+from ....core.operations import OpName
 from . import moves
 from .trace import Matcher, Trace
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 from random import Random
 
-from conformance.core.operations import Op, OpName
-from conformance.oracle.reference import Position, Positions, Reference
-from conformance.strategies.walk import Walker
+from ....core.operations import Op, OpName
+from ....oracle.reference import Position, Positions, Reference
+from ....strategies.walk import Walker
 
 
 class Trace:

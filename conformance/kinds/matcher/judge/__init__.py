@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from conformance.core.check_result import CheckResult
-from conformance.core.constraint import features
-from conformance.core.violation import Held, Ruling, Trial, Violation
-from conformance.core.vocabulary import Model
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.targets.transcript import Decoded, Died, Raised, Unsupported
+from ....core.check_result import CheckResult
+from ....core.constraint import features
+from ....core.violation import Held, Ruling, Trial, Violation
+from ....core.vocabulary import Model
+from ....core.vocabulary.tokens import Tokens
+from ....targets.transcript import Decoded, Died, Raised, Unsupported
 from . import causes, fresh, jump, outputs, special, state, stop, trigger
 from .context import CaseContext, Play
 from .follow import Follower
-from .outputs.causes import essence
+from .output_causes import essence
 
 
 def judge(context: CaseContext, play: Play, minimal: bool = False) -> CheckResult:

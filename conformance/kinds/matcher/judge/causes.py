@@ -7,10 +7,10 @@ The reducer must be able to remove each trait, or else one fault gets several ca
 the kind of constraint is not a trait.
 """
 
-from conformance.core.constraint import Tags
-from conformance.core.constraint.features import Traits
-from conformance.core.operations import Op
-from conformance.core.vocabulary.tokens import Tokens
+from ....core.constraint import Tags
+from ....core.constraint.features import Traits
+from ....core.operations import Op
+from ....core.vocabulary.tokens import Tokens
 from .context import CaseContext
 
 _OP_TRAITS = {

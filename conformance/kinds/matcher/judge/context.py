@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from conformance.core import vocabulary
-from conformance.core.constraint import Constraint
-from conformance.core.dialect import STANDARD, WIDEST, Dialect
-from conformance.core.operations import MatcherCase, Op
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.oracle.reference import Position, Positions, Reference
-from conformance.oracle.reference.terms import Term
-from conformance.oracle.validators import is_valid
-from conformance.targets.transcript import Profile, Transcript
+from ....core import vocabulary
+from ....core.constraint import Constraint
+from ....core.dialect import STANDARD, WIDEST, Dialect
+from ....core.operations import MatcherCase, Op
+from ....core.vocabulary.tokens import Tokens
+from ....oracle.reference import Position, Positions, Reference
+from ....oracle.reference.terms import Term
+from ....oracle.validators import is_valid
+from ....targets.transcript import Profile, Transcript
 
 Play = Callable[[tuple[Op, ...], Constraint], Transcript]
 

@@ -4,10 +4,10 @@ A matcher is dropped once it reaches a state that the contract does not specify.
 
 from dataclasses import dataclass, field, replace
 
-from conformance.core.operations import CREATORS, TOGETHER, Op
-from conformance.core.vocabulary.tokens import Tokens
-from conformance.oracle.reference.masks import unpack
-from conformance.targets.transcript import Answer, Raised, Unsupported
+from ....core.operations import CREATORS, TOGETHER, Op
+from ....core.vocabulary.tokens import Tokens
+from ....oracle.reference.masks import unpack
+from ....targets.transcript import Answer, Raised, Unsupported
 from . import causes
 from .context import CaseContext
 

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from conformance.core.operations import AT_ONCE, Op
-from conformance.core.violation import Trial
-from conformance.core.vocabulary.tokens import Mask, Tokens
-from conformance.oracle.reference import Position
-from conformance.oracle.reference.masks import unpack
-from conformance.targets.transcript import Answer, Raised, Unsupported
+from ....core.operations import AT_ONCE, Op
+from ....core.violation import Trial
+from ....core.vocabulary.tokens import Mask, Tokens
+from ....oracle.reference import Position
+from ....oracle.reference.masks import unpack
+from ....targets.transcript import Answer, Raised, Unsupported
 from .context import CaseContext
 from .follow import Observation
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conformance.core.operations import Op
-from conformance.core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
-from conformance.core.vocabulary.tokens import Tokens, readable
-from conformance.oracle.reference.masks import unpack
-from conformance.targets.transcript import Raised
+from ....core.operations import Op
+from ....core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
+from ....core.vocabulary.tokens import Tokens, readable
+from ....oracle.reference.masks import unpack
+from ....targets.transcript import Raised
 from . import causes
 from .context import CaseContext
 from .follow import Observation

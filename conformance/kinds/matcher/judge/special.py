@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from conformance.core.violation import Held, Ruling, Trial, Valid, Violation, WeaklyHeld
-from conformance.core.vocabulary.tokens import readable
+from ....core.violation import Held, Ruling, Trial, Valid, Violation, WeaklyHeld
+from ....core.vocabulary.tokens import readable
 from . import causes
 from .context import CaseContext
 from .follow import Observation

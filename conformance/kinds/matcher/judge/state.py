@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from conformance.core.operations import AT_ONCE, Op
-from conformance.core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
-from conformance.core.vocabulary.tokens import readable
-from conformance.oracle.reference.masks import unpack
-from conformance.targets.transcript import Answer, Raised
+from ....core.operations import AT_ONCE, Op
+from ....core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
+from ....core.vocabulary.tokens import readable
+from ....oracle.reference.masks import unpack
+from ....targets.transcript import Answer, Raised
 from . import causes
 from .context import CaseContext
 from .follow import Observation

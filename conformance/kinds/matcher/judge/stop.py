@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from conformance.core.violation import Held, Invalid, Ruling, Valid, Violation
-from conformance.core.vocabulary.tokens import readable
+from ....core.violation import Held, Invalid, Ruling, Valid, Violation
+from ....core.vocabulary.tokens import readable
 from . import causes
 from .context import CaseContext
 from .fresh import ALLOWS, REFUSES, Point

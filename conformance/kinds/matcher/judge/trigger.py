@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from conformance.core.constraint import Tags
-from conformance.core.violation import DeadPrefix, Held, Ruling, Valid, Violation
-from conformance.core.vocabulary.tokens import Mask, readable
-from conformance.oracle.reference import Position
+from ....core.constraint import Tags
+from ....core.violation import DeadPrefix, Held, Ruling, Valid, Violation
+from ....core.vocabulary.tokens import Mask, readable
+from ....oracle.reference import Position
 from . import causes
 from .context import CaseContext
 from .fresh import ALLOWS, Point

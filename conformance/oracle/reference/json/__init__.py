@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from conformance.core.constraint import Schema
-from conformance.core.dialect import Dialect
+from ....core.constraint import Schema
+from ....core.dialect import Dialect
 from ..terms import Term, Terms
 from .arrays import lower_array
 from .document import Document

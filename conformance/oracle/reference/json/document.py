@@ -8,7 +8,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from conformance.core.constraint.schema import Schema, has_own_metaschema
+from ....core.constraint.schema import Schema, has_own_metaschema
 
 _NEWER = ("prefixItems", "minContains", "maxContains", "dependentRequired", "dependentSchemas")
 # The keywords that each draft lacks. Some backends enforce them anyway.

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from conformance.core.dialect import Dialect
+from ....core.dialect import Dialect
 from ..terms import Term, Terms
 from .shapes import Shape
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import product
 
-from conformance.core.errors import TooLargeError
+from ....core.errors import TooLargeError
 from ..terms import Term
 from .shapes import Claims, Members, Shape
 from .strings import admits, lower_string

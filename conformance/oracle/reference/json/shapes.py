@@ -11,9 +11,9 @@ from itertools import combinations
 from operator import add
 from typing import Any, NamedTuple
 
-from conformance.core.constraint import ecma
-from conformance.core.constraint.schema import KEYWORDS, TYPE_OF, implied_types, types
-from conformance.core.dialect import WIDEST, Dialect
+from ....core.constraint import ecma
+from ....core.constraint.schema import KEYWORDS, TYPE_OF, implied_types, types
+from ....core.dialect import WIDEST, Dialect
 from .document import Document, Place
 
 MOST_SHAPES = 64  # in a product, which `oneOf` over objects would make exponential

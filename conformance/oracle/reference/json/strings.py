@@ -4,10 +4,10 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 
-from conformance.core.constraint import ecma
-from conformance.core.constraint.pattern import Chars, Dot, Text
-from conformance.core.constraint.tree import nodes
-from conformance.core.errors import TooLargeError
+from ....core.constraint import ecma
+from ....core.constraint.pattern import Chars, Dot, Text
+from ....core.constraint.tree import nodes
+from ....core.errors import TooLargeError
 from ..characters import UNICODE, Ranges, points, within, without
 from ..regex import RegexLowering, ranges_of
 from ..terms import Term, Terms

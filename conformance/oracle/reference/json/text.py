@@ -4,7 +4,7 @@ import json
 import re
 from functools import cached_property
 
-from conformance.core.dialect import Dialect
+from ....core.dialect import Dialect
 from ..characters import UNICODE, Ranges, points, unicode_escape, utf8, within, without
 from ..terms import Term, Terms
 

@@ -5,9 +5,9 @@ The control is the same constraint without it. If the masks are then the same, i
 
 from collections.abc import Iterator
 
-from conformance.core.constraint import Constraint, Json, Schema, Structure
-from conformance.core.constraint.formats import without_an_option
-from conformance.core.constraint.schema import KEYWORDS, Path, put, subschemas
+from ....core.constraint import Constraint, Json, Schema, Structure
+from ....core.constraint.formats import without_an_option
+from ....core.constraint.schema import KEYWORDS, Path, put, subschemas
 
 
 def controls(constraint: Constraint, breach: Path) -> Iterator[tuple[str, str, Constraint]]:

@@ -5,19 +5,19 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from conformance.core.constraint import Choice, Grammar, Json, Raw, Structure, Tags, features
-from conformance.core.constraint.features import Traits
-from conformance.core.dialect import WIDEST
-from conformance.core.errors import HarnessError
-from conformance.core.operations import Op
-from conformance.core.violation import Held, Invalid, Narrowed, Ruling, Trial, Valid, Violation
-from conformance.core.vocabulary.tokens import readable
-from conformance.oracle.reference.masks import unpack
-from conformance.targets.transcript import Decoded
-from ..context import CaseContext, Play
-from . import causes
-from .causes import Breach
+from ....core.constraint import Choice, Grammar, Json, Raw, Structure, Tags, features
+from ....core.constraint.features import Traits
+from ....core.dialect import WIDEST
+from ....core.errors import HarnessError
+from ....core.operations import Op
+from ....core.violation import Held, Invalid, Narrowed, Ruling, Trial, Valid, Violation
+from ....core.vocabulary.tokens import readable
+from ....oracle.reference.masks import unpack
+from ....targets.transcript import Decoded
+from . import output_causes
+from .context import CaseContext, Play
 from .ignored import controls
+from .output_causes import Breach
 
 
 class Decoding:
@@ -87,9 +87,9 @@ class Decoding:
             return
         if context.is_valid(tokens) is not False:
             return  # the stop id was taken for its text, which the `stop` family is about
-        for breach in causes.breaches(self._constraint, self._output):
+        for breach in output_causes.breaches(self._constraint, self._output):
             ignored, effect = self._ignored(breach)
-            unread = ignored or (breach.path and breach.traits & causes.IGNORING)
+            unread = ignored or (breach.path and breach.traits & output_causes.IGNORING)
             yield self._violation(
                 "admit.enforced-or-refused" if unread else "mask.sound",
                 "invalid-output",
@@ -162,7 +162,7 @@ class Decoding:
         if unspellable or not context.is_satisfiable():
             return
         traits = features.of_constraint(self._constraint)
-        traits |= causes.of_text(self._constraint, self._before)
+        traits |= output_causes.of_text(self._constraint, self._before)
         answered = self._index < len(self._answer.masks)
         yield self._violation(
             "mask.no-dead-end",
@@ -175,14 +175,14 @@ class Decoding:
 
     def _at_token(self) -> Traits:
         text = None if self._token in self._context.stop_ids else self._vocab.texts[self._token]
-        traits = causes.of_token(self._constraint, self._before, text)
+        traits = output_causes.of_token(self._constraint, self._before, text)
         so_far = self._op.tokens[: self._index if text is None else self._index + 1]
-        return self._cause(traits | causes.of_readings(self._context, so_far))
+        return self._cause(traits | output_causes.of_readings(self._context, so_far))
 
     def _cause(self, traits: Traits, ignored: str | None = None) -> Traits:
         if self._play:
-            traits |= causes.of_vocabulary(self._context.case, traits)
-            traits = causes.essence(traits, ignored)
+            traits |= output_causes.of_vocabulary(self._context.case, traits)
+            traits = output_causes.essence(traits, ignored)
         return traits | {"forcing"} if self._op.op == "decode_forced" else traits
 
     def _violation(

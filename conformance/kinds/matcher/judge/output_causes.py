@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from jsonschema import ValidationError
 
-from conformance.core.constraint import AnyJson, Constraint, Json, Schema, features, schemas_in
-from conformance.core.constraint.features import GROUPS, OVERRIDING, Traits
-from conformance.core.constraint.schema import DEFINITIONS, REFERENCES, Path, subschemas
-from conformance.core.operations import MatcherCase
-from conformance.core.vocabulary import Generated
-from conformance.core.vocabulary.tokens import Tokens, is_utf8
-from conformance.oracle.validators import schemas
-from ..context import CaseContext
+from ....core.constraint import AnyJson, Constraint, Json, Schema, features, schemas_in
+from ....core.constraint.features import GROUPS, OVERRIDING, Traits
+from ....core.constraint.schema import DEFINITIONS, REFERENCES, Path, subschemas
+from ....core.operations import MatcherCase
+from ....core.vocabulary import Generated
+from ....core.vocabulary.tokens import Tokens, is_utf8
+from ....oracle.validators import schemas
+from .context import CaseContext
 
 # Situations in which a backend may skip keywords. Which keyword it skipped does not matter.
 IGNORING = frozenset(

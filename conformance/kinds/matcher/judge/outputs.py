@@ -9,16 +9,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from conformance.core.constraint import Constraint, Raw, as_request, features
-from conformance.core.operations import Op
-from conformance.core.violation import Held, Ruling, Trial, Violation
-from conformance.core.vocabulary.tokens import readable
-from conformance.oracle.reference.masks import unpack
-from conformance.targets.transcript import Answer, Decoded, Raised
-from conformance.worker.portable import REPORT
-from ..context import CaseContext, Play
-from .causes import essence
+from ....core.constraint import Constraint, Raw, as_request, features
+from ....core.operations import Op
+from ....core.violation import Held, Ruling, Trial, Violation
+from ....core.vocabulary.tokens import readable
+from ....oracle.reference.masks import unpack
+from ....targets.transcript import Answer, Decoded, Raised
+from ....worker.portable import REPORT
+from .context import CaseContext, Play
 from .decoding import Decoding
+from .output_causes import essence
 
 # Errors that show a bug in the backend, not a refusal of the input.
 INTERNAL_ERROR = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
