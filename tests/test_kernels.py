@@ -71,7 +71,7 @@ def test_without_a_compiler_only_what_needs_one_is_not_run(tmp_path):
     done, results = kernel_run(tmp_path, "--target=llguidance", CXX="/no/compiler")
     assert {cell["outcome"] for cell in column(results, "numpy", "cpu")} == {"pass"}
     for cell in column(results, "torch", "cpu"):
-        assert (cell["outcome"], cell["reason"][-11:]) == ("not-run", "install g++")
+        assert (cell["outcome"], cell["reason"][-12:]) == ("not-run", "it needs g++")
     assert done.returncode == 0
 
 

@@ -111,6 +111,6 @@ class KernelExecutor(Executor[KernelCase]):
             results.targets[0].notes.append(f"{share} do not count, as {EAGER}")
 
     def _why_nothing_was_handled(self) -> Obstacle:
-        if self._refusal:
+        if self._refusal and not self._eager:
             return refused(f"it refused every call: {self._refusal}")
         return Obstacle("not-run", EAGER if self._eager else "it survived no call", "machine")
