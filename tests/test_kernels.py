@@ -72,7 +72,7 @@ def test_without_a_compiler_only_what_needs_one_is_not_run(tmp_path):
     assert {cell["outcome"] for cell in column(results, "numpy", "cpu")} == {"pass"}
     for cell in column(results, "torch", "cpu"):
         assert (cell["outcome"], cell["reason"][-12:]) == ("not-run", "it needs g++")
-    assert done.returncode == 0
+    assert done.returncode == 2
 
 
 def test_insisting_on_a_gpu_that_is_not_there_gives_no_verdict(tmp_path):
