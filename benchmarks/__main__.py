@@ -22,6 +22,9 @@ BENCHMARKS = {
     "recall": "recall",
     "scripts": "scripts",
     "false-alarms": "false_alarms",
+    "gate-unchanged": "gate.unchanged",
+    "gate-releases": "gate.releases",
+    "gate-cost": "gate.cost",
 }
 
 
@@ -31,8 +34,8 @@ def main() -> int:
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
     parser.add_argument("--corpus", type=Path, metavar="DIR", help="of MaskBench's files")
-    parser.add_argument("--seeds", type=int, metavar="N", help="for recall and false-alarms")
-    parser.add_argument("--depth", choices=DEPTHS, default="deep", help="for false-alarms")
+    parser.add_argument("--seeds", type=int, metavar="N", help="for those that try several")
+    parser.add_argument("--depth", choices=DEPTHS, help="for false-alarms and the gate")
     parser.add_argument("--at-once", type=int, default=os.cpu_count(), metavar="N", help="runs")
     parser.add_argument("--work", type=Path, default=Path("reports/latest/bench"), metavar="DIR")
     given = parser.parse_args()

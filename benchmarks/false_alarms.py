@@ -35,11 +35,11 @@ def alarms(depth: str, seed: int, suite: str) -> tuple[int, list[str]]:
 
 def measure(plan: Plan) -> Table:
     suites = list(dict.fromkeys(family(each) for each in CLAUSES if each not in ENGINE_CLAUSES))
-    seeds = range(plan.seeds or SEEDS)
-    done = iter(plan.each(alarms, [(plan.depth, seed, each) for seed in seeds for each in suites]))
+    depth, seeds = plan.depth or "deep", range(plan.seeds or SEEDS)
+    done = iter(plan.each(alarms, [(depth, seed, each) for seed in seeds for each in suites]))
     table = Table(("Depth", "Seed", "Clauses judged", "False alarms"))
     for seed in seeds:
         counts, found = zip(*(next(done) for _ in suites), strict=True)
         raised = [alarm for each in found for alarm in each]
-        table.add(plan.depth, seed, f"{sum(counts):,}", "; ".join(raised) or 0, met=not raised)
+        table.add(depth, seed, f"{sum(counts):,}", "; ".join(raised) or 0, met=not raised)
     return table

@@ -22,7 +22,7 @@ _SOURCES = "conformance", "suites", "adapters", "tests/backends", "benchmarks/bu
 class Plan:
     corpus: Path | None
     seeds: int | None
-    depth: str
+    depth: str | None  # or else each benchmark's own
     at_once: int
     work: Path
 

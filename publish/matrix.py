@@ -75,17 +75,24 @@ def problem_with(folder: Path) -> str | None:
         return str(error)
 
 
+def known_faults(is_library: bool, folder: Path) -> Path:
+    """A scratch copy of the baseline's entries, which each release is checked for.
+
+    The matrix gates nothing, so the copy names no build to compare with.
+    """
+    source = Path("reports/baseline.json" if is_library else "reports/engines/baseline.json")
+    BaselineFile(1, BaselineFile.load(source).entries).save(path := folder / "known.json")
+    return path
+
+
 def complete(targets: Run, work: Path, options: list[str]) -> list[Path | str]:
     """The folder of its results, or else what went wrong. What is already there is kept."""
     folder = work / file_name(" ".join([*targets, *options]))
     if problem_with(folder):
         print(f"Running {' '.join(targets)}\n", end="", flush=True)  # in one write, among threads
         is_library = Spec.parse(targets[0]).backend in LIBRARIES
-        # Replaying a baseline checks each release for the faults that the search may miss there.
-        baseline = "reports/baseline.json" if is_library else "reports/engines/baseline.json"
         command = [sys.executable, "-m", "conformance", "run", f"--out={folder}", *options]
-        if BaselineFile.load(Path(baseline)).covers(Spec.parse(targets[0]).backend):
-            command.append(f"--baseline={baseline}")
+        command += [f"--baseline={known_faults(is_library, folder)}", "--update-baseline"]
         command += [f"--model={MODEL}"] * is_library
         done = subprocess.run(
             [*command, *(f"--target={each}" for each in targets)],
@@ -108,6 +115,8 @@ def write_compact(whole: RunResults, out: Path) -> None:
     folder, output = Folder(out, with_junit=False), Output(out)
     results = merged_into(folder, whole)
     results.stale, results.lost, results.lost_keywords = [], [], []  # which are about the gate
+    for finding in results.findings:
+        finding.standing = None
     draft = out / f"{ARCHIVE}.partial"
     with tarfile.open(draft, "w:xz", preset=9) as archive:
         for name, text in sorted(folder.findings.items()):

@@ -9,10 +9,10 @@ from support import campaign_on, conformance, execute, findings, outcomes, quick
 
 from conformance.campaign.stored import CaseFile
 from conformance.core import files
-from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, family
+from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, KEEPS_WORKING, family
 from conformance.kinds.registry import AnyCase
 
-OF_LIBRARIES = [clause for clause in CLAUSES if clause not in ENGINE_CLAUSES]
+OF_LIBRARIES = [clause for clause in CLAUSES if clause not in (*ENGINE_CLAUSES, KEEPS_WORKING)]
 
 
 def test_every_clause_has_a_seeded_fault():

@@ -2,7 +2,7 @@ name: Matrix
 
 on:
   schedule:
-    - cron: "17 4 * * 1"
+    - cron: "17 4 * * 1,4" # twice a week, since a cache that goes unused for 7 days is evicted
   workflow_dispatch:
 
 permissions:
@@ -18,7 +18,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Keep the releases that earlier weeks have run
+      - name: Keep the releases that earlier runs have tested
         uses: actions/cache@v4
         with:
           path: reports/latest/matrix

@@ -18,15 +18,18 @@ class RunContext:
     device: DeviceChoice = "auto"
     allow_crash: bool = False
     sole_server: bool = True  # the user named only one, so an API key with no URL is for it
+    # A call that an adapter cannot find may be a regression, so it is no error of the harness yet.
+    calls_may_be_gone: bool = False
     vocabularies: dict[str, list[Entry]] = field(default_factory=dict)  # by label
-    _targets: dict[str, Target] = field(default_factory=dict)
+    targets: dict[str, Target] = field(default_factory=dict)  # that have started, by id
 
     def start(self, specs: list[Spec], sampling: bool, progress: Progress = quietly) -> None:
         for target in start(specs, sampling, self.workers, progress):
-            self._targets[target.spec.id] = target
+            target.calls_may_be_gone = self.calls_may_be_gone
+            self.targets[target.spec.id] = target
 
     def target(self, spec: Spec, sampling: bool = False) -> Target:
         """Its worker, which is started if it is not running yet."""
-        if spec.id not in self._targets:
+        if spec.id not in self.targets:
             self.start([spec], sampling)
-        return self._targets[spec.id]
+        return self.targets[spec.id]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Generic, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, Self
 
 from ..core.check_result import CheckResult, Obstacle
 from ..core.contract import FAMILIES
@@ -75,6 +75,28 @@ class Executor(ABC, Generic[C]):
     def same_fault(self, case: C, new: Violation, old: Violation) -> bool:
         """A smaller case may lose traits but gain none, so it cannot slip to another fault."""
         return new.explains(old)
+
+    def reached(self, case: C, violation: Violation, result: CheckResult) -> int:
+        """The bits of another build's violation that this one was judged on, in its `result`."""
+        if (step := violation.evidence[0].step) is None:
+            return -1 if result.is_answered else 0
+        return result.reached.get(step, 0)
+
+    def answers_like(self, other: Self, case: C, result: CheckResult) -> bool:
+        """Whether the other build gives the answers of `result`, if that is quicker to tell."""
+        return False
+
+    def where_it_differs(self, other: Self, case: C) -> C | None:
+        """A case that follows up the answers in which the two builds differ."""
+        return None
+
+    def past(self, case: C, known: Violation) -> C | None:
+        """The rest of a case that a known violation ended early."""
+        return None
+
+    def pinpoint(self, case: C, violation: Violation) -> Violation:
+        """The violation, shown by one of the bits in its evidence: the others are known faults."""
+        return violation
 
     def blame(self, found: Counterexample[C]) -> Blame | None:
         """For an engine: whether its own code or the library beneath it is at fault."""

@@ -2,25 +2,32 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace as changed
+from functools import cached_property, partial
 from typing import Generic
 
 from msgspec.structs import replace
 
 from ..core.check_result import CheckResult, Obstacle, timed_out
-from ..core.contract import FAMILIES
+from ..core.contract import FAMILIES, family
 from ..core.errors import HarnessError
 from ..core.files import as_json
-from ..core.results import Rendered, Results, RunResults
+from ..core.results import Finding, Rendered, Results, RunResults
 from ..core.text import shortened
 from ..core.violation import Violation
 from .findings import C, Counterexample
+from .gate import Gate, stays_a_regression
 from .interfaces import Executor, Kind
+from .patience import Patience
 from .recorder import Label, Recorder
 from .reducer import Reducer, SameFault
 from .stored import CaseFile, violations_of
 
 RETRIES = 10  # of a violation that did not show a second time
+MOST_RESUMED = 4  # times that one case goes on past a known fault
+KNOWN_HANG = 0.1  # what a hang that the old build has too counts for, towards cutting a test short
 
 
 def check_with_retry(
@@ -37,12 +44,19 @@ def check_with_retry(
 
 class Campaign(Generic[C]):
     def __init__(
-        self, kind: Kind[C], executor: Executor[C], families: tuple[str, ...] = FAMILIES
+        self,
+        kind: Kind[C],
+        executor: Executor[C],
+        families: tuple[str, ...] = FAMILIES,
+        gate: Gate[C] | None = None,
+        patience: Patience | None = None,
     ) -> None:
         """`families` are those that the user asked for."""
-        self.kind, self.executor = kind, executor
+        self.kind, self.executor, self.gate, self._families = kind, executor, gate, families
+        self.patience = patience or Patience()
         self.recorder = Recorder(executor, families)
         self.findings = self.recorder.findings
+        self._fixed: list[tuple[C, Violation]] = []  # of the old build, and not yet reduced
 
     def run(
         self,
@@ -56,17 +70,21 @@ class Campaign(Generic[C]):
         The test is cut short once `most_slow` cases have run out of time or memory.
         """
         results: list[CheckResult] = []
-        slow: list[CheckResult] = []
         violations: list[tuple[C, Violation, int]] = []
-        for case in () if self.executor.stalled else cases:
+        slow = 0.0
+        for case in () if self.stalled else cases:
             results.append(result := self.check(case))
             self.recorder.count(result, clauses, label)
-            violations += [(case, each, self.recorder.cases) for each in result.violations]
+            sorted_out = list(self._sorted(case, result, clauses))
+            violations += [(*each, self.recorder.cases) for each in sorted_out]
+            hangs = [(played, each) for played, each in sorted_out if each.is_slow]
+            for hang in hangs:  # at once, or each later one would be waited for again
+                self._group(*hang, self.recorder.cases, label)
             if result.limit_hit:
-                slow.append(result)
-            if len(slow) >= most_slow or self.executor.stalled:
+                slow += KNOWN_HANG if hangs and hangs[0][1].standing == "same" else 1
+            if slow >= most_slow or self.stalled:
                 break
-        cut_short = _cut_short(slow) if len(slow) >= most_slow else self.executor.stalled
+        cut_short = _cut_short(results) if slow >= most_slow else self.stalled
 
         shown: dict[Counterexample[C], list[Violation]] = defaultdict(list)
         violations.sort(key=lambda v: (len(v[1].traits), self.kind.size(*v[:2])))
@@ -80,15 +98,32 @@ class Campaign(Generic[C]):
                 self.recorder.counts[clause, label].obstacles.append(obstacle)
         return list(shown)
 
-    def check(self, case: C) -> CheckResult:
-        explaining, known = self.findings.explaining, self.findings.known
-        return check_with_retry(self.executor, case, lambda v: explaining(v) or known(v))
+    @property
+    def stalled(self) -> Obstacle | None:
+        """Why it takes no more cases."""
+        return self.executor.stalled or self.patience.obstacle
 
-    def record(self, case: C, result: CheckResult, label: Label) -> None:
-        """Take in a case that was checked outside `run`."""
+    def check(self, case: C) -> CheckResult:
+        def is_known(death: Violation) -> object:
+            if self.gate:
+                (death,) = self.gate.sort(case, CheckResult([death])).violations
+            in_baseline = not death.is_changed and self.findings.known(death)
+            return in_baseline or self.findings.explaining(death)
+
+        if not self.patience.is_running_out:
+            return check_with_retry(self.executor, case, is_known)
+        result = check_with_retry(self.executor, case, lambda v: v.is_slow or is_known(v))
+        self.patience.left -= bool(result.limit_hit)
+        is_unconfirmed = result.death and result.death.is_slow and not is_known(result.death)
+        return CheckResult(timed_out=result.limit_hit) if is_unconfirmed else result
+
+    def record(
+        self, case: C, result: CheckResult, label: Label, clauses: tuple[str, ...] = ()
+    ) -> None:
+        """Take in a case that was checked outside `run`, by a test of `clauses`."""
         self.recorder.count(result, (), label)
-        for violation in sorted(result.violations, key=lambda each: each.weight):
-            self._group(case, violation, self.recorder.cases, label)
+        for each in sorted(self._sorted(case, result, clauses), key=lambda v: v[1].weight):
+            self._group(*each, self.recorder.cases, label)
 
     def replay(self, case: C, clause: str) -> list[Violation]:
         """A stored case's violations of the clause. Raises if it shows nothing about that."""
@@ -97,22 +132,35 @@ class Campaign(Generic[C]):
     def reduce(
         self, case: C, violation: Violation, same_fault: SameFault[C]
     ) -> tuple[C, Violation]:
-        reducer = Reducer(self.executor.check, same_fault, case, violation, self.executor.budget)
+        check: Callable[[C], CheckResult] = self.executor.check
+        if self.gate and violation.is_changed:
+            check = partial(self.gate.check, violation)
+        reducer = Reducer(check, same_fault, case, violation, self.executor.budget)
         self.executor.reduce(reducer)
         return reducer.case, reducer.violation
 
     def confirm(self, case: C, violation: Violation) -> Counterexample[C]:
         if violation.check == "alive":
             return Counterexample(case, violation, self.executor.death_witness)
+        if violation.check == "declined":
+            return Counterexample(case, violation, "The backend's own answer shows it.")
         return Counterexample(case, violation, self.executor.confirm(case, violation))
 
     def render(self, found: Counterexample[C]) -> Rendered:
         finding, script = self.executor.render(found)
-        finding.in_baseline = self.recorder.in_baseline(found)
         stored = CaseFile(1, finding.clause, finding.cause, found.case, finding.level)
         if finding.device == "gpu":
             stored.device = "gpu"
         return Rendered(finding, as_json(stored), script)
+
+    def fixed(self) -> list[Finding]:
+        """What the old build got wrong and this one does not: its regressions, seen in a mirror."""
+        for case, violation in sorted(self._fixed, key=lambda each: len(each[1].traits)):
+            with suppress(HarnessError):  # what cannot be confirmed is not called fixed
+                self._mirror._group(case, violation, 1, self.kind.vocabulary(case))
+        found = self._mirror.recorder.reported if self._fixed else []
+        clean = (f for f in found if f.violation.standing == "worse" and f.violation.is_alone)
+        return [replace(self._mirror.render(each).finding, standing=None) for each in clean]
 
     def results(self, blank: Results, labels: Iterable[Label], family: str) -> RunResults:
         """`blank` says how the run went, and `family` is how notes name its tests."""
@@ -128,44 +176,97 @@ class Campaign(Generic[C]):
         self.executor.amend(results, family)
         return RunResults(results, found)
 
+    @cached_property
+    def _mirror(self) -> "Campaign[C]":
+        assert self.gate
+        old = self.gate.old_build()
+        return Campaign(self.kind, old, self._families, Gate(old, lambda: self.executor))
+
+    def _sorted(
+        self, case: C, result: CheckResult, clauses: tuple[str, ...], resumed: int = 0
+    ) -> Iterator[tuple[C, Violation]]:
+        """The case's violations with their standing, and any that a known fault was hiding."""
+        if not self.gate:
+            yield from ((case, each) for each in result.violations)
+            return
+        found = self.gate.sort(case, result, family(clauses[0]) if clauses else None)
+        yield from ((case, each) for each in found.violations)
+        self._fixed += [(case, each) for each in found.fixed]
+        if lead := found.lead:
+            more = self.gate.sort(lead, self.check(lead))
+            yield from ((lead, each) for each in more.violations if each.is_changed)
+            self._fixed += [(lead, each) for each in more.fixed]
+        known = (each for each in found.violations if each.standing in ("same", None))
+        rest = next(filter(None, (self.executor.past(case, each) for each in known)), None)
+        if rest and resumed < MOST_RESUMED and not self.stalled:
+            later = self._sorted(rest, self.check(rest), clauses, resumed + 1)
+            yield from (each for each in later if each[1].standing not in ("same", None))
+
     def _group(self, case: C, violation: Violation, number: int, label: Label) -> Counterexample[C]:
         """The finding that explains a violation. Only a new cause is reduced and confirmed."""
         if not (found := self.findings.explaining(violation)):
-            known, rate = self.findings.known(violation), ""
-            if known:  # reducing takes long, and the baseline's case is reduced already
-                case, least = known
+            if known := not violation.is_changed and self.findings.known(violation):
+                # Reducing takes long, and the baseline's case is reduced already.
+                case, least, rate = known[0], changed(known[1], standing=violation.standing), ""
             else:
                 case, least, rate = self._reproduce(case, violation)
-            self.findings.reduced.append((violation, least))
+            if least.is_changed or not violation.is_changed:  # or its label would excuse others
+                self.findings.reduced.append((violation, least))
             if not (found := self.findings.explaining(least)):
                 found = self.findings.add(self.confirm(case, least))
                 found.witness += rate
+                found.in_baseline = self._is_in_baseline(least)
+                self.patience.is_running_out |= least.is_slow and self._fails_gate(found)
         found.met_in([label], number)
         return found
+
+    def _fails_gate(self, found: Counterexample[C]) -> bool:
+        return self.recorder.fails_gate(found) and not (self.gate and self.gate.accepts_all)
+
+    def _is_in_baseline(self, violation: Violation) -> bool:
+        """Only an entry that the old build lacks too can be a regression that was accepted."""
+        entries = self.findings.entries_for(violation)
+        if not (self.gate and violation.is_changed):
+            return any(entries)
+        replays = (self.gate.check(like, case, carefully=True) for case, like in entries)
+        return any(each.is_changed for result in replays for each in result.violations)
 
     def _reproduce(self, case: C, violation: Violation) -> tuple[C, Violation, str]:
         """The smallest case that shows it again, and a sentence on its rate if that is not always.
 
         The reducer waits only briefly, so a case that hung there may be merely slow.
         """
-        reduced = self.reduce(case, violation, self.executor.same_fault)
-        for candidate, seen in (reduced, (case, violation)):
-            if again := self._seen_again(candidate, seen):
-                return candidate, again, ""
+
+        def same_fault(candidate: C, new: Violation, old: Violation) -> bool:
+            return self.executor.same_fault(candidate, new, old) and stays_a_regression(new, old)
+
+        for candidate, seen in (self.reduce(case, violation, same_fault), (case, violation)):
+            if again := self._seen_again(candidate, changed(seen, standing=violation.standing)):
+                return candidate, self._settled(candidate, again), ""
         if shown := list(filter(None, (self._seen_again(case, violation) for _ in range(RETRIES)))):
             rate = f" It is intermittent: it showed in {len(shown)} of {RETRIES + 1} more checks."
-            return case, shown[0], rate
+            return case, self._settled(case, shown[0]), rate
         raise HarnessError(
             f"a violation of {violation.clause} did not show again in {RETRIES + 1} more checks, "
             f"so the target is not deterministic: {violation.observed}"
         )
 
     def _seen_again(self, case: C, seen: Violation) -> Violation | None:
-        alike = filter(seen.is_like, self.executor.recheck(case).violations)
-        return min(alike, key=lambda v: (not v.traits <= seen.traits, len(v.traits)), default=None)
+        if self.gate and seen.is_changed:
+            alike = self.gate.check(seen, case, carefully=True).violations
+            alike = [v for v in alike if v.check != "declined" or v.standing == "worse"]
+        else:
+            found = filter(seen.is_like, self.executor.recheck(case).violations)
+            alike = [changed(each, standing=seen.standing) for each in found]
+        plainest = sorted(alike, key=lambda v: (not v.traits <= seen.traits, len(v.traits)))
+        return max(plainest, key=lambda each: each.rank, default=None)
+
+    def _settled(self, case: C, violation: Violation) -> Violation:
+        return self.gate.settle(case, violation) if self.gate else violation
 
 
-def _cut_short(slow: list[CheckResult]) -> Obstacle:
+def _cut_short(results: list[CheckResult]) -> Obstacle:
     """Hangs leave no gap, since each is a finding. Time-outs of large cases do."""
-    obstacle = timed_out(f"its search was cut short: {slow[0].limit_hit}")
-    return obstacle if any(each.timed_out for each in slow) else obstacle._replace(gap=None)
+    first = next(each.limit_hit for each in results if each.limit_hit)
+    obstacle = timed_out(f"its search was cut short: {first}")
+    return obstacle if any(each.timed_out for each in results) else obstacle._replace(gap=None)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Generic
 
 from ..core.check_result import CheckResult, Obstacle, refused, timed_out
-from ..core.contract import CLAUSES, family
+from ..core.contract import CLAUSES, KEEPS_WORKING, family
 from ..core.results import BLOCKED, Cell, Outcome
 from ..core.text import shortened
+from ..core.verdict import fails_gate
 from ..core.violation import Violation
 from .findings import C, Counterexample, Findings
 from .interfaces import Executor
@@ -16,6 +17,7 @@ from .interfaces import Executor
 Label = str | None  # of a vocabulary, for the kinds that are tested on each
 
 
+_ALWAYS_REPORTED = "alive", "declined"  # checks, whichever families were asked for
 # When no case reached a clause, the most telling of the reasons why.
 _PRECEDENCE: list[Outcome] = ["timeout", "not-run", "unsupported"]
 
@@ -68,7 +70,7 @@ class Recorder(Generic[C]):
 
     @property
     def reported(self) -> list[Counterexample[C]]:
-        """Every death, and the findings in the families that were asked for."""
+        """Every death and new refusal, and the findings in the families that were asked for."""
         chosen, order = filter(self._is_reported, self.findings.all), list(CLAUSES)
         return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
 
@@ -120,12 +122,16 @@ class Recorder(Generic[C]):
             (Obstacle("unsupported", r.unsupported) for r in results if r.unsupported), None
         )
 
-    def in_baseline(self, found: Counterexample[C]) -> bool:
-        return bool(self.findings.known(found.violation))
-
     def fails_gate(self, found: Counterexample[C]) -> bool:
-        must = found.violation.level == "MUST"
-        return must and found in self.reported and not self.in_baseline(found)
+        level, standing = found.violation.level, found.violation.standing
+        return found in self.reported and fails_gate(level, standing, found.in_baseline, False)
+
+    def is_undecided(self, found: Counterexample[C]) -> bool:
+        violation = found.violation
+        return (violation.standing, violation.level) == (
+            "undecided",
+            "MUST",
+        ) and found in self.reported
 
     def cells(self, labels: Iterable[Label]) -> list[Cell]:
         """For the executor's own clauses, those that tests aim at, and those that were violated."""
@@ -133,6 +139,7 @@ class Recorder(Generic[C]):
         due |= {
             clause for (clause, _), each in self.counts.items() if each.aimed_at or each.violated
         }
+        due.discard(KEEPS_WORKING)
         clauses = [c for c in CLAUSES if c in due and family(c) in self._families]
         return [self.cell(clause, label) for label in labels for clause in clauses]
 
@@ -155,9 +162,10 @@ class Recorder(Generic[C]):
         """A fault excuses a missing result only if the gate gets to see that fault."""
         clause = found.violation.clause
         reason = f"{BLOCKED} {clause} ({found.violation.cause})"
-        if self._is_reported(found) or self.in_baseline(found):
+        if self._is_reported(found) or found.in_baseline or found.violation.standing == "same":
             return Obstacle("not-run", reason)
         return refused(f"{reason}; add --suite {family(clause)}")
 
     def _is_reported(self, found: Counterexample[C]) -> bool:
-        return family(found.violation.clause) in self._families or found.violation.check == "alive"
+        violation = found.violation
+        return family(violation.clause) in self._families or violation.check in _ALWAYS_REPORTED

@@ -24,7 +24,7 @@ def new_finding(
         clause=violation.clause,
         level=violation.level,
         cause=violation.cause,
-        in_baseline=False,
+        in_baseline=found.in_baseline,
         found_by="search" if found.first_seen else "baseline",
         vocabularies=found.vocabularies,
         constraint=None,
@@ -42,6 +42,7 @@ def new_finding(
         blame=found.blame,
         check=violation.check,
         first_seen=found.first_seen,
+        standing=violation.standing,
     )
 
 

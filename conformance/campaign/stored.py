@@ -5,7 +5,7 @@ from typing import Generic, Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from ..core.check_result import CheckResult
-from ..core.contract import Level
+from ..core.contract import KEEPS_WORKING, Level
 from ..core.errors import NowRefusedError, UnavailableError
 from ..core.violation import Violation
 from .findings import C
@@ -27,7 +27,7 @@ def violations_of(clause: str, result: CheckResult, subject: str) -> list[Violat
 
     Raises `UnavailableError` if the case shows neither.
     """
-    if violations := [each for each in result.violations if each.clause == clause]:
+    if violations := [each for each in result.all_violations if each.clause == clause]:
         return violations
     death = result.death and result.death.observed
     skipped = result.skipped and result.skipped.reason
@@ -36,6 +36,8 @@ def violations_of(clause: str, result: CheckResult, subject: str) -> list[Violat
         raise UnavailableError(f"the case cannot run on {subject}: {obstacle}")
     # A case about a refused token may rest on one that only its dialect rules out.
     cut_short = None if clause == "draft.rejection-keeps-state" else result.cut_short
+    if clause == KEEPS_WORKING and result.is_answered:
+        return []
     if clause in result.held | result.weakly_held and not (result.no_control or cut_short):
         return []
     if refusal := result.no_control or result.refused or cut_short:

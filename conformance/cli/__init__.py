@@ -14,7 +14,7 @@ from ..worker.kernels import DeviceChoice
 
 app = typer.Typer(
     help="A conformance suite for grammar-constrained decoding.",
-    epilog="Exit status: 0, passed; 1, a new MUST violation or a lost pass; 2, no verdict.",
+    epilog="Exit status: 0, passed; 1, a regression or a new MUST violation; 2, no verdict.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -63,6 +63,12 @@ def _read_settings(context: typer.Context) -> None:
 def run(
     context: typer.Context,
     target: Targets = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T", help="An earlier build. Only what it does better fails. One per target."
+        ),
+    ] = None,
     suite: Annotated[
         list[str] | None,
         typer.Option(metavar="FAMILY", help="A family of clauses. Repeatable. Default: all."),
@@ -82,7 +88,7 @@ def run(
         bool, typer.Option("--update-baseline", help="Add new findings to it, and drop fixed ones.")
     ] = False,
     strict: Annotated[
-        bool, typer.Option(help="Also fail on a new SHOULD, and on stale baseline entries.")
+        bool, typer.Option(help="Also fail on a new SHOULD, a newly found fault or a stale entry.")
     ] = False,
     jobs: Jobs = 1,
     shard: Annotated[
@@ -101,7 +107,7 @@ def run(
     set_aside_last_results(out)
     if context.obj:
         raise context.obj
-    source = context.get_parameter_source("target")
+    sources = map(context.get_parameter_source, ["target", *(["against"] if against else [])])
     options = Options(
         targets=target or [],
         out=out,
@@ -116,7 +122,8 @@ def run(
         strict=strict,
         jobs=jobs,
         shard=None if shard is None else parse_shard(shard),
-        targets_from_settings=not source or source.name != "COMMANDLINE",
+        against=against or [],
+        targets_from_settings=not all(each and each.name == "COMMANDLINE" for each in sources),
     )
     raise _Exit(run_suites(options, as_json))
 

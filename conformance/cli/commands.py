@@ -41,7 +41,8 @@ def run_suites(options: Options, as_json: bool) -> int:
         return status
     terminal.show_results(results, options.out)
     say(f"{counts} See {options.out / 'matrix.md'}")
-    if baseline_changes(results) and not (options.update_baseline or missing):
+    changed = baseline_changes(results) or not all(each.in_baseline for each in results.findings)
+    if options.baseline and changed and not (options.update_baseline or missing):
         say("Pass --update-baseline to accept these changes from the baseline.")
     say(summary, "bold red" if status else "bold green")
     return status
@@ -107,7 +108,7 @@ def diff_results(old: Path, new: Path, as_json: bool) -> int:
             raise UsageError(f"{path} has only one shard; merge them with `report`")
         if problem := missing_evidence(results) if path == old else breakdown(results):
             raise UsageError(f"{path} has no verdict: {problem}")
-    result = diff(sides[old], sides[new])
+    result = diff(sides[old], sides[new], (old, new))
     (terminal.show_json if as_json else show_diff)(result)
     return 1 if result.is_worse else 2 if result.no_verdict else 0
 

@@ -1,6 +1,8 @@
 """`conformance diff`: what changed from one set of results to another."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -12,6 +14,7 @@ from ..core.errors import UsageError
 from ..core.results import NO_RESULT, Cell, Finding, Keyword, Outcome, Results, TargetInfo
 from ..core.verdict import no_verdict
 from ..report.overview import release_order
+from .diff_replay import Replayer, Side
 
 
 class Change(Struct, frozen=True):
@@ -28,6 +31,10 @@ class Change(Struct, frozen=True):
 class Pair(Struct, frozen=True):
     """`gone` findings were looked for again and not found. `unchecked` ones were not looked for.
 
+    `newly_found` ones are new only to the results, and `still_there` ones only went unfound: the
+    other build fails their case too. `not_replayed` says where that could not be tried, and labels
+    had to decide.
+
     `lost` cells passed and `lost_keywords` were enforced, and both would fail the gate now.
     """
 
@@ -39,6 +46,9 @@ class Pair(Struct, frozen=True):
     changes: list[Change]
     lost: list[Cell]
     lost_keywords: list[Keyword]
+    newly_found: list[Finding]
+    still_there: list[Finding]
+    not_replayed: list[str]
 
 
 class Diff(Struct, frozen=True):
@@ -58,11 +68,13 @@ class Diff(Struct, frozen=True):
         return lost or any(each.level == "MUST" for each in added)
 
 
-def diff(old: Results, new: Results) -> Diff:
+def diff(old: Results, new: Results, paths: tuple[Path, Path]) -> Diff:
     if not (paired := list(_paired(old, new))):
         names = (", ".join(target.id for target in each.targets) for each in (old, new))
         raise UsageError(f"the results have no targets to compare: {' against '.join(names)}")
-    pairs = [_compared(old, one, new, other) for one, other in paired]
+    pairs = [
+        _compared(Side(paths[0], old, one), Side(paths[1], new, other)) for one, other in paired
+    ]
     only_new = [each.id for each in new.targets if all(each is not other for _, other in paired)]
     lost = [cell for one, other in paired for cell in _lost(old, one, new, other)]
     comparable = any(_clauses(old, one) & _clauses(new, other) for one, other in paired)
@@ -86,8 +98,8 @@ def _paired(old: Results, new: Results) -> Iterator[tuple[TargetInfo, TargetInfo
             yield max(olds, key=lambda e: (e.id == target.id, release_order(e.version))), target
 
 
-def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) -> Pair:
-    sides = (old, one), (new, other)
+def _compared(earlier: Side, later: Side) -> Pair:
+    (old, one), (new, other) = sides = [(each.results, each.target) for each in (earlier, later)]
     before, after = ([f for f in results.findings if f.target == t.id] for results, t in sides)
     was, now = (
         {(c.clause, c.place): c for c in results.cells if c.target == t.id} for results, t in sides
@@ -95,16 +107,27 @@ def _compared(old: Results, one: TargetInfo, new: Results, other: TargetInfo) ->
     missing = [
         each for each in before if not any(f.explains(each) or each.explains(f) for f in after)
     ]
+    with ExitStack() as workers:
+        on_old, on_new = Replayer(later, earlier, workers), Replayer(earlier, later, workers)
+        # A label excuses nothing, so each of the new findings is replayed.
+        of_after = [(f, on_old.standing(f), any(k.explains(f) for k in before)) for f in after]
+        of_missing = [(each, on_new.standing(each)) for each in missing]
     tried = _judged(new, other)
+    shared = "same", "incomparable"
+    gone = [f for f, it in of_missing if it == "worse" or (not it and any(map(f.is_in, tried)))]
+    still_there = [each for each, standing in of_missing if standing in shared]
     return Pair(
         f"{one.backend} {one.version}",
         f"{other.backend} {other.version}",
-        [each for each in after if not any(known.explains(each) for known in before)],
-        [each for each in missing if any(map(each.is_in, tried))],
-        [each for each in missing if not any(map(each.is_in, tried))],
+        [f for f, it, known in of_after if it == "worse" or not (known or it in shared)],
+        gone,
+        [each for each in missing if each not in (*gone, *still_there)],
         list(filter(None, (_change(key, was.get(key), now.get(key)) for key in was | now))),
         [cell for cell in _lost(old, one, new, other) if cell.caused_by_target],
         list(_coverage(old, one).lost_keywords(new, other.id)),
+        [each for each, standing, known in of_after if standing in shared and not known],
+        still_there,
+        on_old.obstacles + (on_new.obstacles if missing else []),
     )
 
 

@@ -23,6 +23,12 @@ def show_diff(diff: Diff) -> None:
             say(f"No longer found: {title(each)}")
         for each in pair.unchecked:
             say(f"Not checked again: {title(each)}")
+        for each in pair.still_there:
+            say(f"Not found this time, but its case still fails: {title(each)}")
+        for each in pair.newly_found:
+            say(f"Newly found, but its case fails on {pair.old} too: {title(each)}")
+        for reason in pair.not_replayed:
+            say(f"{reason}. Labels decide there.", "yellow")
         for each in sorted(pair.added, key=lambda each: each.level == "MUST"):
             screen.print("\nNew: ", end="")
             show_finding(screen, each)
@@ -38,7 +44,7 @@ def show_diff(diff: Diff) -> None:
     for side, ids in (("old", diff.only_old), ("new", diff.only_new)):
         if ids:
             say(f"Only in the {side} results: {', '.join(ids)}", "yellow")
-    if not diff.same_search:
+    if not diff.same_search and any(pair.not_replayed for pair in diff.pairs):
         say("Their depth or seed differs, so a finding may differ by chance.", "yellow")
     if diff.no_verdict and not diff.is_worse:
         say(f"No verdict: {diff.no_verdict}", "bold red")

@@ -8,7 +8,7 @@ from ..campaign.context import RunContext
 from ..campaign.loop import Campaign
 from ..campaign.stored import CaseFile, violations_of
 from ..core import files
-from ..core.contract import Level, excuses
+from ..core.contract import KEEPS_WORKING, Level, excuses
 from ..core.errors import UnavailableError, UsageError
 from ..core.results import Finding
 from ..core.violation import Violation
@@ -55,6 +55,7 @@ def replay(
     with ExitStack() as workers:
         kind = kind_of(stored.case)
         run = RunContext(workers, device=device, allow_crash=allow_crash)
+        run.calls_may_be_gone = stored.clause == KEEPS_WORKING
         campaign = Campaign(kind, executor := kind.executor_for(stored.case, spec, run))
 
         def first(violations: list[Violation]) -> Finding | None:

@@ -15,6 +15,9 @@ OF_DECODINGS = {"quick": 4, "standard": 64, "deep": 1000}
 OF_KERNELS = {"quick": 16, "standard": 64, "deep": 800}
 OF_ENGINES = {"quick": 6, "standard": 24, "deep": 400}
 
+# The cases that may still run out of time on a target, once a hang has failed the gate.
+OF_HANGS = {"quick": 3, "standard": 12, "deep": 300}
+
 MODEL_SHARE = 1 / 16  # since a real tokenizer's cases are far slower
 WRAPPER_SHARE = 1 / 8  # an engine's matchers only wrap a library, which is tested separately
 

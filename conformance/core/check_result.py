@@ -1,7 +1,8 @@
 """What checking one case showed: violations, clauses that held, or why it showed nothing."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .results import Gap, Outcome
 from .violation import Held, Narrowed, Ruling, Violation, WeaklyHeld
@@ -39,6 +40,12 @@ class CheckResult:
     skipped: Obstacle | None = None  # why the case does not count, though the target may support it
     inconclusive: Obstacle | None = None  # why none of the test's clauses can pass
     doubts: dict[str, str] = field(default_factory=dict)  # the same, for single clauses
+    # The rest is for comparing two builds.
+    later: list[Violation] = field(default_factory=list)  # which an earlier one may explain
+    declined: list[Violation] = field(default_factory=list)  # only if an earlier build took it
+    reached: dict[Hashable, int] = field(default_factory=dict)  # the bits judged, at each step
+    answers: bytes = b""  # a digest of them all, where the evidence leaves some out
+    calls: list[Any] = field(default_factory=list)  # that got those answers
 
     @classmethod
     def of(cls, rulings: list[Ruling], lacking: list[str], refused: str | None) -> "CheckResult":
@@ -52,6 +59,20 @@ class CheckResult:
         )
 
     @property
+    def all_violations(self) -> list[Violation]:
+        return [*self.violations, *self.later, *self.declined]
+
+    @property
+    def why_unsupported(self) -> list[str]:
+        return [self.unsupported] if self.unsupported else self.lacking
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the target took the whole case, and survived it."""
+        obstacles = self.why_unsupported, self.refused, self.timed_out, self.skipped, self.death
+        return not any(obstacles)
+
+    @property
     def death(self) -> Violation | None:
         return next((each for each in self.violations if each.check == "alive"), None)
 
@@ -59,4 +80,4 @@ class CheckResult:
     def limit_hit(self) -> str | None:
         """How the check ran out of time or memory, if it did."""
         death = self.death
-        return death.observed if death and death.symptom != "crash" else self.timed_out
+        return death.observed if death and death.is_slow else self.timed_out

@@ -16,6 +16,9 @@ class Clause:
     engines_only: bool = False
 
 
+KEEPS_WORKING = "admit.keeps-working"  # about two builds, so it has findings and no cells
+
+
 _ALL = (
     Clause(
         "stop.masked-until-complete",
@@ -274,6 +277,13 @@ _ALL = (
         "A choice allows exactly its strings, whatever characters they hold.",
         reason="Choices are labels and names, and are full of characters that syntaxes reserve.",
         remedy="Escape each string for the syntax that the choice is turned into.",
+    ),
+    Clause(
+        KEEPS_WORKING,
+        "A build compiles each constraint that the earlier one did, and has each of its calls. "
+        "Only a gate checks this.",
+        reason="Requests that were served begin to fail after an upgrade.",
+        remedy="Take it again. If refusing is your fix, accept it with `--update-baseline`.",
     ),
     Clause(
         "admit.order-independent",

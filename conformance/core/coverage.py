@@ -13,11 +13,25 @@ from .results import GENERATED, LAYERS, NO_RESULT, Cell, Keyword, Results
 Enforcement = Literal["enforced", "enforced or refused"]
 
 
+class Build(Struct, forbid_unknown_fields=True):
+    """The build that a baseline was made on. One that is `on_index` can be installed again."""
+
+    version: str
+    on_index: bool
+
+
+def kernel_gone(target: str, clause: str, kernel: str) -> Cell:
+    return Cell(target, clause, None, "unsupported", 0, 0, "the kernel is gone", kernel)
+
+
 class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
     depths: dict[str, Depth]  # at which each family was run
     passes: dict[str, list[str]]  # for each clause, the places of its cells that passed
     keywords: dict[str, Enforcement] = {}
     seed: int | None = None  # with which the keywords were measured
+    build: Build | None = None
+    # By family: a digest of each case that went wrong and of its answers, with spaces between.
+    digests: dict[str, str] = {}
 
     def lost(self, results: Results, target: str, families: Collection[str]) -> Iterator[Cell]:
         """The cells of these families that passed before and now give no result."""
@@ -28,9 +42,14 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
             if _key(cell.place) in map(_key, self.passes.get(cell.clause, ())):
                 unloaded = cell.kernel and cell.outcome == "not-run" and not cell.cases
                 yield structs.replace(cell, gap=cell.gap or "machine") if unloaded else cell
+        yield from self.gone(results, target, families)
+
+    def gone(self, results: Results, target: str, families: Collection[str]) -> Iterator[Cell]:
+        """The passes on kernels and models that these results lack altogether."""
+        cells = [cell for cell in results.cells if cell.target == target]
         for clause, place in self._absent(cells, families):
             if kernel := _kernel_in(place):
-                yield Cell(target, clause, None, "unsupported", 0, 0, "the kernel is gone", kernel)
+                yield kernel_gone(target, clause, kernel)
             else:
                 yield Cell(target, clause, place, "not-run", 0, 0, f"it needs --model {place}")
 
@@ -64,7 +83,19 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
         depths: dict[str, Any] = {family(cell.clause): results.depth for cell in as_deep}
         keywords = self._updated_keywords(results, targets)
         seed = results.seed if keywords and "admit" in depths else self.seed
-        return Coverage(dict(sorted((self.depths | depths).items())), by_clause, keywords, seed)
+        depths = dict(sorted((self.depths | depths).items()))
+        return structs.replace(self, depths=depths, passes=by_clause, keywords=keywords, seed=seed)
+
+    def made_on(self, build: Build, depth: str, digests: dict[str, set[str]]) -> "Coverage":
+        """A copy with a run's `digests`, which has a key for each family that ran.
+
+        After a part of a run the build stays: the new one has not passed the other families' gate.
+        """
+        as_deep = {name: each for name, each in digests.items() if self._is_as_deep(depth, name)}
+        joined = self.digests | {name: " ".join(sorted(each)) for name, each in as_deep.items()}
+        is_whole = digests.keys() >= self.depths.keys()
+        kept = {name: each for name, each in sorted(joined.items()) if each}
+        return structs.replace(self, build=build if is_whole else self.build or build, digests=kept)
 
     def _updated_keywords(
         self, results: Results, targets: Collection[str]
@@ -87,7 +118,6 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
         return not cell.awaits_gpu and (any_depth or self._is_as_deep(depth, family(cell.clause)))
 
     def _absent(self, cells: list[Cell], families: Collection[str]) -> Iterator[tuple[str, str]]:
-        """The passes on kernels and models that these cells lack altogether."""
         there = {GENERATED, *LAYERS, *(cell.kernel or _key(cell.place) for cell in cells)}
         for clause, places in self.passes.items():
             if family(clause) in families:

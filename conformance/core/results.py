@@ -16,6 +16,11 @@ Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
 Gap = Literal["refused", "unreached", "machine"]
 Support = Literal["enforced", "except", "partial", "ignored", "refused", "unsupported", "not-run"]
 
+# How a violation stands against an earlier build. That build is clean at its step (`worse`), does
+# the same (`same`, or `newly-found` if the baseline has no entry for it), or never gets to that
+# step or is wrong there in another way (`incomparable`). Without evidence it is `undecided`.
+Standing = Literal["worse", "same", "newly-found", "incomparable", "undecided"]
+
 Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
 
 # The titles of layers. A cell without a layer is about a matcher or a kernel.
@@ -85,6 +90,7 @@ class TargetInfo(Struct):
     """A target that was tested. An engine has `libraries` beneath it, by name and version.
 
     A server has an `answer`. Its `version` is its build, or else the model that it serves.
+    `against` is the earlier build that a gate could replay its cases on.
     """
 
     id: str
@@ -97,6 +103,7 @@ class TargetInfo(Struct):
     scripted: str | None = None
     answer: Answer | None = None
     run: Provenance | None = None
+    against: str | None = None
 
     @property
     def backend(self) -> str:
@@ -185,6 +192,7 @@ class Finding(Struct):
     Findings of one target are the same fault if they have the same `check` and `cause`.
     `first_seen` counts the cases that a family's tests had put to that target when it first showed.
     `keywords` are the rows of the keyword table that its invalid output gets past.
+    It has a `standing` if the run had a baseline, or a build to compare with.
     """
 
     target: str
@@ -214,6 +222,7 @@ class Finding(Struct):
     tokens: list[Piece] = []
     first_seen: int | None = None
     keywords: list[str] = []
+    standing: Standing | None = None
 
     @property
     def traits(self) -> frozenset[str]:
@@ -259,6 +268,22 @@ class Stale(Struct):
     @property
     def subject(self) -> str:
         return f"{self.target}, kernel {self.kernel}" if self.kernel else self.target
+
+
+class BehaviourChange(Struct):
+    """Outputs that only one of two builds allows, with no violation on either.
+
+    This is the shortest of `count` alike. `valid` is the validator's verdict, which is null where
+    the contract is silent, and `dialect` is the field that lets a backend rule such outputs out.
+    """
+
+    target: str
+    allowed_by: Literal["new", "old"]
+    constraint: str
+    output: str
+    valid: bool | None
+    dialect: str | None
+    count: int = 1
 
 
 class Keyword(Struct):
@@ -326,7 +351,8 @@ class Results(Struct):
     """What one run of the conformance suite found.
 
     The cells that are `lost` passed when the baseline was made, and now give no result. The
-    `lost_keywords` were enforced then.
+    `lost_keywords` were enforced then. With `--against`, `fixed` has the old build's findings that
+    the new one is clean at, which have no files.
     """
 
     format: Literal[1]
@@ -345,6 +371,8 @@ class Results(Struct):
     schemas: list[SchemaVerdict] = []
     problems: list[Problem] = []
     lost_keywords: list[Keyword] = []
+    fixed: list[Finding] = []
+    changes: list[BehaviourChange] = []
 
     def of_targets(self, targets: list[TargetInfo]) -> "Results":
         ids = {target.id for target in targets}
@@ -356,9 +384,6 @@ class Results(Struct):
             keywords=[each for each in self.keywords if each.target in ids],
             agreement=[each for each in self.agreement if ids.issuperset(each.targets)],
         )
-
-    def new_violations(self) -> list[Finding]:
-        return [each for each in self.findings if each.level == "MUST" and not each.in_baseline]
 
     def set_findings(self, findings: list[Finding]) -> None:
         """No keyword is called enforced beside a finding that shows it lost."""

@@ -1,9 +1,11 @@
 """Whether results pass, and why not."""
 
+from collections import Counter
 from typing import NamedTuple
 
+from .contract import Level
 from .evidence import breakdown, missing_evidence
-from .results import Cell, Finding, Keyword, Results, Stale
+from .results import Cell, Finding, Keyword, Results, Stale, Standing
 
 
 class BaselineChange(NamedTuple):
@@ -21,8 +23,14 @@ class Verdict(NamedTuple):
     words: str
 
 
+def fails_gate(level: Level, standing: Standing | None, in_baseline: bool, strict: bool) -> bool:
+    if in_baseline or standing in ("same", "undecided"):
+        return False
+    return strict or (level == "MUST" and standing in ("worse", None))
+
+
 def fails(finding: Finding, strict: bool) -> bool:
-    return not finding.in_baseline and (strict or finding.level == "MUST")
+    return fails_gate(finding.level, finding.standing, finding.in_baseline, strict)
 
 
 def baseline_changes(results: Results) -> list[BaselineChange]:
@@ -36,34 +44,68 @@ def baseline_changes(results: Results) -> list[BaselineChange]:
 def no_verdict(results: Results) -> str | None:
     """Why results cannot pass: something went unchecked, or the baseline cannot be compared."""
     unsure = (_of_cell(cell).text for cell in results.lost if not cell.caused_by_target)
-    return missing_evidence(results) or next(unsure, None)
+    return missing_evidence(results) or _undecided(results) or next(unsure, None)
+
+
+def why_undecided(target: str, against: str | None) -> str:
+    if against:
+        return f"a violation on {target} shows too rarely to tell whether {against} has it too"
+    return (
+        f"{target} has violations that the baseline does not record, and no earlier build is at "
+        "hand to replay them on; name one with --against"
+    )
+
+
+def _undecided(results: Results) -> str | None:
+    against = {target.id: target.against for target in results.targets}
+    for each in results.findings:
+        if each.standing == "undecided" and (results.strict or each.level == "MUST"):
+            return why_undecided(each.target, against[each.target])
+    return None
 
 
 def verdict(results: Results) -> Verdict:
     """A failure with evidence stands, even if other checks gave no result."""
-    known, new = sum(f.in_baseline for f in results.findings), len(results.new_violations())
-    counts = (
-        f"Findings: {len(results.findings)}, of which {known} in the baseline and "
-        f"{new} new MUST violation{'' if new == 1 else 's'}."
-    )
+    new = sum(fails(each, strict=False) for each in results.findings)
+    counts = _counts(results, new)
     if problem := breakdown(results):
         return Verdict(2, counts, f"No verdict: {problem}")
     if new:
         return Verdict(1, counts, "Failed.")
     if lost := sum(each.regression for each in baseline_changes(results)):
-        return Verdict(1, counts, f"Failed, since it has lost {lost} of the baseline's passes.")
+        return Verdict(1, counts, f"Failed, since it has lost {lost} of its earlier passes.")
     if problem := no_verdict(results):
         return Verdict(2, counts, f"No verdict: {problem}")
     if not any(cell.is_judged for cell in results.cells):
         return Verdict(0, counts, "This shard has no work. `report` gives the whole run's verdict.")
+    strictly = Counter(each.standing for each in results.findings if fails(each, strict=True))
     more = {
-        "new SHOULD violations": sum(not each.in_baseline for each in results.findings),
+        "new SHOULD violations": strictly["worse"] + strictly[None],
+        "newly found faults": strictly["newly-found"],
+        "faults that cannot be compared": strictly["incomparable"],
         "stale baseline entries": len(results.stale),
     }
     if not (results.strict and any(more.values())):
         return Verdict(0, counts, "Passed.")
     reasons = "; ".join(f"{what}: {count}" for what, count in more.items() if count)
     return Verdict(1, counts, f"Failed, since the gate is strict ({reasons}).")
+
+
+def _counts(results: Results, new: int) -> str:
+    known = sum(each.in_baseline for each in results.findings)
+    standings = Counter(each.standing for each in results.findings if not each.in_baseline)
+    parts = {
+        "worse": standings["worse"],
+        "the same": standings["same"],
+        "in the baseline": known,
+        "newly found": standings["newly-found"],
+        "that cannot be compared": standings["incomparable"],
+        "undecided": standings["undecided"],
+    }
+    listed = ", ".join(f"{count} {what}" for what, count in parts.items() if count)
+    fixed = f" Fixed: {len(results.fixed)}." if results.fixed else ""
+    findings = f"Findings: {len(results.findings)}{f' ({listed})' if listed else ''}."
+    return f"{findings}{fixed} New MUST violations: {new}."
 
 
 def _of_entry(entry: Stale) -> BaselineChange:

@@ -1,11 +1,17 @@
 """What the judges give: a violation with its evidence, or a clause that was reached and held."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from .contract import CLAUSES, Level
 from .operations import Op
+from .results import Standing
 from .vocabulary.tokens import Tokens
+
+CALL_GONE = "call-gone"  # a symptom
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,19 @@ class DeadPrefix:
     tokens: Tokens
 
 
+class Observed(NamedTuple):
+    """A wrong answer as data, which another build's can be compared with."""
+
+    step: Hashable = None  # where in the case, or None for the case as a whole
+    bits: int = 1  # one for each token, position or logit that is wrong there
+    answer: Hashable = None  # what was answered, where the symptom and the bits do not say
+
+
+def bits_at(places: Iterable[int]) -> int:
+    indices = np.fromiter(places, np.int64) if not isinstance(places, np.ndarray) else places
+    return int.from_bytes(np.packbits(np.bincount(indices) > 0, bitorder="little"), "little")
+
+
 @dataclass(frozen=True)
 class Violation:
     clause: str
@@ -73,6 +92,12 @@ class Violation:
     drawn: tuple[Sequence[int], int | None] | None = field(default=None, compare=False)
     stderr: str = field(default="", compare=False)
     excuse: str = ""  # why it is only a SHOULD, where its clause allows for that
+    # The finding shows the first. Any others are the same fault, seen through other calls.
+    evidence: tuple[Observed, ...] = field(default=(Observed(),), repr=False)
+    # The gate sets these three.
+    standing: Standing | None = None
+    is_alone: bool = False  # the old build has no violation anywhere in the case
+    was_refused: bool = False  # the old build refuses the case, so its script takes that as clean
 
     @property
     def level(self) -> Level:
@@ -90,6 +115,21 @@ class Violation:
     def weight(self) -> tuple[int, int]:
         """A sort key that puts the violation that is easiest to read first."""
         return len(self.traits), sum(3 + len(op.tokens) for op in self.ops)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it is a hang, or ran out of memory. Either takes seconds to show."""
+        return self.check == "alive" and self.symptom != "crash"
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether the old build ran its case, and did not do the same."""
+        return self.standing in ("worse", "incomparable")
+
+    @property
+    def rank(self) -> int:
+        """How plainly it is a regression."""
+        return 1 + self.is_alone if self.standing == "worse" else 0
 
     def is_like(self, other: "Violation") -> bool:
         return (self.check, self.symptom) == (other.check, other.symptom)

@@ -11,6 +11,7 @@ from ..core.text import printable
 from ..core.verdict import baseline_changes, fails, no_verdict, verdict
 from .fields import fields, title
 from .overview import columns
+from .standings import describe_change, lists
 
 SUMMARISED = 30  # findings, since GitHub drops a summary over 1 MiB
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -36,6 +37,7 @@ def junit(results: Results) -> str:
     for group in (root, *root):
         for name, tag in _COUNTED.items():
             group.set(name, str(len(group.findall(f".//{tag}"))))
+    del root.attrib["skipped"]  # which junit-10.xsd allows only on a suite
     indent(root)
     return tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 
@@ -71,13 +73,16 @@ def append_step_summary(results: Results) -> None:
     """Does nothing outside GitHub Actions."""
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
         return
-    new = sorted((f for f in results.findings if not f.in_baseline), key=lambda each: each.level)
+    listed = list(lists(results))[::-1]
+    new = [f for each in listed if each.in_full for f in each.findings[::-1] if not f.in_baseline]
     text = render(
         "report/summary.md.jinja",
         verdict=verdict(results),
         columns=columns(results),
         findings=[(title(each), fields(each), each) for each in new[:SUMMARISED]],
         more=len(new[SUMMARISED:]),
+        fixed=list(map(title, results.fixed)),
+        changes=list(map(describe_change, results.changes)),
         baseline_changes=baseline_changes(results),
     )
     try:

@@ -9,6 +9,7 @@ from ..core.contract import CLAUSES
 from ..core.errors import UsageError
 from ..core.results import (
     GENERATED,
+    BehaviourChange,
     Cell,
     Finding,
     Outcome,
@@ -38,7 +39,7 @@ def combine(parts: Sequence[RunResults], order: Sequence[str] = ()) -> RunResult
 
     def of_finding(each: Finding) -> tuple[object, ...]:
         part = bool(each.kernel), bool(each.layer), ranks[each.target], each.kernel or ""
-        return *part, _RANKS[each.clause], each.cause, each.layer or ""
+        return *part, _RANKS[each.clause], each.cause, each.layer or "", each.standing or ""
 
     results = Results(
         format=1,
@@ -52,6 +53,8 @@ def combine(parts: Sequence[RunResults], order: Sequence[str] = ()) -> RunResult
         stale=_first((each for run in runs for each in run.stale), repr),
         lost=_first((each for run in runs for each in run.lost), repr),
         lost_keywords=_first((each for run in runs for each in run.lost_keywords), repr),
+        fixed=_fixed(each for run in runs for each in run.fixed),
+        changes=_changes(each for run in runs for each in run.changes),
         keywords=_first((k for r in runs for k in r.keywords), lambda k: (k.target, k.keyword)),
         agreement=_first(
             (a for r in runs for a in r.agreement), lambda a: (*a.targets, a.vocabulary)
@@ -77,6 +80,7 @@ def _targets(targets: Iterable[TargetInfo]) -> dict[str, TargetInfo]:
             versions = f"{first.version} in one run and {target.version} in another"
             raise UsageError(f"target {target.id!r} is {versions}; name it as NAME==VERSION")
         if first is not target:
+            first.against = target.against and first.against  # None if any part went without
             first.notes = sorted({*first.notes, *target.notes})
             first.narrowings = max(
                 first.narrowings, target.narrowings, key=lambda n: sum(e.seen for e in n)
@@ -98,12 +102,27 @@ def _precedence(cell: Cell) -> tuple[object, ...]:
     return not cell.overrules_a_pass, _PRECEDENCE.index(cell.outcome), -cell.cases, repr(cell)
 
 
+def _fixed(findings: Iterable[Finding]) -> list[Finding]:
+    kept = _causes([Rendered(each, repr(each.steps), "") for each in findings])
+    return sorted((each.finding for each in kept), key=lambda f: (f.target, f.clause, f.cause))
+
+
+def _changes(changes: Iterable[BehaviourChange]) -> list[BehaviourChange]:
+    """The shortest of each sort, with their number."""
+    kept: dict[Hashable, BehaviourChange] = {}
+    for each in sorted(changes, key=lambda e: (len(e.constraint + e.output), repr(e))):
+        sort = each.target, each.allowed_by, each.valid, each.dialect
+        kept.setdefault(sort, replace(each, count=0)).count += each.count
+    return list(kept.values())
+
+
 def _causes(found: list[Rendered]) -> list[Rendered]:
     """One finding for each cause: that with the fewest traits, and then the shortest case."""
     groups: dict[Hashable, list[Rendered]] = {}
     for each in sorted(found, key=lambda e: (len(e.finding.traits), len(e.case), e.case)):
         finding = each.finding
-        kept = groups.setdefault((finding.subject(finding.target), finding.clause), [])
+        key = finding.subject(finding.target), finding.clause, finding.standing
+        kept = groups.setdefault(key, [])
         explaining = [other.finding for other in kept if other.finding.explains(finding)]
         for other in explaining:
             labels = {*other.vocabularies, *finding.vocabularies}

@@ -4,8 +4,14 @@ from ..core.results import Finding
 
 
 def title(finding: Finding) -> str:
-    status = finding.level + (", in the baseline" if finding.in_baseline else "")
-    return f"{finding.subject(finding.target)}: {finding.clause} ({finding.cause}) [{status}]"
+    about = f"{finding.subject(finding.target)}: {finding.clause} ({finding.cause})"
+    return f"{about} [{status(finding)}]"
+
+
+def status(finding: Finding) -> str:
+    if finding.in_baseline and finding.standing != "undecided":
+        return f"{finding.level}, in the baseline"
+    return ", ".join(filter(None, [finding.level, (finding.standing or "").replace("-", " ")]))
 
 
 def fields(finding: Finding) -> dict[str, list[str]]:

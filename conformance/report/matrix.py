@@ -6,8 +6,9 @@ from ..core.contract import CLAUSES
 from ..core.results import GENERATED, LAYERS, Cell, Results, TargetInfo, placed
 from ..core.templates import render
 from ..core.verdict import baseline_changes
-from .fields import fields
+from .fields import fields, status, title
 from .overview import columns, faults
+from .standings import describe_change
 from .tables import problems, tables
 
 SIDE_BY_SIDE = 8  # targets
@@ -79,6 +80,9 @@ def as_markdown(results: Results, archive: str | None = None) -> str:
         grids=grids(newest),
         tables=tables(newest),
         faults=[(fault, fields(fault.finding)) for fault in faults(shown)],
+        status=status,
+        fixed=list(map(title, results.fixed)),
+        changes=list(map(describe_change, results.changes)),
         baseline_changes=baseline_changes(results),
         problems=problems(results),
     )

@@ -44,7 +44,7 @@ def read_runs(paths: Sequence[Path]) -> RunResults:
         raise UsageError(f"only runs of one depth and seed can be merged: {'; '.join(each)}")
     _check_shards(runs)
     pairs = zip(paths, runs, strict=True)
-    return combine([RunResults(run, _with_files(_file(path).parent, run)) for path, run in pairs])
+    return combine([RunResults(run, with_files(path, run)) for path, run in pairs])
 
 
 def merged_into(folder: Folder, whole: RunResults) -> Results:
@@ -67,8 +67,9 @@ def _check_shards(runs: list[Results]) -> None:
             raise UsageError(f"shard {', '.join(missing)} of `{shard.run}` is missing")
 
 
-def _with_files(folder: Path, results: Results) -> list[Rendered]:
-    """Each finding's case and script are files in the folder, or else in its archive."""
+def with_files(path: Path, results: Results) -> list[Rendered]:
+    """Each finding's case and script are files beside the results, or else in their archive."""
+    folder = _file(path).parent
     names = {name for each in results.findings for name in (each.case, each.repro)}
     for name in names:
         if not (folder / name).resolve().is_relative_to(folder.resolve()):

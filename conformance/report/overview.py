@@ -103,7 +103,8 @@ def faults(shown: Iterable[Column]) -> list[Fault]:
     for column in shown:
         for each in column.whole.findings:
             key = each.subject(column.target.backend), each.clause, each.check, each.cause
-            grouped.setdefault(key, Fault()).found.setdefault(column, each)
+            is_worse = each.standing == "worse"  # so it is not a known fault of the same cause
+            grouped.setdefault((key, is_worse), Fault()).found.setdefault(column, each)
     return list(grouped.values())
 
 

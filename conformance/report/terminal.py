@@ -18,6 +18,7 @@ from ..core.text import printable
 from ..core.verdict import baseline_changes
 from .fields import fields, title
 from .matrix import Grid, grids
+from .standings import describe_change, lists
 from .tables import Table as PlainTable
 from .tables import problems, tables
 
@@ -73,11 +74,16 @@ def show_results(results: Results, folder: Path) -> None:
             screen.print(text(line, "dim"))
         for note in target.notes:
             screen.print(text(f"{target.id}: {note}.", "yellow"))
-    for finding in results.findings:
-        if finding.in_baseline:
-            say(title(finding), "dim")
     screen.print()
-    _show_new(screen, results, folder)
+    if results.changes:
+        say(
+            f"Changes of behaviour, which the contract allows: {len(results.changes)}",
+            "bold underline",
+        )
+        for each in results.changes:
+            say(describe_change(each))
+        screen.print()
+    _show_findings(screen, results, folder)
     for change in baseline_changes(results):
         say(change.text, "green" if change.text.startswith("Fixed") else "yellow")
     for target in results.targets:
@@ -117,20 +123,25 @@ def show_fields(screen: Console, rows: dict[str, list[str]]) -> None:
 
 def show_corpus(results: Results, folder: Path) -> None:
     screen = console()
-    _show_new(screen, results, folder)
+    _show_findings(screen, results, folder)
     for table in tables(results):
         show_table(screen, table)
     for problem in problems(results):
         say(problem, "bold magenta")
 
 
-def _show_new(screen: Console, results: Results, folder: Path) -> None:
-    for finding in sorted(results.findings, key=lambda each: each.level == "MUST"):
-        if not finding.in_baseline:
+def _show_findings(screen: Console, results: Results, folder: Path) -> None:
+    for heading, findings, in_full in lists(results):
+        say(f"{heading}: {len(findings)}", "bold underline")
+        for finding in findings:
+            if not in_full or finding.in_baseline:
+                say(title(finding), "green" if heading == "Fixed" else "dim")
+                continue
             show_finding(screen, finding)
             for name, path in (("Script", finding.repro), ("Case", finding.case)):
                 say(f"  {name:<11} {folder / path}")
             screen.print()
+        screen.print(end="" if in_full else "\n")
 
 
 def _blank_table(headings: list[str]) -> Table:

@@ -1,19 +1,23 @@
 """The baseline file: the findings that are already known, and the cells that passed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from ..core import files
 from ..core.contract import CLAUSES, Level
-from ..core.coverage import Coverage
+from ..core.coverage import Build, Coverage
 from ..core.errors import UsageError
 from ..core.results import Device, Finding, Results, Stale, backend_of
 from ..core.violation import Violation
 from ..kinds.registry import AnyCase, validate
+from ..report.overview import release_order
+from ..targets import Spec
+from ..targets.earlier import is_on_index
 
 
 class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -46,6 +50,14 @@ class EntryStatus:
     refused: bool = False
 
 
+class Seen(NamedTuple):
+    """The digests of what went wrong in one family's tests, on one part of a target."""
+
+    target: str
+    family: str
+    digests: set[str]
+
+
 class BaselineFile(Struct, forbid_unknown_fields=True):
     format: Literal[1]
     entries: list[Entry]
@@ -76,6 +88,9 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         """Add the lost passes to the results. `families` gives those that ran on a target."""
         for target in results.targets:
             covered = self.coverage_of(target.backend)
+            if target.against:  # where each refusal was replayed, and counts cannot mislead
+                results.lost += covered.gone(results, target.id, families(target.id))
+                continue
             results.lost += covered.lost(results, target.id, families(target.id))
             results.lost_keywords += covered.lost_keywords(results, target.id)
 
@@ -92,15 +107,18 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         results: Results,
         statuses: Sequence[EntryStatus],
         found: Sequence[tuple[Finding, AnyCase]],
+        seen: Sequence[Seen],
     ) -> "BaselineFile":
         """The baseline less its fixed entries, plus new findings. Entries not replayed stay."""
-        entries = []
+        entries, dropped = [], []
         for number, entry in enumerate(self.entries):
             its = [status for status in statuses if status.number == number]
             if still := next((each for status in its for each in status.violations), None):
                 entries.append(structs.replace(entry, cause=still.cause, level=still.level))
             elif not its or any(status.obstacle for status in its):
                 entries.append(entry)
+            else:
+                dropped.append(entry)
         added: list[Finding] = []
         for finding, case in found:
             backend = backend_of(finding.target)
@@ -115,15 +133,22 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
                     device=finding.device if finding.kernel else UNSET,
                     case=case,
                 )
-                entries.append(self._with_users_notes(new))
+                entries.append(_with_users_notes(new, dropped))
         entries.sort(key=lambda each: each.key)
         coverage = dict(self.coverage)
         for name in {target.backend for target in results.targets}:
-            releases = [target.id for target in results.targets if target.backend == name]
-            coverage[name] = self.coverage_of(name).updated(results, releases)
+            releases = {target.id: target for target in results.targets if target.backend == name}
+            newest = max(releases.values(), key=lambda each: release_order(each.version))
+            digests = defaultdict[str, set[str]](set)
+            for each in (each for each in seen if each.target in releases):
+                digests[each.family] |= each.digests
+            build = Build(newest.version, is_on_index(Spec.parse(newest.id)))
+            covered = self.coverage_of(name).made_on(build, results.depth, digests)
+            coverage[name] = covered.updated(results, releases)
         return BaselineFile(1, entries, dict(sorted(coverage.items())))
 
-    def _with_users_notes(self, new: Entry) -> Entry:
-        """After a partial fix, a cause comes back with another case."""
-        old = next((each for each in self.entries if each.key == new.key), new)
-        return structs.replace(new, reason=old.reason, link=old.link)
+
+def _with_users_notes(new: Entry, dropped: list[Entry]) -> Entry:
+    """After a partial fix, a cause comes back with another case."""
+    old = next((each for each in dropped if each.key == new.key), new)
+    return structs.replace(new, reason=old.reason, link=old.link)

@@ -1,14 +1,18 @@
 """A baseline's entries, replayed. Each counts only while its case fails."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, get_args
 
 from msgspec import UNSET
 
 from ..campaign.loop import Campaign
 from ..campaign.recorder import Label
+from ..campaign.stored import violations_of
+from ..core.check_result import CheckResult
 from ..core.contract import excuses, family
 from ..core.errors import NowRefusedError, UnavailableError
+from ..core.results import Standing
 from ..kinds.registry import kind_of
 from .baseline import Entry, EntryStatus
 
@@ -37,8 +41,11 @@ class BaselineReplay:
         for status in self._of(campaign, tested):
             label = campaign.kind.vocabulary(case := self._entries[status.number].case)
             for violation in status.violations[:1] if label in labels else ():
-                if not campaign.findings.explaining(violation):
-                    campaign.findings.add(campaign.confirm(case, violation)).met_in([label], None)
+                forms = (replace(violation, standing=each) for each in (None, *get_args(Standing)))
+                if not any(map(campaign.findings.explaining, forms)):
+                    found = campaign.confirm(case, replace(violation, standing="same"))
+                    found.in_baseline = bool(campaign.findings.known(violation))
+                    campaign.findings.add(found).met_in([label], None)
                     campaign.recorder.counts[violation.clause, label].cases += 1
 
     def statuses(self, campaigns: list[Campaign[Any]], tested: Families) -> Iterator[EntryStatus]:
@@ -60,14 +67,28 @@ class BaselineReplay:
         for number, entry in enumerate(self._entries):
             is_its = entry.target == executor.spec.backend and kind_of(entry.case) is campaign.kind
             if is_its and executor.takes(entry.case):
+                if not (result := _rechecked(campaign, entry)):
+                    continue
                 status = EntryStatus(executor.spec.id, number, [])
                 try:
-                    found = campaign.replay(entry.case, entry.clause)
+                    found = violations_of(entry.clause, result, executor.spec.id)
                     status.violations = sorted(found, key=lambda each: each.cause != entry.cause)
                 except UnavailableError as error:
                     status.obstacle, status.refused = str(error), isinstance(error, NowRefusedError)
                 if status.violations or entry.device in (UNSET, executor.part.device):
                     yield status
+
+
+def _rechecked(campaign: Campaign[Any], entry: Entry) -> CheckResult | None:
+    """None for a build that has failed the gate by hanging, and would hang again."""
+    if campaign.patience.obstacle:
+        return None
+    if campaign.patience.is_running_out and campaign.check(entry.case).limit_hit:
+        return None
+    result = campaign.executor.recheck(entry.case)
+    if (death := result.death) and death.is_slow and death.cause != entry.cause:
+        campaign.record(entry.case, result, campaign.kind.vocabulary(entry.case))
+    return result
 
 
 def _key(campaign: Campaign[Any]) -> object:

@@ -12,19 +12,26 @@ from importlib.metadata import version
 from itertools import product
 from typing import Any
 
+from msgspec.structs import replace
+
 from ..campaign.context import RunContext
+from ..campaign.gate import Gate
+from ..campaign.interfaces import Executor, Kind
 from ..campaign.loop import Campaign
+from ..campaign.patience import Patience
 from ..campaign.recorder import Label
+from ..core.budgets import OF_HANGS
 from ..core.contract import family
-from ..core.results import GENERATED, Cell, Provenance, Results, RunResults
+from ..core.results import GENERATED, Cell, Finding, Provenance, Results, RunResults, backend_of
 from ..core.vocabulary import check_scriptable
 from ..kinds.registry import KINDS
 from ..strategies.vocabularies import for_model, pool
 from ..targets import Spec
 from ..targets.http.keys import origin
 from ..targets.starting import Progress, named_targets
-from .baseline import BaselineFile, EntryStatus
-from .baseline_replay import BaselineReplay
+from .baseline import BaselineFile, EntryStatus, Seen
+from .baseline_replay import BaselineReplay, Families
+from .old_builds import OldBuilds
 from .options import SAMPLING, SERVERS, Options
 
 
@@ -32,12 +39,19 @@ class Campaigns:
     def __init__(self, options: Options, baseline: BaselineFile, workers: ExitStack) -> None:
         self.options, self.baseline = options, BaselineReplay(baseline.entries)
         self._specs = named_targets(options.targets)
-        origins = {origin(spec.url) for spec in self._specs if spec.url}
+        named = *self._specs, *map(Spec.parse, options.against)
+        origins = {origin(spec.url) for spec in named if spec.url}
         sole = len(origins) == 1 and not options.targets_from_settings
         self.run = RunContext(
             workers, options.wanted, options.depth, options.device, options.allow_crash, sole
         )
         self.run.vocabularies[GENERATED] = pool(options.seed)
+        self.run.calls_may_be_gone = bool(options.against or options.baseline)
+        self.old_builds = OldBuilds(options, self._specs, baseline, self.run)
+        self._stored = baseline
+        self._patience = {spec.id: Patience(OF_HANGS[options.depth]) for spec in self._specs}
+        self._fixed: list[Finding] = []
+        self._lost: list[Cell] = []
         # By the families whose tests they run.
         self.by_families: dict[tuple[str, ...], list[Campaign[Any]]] = defaultdict(list)
         self._absent: list[Cell] = []
@@ -58,6 +72,9 @@ class Campaigns:
             self._add(spec, self.options.wanted)
         if families:
             self.run.start(in_workers, not SAMPLING.isdisjoint(families), progress)
+            self.old_builds.start(in_workers, families, progress)
+            for spec in in_workers if "kernel" in families else ():
+                self._lost += self.old_builds.lost_kernels(spec)
             for spec, name in product(in_workers, families):
                 self._add(spec, (name,))
                 absent = (cell for kind in KINDS for cell in kind.absent(spec, self.run))
@@ -66,29 +83,37 @@ class Campaigns:
     def labels(self, campaign: Campaign[Any]) -> list[Label]:
         return list(self.run.vocabularies) if campaign.kind.per_vocabulary else [None]
 
-    def conclude(self) -> list[EntryStatus]:
-        """For a run that got to its end. Returns what became of the baseline's entries."""
+    def conclude(self) -> Iterator[EntryStatus | Seen]:
+        """For a run that got to its end. Yields what an update of the baseline needs."""
         for tested, campaign in self:
             self.baseline.add_missed(campaign, tested, self.labels(campaign))
             for found in campaign.recorder.reported:
                 found.blame = campaign.executor.blame(found)
-        return [
-            f
-            for tested, its in self.by_families.items()
-            for f in self.baseline.statuses(its, tested)
-        ]
+            if (target := campaign.executor.spec.id) in self.old_builds.named:
+                self._fixed += campaign.fixed()
+            if gate := campaign.gate:
+                yield from (Seen(target, name, gate.seen[name]) for name in tested)
+        for tested, its in self.by_families.items():
+            yield from self.baseline.statuses(its, tested)
 
     def results(self, complete: bool) -> list[RunResults]:
         options = self.options
         blank = Results(1, complete, options.depth, options.seed, [], self._absent, [])
         today, harness = datetime.now(UTC).date().isoformat(), version("decoding-conformance")
-        parts = [RunResults(blank, [])]
+        parts = [RunResults(replace(blank, fixed=self._fixed, lost=self._lost), [])]
         for tested, campaign in self:
             name = "all suites" if campaign.executor.spec.is_server else f"`{tested[0]}`"
             parts.append(campaign.results(blank, self.labels(campaign), name))
             (info,), results = parts[-1].results.targets, parts[-1].results
             suites, named = sorted({*options.families}), bool(options.targets)
             info.run = Provenance(options.command(info.id), today, harness, suites, named)
+            info.against = self.old_builds.name(spec := campaign.executor.spec)
+            info.notes += self.old_builds.notes(spec)
+            if spec.id not in self.old_builds.named:  # a baseline's build sees only some cases
+                results.changes = []
+            for finding in results.findings if self._stored.covers(info.backend) else ():
+                if finding.standing == "same" and not finding.in_baseline:
+                    finding.standing = "newly-found"
             # A test can fail or block another family's clause, but cannot pass it.
             results.cells = [
                 cell
@@ -101,8 +126,17 @@ class Campaigns:
         return parts
 
     def _add(self, spec: Spec, tested: tuple[str, ...]) -> None:
-        self.by_families[tested] += [
-            Campaign(kind, executor, self.options.wanted)
-            for kind in KINDS
-            for executor in kind.executors(spec, tested, self.run)
-        ]
+        for kind in KINDS:
+            for executor in kind.executors(spec, tested, self.run):
+                gate, patience = self._gate(kind, executor, tested), self._patience[spec.id]
+                campaign = Campaign(kind, executor, self.options.wanted, gate, patience)
+                self.by_families[tested].append(campaign)
+
+    def _gate(self, kind: Kind[Any], new: Executor[Any], tested: Families) -> Gate[Any] | None:
+        is_named = new.spec.id in self.old_builds.named
+        if not (is_named or self.options.baseline):
+            return None
+        stored = self._stored.coverage_of(backend_of(new.spec.id)).digests
+        recorded = None if is_named else {each for text in stored.values() for each in text.split()}
+        old = self.old_builds.executor(kind, new, tested)
+        return Gate(new, old, recorded, accepts_all=self.options.update_baseline)

@@ -37,6 +37,7 @@ class Options:
     strict: bool = False
     jobs: int = 1
     shard: Shard | None = None
+    against: list[str] = field(default_factory=list)
     targets_from_settings: bool = False  # a project's file must not decide where a key goes
 
     def __post_init__(self) -> None:

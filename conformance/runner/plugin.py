@@ -14,6 +14,7 @@ from ..campaign.search import NotApplicable, Search
 from ..core.check_result import Obstacle
 from ..core.contract import FAMILIES, family
 from ..core.errors import HarnessError, UnavailableError, UsageError
+from ..core.verdict import why_undecided
 from ..kinds.registry import KINDS
 from ..targets.starting import Progress
 from .campaigns import Campaigns
@@ -128,6 +129,10 @@ class Suites:
             pytest.fail(f"No verdict: {error}", pytrace=False)
         if failures := list(filter(search.campaign.recorder.fails_gate, search.findings)):
             raise NewViolations(failures)
+        for found in filter(search.campaign.recorder.is_undecided, search.findings):
+            spec = search.executor.spec
+            why = why_undecided(spec.id, self.campaigns.old_builds.name(spec))
+            pytest.fail(f"No verdict on {found.violation.clause}: {why}", pytrace=False)
         return True
 
     def _begin(self, item: pytest.Item) -> Search[Any]:
@@ -136,6 +141,8 @@ class Suites:
         subject = " ".join(filter(None, [executor.spec.id, executor.part.kernel]))
         self._progress(self._done, len(item.session.items), f"{clauses[0]} on {subject}")
         self._done += 1
+        if obstacle := campaign.patience.obstacle:
+            raise UnavailableError(obstacle.reason)
         if test not in self._shared and not executor.part.kernel:
             self._shared.clear()  # only a kernel's test comes round again
         seed, run = f"{self.campaigns.options.seed} {_name(item)}", self.campaigns.run

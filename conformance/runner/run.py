@@ -19,9 +19,10 @@ from ..report.combine import combine
 from ..report.folder import Folder, set_aside_last_results, would_write
 from ..targets import Spec
 from ..targets.starting import Progress, named_targets
-from .baseline import BaselineFile, EntryStatus
+from .baseline import BaselineFile, EntryStatus, Seen
 from .campaigns import Campaigns
 from .jobs import in_parallel
+from .old_builds import paired
 from .options import SERVERS, Options, split
 from .plugin import Suites
 
@@ -47,11 +48,13 @@ def run(options: Options, progress: Progress) -> Results:
     outputs = [each for job in done for each in job]
     parts = [each for each in outputs if isinstance(each, RunResults)]
     statuses = [each for each in outputs if isinstance(each, EntryStatus)]
+    seen = [each for each in outputs if isinstance(each, Seen)]
     whole = combine([nothing, *parts], [spec.id for spec in specs])
     results = whole.results
     if options.shard:
         name = options.command(*(spec.id for spec in specs))
-        setting = msgspec.json.encode([baseline, options.device, version("decoding-conformance")])
+        harness = version("decoding-conformance")
+        setting = msgspec.json.encode([baseline, options.against, options.device, harness])
         results.shard = replace(options.shard, run=f"{name} # {sha256(setting).hexdigest()[:8]}")
     results.strict = options.strict
     results.set_findings([folder.add(each, results.targets) for each in whole.found])
@@ -61,30 +64,35 @@ def run(options: Options, progress: Progress) -> Results:
     add_answers(results, servers)
     folder.finish(results)
     if options.baseline and options.update_baseline and not missing_evidence(results):
-        _update(options.baseline, baseline, whole, statuses)
+        _update(options.baseline, baseline, whole, statuses, seen)
     return results
 
 
 def run_units(
     options: Options, baseline: bytes, units: list[str], progress: Progress
-) -> list[RunResults | EntryStatus]:
-    statuses = []
+) -> list[RunResults | EntryStatus | Seen]:
+    for_baseline = []
     with ExitStack() as workers:
         campaigns = Campaigns(options, msgspec.json.decode(baseline, type=BaselineFile), workers)
         try:
             campaigns.set_up(units, progress)
             if complete := Suites(campaigns, progress).run():
-                statuses = campaigns.conclude()
+                for_baseline = list(campaigns.conclude())
         except KeyboardInterrupt:
             complete = False
-    return [*campaigns.results(complete), *statuses]
+    return [*campaigns.results(complete), *for_baseline]
 
 
 def baseline_of(options: Options, specs: list[Spec]) -> BaselineFile:
+    compared = paired(specs, options.against)
+    alone = [spec for spec in specs if spec.id not in compared]
+    if compared and alone and not options.baseline:
+        names = ", ".join(spec.id for spec in alone)
+        raise UsageError(f"--against names no build for {names}; name one, or choose with --target")
     if not options.baseline or (options.update_baseline and not options.baseline.exists()):
         return BaselineFile(1, [])
     baseline = BaselineFile.load(options.baseline)
-    missing = [name for spec in specs if not baseline.covers(name := backend_of(spec.id))]
+    missing = [name for spec in alone if not baseline.covers(name := backend_of(spec.id))]
     if missing and not options.update_baseline:
         raise UsageError(
             f"{options.baseline} has nothing for {', '.join(missing)}; check the target's name, "
@@ -94,7 +102,11 @@ def baseline_of(options: Options, specs: list[Spec]) -> BaselineFile:
 
 
 def _update(
-    path: Path, baseline: BaselineFile, whole: RunResults, statuses: list[EntryStatus]
+    path: Path,
+    baseline: BaselineFile,
+    whole: RunResults,
+    statuses: list[EntryStatus],
+    seen: list[Seen],
 ) -> None:
     if path.exists() and BaselineFile.load(path) != baseline:
         raise UsageError(f"{path} changed during the run, so it was not updated")
@@ -102,4 +114,4 @@ def _update(
         (each.finding, msgspec.json.decode(each.case, type=CaseFile[AnyCase]).case)
         for each in whole.found
     ]
-    baseline.updated(whole.results, statuses, found).save(path)
+    baseline.updated(whole.results, statuses, found, seen).save(path)

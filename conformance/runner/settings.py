@@ -20,6 +20,7 @@ class _Settings(Struct, forbid_unknown_fields=True):
     """Each is named as its flag is."""
 
     target: str | list[str] | UnsetType = UNSET
+    against: str | list[str] | UnsetType = UNSET
     suite: str | list[str] | UnsetType = UNSET
     model: str | list[str] | UnsetType = UNSET
     depth: Depth | UnsetType = UNSET
@@ -44,7 +45,8 @@ def settings() -> dict[str, Any]:
     except msgspec.ValidationError as error:
         names = ", ".join(_Settings.__struct_fields__)
         raise UsageError(f"{FILE}, [tool.conformance]: {error}; it takes {names}") from error
-    several = (name for name in ("target", "suite", "model") if isinstance(found.get(name), str))
+    lists = "target", "against", "suite", "model"
+    several = (name for name in lists if isinstance(found.get(name), str))
     return found | {name: [found[name]] for name in several}
 
 

@@ -26,7 +26,7 @@ NO_VERDICT = 2
 
 
 def register(config: pytest.Config) -> None:
-    names = ("target", "model", "depth", "seed", "baseline", "out")
+    names = ("target", "against", "model", "depth", "seed", "baseline", "out")
     given = {name: config.getoption(f"conformance_{name}", None) for name in names}
     config.add_cleanup((workers := ExitStack()).close)
     try:
@@ -34,7 +34,10 @@ def register(config: pytest.Config) -> None:
         options = Options(
             targets=chosen.get("target", []),
             out=Path(chosen.get("out", "reports/latest"), "pytest"),
-            targets_from_settings=given["target"] is None,
+            against=chosen.get("against", []),
+            targets_from_settings=any(
+                chosen.get(n) and not given[n] for n in ("target", "against")
+            ),
             families=chosen.get("suite", []),
             models=chosen.get("model", []),
             baseline=Path(chosen["baseline"]) if "baseline" in chosen else None,

@@ -48,8 +48,7 @@ class Recipe(NamedTuple):
 
 def install(name: str, version: str | None, recipe: Recipe | None = None) -> tuple[Path, Path]:
     """The interpreter for this release, or the newest, and the folder to put first on its path."""
-    identity = f"{sys.prefix} {sys.version}{f' {recipe}' if recipe else ''}"
-    shared = cache_dir() / "environments" / hashlib.sha256(identity.encode()).hexdigest()[:12]
+    shared = _environment(recipe)
     python = shared / "bin" / "python"
     task = f"install {name}=={version}" if version else f"install {name}"
     pip = [str(python), "-m", "pip", "install", "--quiet", "--no-input"]
@@ -65,7 +64,7 @@ def install(name: str, version: str | None, recipe: Recipe | None = None) -> tup
                     _run(task, *pip, "--no-deps", requirement)
                 stamp.write_text(repr(recipe))
             version = version or _newest(name)
-            release = cache_dir() / "releases" / f"{name}-{version}-{PLATFORM}"
+            release = _folder(name, version)
             if not release.exists():
                 # Renamed only when whole, so that an interrupted install is never used.
                 draft = release.with_name(release.name + ".partial")
@@ -83,6 +82,19 @@ def install(name: str, version: str | None, recipe: Recipe | None = None) -> tup
     return python, release
 
 
+def _environment(recipe: Recipe | None) -> Path:
+    identity = f"{sys.prefix} {sys.version}{f' {recipe}' if recipe else ''}"
+    return cache_dir() / "environments" / hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
+def _folder(name: str, version: str) -> Path:
+    return cache_dir() / "releases" / f"{name}-{version}-{PLATFORM}"
+
+
+def is_cached(name: str, version: str) -> bool:
+    return _folder(name, version).exists()
+
+
 def _this_torch(task: str) -> str:
     try:
         return f"torch=={importlib.metadata.version('torch')}"
@@ -94,7 +106,12 @@ def _this_torch(task: str) -> str:
 def releases(name: str) -> list[Version]:
     """The releases on the index, the oldest first."""
     task = f"list the releases of {name}"
-    listing = _run(task, sys.executable, "-m", "pip", "index", "versions", name)
+    shared = _environment(None)  # which has pip, as the harness's own may not
+    try:
+        _prepare(shared, task)
+    except OSError as error:
+        raise UsageError(f"cannot {task}: {error}; set CONFORMANCE_CACHE to move it") from error
+    listing = _run(task, str(shared / "bin" / "python"), "-m", "pip", "index", "versions", name)
     return sorted(map(Version, listing.partition("versions: ")[2].partition("\n")[0].split(", ")))
 
 
@@ -115,9 +132,11 @@ def _prepare(shared: Path, task: str) -> list[str]:
     ours = site.getsitepackages() + ([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])
     its = sysconfig.get_path("purelib", "venv", {"base": str(shared)})
     link = Path(its, "harness.pth")
-    if not link.exists():
-        _run(task, sys.executable, "-m", "venv", "--clear", str(shared))
-        link.write_text("".join(f"import site; site.addsitedir({path!r})\n" for path in ours))
+    shared.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(shared.with_suffix(".lock")):
+        if not link.exists():
+            _run(task, sys.executable, "-m", "venv", "--clear", str(shared))
+            link.write_text("".join(f"import site; site.addsitedir({path!r})\n" for path in ours))
     return [its, *ours]
 
 

@@ -101,7 +101,8 @@ class Target(Worker):
         reply = self._ask(seconds, ops, do="apply", ops=wired)
         if isinstance(reply, Died):
             return reply
-        return [_answer(raw, op, tokens) for raw, op in zip(reply, ops, strict=True)]
+        pairs = zip(reply, ops, strict=True)
+        return [_answer(raw, op, tokens, self.calls_may_be_gone) for raw, op in pairs]
 
     def serve(self, scenario: dict[str, Any], patient: bool) -> list[Reply] | Unsupported | Died:
         """Serve a scenario on a new engine, whose set-up counts against the deadline."""
@@ -224,11 +225,11 @@ _ANSWERS: dict[str, Any] = {
 }
 
 
-def _answer(raw: Any, op: Op, tokens: Vocabulary) -> Answer:
+def _answer(raw: Any, op: Op, tokens: Vocabulary, may_be_gone: bool) -> Answer:
     """The typed answer. It is checked here, so an adapter's slip is not blamed on the backend."""
     if isinstance(raw, dict) and "$broken" in raw and "invalid" in map(tokens.kind, op.tokens):
         return Raised(raw["$broken"])  # bindings refuse an oversized id with a TypeError
-    if failed := failure(raw, op.op):
+    if failed := failure(raw, op.op, may_be_gone):
         return failed
     try:
         answer = msgspec.convert(raw, _ANSWERS[op.op]) if op.op in _ANSWERS else None

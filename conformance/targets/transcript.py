@@ -93,6 +93,20 @@ class Died:
 Transcript = list[Answer] | Raised | Unsupported | Died
 
 
+def wordless(answer: Any) -> Any:
+    """An answer or a transcript without the text of its errors, which any rebuild may change."""
+    match answer:
+        case Raised():
+            return "error"
+        case Died(cause, ops):
+            return cause, ops[-1:]
+        case Decoded(error=str()):
+            return answer._replace(error="error")
+        case list():
+            return list(map(wordless, answer))
+    return answer
+
+
 def explain(failed: Transcript) -> str:
     """Why there is no answer."""
     match failed:

@@ -41,6 +41,7 @@ class Worker:
 
     profile: Profile
     hello: dict[str, Any]
+    calls_may_be_gone = False  # so that an adapter's misfit is answered as `Unsupported`
 
     def __init__(self, spec: Spec, *options: str) -> None:
         if not spec.adapter:
@@ -113,7 +114,9 @@ class Worker:
 
     def _set_up(self, seconds: float, **request: Any) -> Raised | Unsupported | Died | None:
         reply = self._ask(seconds, (), **request)
-        return reply if isinstance(reply, Died) else failure(reply[0], request["do"])
+        if isinstance(reply, Died):
+            return reply
+        return failure(reply[0], request["do"], self.calls_may_be_gone)
 
     def _ask(self, seconds: float, played: tuple[Op, ...], **request: Any) -> list[Any] | Died:
         grace = 0 if self.spec.program else GRACE_SECONDS
@@ -150,8 +153,10 @@ class Worker:
         self.profile = profile
 
 
-def failure(raw: Any, during: str) -> Raised | Unsupported | None:
+def failure(raw: Any, during: str, may_be_gone: bool = False) -> Raised | Unsupported | None:
     match raw:
+        case {"$broken": message} if may_be_gone and message.startswith(_API_CHANGED):
+            return Unsupported(f"{MISFIT}: in {during}, {message}")
         case {"$broken": message}:
             raise HarnessError(f"{MISFIT}: in {during}, {message}")
         case {"$error": message}:

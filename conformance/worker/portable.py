@@ -35,11 +35,13 @@ def bpe(tokens: list[tuple[str, str]], bytes_at: int, alphabet: list[str]) -> di
         for i, (piece, kind) in enumerate(tokens)
         if kind != "ordinary"
     ]
-    return {"added_tokens": added, "model": {"type": "BPE", "vocab": vocab, "merges": []}}
+    unused = dict.fromkeys(["truncation", "padding", "normalizer", "post_processor"])
+    model = {"type": "BPE", "byte_fallback": False, "vocab": vocab, "merges": []}
+    return {"version": "1.0", **unused, "added_tokens": added, "model": model}
 
 
 def byte_level_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dict[str, Any]:
-    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
     return {**bpe(tokens, bytes_at, byte_alphabet()), "pre_tokenizer": step, "decoder": step}
 
 
@@ -49,6 +51,8 @@ def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dic
     tokenizer["model"]["byte_fallback"] = True
     spaces = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
     steps = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    split = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious"}
+    tokenizer["pre_tokenizer"] = {**split, "invert": False}  # as in Gemma's
     return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
 
 

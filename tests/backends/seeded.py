@@ -4,6 +4,7 @@ With this folder on PYTHONPATH, its entry point is found like any third party's.
 """
 
 import broken
+import builds
 import correct
 import faults
 import kernel_faults
@@ -15,7 +16,7 @@ CHOSEN = [correct.Matcher]
 
 
 def select(variant):
-    modules = broken, faults, kernel_faults, obstinate, unruly, variants
+    modules = broken, builds, faults, kernel_faults, obstinate, unruly, variants
     CHOSEN[0] = {name: each for m in modules for name, each in vars(m).items()}[variant]
     if "apply_mask" not in vars(CHOSEN[0]):  # sampling imports torch, which takes seconds
         globals().pop("apply_mask", None)

@@ -178,6 +178,3 @@ class KernelSkipsAnOddLastLogit(Rebuilt):
             logits[:, : logits.shape[1] // 2 * 2], mask
         )
         super().install()
-
-
-BESIDE_A_FAULT, ELSEWHERE = Rebuilt.__subclasses__()[:6], Rebuilt.__subclasses__()[6:]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from ...core.contract import KEEPS_WORKING
+
 EMPTY_REPLY = "empty-reply"  # how some engines answer a constraint that they cannot compile
 
 BY_SYMPTOM = {
@@ -21,7 +23,8 @@ OPTIONS = frozenset({"min-tokens", "ignore-eos", "beams"})
 
 def may_refuse(clause: str) -> bool:
     """Whether refusing a case that violated this clause is a way to fix it."""
-    return clause.startswith("admit.") or clause == "trigger.shapes-agree"
+    is_admission = clause.startswith("admit.") and clause != KEEPS_WORKING
+    return is_admission or clause == "trigger.shapes-agree"
 
 
 def remedy_of(symptom: str, default: str) -> str:

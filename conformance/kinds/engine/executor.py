@@ -47,6 +47,17 @@ class ScenarioExecutor(Executor[Scenario]):
     def candidates(self, case: Scenario) -> Iterable[Scenario]:
         return smaller(case)
 
+    def past(self, case: Scenario, known: Violation) -> Scenario | None:
+        """A reply is read up to its first violation, so take away the token that led to that."""
+        assert isinstance(known, ReplyViolation)
+        requests, index = list(case.requests), known.drawn and known.drawn[1]
+        request = requests[known.request]
+        others = tuple(each for each in request.adversarial_tokens if each[0] != index)
+        if others != request.adversarial_tokens:
+            requests[known.request] = replace(request, adversarial_tokens=others)
+            return replace(case, requests=tuple(requests))
+        return None
+
     def spoils(self, violation: Violation) -> str | None:
         """A stop id that leaks also ends the reply on an invalid output."""
         return STOP_MEANS_VALID if violation.symptom == "stop-leaks" else None

@@ -1,12 +1,13 @@
 """From a scenario and the engine's replies to violations. Nothing here touches an engine itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ...core import vocabulary
 from ...core.check_result import CheckResult
-from ...core.constraint import features
-from ...core.violation import Held, Invalid, Violation
+from ...core.constraint import Raw, features
+from ...core.contract import KEEPS_WORKING
+from ...core.violation import Held, Invalid, Observed, Violation
 from ...oracle.validators import is_valid
 from ...targets.transcript import Died, Reply
 from ...worker.model import fate
@@ -24,17 +25,44 @@ def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None)
     # A reply that differs from its control is reported only for that. On a route the parser may
     # write the grammar, so the control is all that the reply can be checked against.
     readable = not scenario.requests[-1].route and all(isinstance(e, Held) for e in compared)
-    rulings = [
-        _with_whole_output(ruling, scenario, reply)
-        for number, reply in enumerate(replies if readable else [])
-        for ruling in ReplyChecker(scenario, number, reply, any_stuck).rulings()
-    ]
+    read = enumerate(replies if readable else [])
+    checkers = [ReplyChecker(scenario, number, reply, any_stuck) for number, reply in read]
+    rulings = [_with_whole_output(r, scenario, c.reply) for c in checkers for r in c.rulings()]
     # Refusing a stop id that the output may need is one way to avoid a dead end.
     for request, reply in zip(scenario.requests, replies, strict=True):
         if is_clean_refusal(reply) and min(scenario.stops(request)) < EOS:
             rulings.append(Held("mask.no-dead-end"))
     refused = next((each.error or describe_reply(each) for each in replies if each.refused), None)
-    return CheckResult.of([*compared, *rulings], [], refused)
+    result = with_comparable_steps(CheckResult.of([*compared, *rulings], [], refused), checkers)
+    answers = [(each.tokens, each.finish, each.text, each.stop_reason) for each in replies]
+    result.answers = repr(answers).encode()
+    return result
+
+
+def with_comparable_steps(result: CheckResult, checkers: Iterable[ReplyChecker]) -> CheckResult:
+    """Adds how far each reply was judged, and the requests that were refused."""
+    violated = {each.request for each in result.violations if isinstance(each, ReplyViolation)}
+    for checker in checkers:
+        number, request, reply = checker.number, checker.request, checker.reply
+        if not reply.refused:
+            ended_early = checker.off_script or number in violated
+            result.reached[number] = (2 << checker.index) - 1 if ended_early else -1
+            if reply.tokens and number not in violated:  # refusing what it got wrong is a fix
+                result.reached["takes", number] = -1
+        elif is_clean_refusal(reply) and not isinstance(request.constraint, Raw):
+            declined = ReplyViolation(
+                KEEPS_WORKING,
+                "declined",
+                "refused",
+                checker.traits | traits.of_mask(request.constraint, b""),
+                "the request should be served, as on the earlier build",
+                f"it gets {describe_reply(reply)}",
+                holds='bool(reply["tokens"])',
+                request=number,
+                evidence=(Observed(("takes", number)),),
+            )
+            result.declined.append(declined)
+    return result
 
 
 def _with_whole_output(
@@ -98,6 +126,7 @@ def _against_control(
         drawn=(reply.tokens, None),
         excuse="the difference is a clean refusal" if clean else "",
         request=len(scenario.requests) - 1,
+        evidence=(Observed(answer=repr([fate(each.as_sent()) for each in pair])),),
     )
 
 

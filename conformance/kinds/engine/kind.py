@@ -6,7 +6,7 @@ from contextlib import closing
 from ...campaign.context import RunContext
 from ...campaign.interfaces import Kind
 from ...core.constraint import schemas_in
-from ...core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
+from ...core.contract import CLAUSES, ENGINE_CLAUSES, KEEPS_WORKING, KERNEL_CLAUSES, family
 from ...core.results import GENERATED, Cell
 from ...core.violation import Violation
 from ...core.vocabulary import load
@@ -49,7 +49,7 @@ class EngineKind(Kind[Scenario]):
 
     def absent(self, spec: Spec, run: RunContext) -> list[Cell]:
         """A library gets "unsupported" cells only if the run has no other clauses for it."""
-        asked = [clause for clause in CLAUSES if family(clause) in run.families]
+        asked = [c for c in CLAUSES if family(c) in run.families and c != KEEPS_WORKING]
         if run.target(spec).profile.engine or not set(asked) <= set(ENGINE_CLAUSES):
             return []
         reason = "it is a library, and this applies to engines"

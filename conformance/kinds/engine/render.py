@@ -65,7 +65,8 @@ def _script(target: Target, found: Counterexample[Scenario], finding: Finding) -
     violation = found.violation
     assert isinstance(violation, ReplyViolation)
     constraint = found.case.requests[violation.request].constraint
-    refusable = may_refuse(violation.clause) or not violation.holds
+    is_met_by_refusing = may_refuse(violation.clause) or violation.was_refused
+    refusable = is_met_by_refusing or not violation.holds
     plain = plain_scenario(as_request(constraint)[0]) if constraint and refusable else None
     body = render(
         "kinds/engine/script.py.jinja",
@@ -78,7 +79,7 @@ def _script(target: Target, found: Counterexample[Scenario], finding: Finding) -
         },
         request=violation.request,
         holds=violation.holds,
-        may_refuse=may_refuse(violation.clause),
+        may_refuse=is_met_by_refusing,
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )

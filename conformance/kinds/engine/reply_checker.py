@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...core import vocabulary
 from ...core.constraint import Constraint, Raw
 from ...core.dialect import NARROWEST
-from ...core.violation import Held, Invalid, Valid, Violation
+from ...core.violation import Held, Invalid, Observed, Valid, Violation
 from ...core.vocabulary.tokens import is_utf8
 from ...oracle.reference import Position, Reference
 from ...oracle.validators import is_valid
@@ -341,4 +341,5 @@ class ReplyChecker:
             drawn=(self.tokens, self.index),
             request=self.number,
             library=self.reply.library,
+            evidence=(Observed(self.number, 1 << self.index, self.tokens[: self.index + 1]),),
         )

@@ -50,7 +50,12 @@ class KernelExecutor(Executor[KernelCase]):
     def check(self, case: KernelCase, patient: bool = False) -> CheckResult:
         checker = CallChecker(case, self.kernel.profile)
         memory = {"logits": checker.logits.tobytes(), "bitmask": checker.bitmask.tobytes()}
-        return checker.judge(self.kernel.worker.call(self.kernel, call=checker.call, **memory))
+        try:
+            return checker.judge(self.kernel.worker.call(self.kernel, call=checker.call, **memory))
+        except UnavailableError as error:
+            if not self.kernel.is_optional:
+                raise
+            return CheckResult(unsupported=str(error))
 
     def recheck(self, case: KernelCase) -> CheckResult:
         """Check in a new process, which no earlier call can have damaged."""
@@ -62,6 +67,8 @@ class KernelExecutor(Executor[KernelCase]):
         except UnavailableError as error:
             return CheckResult(unsupported=str(error))
         # A kernel may refuse an unusual layout or argument, but it has to handle a plain call.
+        if result.unsupported:
+            return result
         if not result.refused:
             result.held.add(LAYOUT)
         elif LAYOUT in result.held and not self.check(plain_call(case.kernel)).refused:

@@ -1,11 +1,12 @@
 """From a call and what it left in memory to violations. Nothing here touches a kernel itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...core.check_result import CheckResult, Obstacle
-from ...core.violation import Violation
+from ...core.contract import KEEPS_WORKING
+from ...core.violation import Observed, Violation, bits_at
 from ...targets.transcript import Applied, Died, KernelProfile
 from .case import KernelCase
 from .reference import Array, bitmask_memory, departures, logits_memory, rows_of, unpacked
@@ -46,11 +47,30 @@ class CallChecker:
         elif {"writes-outside", "wrong-logit"}.intersection(symptoms):  # the rest follows from it
             symptoms = [each for each in symptoms if each != "past-vocab-size"]
         violations = [
-            self._violation(self._clause(each), each, *self._texts(each, found[each], after))
+            replace(
+                self._violation(self._clause(each), each, *self._texts(each, found[each], after)),
+                evidence=(Observed(each, self._bits(found[each])),),
+            )
             for each in symptoms
         ]
         held = self._reached(refused=bool(answer.error)) - {each.clause for each in violations}
-        return CheckResult(violations, held, refused=answer.error)
+        result = CheckResult(violations, held, refused=answer.error)
+        if answer.error:
+            result.declined = [self._declined(answer.error)]
+        else:  # refusing a call that it got wrong is a fix
+            result.reached = dict.fromkeys([*found] if violations else [*found, "takes"], -1)
+            for each in (each for each in found if each not in symptoms and len(found[each])):
+                del result.reached[each]
+        return result
+
+    def _bits(self, places: Array) -> int:
+        """The places are in memory, or pairs of a row and a column."""
+        return bits_at(places if places.ndim == 1 else places @ [self.case.logits.width, 1])
+
+    def _declined(self, error: str) -> Violation:
+        texts = "the call should be handled, as on the earlier build", f"it is refused: {error}"
+        about = KEEPS_WORKING, "declined", "refused", self.traits
+        return Violation(*about, *texts, evidence=(Observed("takes"),))
 
     def _reached(self, refused: bool) -> set[str]:
         masked = not refused and bool(self.case.selected)

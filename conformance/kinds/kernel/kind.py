@@ -4,7 +4,7 @@ from contextlib import closing
 
 from ...campaign.context import RunContext
 from ...campaign.interfaces import Kind
-from ...core.contract import KERNEL_CLAUSES
+from ...core.contract import KEEPS_WORKING, KERNEL_CLAUSES
 from ...core.results import Cell
 from ...core.violation import Violation
 from ...targets import Spec
@@ -17,7 +17,7 @@ from .search import KernelSearch
 
 class KernelKind(Kind[KernelCase]):
     case_type = KernelCase
-    clauses = KERNEL_CLAUSES
+    clauses = (*KERNEL_CLAUSES, KEEPS_WORKING)
     arguments = ("kernel",)
     search = KernelSearch
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
+from hashlib import blake2b
 
+import msgspec
 from msgspec.structs import replace
 
 from ...core import vocabulary
@@ -15,10 +17,13 @@ from ...core.text import shortened
 from ...oracle.reference import Reference
 from ...oracle.reference.masks import unpack
 from ...targets import Target
-from ...targets.transcript import Died, Transcript, Unsupported, explain
+from ...targets.transcript import Died, Raised, Transcript, Unsupported, explain, wordless
 from .judge import judge
 from .judge.context import CaseContext
 from .judge.fresh import MASK
+from .judge.outputs import INTERNAL_ERROR
+
+Call = tuple[MatcherCase, tuple[Op, ...]]  # the arguments of `Target.play`
 
 
 def check_case(
@@ -27,18 +32,37 @@ def check_case(
     reference: Reference | None = None,
     patient: bool = False,
     minimal: bool = False,
+    focus: int = 0,
 ) -> CheckResult:
+    calls: list[Call] = []
+    transcripts: list[Transcript] = []
+
     def play(ops: tuple[Op, ...], constraint: Constraint) -> Transcript:
-        return target.play(replace(case, constraint=constraint), ops, patient)
+        calls.append((replace(case, constraint=constraint), ops))
+        transcripts.append(target.play(*calls[-1], patient))
+        return transcripts[-1]
 
     try:
-        return judge(CaseContext(case, target.profile, reference), play, minimal)
+        result = judge(CaseContext(case, target.profile, reference, focus), play, minimal)
     except (TooLargeError, RecursionError) as error:
         return CheckResult(timed_out=f"the constraint is too large for the reference: {error}")
+    result.calls, result.answers = calls, digest(transcripts)
+    return result
+
+
+def digest(transcripts: list[Transcript]) -> bytes:
+    """Of what was answered. Of an error's text, only whether it shows a bug counts."""
+    errors = (each for t in transcripts for each in (t if isinstance(t, list) else [t]))
+    bugs = [
+        bool(INTERNAL_ERROR.search(each.message)) for each in errors if isinstance(each, Raised)
+    ]
+    return blake2b(msgspec.json.encode([wordless(transcripts), bugs]), digest_size=16).digest()
 
 
 def controlled(target: Target, case: MatcherCase, result: CheckResult) -> CheckResult:
     """The result, with no clause held if the target fails the control. Violations are kept."""
+    if result.limit_hit:  # nothing held, and the control might be as slow
+        return result
     if why := control_failure(target, case, refused=bool(result.refused)):
         result.held, result.no_control = set(), why
         if control_failure(target, case, refused=False):  # so it fails on any vocabulary

@@ -1,6 +1,9 @@
 """Runs cases on a target's matchers."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import replace as changed
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -8,19 +11,24 @@ from ...campaign.findings import Counterexample
 from ...campaign.interfaces import Executor
 from ...campaign.reducer import Reducer
 from ...core.check_result import CheckResult
-from ...core.constraint import features
+from ...core.constraint import Raw, features
 from ...core.dialect import LEFT_OPEN
-from ...core.operations import MatcherCase, Op
-from ...core.results import Blame, Finding, Narrowing, Results
+from ...core.errors import TooLargeError
+from ...core.operations import MatcherCase, Op, runnable
+from ...core.results import BehaviourChange, Blame, Finding, Narrowing, Results
 from ...core.violation import Violation
 from ...core.vocabulary import Model
 from ...oracle.reference import Reference
 from ...targets import Target
+from ...targets.transcript import Decoded
 from . import blame, witness
 from .agreement import Comparison
 from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
-from .check import check_case, check_ids, controlled
+from .check import check_case, check_ids, controlled, digest
+from .difference import MaskDifference, without_the_fatal_call
+from .judge.context import CaseContext
+from .judge.decoding import is_clean_at
 from .judge.output_causes import DOMINANT
 from .keywords import Measure
 from .render import render_finding
@@ -44,6 +52,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         self.too_costly = 0  # cases that were left out
         self._narrowed: Counter[str] = Counter()
         self._warm: Reference | None = None
+        self._changes: list[BehaviourChange] = []
 
     def reuse(self, reference: Reference) -> None:
         """Judge later checks of its constraint with this reference, which has built its states."""
@@ -53,14 +62,17 @@ class MatcherExecutor(Executor[MatcherCase]):
         return features.costs(case.constraint).isdisjoint(self.target.profile.costly)
 
     def check(self, case: MatcherCase, patient: bool = False) -> CheckResult:
-        warm = self._warm if self._warm and self._warm.constraint is case.constraint else None
-        return controlled(self.target, case, check_case(self.target, case, warm, patient))
+        result = check_case(self.target, case, self._warm_for(case), patient)
+        return controlled(self.target, case, result)
+
+    def _warm_for(self, case: MatcherCase) -> Reference | None:
+        return self._warm if self._warm and self._warm.constraint is case.constraint else None
 
     def recheck(self, case: MatcherCase) -> CheckResult:
         """The simplest violations come first, and each keeps only its essential traits."""
         check_ids(case)
         result = check_case(self.target, case, patient=True, minimal=True)
-        if not result.violations and case.ops and (last := case.ops[-1]).op in _CHANGES:
+        if not result.all_violations and case.ops and (last := case.ops[-1]).op in _CHANGES:
             case = replace(case, ops=(*case.ops, Op("mask", last.matcher)))
             result = check_case(self.target, case, patient=True, minimal=True)
         result.violations.sort(key=lambda each: each.weight)
@@ -81,6 +93,51 @@ class MatcherExecutor(Executor[MatcherCase]):
             return new.explains(old)
         no_more_traits = len(new.traits) <= len(old.traits)
         return new.is_like(old) and no_more_traits and DOMINANT.isdisjoint(new.traits - old.traits)
+
+    def reached(self, case: MatcherCase, violation: Violation, result: CheckResult) -> int:
+        if not case.decodes or violation.evidence[0].step is None:
+            return super().reached(case, violation, result)
+        op, context = (
+            violation.ops[-1],
+            CaseContext(case, self.target.profile, self._warm_for(case)),
+        )
+        match self.target.play(case, (op,)):
+            case [Decoded() as answer]:
+                with suppress(TooLargeError, RecursionError):
+                    return -1 if is_clean_at(context, violation, op, answer) else 0
+        return 0
+
+    def answers_like(self, other: Self, case: MatcherCase, result: CheckResult) -> bool:
+        """Playing a case takes far less time than judging it."""
+        other._warm = self._warm
+        transcripts = [other.target.play(*call) for call in result.calls]
+        return bool(transcripts) and digest(transcripts) == result.answers
+
+    def where_it_differs(self, other: Self, case: MatcherCase) -> MatcherCase | None:
+        reference = self._warm_for(case)
+        if not (reference and case.decodes) or isinstance(case.constraint, Raw):
+            return None
+        with suppress(TooLargeError, RecursionError):
+            difference = MaskDifference(self.target, other.target, case, reference)
+            if lead := difference.case():
+                self._changes += difference.changes(lead)
+            return lead
+        return None
+
+    def past(self, case: MatcherCase, known: Violation) -> MatcherCase | None:
+        """Only a death ends a case. Each other violation leaves its other matchers alone."""
+        if known.check != "alive" or not known.ops:
+            return None
+        ops = runnable(without_the_fatal_call(case, known.ops[-1]))
+        return replace(case, ops=ops) if ops and ops != case.ops else None
+
+    def pinpoint(self, case: MatcherCase, violation: Violation) -> Violation:
+        step, bits, _ = violation.evidence[0]
+        result = check_case(self.target, case, patient=True, minimal=True, focus=bits)
+        for each in filter(violation.is_like, result.all_violations):
+            if each.evidence[0].step == step and each.evidence[0].bits & bits:
+                return changed(each, standing=violation.standing, evidence=violation.evidence)
+        return violation
 
     def confirm(self, case: MatcherCase, violation: Violation) -> str:
         return witness.confirm(self.target, case, violation)
@@ -120,6 +177,7 @@ class MatcherExecutor(Executor[MatcherCase]):
                 f"since the target compiles them too slowly ({', '.join(profile.costly)})"
             )
         results.keywords = [each.as_result(info.id, name) for name, each in self.measures.items()]
+        results.changes = self._changes
         results.agreement = [
             each.as_result([other, info.id], label)
             for (other, label), each in self.comparisons.items()

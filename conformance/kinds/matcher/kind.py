@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...campaign.context import RunContext
 from ...campaign.interfaces import Kind
 from ...core.constraint import as_request, schemas_in
-from ...core.contract import CLAUSES, ENGINE_CLAUSES, KERNEL_CLAUSES, family
+from ...core.contract import CLAUSES, ENGINE_CLAUSES, KEEPS_WORKING, KERNEL_CLAUSES, family
 from ...core.errors import UsageError
 from ...core.operations import MatcherCase
 from ...core.results import GENERATED
@@ -19,12 +19,12 @@ from .search import MatcherSearch
 
 MAX_SIZE = 2000  # operations and tokens; the checks on fresh matchers grow with its square
 MAX_DECODED = 200_000
-_CLAUSES = tuple(c for c in CLAUSES if c not in (*KERNEL_CLAUSES, *ENGINE_CLAUSES))
+_CLAUSES = tuple(c for c in CLAUSES if c not in (*KERNEL_CLAUSES, *ENGINE_CLAUSES, KEEPS_WORKING))
 
 
 class MatcherKind(Kind[MatcherCase]):
     case_type = MatcherCase
-    clauses = _CLAUSES
+    clauses = (*_CLAUSES, KEEPS_WORKING)
     arguments = ("search",)
     search = MatcherSearch
     per_vocabulary = True

@@ -141,7 +141,7 @@ def _script(target: Target, found: Counterexample[MatcherCase], finding: Finding
         holds=violation.holds,
         plain=_compile(control.constraint),
         plain_tokens=list(control.ops[-1].tokens),
-        may_refuse=violation.clause in MET_BY_REFUSING,
+        may_refuse=violation.clause in MET_BY_REFUSING or violation.was_refused,
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )

@@ -99,14 +99,18 @@ class MatcherSearch(Search[MatcherExecutor]):
 
     def measure(self, features: dict[str, Pairs], share: float) -> None:
         """Fill in the keyword table. Where the budget allows, sweep the masks as well."""
-        executor, probes = self.executor, []
-        for name, pairs in features.items():
-            measure = executor.measures[name]
-            for probe in self._draws.drawn(pairs, share, partial(Probe.of, self._maker), name):
-                probes.append(probe.prepared)
-                if executor.affords(probe.prepared.case):
-                    measure.take(executor.target, probe)
-        self._decode(probes, sweep=share * self._draws.budget >= 1)
+        executor = self.executor
+
+        def measured() -> Iterator[Prepared]:
+            """One at a time, so that a campaign that stalls stops the measuring too."""
+            for name, pairs in features.items():
+                measure = executor.measures[name]
+                for probe in self._draws.drawn(pairs, share, partial(Probe.of, self._maker), name):
+                    if executor.affords(probe.prepared.case):
+                        measure.take(executor.target, probe)
+                    yield probe.prepared
+
+        self._decode(measured(), sweep=share * self._draws.budget >= 1)
 
     def compare(self, constraints: Constraints, share: float) -> None:
         """Compare this target's masks with those of each earlier target."""
@@ -115,6 +119,7 @@ class MatcherSearch(Search[MatcherExecutor]):
             peer.executor: peer
             for peer in before
             if isinstance(peer.executor, MatcherExecutor) and peer.executor.clauses
+            if not peer.stalled
         }
         prepare = partial(self._maker.outputs, dialects=[NARROWEST] * 2)
         for prepared in self._draws.drawn(constraints, share, prepare) if earlier else ():
@@ -141,7 +146,7 @@ class MatcherSearch(Search[MatcherExecutor]):
             result = campaign.check(witness)
             if not witness.decodes:  # keep only the violations about this token
                 result = CheckResult([each for each in result.violations if token in each.tokens])
-            campaign.record(witness, result, self.label)
+            campaign.record(witness, result, self.label, self.clauses)
             return result
 
         return Side(MaskSweep(executor.target, case, reference), judge_token)

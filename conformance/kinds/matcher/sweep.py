@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ...core.constraint import Raw
 from ...core.operations import MatcherCase, Op
+from ...core.vocabulary import Vocabulary
 from ...core.vocabulary.tokens import Mask, Tokens, readable
 from ...oracle.reference import Position, Reference
 from ...oracle.reference.masks import unpack
@@ -40,14 +41,14 @@ class MaskSweep:
         self.case = replace(case, ops=tuple(op for op in case.ops if forcing or op.op == "decode"))
         self.context = CaseContext(self.case, target.profile, reference)
         self.undecided: list[str] = []  # suspect bits that `extended` could not settle
-        self._bits: dict[Tokens, bytes] = {}  # the mask after each history that the masks allow
+        self.bits: dict[Tokens, bytes] = {}  # the mask after each history that the masks allow
         answers = target.play(self.case, self.case.ops)
         answered = answers if isinstance(answers, list) else []
         for op, answer in zip(self.case.ops, answered, strict=False):
             if op.op == "decode" and isinstance(answer, Decoded):
                 reached = range(min(answer.allowed, answer.taken, len(answer.masks) - 1) + 1)
                 for n in self._swept_steps(op, reached):
-                    self._bits[op.tokens[:n]] = answer.masks[n]
+                    self.bits[op.tokens[:n]] = answer.masks[n]
 
     def _swept_steps(self, op: Op, reached: range) -> Iterable[int]:
         """The positions in an output whose masks are swept."""
@@ -55,10 +56,10 @@ class MaskSweep:
 
     @property
     def points(self) -> KeysView[Tokens]:
-        return self._bits.keys()
+        return self.bits.keys()
 
     def mask(self, history: Tokens) -> Mask:
-        return unpack(self._bits[history])[: self.context.vocabulary.size]
+        return unpack(self.bits[history])[: self.context.vocabulary.size]
 
     def suspects(self) -> tuple[Suspects, Suspects]:
         """Histories that end on a wrongly set bit, and on a wrongly clear bit or a wrong stop."""
@@ -66,7 +67,7 @@ class MaskSweep:
         endings: Suspects = {}
         stop = self.context.stop_ids[0]
         seen: dict[tuple[Term, Term], list[bytes]] = {}  # comparing is far quicker than hashing
-        for history, bits in self._bits.items():
+        for history, bits in self.bits.items():
             position = self.context.at(history)
             earlier = seen.setdefault((position.may, position.must), [])
             if bits in earlier or position.illegal:
@@ -89,7 +90,7 @@ class MaskSweep:
         wrongly_allowed, endings = self.suspects()
         points = list(self.points)
         starts = [
-            *_varied(wrongly_allowed)[: self.most_suspects],
+            *varied(wrongly_allowed)[: self.most_suspects],
             *rng.choices(points, k=FREE_WALKS),
         ]
         outputs = steer(self.target, context, starts, wander=FREE_WALKS, rng=rng)
@@ -99,7 +100,7 @@ class MaskSweep:
             for start, output in zip(starts[:-FREE_WALKS], outputs, strict=False)
             if self._is_still_open(output)
         ]
-        outputs += map(self.completed, _varied(endings)[: self.most_suspects])
+        outputs += map(self.completed, varied(endings)[: self.most_suspects])
         for history in rng.choices(points, k=SAMPLED_TOKENS):
             outputs += self._samples(history)
         return self.with_outputs(outputs, self.case.ops)
@@ -124,7 +125,7 @@ class MaskSweep:
             for t in terms.symbols
             if mask[t] and position.after_token(t).illegal and position.after(texts[t]).illegal
         ]
-        for token in [*self._shortest_first(wrong), *named]:
+        for token in [*shortest_first(self.context.vocabulary, wrong), *named]:
             yield self.fault_point(position, token), token
 
     def fault_point(self, position: Position, token: int) -> Hashable:
@@ -133,15 +134,16 @@ class MaskSweep:
             if (after := terms.step(term, (byte,))) is terms.dead:
                 break
             term = after
-        return _kind_of(byte), term
+        return kind_of_byte(byte), term
 
     def wrongly_masked(self, position: Position, mask: Mask) -> Iterator[tuple[Hashable, int]]:
         """Masked tokens that *must* has, by the state and the kind of byte that they begin with."""
         terms, texts = position.reference.terms, self.context.vocabulary.texts
         due = position.must_mask & ~mask
         named = [token for token in terms.symbols if due[token]]
-        for token in [*self._shortest_first(due & self.context.vocabulary.ordinary), *named]:
-            yield (_kind_of(texts[token][0]), position.must), token
+        vocab = self.context.vocabulary
+        for token in [*shortest_first(vocab, due & vocab.ordinary), *named]:
+            yield (kind_of_byte(texts[token][0]), position.must), token
 
     def completed(self, history: Tokens) -> Tokens:
         context = self.context
@@ -161,12 +163,13 @@ class MaskSweep:
             if tokens:
                 yield (*history, self._rng.choice(tokens), *stop)
 
-    def _shortest_first(self, tokens: Mask) -> list[int]:
-        texts = self.context.vocabulary.texts
-        return sorted(np.flatnonzero(tokens).tolist(), key=lambda token: len(texts[token]))[:300]
+
+def shortest_first(vocabulary: Vocabulary, tokens: Mask) -> list[int]:
+    texts = vocabulary.texts
+    return sorted(np.flatnonzero(tokens).tolist(), key=lambda token: len(texts[token]))[:300]
 
 
-def _kind_of(byte: int) -> str:
+def kind_of_byte(byte: int) -> str:
     char = chr(byte)
     if byte >= 0x80:
         return "continuation" if byte < 0xC0 else "lead"
@@ -179,7 +182,7 @@ def _kind_of(byte: int) -> str:
     return "control" if byte < 32 else "mark"
 
 
-def _varied(suspects: Suspects) -> list[Tokens]:
+def varied(suspects: Suspects) -> list[Tokens]:
     """The suspects, with one for each kind of byte before a second for any."""
     counts: dict[object, int] = {}
     ranked: list[tuple[int, int, Tokens]] = []

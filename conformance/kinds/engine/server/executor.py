@@ -1,6 +1,6 @@
 """Runs scenarios on a live server, from outside."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import fields
 from dataclasses import replace as changed
@@ -14,6 +14,7 @@ from ....core.check_result import CheckResult, Obstacle, timed_out
 from ....core.contract import family
 from ....core.errors import TooLargeError, UsageError
 from ....core.results import Cell, Finding, Gap, Results
+from ....core.violation import Violation
 from ....oracle.validators import is_valid
 from ....targets.http.api import ApiRequest
 from ....targets.http.capabilities import PLAIN
@@ -154,6 +155,8 @@ class ServerExecutor(ScenarioExecutor):
                 return result
             whole.held |= result.held
             whole.refused = whole.refused or result.refused
+            whole.reached |= result.reached
+            whole.declined += result.declined
             for each in result.violations:
                 assert isinstance(each, ServerViolation)
                 causes.setdefault(each.cause, []).append(each)
@@ -163,6 +166,7 @@ class ServerExecutor(ScenarioExecutor):
             of_other_ids = tuple(each for each in others if each.id_map != first.id_map)
             merged = changed(first, observed=first.observed + more, others=of_other_ids)
             whole.violations.append(merged)
+            whole.later += others
         return whole
 
     def _from_greedy_output(self, case: Scenario) -> list[IdMap]:
@@ -203,14 +207,24 @@ class ServerExecutor(ScenarioExecutor):
             control = played[1][0] if played[1:] else None
             result = judge(case, played[0], control, id_map, self.capabilities.named)
         about = [self.capabilities.named(token) for ours, token in id_map.items() if ours != EOS]
-        for place, violation in enumerate(result.violations):
+
+        def on_these_ids(step: Hashable) -> Hashable:
+            return None if step is None else (step, *id_map.items())
+
+        def witnessed(violation: Violation) -> Violation:
             assert isinstance(violation, ReplyViolation)
             kept = {field.name: getattr(violation, field.name) for field in fields(violation)}
+            kept["evidence"] = tuple(
+                e._replace(step=on_these_ids(e.step)) for e in kept["evidence"]
+            )
             if not result.death:
                 request, reply = case.requests[violation.request], played[0][violation.request]
                 kept["holds"] = is_fixed(violation, request, reply, id_map, self.capabilities)
-            witnessed = ServerViolation(**kept, sent=sent, about="".join(about[:1]), id_map=id_map)
-            result.violations[place] = witnessed
+            return ServerViolation(**kept, sent=sent, about="".join(about[:1]), id_map=id_map)
+
+        result.violations = list(map(witnessed, result.violations))
+        result.declined = list(map(witnessed, result.declined))
+        result.reached = {on_these_ids(step): bits for step, bits in result.reached.items()}
         return result
 
     def _of_death(self, case: Scenario, died: Died) -> CheckResult:

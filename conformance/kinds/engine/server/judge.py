@@ -10,6 +10,7 @@ from ....targets.http.api import ApiRequest, Body
 from .. import traits
 from ..case import SPECIAL, Scenario
 from ..clauses import clause_of
+from ..judge import with_comparable_steps
 from ..violation import ReplyViolation
 from .normalise import NormalisedResponse
 from .reply_checker import ServerReplyChecker, describe_reply
@@ -51,15 +52,17 @@ def judge(
         return name_theirs(id_map[token]) if token in id_map else "a stop id"
 
     rulings: list[Held | Violation] = []
-    for number, reply in enumerate(replies):
-        checker = ServerReplyChecker(scenario, number, reply, name_ours)
+    checkers = [ServerReplyChecker(scenario, *each, name_ours) for each in enumerate(replies)]
+    for checker, reply in zip(checkers, replies, strict=True):
         own = list(checker.rulings())
         if checker.request.stream and control:
             rulings += _against_whole(scenario, reply, control)
         else:
             rulings += _of_control_tokens(checker, own, control, name_ours, name_theirs) or own
     refused = next((each.error for each in replies if each.refused), None)
-    return CheckResult.of([*rulings], [], refused)
+    # Any other error may be the server's passing trouble, and not a refusal of the request.
+    read = [c for c in checkers if not c.reply.refused or "HTTP 4" in (c.reply.error or "")[:6]]
+    return with_comparable_steps(CheckResult.of([*rulings], [], refused), read)
 
 
 def _against_whole(

@@ -79,8 +79,9 @@ def _script(server: Server, found: Counterexample[Scenario], finding: Finding) -
         risk="These requests can take a server down." if risky else _risk_elsewhere(violation),
         trials=[_trial(server, found.case, each) for each in (violation, *violation.others)],
         about_an_error=violation.symptom == "internal-error",
+        about_a_refusal=violation.check == "declined",
         in_turn=found.case.in_turn,
-        may_refuse=may_refuse(violation.clause),
+        may_refuse=may_refuse(violation.clause) or violation.was_refused,
     )
     here = Path(portable.__file__)
     files = [here, here.with_name("keys.py"), here.with_name("tiny_server.py")]

@@ -29,6 +29,8 @@ def is_fixed(
         case "unenforced":
             allowed = first_characters(request.constraint)
             return f'reply["text"].lstrip()[0] in {allowed!r} if reply["text"].strip() else None'
+        case "refused":
+            return "is_served(reply)"
         case "internal-error":
             return f're.search({INTERNAL_ERROR.pattern!r}, reply.get("error", "")) is None'
         case "length-misreported":

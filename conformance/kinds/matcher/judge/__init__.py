@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from ....core.check_result import CheckResult
 from ....core.constraint import features
-from ....core.violation import Held, Ruling, Trial, Violation
+from ....core.violation import Held, Observed, Ruling, Trial, Violation
 from ....core.vocabulary import Model
 from ....core.vocabulary.tokens import Tokens
-from ....targets.transcript import Decoded, Died, Raised, Unsupported
-from . import causes, fresh, jump, outputs, special, state, stop, trigger
+from ....targets.transcript import Decoded, Died, Raised, Transcript, Unsupported
+from . import causes, declined, fresh, jump, outputs, special, state, stop, trigger
 from .context import CaseContext, Play
 from .follow import Follower
 from .output_causes import essence
@@ -19,8 +19,18 @@ def judge(context: CaseContext, play: Play, minimal: bool = False) -> CheckResul
 
     If the case is `minimal` (already reduced), its violations keep only their essential traits.
     """
+    answers = play(context.case.ops, context.case.constraint)
+    result = _judge(context, play, answers, minimal)
+    if not isinstance(answers, Died):
+        each = answers if isinstance(answers, list) else [answers] * len(context.case.ops)
+        each = each if context.case.decodes or isinstance(answers, list) else each[:1]
+        if not any(v.symptom == "internal-error" for v in result.violations):
+            result.declined = list(declined.violations(context, each, minimal))
+    return result
+
+
+def _judge(context: CaseContext, play: Play, answers: Transcript, minimal: bool) -> CheckResult:
     constraint = context.case.constraint
-    answers = play(context.case.ops, constraint)
     if context.case.decodes and not isinstance(answers, Died | Unsupported):
         answers = answers if isinstance(answers, list) else [answers] * len(context.case.ops)
         result = CheckResult.of(
@@ -41,14 +51,23 @@ def judge(context: CaseContext, play: Play, minimal: bool = False) -> CheckResul
         return _no_answers(context, controls, minimal)
 
     answered = fresh.collect(asked, controls)
-    rulings = list(_rulings(context, followed, answered))
+    points = fresh.points(context, answered)
+    at_points, later = _at_points(context, points, answered)
+    rulings = [*_rulings(context, followed, answered), *at_points]
     # Accept and rollback may refuse by raising. An error from a mask refuses the constraint.
     errors = (
         a.message for (_, op), a in answered.items() if op.op == "mask" and isinstance(a, Raised)
     )
     refused = next(iter(followed.refusals), None) or next(errors, None)
     result = CheckResult.of(rulings, followed.unsupported, refused)
-    result.cut_short = followed.cut_short
+    result.cut_short, result.later = followed.cut_short, later
+    result.reached = {step: bits for point in points for step, bits in point.reached().items()}
+    for seen in followed.observations:
+        control = fresh.control(context, seen)
+        if not control or (seen.history, control) in answered:
+            result.reached[seen.step] = -1
+    if not refused:
+        result.reached |= declined.taken(context, answers)
     return result
 
 
@@ -61,18 +80,28 @@ def _rulings(context: CaseContext, followed: Follower, controls: fresh.Fresh) ->
         yield from special.bad_id(context, seen)
         yield from state.against_fresh(context, seen, controls)
         yield from jump.rulings(context, seen, controls)
-    # A matcher that has lost track of a trigger gets everything wrong from there on.
+
+
+def _at_points(
+    context: CaseContext, points: list[fresh.Point], controls: fresh.Fresh
+) -> tuple[list[Ruling], list[Violation]]:
+    """The rulings on fresh matchers, and apart from them the violations after a lost trigger.
+
+    A matcher that has lost track of a trigger gets everything wrong from there on.
+    """
+    rulings: list[Ruling] = []
+    later: list[Ruling] = []
     lost: list[Tokens] = []
-    for point in fresh.points(context, controls):
-        if any(point.history[: len(history)] == history for history in lost):
-            continue
+    for point in points:
+        is_lost = any(point.history[: len(history)] == history for history in lost)
         about_triggers = list(trigger.rulings(context, point))
-        yield from about_triggers
+        (later if is_lost else rulings).extend(about_triggers)
         if any(isinstance(ruling, Violation) for ruling in about_triggers):
+            is_lost = True
             lost.append(point.history)
-        else:
-            yield from stop.rulings(context, point)
-            yield from special.rulings(context, point, controls)
+        others = *stop.rulings(context, point), *special.rulings(context, point, controls)
+        (later if is_lost else rulings).extend(others)
+    return rulings, [each for each in later if isinstance(each, Violation)]
 
 
 def _no_answers(
@@ -103,5 +132,6 @@ def _no_answers(
         f"during {last.op if last else 'loading and compiling'}, the process {outcome.detail}",
         {"trial": Trial(outcome.ops[-1:] if case.decodes else outcome.ops)},
         stderr=outcome.stderr,
+        evidence=(Observed(answer=last),),
     )
     return CheckResult([violation])

@@ -1,6 +1,6 @@
 """A case as it applies to one target: its stop set, its dialect, and what is legal where."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from ....core import vocabulary
@@ -18,8 +18,14 @@ Play = Callable[[tuple[Op, ...], Constraint], Transcript]
 
 class CaseContext:
     def __init__(
-        self, case: MatcherCase, profile: Profile, reference: Reference | None = None
+        self,
+        case: MatcherCase,
+        profile: Profile,
+        reference: Reference | None = None,
+        focus: int = 0,
     ) -> None:
+        """Where several tokens could show a violation, one of the bits in `focus` is chosen."""
+        self.focus = focus
         self.case = case
         self.profile = profile
         self.vocabulary = vocabulary.load(case.vocabulary)
@@ -33,6 +39,11 @@ class CaseContext:
 
     def at(self, history: Tokens) -> Position:
         return self._positions.at(history)
+
+    def in_focus(self, tokens: Iterable[int]) -> list[int]:
+        """Those of the tokens that are in focus, if any are."""
+        listed = list(tokens)
+        return (self.focus and [token for token in listed if self.focus >> token & 1]) or listed
 
     def spelled_in(self, dialect: Dialect, history: Tokens, wide: bool = True) -> Term:
         """What can follow the history in this dialect. `wide` leaves validity to the validator."""

@@ -10,7 +10,7 @@ from ....core.constraint.features import Traits
 from ....core.dialect import WIDEST
 from ....core.errors import HarnessError
 from ....core.operations import Op
-from ....core.violation import Held, Invalid, Narrowed, Ruling, Trial, Valid, Violation
+from ....core.violation import Held, Invalid, Narrowed, Observed, Ruling, Trial, Valid, Violation
 from ....core.vocabulary.tokens import readable
 from ....oracle.reference.masks import unpack
 from ....targets.transcript import Decoded
@@ -18,6 +18,25 @@ from . import output_causes
 from .context import CaseContext, Play
 from .ignored import controls
 from .output_causes import Breach
+
+
+def is_clean_at(context: CaseContext, violation: Violation, op: Op, answer: Decoded) -> bool:
+    """Whether this answer is right where another build's answer has the violation.
+
+    Masking the output earlier counts only at its first illegal token. Anywhere else, the other
+    build may merely allow more spellings of an output that both get wrong.
+    """
+    tokens, index = op.tokens, violation.evidence[0].bits.bit_length() - 1
+    if violation.check == "declined":
+        return answer.allowed == len(tokens) and bool(context.is_valid(tokens[:-1]))
+    if isinstance(violation.claim, Valid):
+        return answer.allowed > index
+    end = min(answer.allowed, answer.taken, len(tokens) - 1)
+    if end >= index and not violation.claim:
+        return True
+    before, after = context.at(tokens[:end]), context.at(tokens[: end + 1])
+    is_illegal = before.incomplete if end == len(tokens) - 1 else after.illegal
+    return answer.allowed == end and is_illegal and not before.illegal
 
 
 class Decoding:
@@ -122,7 +141,7 @@ class Decoding:
         evidence = (
             f"{readable(self._output)} should be allowed, since it is valid",
             f"after {readable(self._before)} the mask lacks {self._vocab.show(self._token)}",
-            f"{{}}.allowed < {len(tokens)}",
+            f"{{}}.allowed < {self._index + 1 if context.focus else len(tokens)}",
             Valid(self._output, tokens[:-1]),
         )
         if context.spelled_in(context.profile.dialect, tokens).accepts:
@@ -210,4 +229,5 @@ class Decoding:
             "not faulty",
             claim,
             drawn=(self._op.tokens, self._index),
+            evidence=(Observed(self._op, 1 << self._index),),
         )

@@ -2,6 +2,7 @@
 A matcher is dropped once it reaches a state that the contract does not specify.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from ....core.operations import CREATORS, TOGETHER, Op
@@ -20,6 +21,11 @@ class Observation:
     answer: Answer
     traits: frozenset[str]
     row: int | None = None  # where in the answer, if that was a list
+
+    @property
+    def step(self) -> Hashable:
+        """The same for each build that gets to this question with these tokens."""
+        return len(self.ops), self.ops[-1], self.history, self.row
 
 
 @dataclass

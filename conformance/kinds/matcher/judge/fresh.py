@@ -4,12 +4,12 @@ An answer that differs from a fresh matcher's is a fault of state, whatever the 
 Only fresh matchers are compared with the reference, so state handling plays no part there.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 
 from ....core.operations import AT_ONCE, Op
-from ....core.violation import Trial
+from ....core.violation import Observed, Trial, bits_at
 from ....core.vocabulary.tokens import Mask, Tokens
 from ....oracle.reference import Position
 from ....oracle.reference.masks import unpack
@@ -118,7 +118,26 @@ class Point:
     history: Tokens
     position: Position
     mask: Mask
+    stop_ids: Tokens
     verdicts: dict[int, dict[str, bool]] = field(default_factory=dict)  # by token, then by call
+
+    def step(self, via: str) -> Hashable:
+        """Builds that stop on different ids cannot be compared here."""
+        return self.stop_ids, self.history, via
+
+    def reached(self) -> dict[Hashable, int]:
+        asked = {via: [t for t in self.verdicts if via in self.verdicts[t]] for via in ALLOWS}
+        steps = {self.step(via): bits_at(tokens) for via, tokens in asked.items() if tokens}
+        return steps | {self.step("mask"): -1}
+
+    def evidence(self, tokens: Iterable[int], allowed: bool, via: str) -> tuple[Observed, ...]:
+        """Each call that allowed any of the tokens, or that did not. `via` comes first."""
+        calls = {token: self.by_call(token) for token in tokens}
+        return tuple(
+            Observed(self.step(each), bits_at(wrong))
+            for each in dict.fromkeys([via, *ALLOWS])
+            if (wrong := [token for token in calls if calls[token].get(each) == allowed])
+        )
 
     def by_call(self, token: int) -> dict[str, bool]:
         return {"mask": bool(self.mask[token]), **self.verdicts.get(token, {})}
@@ -143,7 +162,7 @@ REFUSES = {"mask": "the mask lacks", "accept": "accept refuses", "sample": "samp
 def points(context: CaseContext, fresh: Fresh) -> list[Point]:
     """One for each history that has a mask, the shortest first."""
     found = {
-        history: Point(history, context.at(history), unpack(answer))
+        history: Point(history, context.at(history), unpack(answer), context.stop_ids)
         for (history, query), answer in fresh.items()
         if query == MASK and isinstance(answer, bytes)
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ....core.operations import Op
-from ....core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
+from ....core.violation import Held, Observed, Ruling, Trial, Violation, WeaklyHeld
 from ....core.vocabulary.tokens import Tokens, readable
 from ....oracle.reference.masks import unpack
 from ....targets.transcript import Raised
@@ -47,6 +47,7 @@ def rulings(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[R
                 "choice": Trial(fresh_ops(history, MASK), f"{token} in allowed({{}})"),
             },
             f"not (choice and jump[:{len(seen.answer)}] == {seen.answer!r})",
+            evidence=(Observed(seen.step, answer=(text, rest)),),
         )
         return
 
@@ -76,6 +77,7 @@ def _refused(context: CaseContext, seen: Observation, accepting: Op) -> Violatio
             "taken": Trial(fresh_ops(seen.history, accepting), on_error=False),
         },
         f"jump != {seen.answer!r} or taken == {len(accepting.tokens)}",
+        evidence=(Observed(seen.step, answer=accepting.tokens),),
     )
 
 

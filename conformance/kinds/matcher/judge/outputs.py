@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ....core.constraint import Constraint, Raw, as_request, features
 from ....core.operations import Op
-from ....core.violation import Held, Ruling, Trial, Violation
+from ....core.violation import Held, Observed, Ruling, Trial, Violation
 from ....core.vocabulary.tokens import readable
 from ....oracle.reference.masks import unpack
 from ....targets.transcript import Answer, Decoded, Raised
@@ -86,5 +86,6 @@ def _forcing(context: CaseContext, op: Op, forced: Decoded, unforced: Decoded) -
                 f"{vocab.show(token)} is allowed only with token forcing",
                 {"forced": Trial((twin, op), view), "unforced": Trial((twin,), view)},
                 "unforced or not forced",
+                evidence=(Observed(op, 1 << index, answer=token),),
             )
             return

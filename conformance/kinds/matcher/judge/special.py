@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ....core.violation import Held, Ruling, Trial, Valid, Violation, WeaklyHeld
+from ....core.violation import Held, Observed, Ruling, Trial, Valid, Violation, WeaklyHeld
 from ....core.vocabulary.tokens import readable
 from . import causes
 from .context import CaseContext
@@ -41,9 +41,14 @@ def _padding(context: CaseContext, point: Point) -> Iterator[Ruling]:
     clause = "special.padding-masked"
     padding = [t for t in context.vocabulary.ids("padding") if t not in context.stop_ids]
     if allowed := tuple(filter(point.allowed_by, padding)):
-        via, shown = point.allowed_by(allowed[0]), f"padding id {allowed[0]}"
+        token = context.in_focus(allowed)[0]
+        via = point.allowed_by(token)
         assert via
-        yield replace(_allowed(context, point, clause, allowed[0], via, shown), tokens=allowed)
+        yield replace(
+            _allowed(context, point, clause, token, via, f"padding id {token}"),
+            tokens=tuple(dict.fromkeys((token, *allowed))),
+            evidence=point.evidence(allowed, True, via),
+        )
     elif padding:
         yield Held(clause)
 
@@ -61,6 +66,7 @@ def _allowed(
         {"is_allowed": point.trial(token, via)},
         "not is_allowed",
         tokens=(token,),
+        evidence=point.evidence([token], True, via),
     )
 
 
@@ -79,6 +85,7 @@ def _tail_bits(context: CaseContext, point: Point) -> Iterator[Ruling]:
             f"{tail.sum()} of those {len(tail)} bits are set",
             {"stray_bits": Trial(point.trial(size, "mask").ops, view)},
             "not stray_bits",
+            evidence=(Observed(point.step("mask")),),
         )
     elif len(tail):
         yield Held(clause)
@@ -115,6 +122,7 @@ def _added(context: CaseContext, point: Point, token: int, fresh: Fresh) -> Iter
         "accepted == as_bytes" if forced else "accepted == in_mask == as_bytes",
         Valid(after.output + after.must.example) if text_taken else None,
         (token,),
+        evidence=point.evidence([token], not text_taken, via),
     )
 
 
@@ -138,4 +146,5 @@ def bad_id(context: CaseContext, seen: Observation) -> Iterator[Ruling]:
         {"accepted": Trial(seen.ops, f"{{}} > {index}", on_error=False)},
         "not accepted",
         drawn=(seen.history + query.tokens, len(seen.history) + index),
+        evidence=(Observed(seen.step),),
     )

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ....core.operations import AT_ONCE, Op
-from ....core.violation import Held, Ruling, Trial, Violation, WeaklyHeld
+from ....core.violation import Held, Observed, Ruling, Trial, Violation, WeaklyHeld, bits_at
 from ....core.vocabulary.tokens import readable
 from ....oracle.reference.masks import unpack
-from ....targets.transcript import Answer, Raised
+from ....targets.transcript import Answer, Raised, wordless
 from . import causes
 from .context import CaseContext
 from .follow import Observation
@@ -50,7 +50,9 @@ def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> 
     view, drawn = "{}", None
     wanted, got = (_describe(context, seen, answer) for answer in (expected, seen.answer))
     if masks:
-        token = min(differing, key=lambda t: not context.vocabulary.text([t]).isalnum())
+        token = min(
+            context.in_focus(differing), key=lambda t: not context.vocabulary.text([t]).isalnum()
+        )
         shown = context.vocabulary.show(token)
         wanted, got = (f"the mask {verb} {shown}" for verb in ("allows", "lacks"))
         if unpack(seen.answer)[token]:
@@ -68,7 +70,14 @@ def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> 
     ended = " and a stop id" if context.terminated(seen.history) else ""
     wanted = f"after {output}{ended}, it should answer like a fresh matcher, where {wanted}"
     got = got if seen.row is None else f"in row {seen.row}, {got}"
-    yield replace(_differs(seen, frozenset(), wanted, got, trials, "used == fresh"), drawn=drawn)
+    violation = replace(
+        _differs(seen, frozenset(), wanted, got, trials, "used == fresh"), drawn=drawn
+    )
+    yield (
+        replace(violation, evidence=(Observed(seen.step, bits_at(differing)),))
+        if masks
+        else violation
+    )
 
 
 def _against_steps(
@@ -118,7 +127,9 @@ def _differs(
 ) -> Violation:
     traits |= seen.traits
     clause = [*causes.clauses_of(traits), "state.mask-is-pure"][0]
-    return Violation(clause, "fresh", "differs", traits, expected, observed, trials, holds)
+    evidence = (Observed(seen.step, answer=repr(wordless(seen.answer))),)
+    about = clause, "fresh", "differs", traits
+    return Violation(*about, expected, observed, trials, holds, evidence=evidence)
 
 
 def _describe(context: CaseContext, seen: Observation, answer: Answer) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ....core.violation import Held, Invalid, Ruling, Valid, Violation
+from ....core.violation import Held, Invalid, Observed, Ruling, Valid, Violation
 from ....core.vocabulary.tokens import readable
 from . import causes
 from .context import CaseContext
@@ -50,6 +50,7 @@ def _masked(context: CaseContext, point: Point, token: int, clause: str) -> Iter
         "not is_allowed",
         Invalid(position.output),
         (token,),
+        evidence=point.evidence([token], True, via),
     )
 
 
@@ -73,6 +74,7 @@ def _allowed(context: CaseContext, point: Point, token: int) -> Ruling:
         "is_allowed",
         Valid(position.output),
         (token,),
+        evidence=point.evidence([token], False, via),
     )
 
 
@@ -98,4 +100,5 @@ def _agreed(context: CaseContext, point: Point, token: int) -> Iterator[Ruling]:
         {"accepted": point.trial(token, "accept"), "in_mask": point.trial(token, "mask")},
         "accepted == in_mask",
         drawn=((*point.history, token), len(point.history)),
+        evidence=(Observed(point.step("accept"), 1 << token),),
     )

@@ -39,6 +39,7 @@ def _enforced(context: CaseContext, point: Point) -> Iterator[Ruling]:
         if illegal.any():
             yield Held(clause)
         return
+    token = context.in_focus([token, *wrongly_allowed])[0]
     via = point.allowed_by(token)
     assert via
     yield Violation(
@@ -52,6 +53,7 @@ def _enforced(context: CaseContext, point: Point) -> Iterator[Ruling]:
         {"is_allowed": point.trial(token, via)},
         "not is_allowed",
         DeadPrefix((*point.history, token)),
+        evidence=point.evidence(wrongly_allowed, True, via),
     )
 
 
@@ -78,7 +80,8 @@ def _free(context: CaseContext, point: Point) -> Iterator[Ruling]:
     if not (position.awaiting and position.complete):
         return
     due = context.vocabulary.ordinary & position.must_mask
-    token = next(iter(_plainest_first(context, due & ~point.mask[: len(due)])), None)
+    masked = _plainest_first(context, due & ~point.mask[: len(due)])
+    token = next(iter(context.in_focus(masked)), None)
     clause = "trigger.rearms" if position.triggers else "trigger.free-before"
     if token is None:
         yield Held(clause)
@@ -95,6 +98,7 @@ def _free(context: CaseContext, point: Point) -> Iterator[Ruling]:
         {"is_allowed": point.trial(token, "mask")},
         "is_allowed",
         Valid(after.output + after.must.example),
+        evidence=point.evidence(masked, False, "mask"),
     )
 
 

@@ -1,0 +1,76 @@
+"""Pairs of builds for the gate: an old one with a fault, and a new one with one more."""
+
+import random
+import time
+
+import numpy as np
+from correct import Matcher
+from faults import PaddingAllowed, WrongMask
+from kernel_faults import KernelClearsNans
+from msgspec.structs import replace
+
+from conformance.core.dialect import STANDARD
+
+
+class AllPaddingAllowed(PaddingAllowed):
+    """The same label at the same step, with more bits."""
+
+    def tokens(self):
+        return self.vocabulary.ids("padding")
+
+
+class ControlsSlipIn(WrongMask):
+    """Wherever a space may stand. These use up the leads that a sweep follows."""
+
+    def tokens(self):
+        spelled = self.vocabulary.spell(bytes([1, 2, 0x80, 0xC0, 0xFF]), ())
+        return list(spelled) if self.position.after(b"~").promised else []
+
+    def value(self):
+        return True
+
+    def accept(self, token):
+        return token in self.tokens() or super().accept(token)
+
+
+class ResetCrashes(Matcher):
+    def reset(self):
+        np.ctypeslib.ctypes.string_at(0)
+
+
+class ResetCrashesAndRollbackSticks(ResetCrashes):
+    def rollback(self, count):
+        super().rollback(min(count, 1))
+
+
+class PadsNowAndThen(Matcher):
+    def mask(self):
+        mask = bytearray(super().mask())
+        for token in self.vocabulary.ids("padding")[-1:] if random.random() < 0.4 else ():
+            mask[token // 8] |= 1 << token % 8
+        return bytes(mask)
+
+
+class Compact(Matcher):
+    dialect, documented = replace(STANDARD, whitespace=""), ("whitespace",)
+
+
+class CompactAndSlips(Compact, ControlsSlipIn):
+    pass
+
+
+class CompilerLoops(Matcher):
+    @staticmethod
+    def reach(stage):
+        time.sleep(3600 if stage == "compile" else 0)
+
+
+class KernelAlsoSkipsAColumn(KernelClearsNans):
+    @classmethod
+    def load_kernel(cls):
+        def kernel(logits, bitmask, **options):
+            kept = logits[..., 5:6].copy()
+            cls.kernel(logits, bitmask, **options)
+            logits[..., 5:6] = kept
+
+        return kernel
