@@ -69,7 +69,7 @@ def test_an_unchanged_build_passes_even_strictly_with_its_faults_listed(tmp_path
 
 
 def test_a_flaky_fault_is_a_regression_only_if_the_old_build_never_shows_it(tmp_path):
-    _, results = gate(tmp_path, "PadsNowAndThen", "PadsNowAndThen", "special")
+    _, results = gate(tmp_path, "PadsNowAndThen", "PadsAtOtherTimes", "special")
     assert {each["standing"] for each in results["findings"]} == {"same"}
     done, results = gate(tmp_path, "PadsNowAndThen", "Matcher", "special")
     assert (done.returncode, listed(results, "worse") != []) == (1, True)
@@ -91,7 +91,7 @@ def test_masks_that_differ_within_the_contract_are_a_change_of_behaviour(tmp_pat
 
 
 def test_a_build_that_allows_more_spellings_is_not_blamed_for_an_old_fault_in_them(tmp_path):
-    done, results = gate(tmp_path, "ControlsSlipIn", "CompactAndSlips", "admit")
+    done, results = gate(tmp_path, "IgnoresMaxItems", "CompactAndIgnoresMaxItems", "admit")
     assert (listed(results, "worse"), listed(results, "same") != []) == ([], True), done.stdout
 
 

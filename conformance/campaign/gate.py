@@ -75,11 +75,15 @@ class Gate(Generic[C]):
                 violation = replace(violation, standing="worse", was_refused=bool(theirs.refused))
         elif violation.standing == "worse" and not violation.is_alone:
             violation = self.new.pinpoint(case, violation)
+        return self.repeated(case, violation)
+
+    def repeated(self, case: C, violation: Violation) -> Violation:
+        """A regression stays one only if it keeps showing here, and never shows there."""
         if violation.standing != "worse" or violation.is_slow:  # a hang has been repeated already
             return violation
-        return replace(violation, standing=self._repeated(case, violation))
+        return replace(violation, standing=self._by_repeating(case, violation))
 
-    def _repeated(self, case: C, violation: Violation) -> Standing:
+    def _by_repeating(self, case: C, violation: Violation) -> Standing:
         bits, showings = violation.evidence[0].bits, 0
         for _ in range(MOST_TRIES):
             ours, theirs = (each.check(case, patient=True) for each in (self.new, self.old_build()))

@@ -204,6 +204,8 @@ class Campaign(Generic[C]):
 
     def _group(self, case: C, violation: Violation, number: int, label: Label) -> Counterexample[C]:
         """The finding that explains a violation. Only a new cause is reduced and confirmed."""
+        if self.gate and not self.findings.explaining(violation):
+            violation = self.gate.repeated(case, violation)  # which is far quicker than reducing
         if not (found := self.findings.explaining(violation)):
             if known := not violation.is_changed and self.findings.known(violation):
                 # Reducing takes long, and the baseline's case is reduced already.

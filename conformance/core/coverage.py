@@ -89,10 +89,13 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
     def made_on(self, build: Build, depth: str, digests: dict[str, set[str]]) -> "Coverage":
         """A copy with a run's `digests`, which has a key for each family that ran.
 
-        After a part of a run the build stays: the new one has not passed the other families' gate.
+        A shallower run's are added to the others. After a part of a run the build stays, since
+        the new one has not passed the other families' gate.
         """
-        as_deep = {name: each for name, each in digests.items() if self._is_as_deep(depth, name)}
-        joined = self.digests | {name: " ".join(sorted(each)) for name, each in as_deep.items()}
+        joined = dict(self.digests)
+        for name, found in digests.items():
+            deeper = [] if self._is_as_deep(depth, name) else joined.get(name, "").split()
+            joined[name] = " ".join(sorted(found.union(deeper)))
         is_whole = digests.keys() >= self.depths.keys()
         kept = {name: each for name, each in sorted(joined.items()) if each}
         return structs.replace(self, build=build if is_whole else self.build or build, digests=kept)

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 from correct import Matcher
-from faults import PaddingAllowed, WrongMask
+from faults import IgnoresMaxItems, PaddingAllowed
 from kernel_faults import KernelClearsNans
 from msgspec.structs import replace
 
@@ -19,20 +19,6 @@ class AllPaddingAllowed(PaddingAllowed):
         return self.vocabulary.ids("padding")
 
 
-class ControlsSlipIn(WrongMask):
-    """Wherever a space may stand. These use up the leads that a sweep follows."""
-
-    def tokens(self):
-        spelled = self.vocabulary.spell(bytes([1, 2, 0x80, 0xC0, 0xFF]), ())
-        return list(spelled) if self.position.after(b"~").promised else []
-
-    def value(self):
-        return True
-
-    def accept(self, token):
-        return token in self.tokens() or super().accept(token)
-
-
 class ResetCrashes(Matcher):
     def reset(self):
         np.ctypeslib.ctypes.string_at(0)
@@ -44,18 +30,24 @@ class ResetCrashesAndRollbackSticks(ResetCrashes):
 
 
 class PadsNowAndThen(Matcher):
+    chance = random.Random(0)
+
     def mask(self):
         mask = bytearray(super().mask())
-        for token in self.vocabulary.ids("padding")[-1:] if random.random() < 0.4 else ():
+        for token in self.vocabulary.ids("padding")[-1:] if self.chance.random() < 0.4 else ():
             mask[token // 8] |= 1 << token % 8
         return bytes(mask)
+
+
+class PadsAtOtherTimes(PadsNowAndThen):
+    chance = random.Random(1)
 
 
 class Compact(Matcher):
     dialect, documented = replace(STANDARD, whitespace=""), ("whitespace",)
 
 
-class CompactAndSlips(Compact, ControlsSlipIn):
+class CompactAndIgnoresMaxItems(Compact, IgnoresMaxItems):
     pass
 
 

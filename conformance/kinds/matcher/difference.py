@@ -6,13 +6,17 @@ The sweep follows only a few suspect bits, which known faults can use up. These 
 from collections.abc import Hashable, Iterable
 from random import Random
 
+from msgspec.structs import replace
+
 from ...core.constraint import describe
 from ...core.operations import MatcherCase, Op
 from ...core.results import BehaviourChange
+from ...core.violation import Valid, Violation
 from ...core.vocabulary.tokens import Tokens, readable
 from ...oracle.reference import Reference
 from ...targets import Target
 from ...targets.transcript import Decoded
+from .judge.context import CaseContext
 from .steer import steer
 from .sweep import MaskSweep, Suspects, kind_of_byte, shortest_first, varied
 
@@ -79,6 +83,45 @@ class MaskDifference:
         starts = [*varied(illegal)[:most], *varied(open_)[:most]]
         walked = steer(allows.target, context, starts, wander=0, rng=Random(0)) if starts else []
         return [*walked, *map(allows.completed, varied(due)[:most])]
+
+
+def is_clean_at(target: Target, context: CaseContext, violation: Violation) -> bool:
+    """Whether this build is right where another build's output has the violation."""
+    op, index = violation.ops[-1], violation.evidence[0].bits.bit_length() - 1
+    if not (answer := _decoded(target, context, op)):
+        return False
+    if violation.check == "declined":
+        return answer.allowed == len(op.tokens) and bool(context.is_valid(op.tokens[:-1]))
+    if isinstance(violation.claim, Valid):
+        return answer.allowed > index
+    if not violation.claim and min(answer.allowed, answer.taken) >= index:
+        return True
+    # Masking an output anywhere but at its first illegal byte may be a matter of spelling, in an
+    # output that both builds get wrong.
+    if not _masks_the_first_illegal_token(context, op, answer):
+        return False
+    before, (token, *_) = op.tokens[: answer.allowed], op.tokens[answer.allowed :]
+    is_text = context.vocabulary.is_text(token) and token not in context.stop_ids
+    spelled = context.spell(context.vocabulary.texts[token]) if is_text else None
+    if not spelled or spelled == (token,) or context.all_legal(before, spelled):
+        return True
+    op = replace(op, tokens=(*before, *spelled, context.stop_ids[0]))
+    answer = _decoded(target, context, op)
+    return bool(answer and _masks_the_first_illegal_token(context, op, answer))
+
+
+def _decoded(target: Target, context: CaseContext, op: Op) -> Decoded | None:
+    match target.play(context.case, (op,)):
+        case [Decoded() as answer]:
+            return answer
+    return None
+
+
+def _masks_the_first_illegal_token(context: CaseContext, op: Op, answer: Decoded) -> bool:
+    tokens, end = op.tokens, answer.allowed
+    if end == len(tokens) or end > answer.taken or (before := context.at(tokens[:end])).illegal:
+        return False
+    return before.incomplete if end == len(tokens) - 1 else context.at(tokens[: end + 1]).illegal
 
 
 def without_the_fatal_call(case: MatcherCase, fatal: Op) -> tuple[Op, ...]:

@@ -20,15 +20,13 @@ from ...core.violation import Violation
 from ...core.vocabulary import Model
 from ...oracle.reference import Reference
 from ...targets import Target
-from ...targets.transcript import Decoded
 from . import blame, witness
 from .agreement import Comparison
 from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
 from .check import check_case, check_ids, controlled, digest
-from .difference import MaskDifference, without_the_fatal_call
+from .difference import MaskDifference, is_clean_at, without_the_fatal_call
 from .judge.context import CaseContext
-from .judge.decoding import is_clean_at
 from .judge.output_causes import DOMINANT
 from .keywords import Measure
 from .render import render_finding
@@ -97,14 +95,9 @@ class MatcherExecutor(Executor[MatcherCase]):
     def reached(self, case: MatcherCase, violation: Violation, result: CheckResult) -> int:
         if not case.decodes or violation.evidence[0].step is None:
             return super().reached(case, violation, result)
-        op, context = (
-            violation.ops[-1],
-            CaseContext(case, self.target.profile, self._warm_for(case)),
-        )
-        match self.target.play(case, (op,)):
-            case [Decoded() as answer]:
-                with suppress(TooLargeError, RecursionError):
-                    return -1 if is_clean_at(context, violation, op, answer) else 0
+        context = CaseContext(case, self.target.profile, self._warm_for(case))
+        with suppress(TooLargeError, RecursionError):
+            return -1 if is_clean_at(self.target, context, violation) else 0
         return 0
 
     def answers_like(self, other: Self, case: MatcherCase, result: CheckResult) -> bool:

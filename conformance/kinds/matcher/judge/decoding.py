@@ -20,25 +20,6 @@ from .ignored import controls
 from .output_causes import Breach
 
 
-def is_clean_at(context: CaseContext, violation: Violation, op: Op, answer: Decoded) -> bool:
-    """Whether this answer is right where another build's answer has the violation.
-
-    Masking the output earlier counts only at its first illegal token. Anywhere else, the other
-    build may merely allow more spellings of an output that both get wrong.
-    """
-    tokens, index = op.tokens, violation.evidence[0].bits.bit_length() - 1
-    if violation.check == "declined":
-        return answer.allowed == len(tokens) and bool(context.is_valid(tokens[:-1]))
-    if isinstance(violation.claim, Valid):
-        return answer.allowed > index
-    end = min(answer.allowed, answer.taken, len(tokens) - 1)
-    if end >= index and not violation.claim:
-        return True
-    before, after = context.at(tokens[:end]), context.at(tokens[: end + 1])
-    is_illegal = before.incomplete if end == len(tokens) - 1 else after.illegal
-    return answer.allowed == end and is_illegal and not before.illegal
-
-
 class Decoding:
     def __init__(self, context: CaseContext, op: Op, answer: Decoded, play: Play | None) -> None:
         self._context, self._op, self._answer, self._play = context, op, answer, play
