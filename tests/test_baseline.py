@@ -54,22 +54,34 @@ def stored(path):
     return [(e["target"], e["cause"], e["reason"]) for e in json.loads(path.read_text())["entries"]]
 
 
-def test_a_recorded_finding_no_longer_fails_whatever_the_seed(path):
-    write(path, covering=["seeded:SpecialsAreText"])
-    assert gate(path, "seeded:SpecialsAreText")[0].returncode == 1
-    assert gate(path, "seeded:SpecialsAreText", "--update-baseline")[0].returncode == 0
-    assert stored(path) == [("seeded:SpecialsAreText", "allowed: text-fits", "")]
-    done, results = gate(path, "seeded:SpecialsAreText", "--seed=7")
+def test_with_no_build_to_replay_on_only_what_was_recorded_passes(path):
+    write(path, covering=[target := "seeded:SpecialsAreText"])
+    assert gate(path, target)[0].returncode == 2
+    assert gate(path, target, "--update-baseline")[0].returncode == 0
+    assert stored(path) == [(target, "allowed: text-fits", "")]
+    done, results = gate(path, target, "--strict")
     assert (done.returncode, [f["in_baseline"] for f in results["findings"]]) == (0, [True])
     assert results["cells"][0]["outcome"] == "fail"
 
+    done, _ = gate(path, target, "--seed=7")
+    assert (done.returncode, "name one with --against" in done.stdout) == (2, True)
+    assert gate(path, target, "--seed=7", f"--against={target}", "--strict")[0].returncode == 0
 
-def test_a_new_cause_under_a_known_clause_fails(path):
-    wraps = case_of(Op("accept", tokens=(2**32 + ord('"'),)))
-    write(path, entry("seeded:IdsWrapAround", "special.bad-id-refused", wraps))
-    done, results = gate(path, "seeded:IdsWrapAround")
-    assert done.returncode == 1
-    assert any(not finding["in_baseline"] for finding in results["findings"])
+
+def test_a_label_alone_excuses_nothing(path):
+    gate(path, "seeded:PaddingAllowed", "--update-baseline")
+    path.write_text(path.read_text().replace(":PaddingAllowed", ":AllPaddingAllowed"))
+    done, results = gate(path, "seeded:AllPaddingAllowed")
+    assert (done.returncode, "undecided" in [f["standing"] for f in results["findings"]]) == (
+        2,
+        True,
+    )
+
+
+def test_the_name_of_another_adapter_is_never_taken_for_a_package(path):
+    gate(path, "seeded", "--update-baseline")
+    build = json.loads(path.read_text())["coverage"]["seeded"]["build"]
+    assert build == {"version": "1.0", "on_index": False}
 
 
 def test_a_should_finding_does_not_fail(path):
@@ -123,12 +135,14 @@ def test_an_update_follows_a_link_and_never_overwrites_an_edit(path, monkeypatch
 
 def test_a_known_should_does_not_excuse_a_must(path):
     write(path, replace(entry("seeded:SpecialsAreText"), level="SHOULD"))
-    assert gate(path, "seeded:SpecialsAreText")[0].returncode == 1
+    assert gate(path, "seeded:SpecialsAreText", "--against=seeded")[0].returncode == 1
 
 
 def test_an_entry_that_fails_otherwise_is_called_out(path):
     write(path, entry("seeded:SpecialsAreText"))
-    done, results = gate(path, "seeded:SpecialsAreText", "--strict")
+    done, results = gate(
+        path, "seeded:SpecialsAreText", "--against=seeded:SpecialsAreText", "--strict"
+    )
     assert (done.returncode, [each["now"] for each in results["stale"]]) == (
         1,
         ["allowed: text-fits"],
@@ -258,7 +272,7 @@ def test_a_kernel_that_is_gone_is_lost_coverage_if_kernels_were_tested():
 )
 def test_a_strict_gate_also_fails_on_a_should_and_on_a_stale_entry(path, target, entries, reason):
     write(path, *entries, covering=[target])
-    done, _ = gate(path, target, "--strict")
+    done, _ = gate(path, target, "--against=seeded", "--strict")
     assert (done.returncode, reason in done.stdout) == (1, True)
 
 

@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -69,8 +71,11 @@ def test_a_stored_case_replays(name, target, status):
 def test_a_stored_baseline_gates_and_stored_results_compare_and_build_a_site(tmp_path):
     baseline = shutil.copy(STORED / "baseline.json", tmp_path)
     targets = "--target=seeded:SpecialsAreText", "--target=seeded:TailBitsSet"
-    done, _ = quick_run(tmp_path, *targets, "--suite=special", "--baseline", baseline, "--strict")
-    assert done.returncode == 0
+    gate = partial(quick_run, tmp_path, *targets, "--suite=special", "--baseline", baseline)
+    assert gate()[0].returncode == 2  # it names no build
+    assert (gate("--update-baseline")[0].returncode, gate("--strict")[0].returncode) == (0, 0)
+    before, after = (json.loads(Path(p).read_text()) for p in (STORED / "baseline.json", baseline))
+    assert holds_all_of(after["entries"], before["entries"])
     assert conformance("diff", STORED / "run", tmp_path).returncode == 0
     assert conformance("report", STORED / "run", "--out", tmp_path / "site").returncode == 0
 

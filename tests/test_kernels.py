@@ -129,7 +129,7 @@ def test_a_baseline_entry_is_fixed_only_where_it_was_seen(tmp_path):
     path, target = tmp_path / "baseline.json", "seeded:KernelIgnoresIndices"
     gate = f"--baseline={path}", f"--target={target}"
     kernel_run(tmp_path, *gate, "--update-baseline")
-    done, results = kernel_run(tmp_path, *gate, "--seed=3")
+    done, results = kernel_run(tmp_path, *gate, "--seed=3", f"--against={target}")
     assert (done.returncode, {f["in_baseline"] for f in results["findings"]}) == (0, {True})
     case = tmp_path / results["findings"][0]["case"]
     shown = conformance("replay", case, f"--target={target}")

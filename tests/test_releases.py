@@ -1,7 +1,10 @@
 """From one release to the next: `diff`, `bisect`, the action, and the matrix."""
 
 import json
+import re
+import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -38,9 +41,35 @@ def test_diff_names_what_broke_and_what_went(tmp_path):
     assert "no cell changed" in conformance("diff", new, new).stdout
 
     quick_run(narrow, "--suite=trigger", "--target=seeded:SpecialsAreText")
-    assert "Not checked again: " in conformance("diff", new, narrow).stdout
+    unsure = conformance("diff", new, narrow).stdout
+    assert "Not checked again: " in unsure and "cannot be had again as it was" in unsure
     (new / "results.json").write_text('{"format": 9}')
     assert_one_line(conformance("diff", old, new), "new/results.json has format 9")
+
+
+def test_diff_goes_by_the_evidence_and_not_by_the_labels(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    quick_run(old, "--suite=trigger", "--suite=special", "--target=seeded:PaddingAllowed")
+    quick_run(new, "--suite=trigger", "--target=seeded:AllPaddingAllowed")
+    (pair,) = json.loads(conformance("diff", old, new, "--json").stdout)["pairs"]
+    assert (pair["gone"], len(pair["still_there"])) == ([], 1)
+    done = conformance("diff", new, old, "--json")
+    (pair,) = json.loads(done.stdout)["pairs"]
+    assert (done.returncode, pair["added"], len(pair["newly_found"])) == (0, [], 1)
+
+
+def test_the_action_pins_the_hypothesis_that_the_baselines_were_drawn_with():
+    (pin,) = re.findall(r"hypothesis==[\d.]+", (ROOT / "noxfile.py").read_text())
+    assert pin in (ROOT / "action.yml").read_text()
+
+
+def test_releases_are_listed_where_the_harness_has_no_pip(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    python = tmp_path / "env/bin/python"
+    listing = "from conformance.targets.install import releases; print(*releases('llguidance'))"
+    found = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"
+    done = execute(python, "-c", f"{found}; {listing}", CONFORMANCE_CACHE=str(tmp_path))
+    assert "1.1.0" in done.stdout.split(), done.stderr
 
 
 @pytest.mark.parametrize(
@@ -106,15 +135,17 @@ def test_the_action_gates_and_writes_junit_and_a_step_summary(tmp_path):
     step = YAML().load(ROOT / "action.yml")["runs"]["steps"][-1]
     inputs = {
         "TARGET": "seeded:RaisesMarkup\nseeded:LacksValidate\n",
+        "AGAINST": "",
         "BASELINE": "",
-        "ARGUMENTS": "--depth quick\n--suite state",
-        "OUT": "out $(exit)",
+        "ARGUMENTS": "--depth 'quick'\n--suite state --out 'out $(exit)'",
+        "OUT": "unused",
     }
     assert set(inputs) == set(step["env"])
     runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
     assert execute("bash", "-ec", step["run"], cwd=tmp_path, **inputs, **runner).returncode == 1
 
-    suites = ElementTree.parse(tmp_path / inputs["OUT"] / "junit.xml").getroot()
+    suites = ElementTree.parse(tmp_path / "out $(exit)/junit.xml").getroot()
+    assert "skipped" not in suites.attrib
     assert [(each.get("tests"), each.get("failures")) for each in suites] == [
         ("8", "1"),
         ("8", "0"),
