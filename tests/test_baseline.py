@@ -248,6 +248,17 @@ def test_a_lost_pass_fails_unless_the_machine_or_chance_is_the_cause(cell, depth
     assert verdict(results).status == status
 
 
+@pytest.mark.parametrize(("elsewhere", "status"), [("unsupported", 0), ("not-run", 2)])
+def test_a_call_that_a_target_lacks_need_not_be_reached_on_each_vocabulary(elsewhere, status):
+    cells = [
+        Cell("lib", "mask.sound", "generated", "pass", 1, 0, None),
+        Cell("lib", "state.masks-agree", "generated", elsewhere, 0, 0, "why"),
+        Cell("lib", "state.masks-agree", "m", "not-run", 0, 0, "why", gap="unreached"),
+    ]
+    results = Results(1, True, "quick", 0, [TargetInfo("lib", "2", STANDARD, [], [])], cells, [])
+    assert verdict(results).status == status
+
+
 @pytest.mark.parametrize(("seed", "lost"), [(0, True), (1, False)])
 def test_a_keyword_that_is_now_partly_refused_is_lost_on_the_same_cases(seed, lost):
     keywords = [Keyword("lib", "$ref", "enforced", compiled=1, refused=3, stopped=1, passed=0)]

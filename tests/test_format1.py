@@ -107,4 +107,6 @@ for reply in replies[1:]:
     assert answers[:2] + answers[3:] == [None, 2, 2, True, True, {"terminated": True}]
     assert (len(answers[2]), type(error)) == (36, Raised)
     sent, stored = (frames(p.read_bytes()) for p in (tmp_path / "sent", STORED / "requests.frames"))
+    for load in (each for each in (*sent, *stored) if "tokenizer" in each):
+        load["tokenizer"] = json.loads(load["tokenizer"])
     assert holds_all_of(sent, stored)
