@@ -270,8 +270,8 @@ def test_a_keyword_that_is_now_partly_refused_is_lost_on_the_same_cases(seed, lo
 def test_a_kernel_that_is_gone_is_lost_coverage_if_kernels_were_tested():
     results = Results(1, True, "quick", 0, [TargetInfo("lib", "2", STANDARD, [], [])], [], [])
     coverage = Coverage({"kernel": "standard"}, {"kernel.exact": ["kernel fast (cpu)"]})
-    assert [cell.kernel for cell in coverage.lost(results, "lib", ["kernel"])] == ["fast"]
-    assert list(coverage.lost(results, "lib", ["stop"])) == []
+    assert [cell.kernel for cell in coverage.gone(results, "lib", ["kernel"])] == ["fast"]
+    assert list(coverage.gone(results, "lib", ["stop"])) == []
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,13 @@ import sys
 
 import pytest
 from proxy import correct, proxy, refuses_constraints
-from support import assert_one_line, conformance, execute, quick_run, seeded_script
+from support import assert_one_line, case_of, conformance, execute, quick_run, seeded_script
 
 from conformance.campaign.gate import digests
 from conformance.core.check_result import CheckResult
+from conformance.core.operations import Op
 from conformance.core.violation import Observed, Violation
+from conformance.runner.baseline import BaselineFile, Entry
 
 
 def gate(out, new, old, suite, *more, name="seeded", **variables):
@@ -115,19 +117,29 @@ def test_a_build_that_always_hangs_is_given_up_on(tmp_path):
     assert "pass" not in {cell["outcome"] for cell in results["cells"]}
 
 
-def test_a_regression_is_accepted_by_adding_it_and_excuses_no_other(tmp_path):
+def test_a_regression_is_accepted_by_adding_it(tmp_path):
     baseline = f"--baseline={tmp_path}/known.json"
-    assert gate(tmp_path, "LacksValidate", "Matcher", "draft", baseline, "--update-baseline")
+    gate(tmp_path, "LacksValidate", "Matcher", "draft", baseline, "--update-baseline")
     done, results = gate(tmp_path, "LacksValidate", "Matcher", "draft", baseline, "--seed=3")
     assert (done.returncode, [each["in_baseline"] for each in results["findings"]]) == (0, [True])
 
-    gate(tmp_path, "PaddingAllowed", "PaddingAllowed", "special", baseline, "--update-baseline")
-    path = tmp_path / "known.json"
-    path.write_text(path.read_text().replace(":PaddingAllowed", ":AllPaddingAllowed"))
-    assert (
-        gate(tmp_path, "AllPaddingAllowed", "PaddingAllowed", "special", baseline)[0].returncode
-        == 1
+
+def test_an_entry_whose_own_case_got_worse_is_not_an_accepted_regression(tmp_path):
+    case = case_of(Op("mask"))  # whose vocabulary has two padding ids
+    entry = Entry(
+        target="seeded:AllPaddingAllowed",
+        clause="special.padding-masked",
+        cause="allowed",
+        case=case,
     )
+    BaselineFile(1, [entry]).save(path := tmp_path / "known.json")
+    done, _ = gate(tmp_path, "AllPaddingAllowed", "PaddingAllowed", "special", f"--baseline={path}")
+    assert done.returncode == 1
+
+
+def test_a_call_that_only_the_new_build_has_passes_and_one_that_neither_has_is_an_error(tmp_path):
+    assert gate(tmp_path, "Matcher", "AdapterSlips", "state")[0].returncode == 0
+    assert gate(tmp_path, "AdapterSlips", "AdapterSlips", "state")[0].returncode == 2
 
 
 @pytest.mark.parametrize(

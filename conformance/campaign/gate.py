@@ -37,6 +37,8 @@ class Gate(Generic[C]):
     recorded: Set[str] | None = None
     accepts_all: bool = False  # the run is to become the baseline
     seen: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by family
+    # Why a clause that held on the old engine cannot be tried here. No script can show that.
+    lost: dict[str, str] = field(default_factory=dict)
 
     def sort(self, case: C, result: CheckResult, family: str | None = None) -> Sorted[C]:
         """A case's violations, set against the old build. `family` records them for a baseline."""
@@ -46,12 +48,16 @@ class Gate(Generic[C]):
         if self.recorded is not None and found <= self.recorded:
             return Sorted(_as("same", result.violations))
         if not (old := self.old()):
-            for reason in (each for each in result.why_unsupported if each.startswith(MISFIT)):
-                raise HarnessError(reason)
+            _raise_any_misfit(result)
             return Sorted(_as(None if self.accepts_all else "undecided", result.violations))
         if self.new.answers_like(old, case, result):
+            _raise_any_misfit(result)
             return Sorted(_as("same", result.violations))
         theirs = old.check(case)
+        if not theirs.held:  # or it merely lacks a call that is new
+            _raise_any_misfit(theirs)
+        if result.unsupported and not result.declined and self.new.part.layer:
+            self.lost |= dict.fromkeys(theirs.held, result.unsupported)
         return Sorted(
             _reportable(case, result, old, theirs),
             [v for v in _compared(case, theirs.violations, self.new, result) if v.is_changed],
@@ -120,6 +126,12 @@ def digests(case: object, result: CheckResult) -> set[str]:
 def stays_a_regression(new: Violation, old: Violation) -> bool:
     """The reducer's rule: fails here and clean there, at that step and then in the whole case."""
     return new.rank >= old.rank
+
+
+def _raise_any_misfit(result: CheckResult) -> None:
+    """A call that an adapter cannot find is its own fault, unless another build has that call."""
+    for reason in (each for each in result.why_unsupported if each.startswith(MISFIT)):
+        raise HarnessError(reason)
 
 
 def _reportable(

@@ -125,6 +125,12 @@ class Campaign(Generic[C]):
         for each in sorted(self._sorted(case, result, clauses), key=lambda v: v[1].weight):
             self._group(*each, self.recorder.cases, label)
 
+    def record_regressions(self, case: C, result: CheckResult) -> None:
+        """Take in what a stored case shows here and did not show on the old build."""
+        for played, violation in list(self._sorted(case, result, ())):
+            if violation.standing not in ("same", None):
+                self._group(played, violation, 0, self.kind.vocabulary(case))
+
     def replay(self, case: C, clause: str) -> list[Violation]:
         """A stored case's violations of the clause. Raises if it shows nothing about that."""
         return violations_of(clause, self.executor.recheck(case), self.executor.spec.id)
@@ -218,20 +224,22 @@ class Campaign(Generic[C]):
                 found = self.findings.add(self.confirm(case, least))
                 found.witness += rate
                 found.in_baseline = self._is_in_baseline(least)
-                self.patience.is_running_out |= least.is_slow and self._fails_gate(found)
+                self.patience.is_running_out |= least.is_slow and self._stops_a_pass(found)
         found.met_in([label], number)
         return found
 
-    def _fails_gate(self, found: Counterexample[C]) -> bool:
-        return self.recorder.fails_gate(found) and not (self.gate and self.gate.accepts_all)
+    def _stops_a_pass(self, found: Counterexample[C]) -> bool:
+        counts = self.recorder.fails_gate(found) or self.recorder.is_undecided(found)
+        return counts and not (self.gate and self.gate.accepts_all)
 
     def _is_in_baseline(self, violation: Violation) -> bool:
-        """Only an entry that the old build lacks too can be a regression that was accepted."""
+        """A regression was accepted only if an entry's whole case is clean on the old build."""
         entries = self.findings.entries_for(violation)
         if not (self.gate and violation.is_changed):
             return any(entries)
         replays = (self.gate.check(like, case, carefully=True) for case, like in entries)
-        return any(each.is_changed for result in replays for each in result.violations)
+        shown = (each for result in replays for each in result.violations if each.is_changed)
+        return any(not violation.rank or (each.rank and each.is_alone) for each in shown)
 
     def _reproduce(self, case: C, violation: Violation) -> tuple[C, Violation, str]:
         """The smallest case that shows it again, and a sentence on its rate if that is not always.
@@ -256,10 +264,13 @@ class Campaign(Generic[C]):
     def _seen_again(self, case: C, seen: Violation) -> Violation | None:
         if self.gate and seen.is_changed:
             alike = self.gate.check(seen, case, carefully=True).violations
-            alike = [v for v in alike if v.check != "declined" or v.standing == "worse"]
+            if seen.standing == "worse" and not seen.is_slow:  # which has been repeated already
+                alike = [each for each in alike if each.standing == "worse"]
         else:
-            found = filter(seen.is_like, self.executor.recheck(case).violations)
-            alike = [changed(each, standing=seen.standing) for each in found]
+            result = self.executor.recheck(case)
+            # The gate can also bring one that the judge held back.
+            found = result.all_violations if self.gate else result.violations
+            alike = [changed(each, standing=seen.standing) for each in found if seen.is_like(each)]
         plainest = sorted(alike, key=lambda v: (not v.traits <= seen.traits, len(v.traits)))
         return max(plainest, key=lambda each: each.rank, default=None)
 

@@ -145,7 +145,9 @@ def _coverage(results: Results, target: TargetInfo) -> Coverage:
 
 def _lost(old: Results, one: TargetInfo, new: Results, other: TargetInfo) -> Iterator[Cell]:
     """The passes that the gate would call lost, with the old results as its baseline."""
-    return _coverage(old, one).lost(new, other.id, (other.run and other.run.suites) or FAMILIES)
+    covered, ran = _coverage(old, one), (other.run and other.run.suites) or FAMILIES
+    yield from covered.lost(new, other.id, ran)
+    yield from covered.gone(new, other.id, ran)
 
 
 def _change(key: tuple[str, str], was: Cell | None, now: Cell | None) -> Change | None:

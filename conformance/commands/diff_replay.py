@@ -13,6 +13,7 @@ from ..campaign.interfaces import Executor
 from ..campaign.stored import CaseFile, violations_of
 from ..core.errors import HarnessError, UnavailableError, UsageError
 from ..core.results import Finding, Results, Standing, TargetInfo
+from ..core.text import shortened
 from ..kinds.registry import AnyCase, kind_of, validate
 from ..report.merge import with_files
 from ..targets import Spec
@@ -66,16 +67,19 @@ class Replayer:
                 raise UnavailableError("it was found on a GPU")
             stored = msgspec.json.decode(self._cases[finding.case], type=CaseFile[AnyCase])
             validate(stored.case, stored.clause)
-            return self._replay(stored, self._other_build)
+            return self._replay(finding, stored, self._other_build)
         except (UsageError, UnavailableError, HarnessError, msgspec.DecodeError) as error:
-            self.obstacles.append(f"{finding.case} was not replayed: {error}")
+            self.obstacles.append(f"{finding.case} could not be compared: {error}")
             return None
 
-    def _replay(self, stored: CaseFile[Any], build: Spec) -> Standing | None:
+    def _replay(self, finding: Finding, stored: CaseFile[Any], build: Spec) -> Standing | None:
         case, clause, theirs = stored.case, stored.clause, self._executor(stored.case, build, 0)
-        if not self._own_build:  # so there is nothing to compare the other's answers with
+        if not self._own_build:  # so only the finding's own words say what it answered
             fails = violations_of(clause, theirs.recheck(case), build.id)
-            return "incomparable" if fails else "worse"
+            words = [(shortened(each.expected), shortened(each.observed)) for each in fails]
+            if fails and (finding.expected, finding.observed) not in words:
+                raise UnavailableError(f"it fails on {build.id} too, but not in the same way")
+            return "same" if fails else "worse"
         gate = Gate(ours := self._executor(case, self._own_build, 1), lambda: theirs)
         if not (shown := violations_of(clause, ours.recheck(case), self._own_build.id)):
             raise UnavailableError(f"{self._own_build.id} does not show it now")

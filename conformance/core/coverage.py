@@ -42,7 +42,6 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
             if _key(cell.place) in map(_key, self.passes.get(cell.clause, ())):
                 unloaded = cell.kernel and cell.outcome == "not-run" and not cell.cases
                 yield structs.replace(cell, gap=cell.gap or "machine") if unloaded else cell
-        yield from self.gone(results, target, families)
 
     def gone(self, results: Results, target: str, families: Collection[str]) -> Iterator[Cell]:
         """The passes on kernels and models that these results lack altogether."""

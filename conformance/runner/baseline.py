@@ -88,11 +88,13 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         """Add the lost passes to the results. `families` gives those that ran on a target."""
         for target in results.targets:
             covered = self.coverage_of(target.backend)
-            if target.against:  # where each refusal was replayed, and counts cannot mislead
-                results.lost += covered.gone(results, target.id, families(target.id))
-                continue
-            results.lost += covered.lost(results, target.id, families(target.id))
-            results.lost_keywords += covered.lost_keywords(results, target.id)
+            ran = families(target.id)
+            lost = list(covered.lost(results, target.id, ran))
+            if target.against:  # each refusal was replayed there, and counts could only mislead
+                lost = [c for c in lost if c.kernel or (c.layer and c.outcome == "unsupported")]
+            else:
+                results.lost_keywords += covered.lost_keywords(results, target.id)
+            results.lost += [*lost, *covered.gone(results, target.id, ran)]
 
     def stale(self, statuses: Sequence[EntryStatus]) -> Iterator[Stale]:
         for status in sorted(statuses, key=lambda each: (each.target, each.number)):
@@ -122,7 +124,11 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
         added: list[Finding] = []
         for finding, case in found:
             backend = backend_of(finding.target)
-            twins = (each for each in added if backend_of(each.target) == backend)
+            twins = (
+                f
+                for f in added
+                if (backend_of(f.target), f.standing) == (backend, finding.standing)
+            )
             if not finding.in_baseline and not any(each.explains(finding) for each in twins):
                 added.append(finding)
                 new = Entry(

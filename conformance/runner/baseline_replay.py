@@ -26,8 +26,9 @@ class BaselineReplay:
 
     def replay_on(self, campaign: Campaign[Any]) -> None:
         """The entries for a part of a target are replayed once, for all families."""
+        suspects: list[tuple[Any, CheckResult]] = []
         if (key := _key(campaign)) not in self._replays:
-            self._replays[key] = list(self._replayed(campaign))
+            self._replays[key] = list(self._replayed(campaign, suspects))
         campaign.findings.baseline = [
             (entry.case, violation)
             for each in self._replays[key]
@@ -35,6 +36,8 @@ class BaselineReplay:
             for violation in each.violations
             if excuses(entry.level, violation.level)
         ]
+        for case, result in suspects:
+            campaign.record_regressions(case, result)
 
     def add_missed(self, campaign: Campaign[Any], tested: Families, labels: list[Label]) -> None:
         """An entry that still fails is a finding, even if the search did not meet it."""
@@ -62,13 +65,18 @@ class BaselineReplay:
         replays = self._replays.get(_key(campaign), ())
         return [each for each in replays if family(self._entries[each.number].clause) in tested]
 
-    def _replayed(self, campaign: Campaign[Any]) -> Iterator[EntryStatus]:
+    def _replayed(
+        self, campaign: Campaign[Any], suspects: list[tuple[Any, CheckResult]]
+    ) -> Iterator[EntryStatus]:
+        """`suspects` gets the cases that have to go to the old build too."""
         executor = campaign.executor
         for number, entry in enumerate(self._entries):
             is_its = entry.target == executor.spec.backend and kind_of(entry.case) is campaign.kind
             if is_its and executor.takes(entry.case):
                 if not (result := _rechecked(campaign, entry)):
                     continue
+                if _is_graver(result, entry) or (campaign.gate and campaign.gate.recorded is None):
+                    suspects.append((entry.case, result))
                 status = EntryStatus(executor.spec.id, number, [])
                 try:
                     found = violations_of(entry.clause, result, executor.spec.id)
@@ -87,8 +95,14 @@ def _rechecked(campaign: Campaign[Any], entry: Entry) -> CheckResult | None:
         return None
     result = campaign.executor.recheck(entry.case)
     if (death := result.death) and death.is_slow and death.cause != entry.cause:
-        campaign.record(entry.case, result, campaign.kind.vocabulary(entry.case))
+        campaign.record_regressions(entry.case, result)  # at once, or each entry would wait as long
     return result
+
+
+def _is_graver(result: CheckResult, entry: Entry) -> bool:
+    own = (each for each in result.violations if each.clause == entry.clause)
+    dies_anew = result.death and result.death.clause != entry.clause
+    return bool(dies_anew) or not all(excuses(entry.level, each.level) for each in own)
 
 
 def _key(campaign: Campaign[Any]) -> object:

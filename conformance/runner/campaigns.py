@@ -107,13 +107,7 @@ class Campaigns:
             (info,), results = parts[-1].results.targets, parts[-1].results
             suites, named = sorted({*options.families}), bool(options.targets)
             info.run = Provenance(options.command(info.id), today, harness, suites, named)
-            info.against = self.old_builds.name(spec := campaign.executor.spec)
-            info.notes += self.old_builds.notes(spec)
-            if spec.id not in self.old_builds.named:  # a baseline's build sees only some cases
-                results.changes = []
-            for finding in results.findings if self._stored.covers(info.backend) else ():
-                if finding.standing == "same" and not finding.in_baseline:
-                    finding.standing = "newly-found"
+            self._add_the_gates_view(campaign, results)
             # A test can fail or block another family's clause, but cannot pass it.
             results.cells = [
                 cell
@@ -124,6 +118,18 @@ class Campaigns:
                 if cell.outcome == "not-run" and cell.vocabulary and not complete:
                     cell.reason = "the run was interrupted"
         return parts
+
+    def _add_the_gates_view(self, campaign: Campaign[Any], results: Results) -> None:
+        (info,), spec, part = results.targets, campaign.executor.spec, campaign.executor.part
+        info.against = self.old_builds.name(spec)
+        info.notes += self.old_builds.notes(spec)
+        if spec.id not in self.old_builds.named:  # a baseline's build sees only some cases
+            results.changes = []
+        for finding in results.findings if self._stored.covers(info.backend) else ():
+            if finding.standing == "same" and not finding.in_baseline:
+                finding.standing = "newly-found"
+        lost = sorted(campaign.gate.lost.items()) if campaign.gate else []
+        results.lost = [Cell(spec.id, c, None, "unsupported", 0, 0, why, *part) for c, why in lost]
 
     def _add(self, spec: Spec, tested: tuple[str, ...]) -> None:
         for kind in KINDS:

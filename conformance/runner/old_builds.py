@@ -42,7 +42,7 @@ class OldBuilds:
     ) -> None:
         self.named = paired(targets, options.against)
         self._run, self._baseline, self._sampling = run, baseline, False
-        self._old_run = replace(run, calls_may_be_gone=False, targets={})
+        self._old_run = replace(run, targets={})
         self._started: dict[str, Spec] = {}
         self._failures: dict[str, str] = {}  # why a baseline's build could not be had
         self._executors: dict[object, list[Executor[Any]]] = {}
