@@ -33,8 +33,8 @@ def shows_only(campaign, *pattern):
 
 def test_the_reducer_keeps_to_the_rule_that_it_is_given(campaign):
     (violation,) = campaign.check(case := Word("ab|ba")).violations
-    assert campaign.reduce(case, violation, campaign.executor.same_fault)[0] == Word("|")
-    assert campaign.reduce(case, violation, lambda c, *_: "a" in c.text)[0] == Word("|a")
+    assert campaign.reproducer.reduce(case, violation, campaign.executor.same_fault)[0] == Word("|")
+    assert campaign.reproducer.reduce(case, violation, lambda c, *_: "a" in c.text)[0] == Word("|a")
 
 
 def test_a_violation_that_shows_only_sometimes_is_a_finding_with_its_rate(campaign):

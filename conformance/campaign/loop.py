@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace as changed
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Generic
 
 from msgspec.structs import replace
@@ -18,14 +18,13 @@ from ..core.results import Finding, Rendered, Results, RunResults
 from ..core.text import shortened
 from ..core.violation import Violation
 from .findings import C, Counterexample
-from .gate import Gate, stays_a_regression
+from .gate import Gate
 from .interfaces import Executor, Kind
 from .patience import Patience
 from .recorder import Label, Recorder
-from .reducer import Reducer, SameFault
+from .reproduce import Reproducer
 from .stored import CaseFile, violations_of
 
-RETRIES = 10  # of a violation that did not show a second time
 MOST_RESUMED = 4  # times that one case goes on past a known fault
 KNOWN_HANG = 0.1  # what a hang that the old build has too counts for, towards cutting a test short
 
@@ -54,6 +53,7 @@ class Campaign(Generic[C]):
         """`families` are those that the user asked for."""
         self.kind, self.executor, self.gate, self._families = kind, executor, gate, families
         self.patience = patience or Patience()
+        self.reproducer = Reproducer(executor, gate)
         self.recorder = Recorder(executor, families)
         self.findings = self.recorder.findings
         self._fixed: list[tuple[C, Violation]] = []  # of the old build, and not yet reduced
@@ -135,16 +135,6 @@ class Campaign(Generic[C]):
         """A stored case's violations of the clause. Raises if it shows nothing about that."""
         return violations_of(clause, self.executor.recheck(case), self.executor.spec.id)
 
-    def reduce(
-        self, case: C, violation: Violation, same_fault: SameFault[C]
-    ) -> tuple[C, Violation]:
-        check: Callable[[C], CheckResult] = self.executor.check
-        if self.gate and violation.is_changed:
-            check = partial(self.gate.check, violation)
-        reducer = Reducer(check, same_fault, case, violation, self.executor.budget)
-        self.executor.reduce(reducer)
-        return reducer.case, reducer.violation
-
     def confirm(self, case: C, violation: Violation) -> Counterexample[C]:
         if violation.check == "alive":
             return Counterexample(case, violation, self.executor.death_witness)
@@ -217,7 +207,7 @@ class Campaign(Generic[C]):
                 # Reducing takes long, and the baseline's case is reduced already.
                 case, least, rate = known[0], changed(known[1], standing=violation.standing), ""
             else:
-                case, least, rate = self._reproduce(case, violation)
+                case, least, rate = self.reproducer.reproduce(case, violation)
             if least.is_changed or not violation.is_changed:  # or its label would excuse others
                 self.findings.reduced.append((violation, least))
             if not (found := self.findings.explaining(least)):
@@ -240,42 +230,6 @@ class Campaign(Generic[C]):
         replays = (self.gate.check(like, case, carefully=True) for case, like in entries)
         shown = (each for result in replays for each in result.violations if each.is_changed)
         return any(not violation.rank or (each.rank and each.is_alone) for each in shown)
-
-    def _reproduce(self, case: C, violation: Violation) -> tuple[C, Violation, str]:
-        """The smallest case that shows it again, and a sentence on its rate if that is not always.
-
-        The reducer waits only briefly, so a case that hung there may be merely slow.
-        """
-
-        def same_fault(candidate: C, new: Violation, old: Violation) -> bool:
-            return self.executor.same_fault(candidate, new, old) and stays_a_regression(new, old)
-
-        for candidate, seen in (self.reduce(case, violation, same_fault), (case, violation)):
-            if again := self._seen_again(candidate, changed(seen, standing=violation.standing)):
-                return candidate, self._settled(candidate, again), ""
-        if shown := list(filter(None, (self._seen_again(case, violation) for _ in range(RETRIES)))):
-            rate = f" It is intermittent: it showed in {len(shown)} of {RETRIES + 1} more checks."
-            return case, self._settled(case, shown[0]), rate
-        raise HarnessError(
-            f"a violation of {violation.clause} did not show again in {RETRIES + 1} more checks, "
-            f"so the target is not deterministic: {violation.observed}"
-        )
-
-    def _seen_again(self, case: C, seen: Violation) -> Violation | None:
-        if self.gate and seen.is_changed:
-            alike = self.gate.check(seen, case, carefully=True).violations
-            if seen.standing == "worse" and not seen.is_slow:  # which has been repeated already
-                alike = [each for each in alike if each.standing == "worse"]
-        else:
-            result = self.executor.recheck(case)
-            # The gate can also bring one that the judge held back.
-            found = result.all_violations if self.gate else result.violations
-            alike = [changed(each, standing=seen.standing) for each in found if seen.is_like(each)]
-        plainest = sorted(alike, key=lambda v: (not v.traits <= seen.traits, len(v.traits)))
-        return max(plainest, key=lambda each: each.rank, default=None)
-
-    def _settled(self, case: C, violation: Violation) -> Violation:
-        return self.gate.settle(case, violation) if self.gate else violation
 
 
 def _cut_short(results: list[CheckResult]) -> Obstacle:
