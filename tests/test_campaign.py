@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 from toy.kind import CLAUSE, KIND, Word, WordExecutor
 
-from conformance.campaign.loop import RETRIES, Campaign
+from conformance.campaign.loop import Campaign
+from conformance.campaign.reproduce import RETRIES
 from conformance.core.check_result import CheckResult
 from conformance.core.dialect import STANDARD
 from conformance.core.errors import HarnessError

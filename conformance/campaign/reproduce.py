@@ -54,8 +54,8 @@ class Reproducer(Generic[C]):
                 alike = [each for each in alike if each.standing == "worse"]
         else:
             result = self.executor.recheck(case)
-            # The gate can also bring one that the judge held back.
-            found = result.all_violations if self.gate else result.violations
+            is_held_back = self.gate and not any(map(seen.is_like, result.violations))
+            found = result.all_violations if is_held_back else result.violations
             alike = [replace(each, standing=seen.standing) for each in found if seen.is_like(each)]
         plainest = sorted(alike, key=lambda v: (not v.traits <= seen.traits, len(v.traits)))
         return max(plainest, key=lambda each: each.rank, default=None)
