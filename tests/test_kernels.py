@@ -5,9 +5,10 @@ import re
 import sys
 
 import pytest
-from support import conformance, execute, findings, outcomes, quick_run
+from support import campaign_on, conformance, execute, findings, outcomes, quick_run
 
 from conformance.core.contract import KERNEL_CLAUSES
+from conformance.kinds.kernel.case import KernelCase, Layout
 from conformance.targets.install import install
 from conformance.worker.emulation import for_host
 
@@ -183,3 +184,9 @@ def test_the_host_shim_refuses_threads_that_cooperate(line):
     with pytest.raises(NotImplementedError, match="its threads cooperate"):
         for_host(f"__global__ void k() {{ {line} }}")
     assert for_host(f"// {line}\nk<A, 4><<<g, b>>>(x);").endswith("k<A, 4>(passed...); }, x);")
+
+
+def test_a_result_that_broadcasting_widened_is_judged_on_the_logits_own_width(start_kernel):
+    case = KernelCase("mlx", "float32", Layout(1, 1), Layout(1, 1), ((1,),), vocab_size=2)
+    result = campaign_on(start_kernel("xgrammar", "mlx")).check(case)
+    assert (result.violations, "kernel.exact" in result.held) == ([], True)

@@ -74,7 +74,9 @@ class MlxArrays:
         if returned is not None:
             logits = self.host.view(memory, view["shape"], view["strides"], view["offset"])
             logits[...] = bits(self.mx.array([float("-inf")]))
-            logits[..., : returned.shape[-1]] = bits(returned)
+            # Broadcasting can widen a single column. The logits have no place for the others.
+            width = min(returned.shape[-1], logits.shape[-1])
+            logits[..., :width] = bits(returned[..., :width])
         return bytes(memory.data)
 
 
