@@ -85,7 +85,7 @@ def test_settings_are_defaults_for_flags(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[tool.conformance]\ntargets = []", "unknown field `targets`; it takes target, suite"),
+        ("[tool.conformance]\ntargets = []", "unknown field `targets`; it takes target, against"),
         ("[tool.conformance]\njobs = 0", "$.jobs"),
         ("[tool.conformence]\njobs = 2", "has [tool.conformence]; did you mean"),
         ("[tools.conformance]\njobs = 2", "has [tools.conformance]; did you mean"),

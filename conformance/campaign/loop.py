@@ -233,7 +233,8 @@ class Campaign(Generic[C]):
 
 
 def _cut_short(results: list[CheckResult]) -> Obstacle:
-    """Hangs leave no gap, since each is a finding. Time-outs of large cases do."""
+    """Hangs are findings, and leave a gap only if nothing held. Time-outs of large cases do."""
     first = next(each.limit_hit for each in results if each.limit_hit)
     obstacle = timed_out(f"its search was cut short: {first}")
-    return obstacle if any(each.timed_out for each in results) else obstacle._replace(gap=None)
+    is_gap = any(each.timed_out for each in results) or not any(each.held for each in results)
+    return obstacle if is_gap else obstacle._replace(gap=None)
