@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import pytest
 from toy.kind import CLAUSE, KIND, Word, WordExecutor
 
+from conformance.campaign.gate import Gate
 from conformance.campaign.loop import Campaign
+from conformance.campaign.reducer import SLOW_CHECKS
 from conformance.campaign.reproduce import RETRIES
 from conformance.core.check_result import CheckResult
 from conformance.core.dialect import STANDARD
@@ -36,6 +38,23 @@ def test_the_reducer_keeps_to_the_rule_that_it_is_given(campaign):
     (violation,) = campaign.check(case := Word("ab|ba")).violations
     assert campaign.reproducer.reduce(case, violation, campaign.executor.same_fault)[0] == Word("|")
     assert campaign.reproducer.reduce(case, violation, lambda c, *_: "a" in c.text)[0] == Word("|a")
+
+
+@pytest.mark.parametrize(("is_quick", "waits"), [(False, 1), (True, SLOW_CHECKS)])
+def test_looking_for_fixes_does_not_keep_waiting_for_a_build_that_hangs(campaign, is_quick, waits):
+    case, waited = Word("abcdefghijkl|"), []
+
+    def check(word, patient=False):
+        if is_quick and word == case:
+            return CheckResult(held={CLAUSE})
+        waited.append(word)
+        return CheckResult(timed_out="it gave no answer")
+
+    old, new = campaign.executor, WordExecutor(campaign.executor)
+    new.check, old.describe = check, lambda: SimpleNamespace(notes=[])
+    gated = Campaign(KIND, new, gate=Gate(new, lambda: old))
+    gated.run([case], (CLAUSE,), None)
+    assert (len(gated.fixed()), len(waited)) == (is_quick, waits)
 
 
 def test_a_violation_that_shows_only_sometimes_is_a_finding_with_its_rate(campaign):

@@ -58,9 +58,11 @@ class Gate(Generic[C]):
             _raise_any_misfit(theirs)
         if result.unsupported and not result.declined and self.new.part.layer:
             self.lost |= dict.fromkeys(theirs.held, result.unsupported)
+        # A hang shows no fix, and looking for one in its case would wait for it again and again.
+        gone = [] if result.limit_hit else _compared(case, theirs.violations, self.new, result)
         return Sorted(
             _reportable(case, result, old, theirs),
-            [v for v in _compared(case, theirs.violations, self.new, result) if v.is_changed],
+            [each for each in gone if each.is_changed],
             self.new.where_it_differs(old, case),
         )
 
@@ -71,6 +73,7 @@ class Gate(Generic[C]):
         if alike := list(filter(like.is_like, result.all_violations)):
             theirs = old.recheck(case) if carefully else old.check(case)
             alike = _compared(case, alike, old, theirs)
+            result.timed_out = result.timed_out or theirs.limit_hit  # it costs the reducer as much
         return replace(result, violations=alike)
 
     def settle(self, case: C, violation: Violation) -> Violation:
