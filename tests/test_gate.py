@@ -41,6 +41,7 @@ def statuses(out, finding, new, old):
         ("seeded", "AdapterSlips", "Matcher", "state", "admit.keeps-working"),
         ("seeded", "ResetCrashesAndRollbackSticks", "ResetCrashes", "state", "state.rollback"),
         ("seeded", "KernelAlsoSkipsAColumn", "KernelClearsNans", "kernel", "kernel.exact"),
+        ("seeded", "KernelSpoilsTwoColumns", "KernelSpoilsAColumn", "kernel", "kernel."),
         ("seeded", "KernelRefusesEveryForm", "Matcher", "kernel", "admit.keeps-working"),
         ("seeded-engine", "BonusIsUnmasked", "Engine", "draft", "draft.rows-match-positions"),
         ("seeded-engine", "RefusesEveryConstraint", "Engine", "stop", "admit.keeps-working"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .contract import CLAUSES, Level
 from .operations import Op
@@ -74,6 +75,11 @@ class Observed(NamedTuple):
 def bits_at(places: Iterable[int]) -> int:
     indices = np.fromiter(places, np.int64) if not isinstance(places, np.ndarray) else places
     return int.from_bytes(np.packbits(np.bincount(indices) > 0, bitorder="little"), "little")
+
+
+def places_in(bits: int) -> NDArray[np.intp]:
+    packed = np.frombuffer(bits.to_bytes(-(-bits.bit_length() // 8), "little"), np.uint8)
+    return np.flatnonzero(np.unpackbits(packed, bitorder="little"))
 
 
 @dataclass(frozen=True)

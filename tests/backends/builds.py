@@ -66,3 +66,18 @@ class KernelAlsoSkipsAColumn(KernelClearsNans):
             logits[..., 5:6] = kept
 
         return kernel
+
+
+class KernelSpoilsAColumn(Matcher):
+    spoilt = 1
+
+    @classmethod
+    def kernel(cls, logits, bitmask, **options):
+        Matcher.kernel(logits, bitmask, **options)
+        logits[..., : cls.spoilt] = 7
+
+
+class KernelSpoilsTwoColumns(KernelSpoilsAColumn):
+    """No call that shows the second is clean on the build with one."""
+
+    spoilt = 2

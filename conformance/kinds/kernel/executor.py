@@ -12,9 +12,10 @@ from ...core.errors import UnavailableError
 from ...core.results import Cell, Finding, Results
 from ...core.violation import Violation
 from ...targets.kernel import Kernel
+from ...targets.transcript import Applied, Died
 from .candidates import smaller
 from .case import KernelCase, plain_call
-from .judge import EAGER, IN_BOUNDS, LAYOUT, CallChecker
+from .judge import EAGER, IN_BOUNDS, LAYOUT, CallChecker, has_places
 from .render import render_finding
 
 CALLS = 300  # to reduce one finding
@@ -49,13 +50,22 @@ class KernelExecutor(Executor[KernelCase]):
 
     def check(self, case: KernelCase, patient: bool = False) -> CheckResult:
         checker = CallChecker(case, self.kernel.profile)
-        memory = {"logits": checker.logits.tobytes(), "bitmask": checker.bitmask.tobytes()}
         try:
-            return checker.judge(self.kernel.worker.call(self.kernel, call=checker.call, **memory))
+            return checker.judge(self._call(checker))
         except UnavailableError as error:
             if not self.kernel.is_optional:
                 raise
             return CheckResult(unsupported=str(error))
+
+    def _call(self, checker: CallChecker) -> Applied | Died:
+        memory = {"logits": checker.logits.tobytes(), "bitmask": checker.bitmask.tobytes()}
+        return self.kernel.worker.call(self.kernel, call=checker.call, **memory)
+
+    def pinpoint(self, case: KernelCase, violation: Violation) -> Violation:
+        checker = CallChecker(case, self.kernel.profile)
+        if has_places(violation) and isinstance(answer := self._call(checker), Applied):
+            return checker.pinpointed(violation, answer)
+        return violation
 
     def recheck(self, case: KernelCase) -> CheckResult:
         """Check in a new process, which no earlier call can have damaged."""

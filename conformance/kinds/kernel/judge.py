@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.check_result import CheckResult, Obstacle
 from ...core.contract import KEEPS_WORKING
-from ...core.violation import Observed, Violation, bits_at
+from ...core.violation import Observed, Violation, bits_at, places_in
 from ...targets.transcript import Applied, Died, KernelProfile
 from .case import KernelCase
 from .reference import Array, bitmask_memory, departures, logits_memory, rows_of, unpacked
@@ -16,6 +16,18 @@ EXACT, IN_BOUNDS, LAYOUT = "kernel.exact", "kernel.in-bounds", "kernel.layout-ho
 TAIL, AGREE = "kernel.tail-masked", "kernel.backends-agree"
 
 EAGER = "torch.compile fell back to eager"
+
+
+def has_places(violation: Violation) -> bool:
+    return violation.check not in ("alive", "declined")
+
+
+def places_of(violation: Violation, case: KernelCase) -> Array:
+    """Its evidence, in the form that `departures` gives."""
+    places = places_in(violation.evidence[0].bits)
+    if violation.symptom.startswith("writes"):
+        return places
+    return np.column_stack(divmod(places, case.logits.width))
 
 
 @dataclass
@@ -62,6 +74,12 @@ class CallChecker:
             for each in (each for each in found if each not in symptoms and len(found[each])):
                 del result.reached[each]
         return result
+
+    def pinpointed(self, violation: Violation, answer: Applied) -> Violation:
+        """The violation, told by the places in its evidence alone."""
+        after = np.frombuffer(answer.logits, self.logits.dtype)
+        expected, observed = self._texts(violation.symptom, places_of(violation, self.case), after)
+        return replace(violation, expected=expected, observed=observed)
 
     def _bits(self, places: Array) -> int:
         """The places are in memory, or pairs of a row and a column."""

@@ -17,9 +17,10 @@ from ...worker import arrays, emulation, portable
 from ...worker.kernels import EMULATORS, ON_GPU
 from . import reference
 from .case import KernelCase, Layout, plain_call
+from .judge import has_places, places_of
 from .traits import FORMS, MEANINGS
 
-SHOWN = 24  # the most words of a mask that a finding prints
+SHOWN = 24  # the most words of a mask, or wrong places, that a finding prints
 _INDEX_FORMS = {
     "list": "a list",
     "tuple": "a tuple",
@@ -62,6 +63,7 @@ def _layout(layout: Layout) -> str:
 
 def _script(kernel: Kernel, found: Counterexample[KernelCase], finding: Finding) -> str:
     case, violation, style = found.case, found.violation, kernel.profile.style
+    beside_an_old_fault = violation.rank and not violation.is_alone and has_places(violation)
     body = render(
         "kinds/kernel/script.py.jinja",
         variant=kernel.worker.spec.variant,
@@ -73,6 +75,7 @@ def _script(kernel: Kernel, found: Counterexample[KernelCase], finding: Finding)
         device=kernel.device if style in ON_GPU else None,
         emulator=EMULATORS[style].__name__ if style in EMULATORS else None,
         symptom=None if violation.check == "alive" else violation.symptom,
+        worse=places_of(violation, case)[:SHOWN].tolist() if beside_an_old_fault else None,
         may_refuse=not violation.traits.isdisjoint(FORMS),
         seconds=kernel.seconds,
         memory=MEMORY_BYTES,
