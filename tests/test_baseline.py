@@ -133,6 +133,15 @@ def test_an_update_follows_a_link_and_never_overwrites_an_edit(path, monkeypatch
     assert len(stored(path)) == 2
 
 
+def test_an_entry_stays_known_on_a_build_that_was_given_up_on(path):
+    write(path, entry(target := "seeded:SpecialsAreTextAndStopsLoop"))
+    options = f"--target={target}", "--against=seeded:SpecialsAreText", f"--baseline={path}"
+    options += "--suite=stop", "--suite=special"
+    _, results = quick_run(path.parent, *options, CONFORMANCE_DEADLINE="0.3")
+    known = [each for each in results["findings"] if each["clause"] == "special.never-text"]
+    assert [(each["found_by"], each["in_baseline"]) for each in known] == [("baseline", True)]
+
+
 def test_a_known_should_does_not_excuse_a_must(path):
     write(path, replace(entry("seeded:SpecialsAreText"), level="SHOULD"))
     assert gate(path, "seeded:SpecialsAreText", "--against=seeded")[0].returncode == 1

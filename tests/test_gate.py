@@ -103,6 +103,18 @@ def test_a_kernel_that_is_gone_fails(tmp_path):
     assert (done.returncode, [each["kernel"] for each in results["lost"]]) == (1, ["main"])
 
 
+def test_a_build_with_one_stop_id_cannot_vouch_for_a_case_with_two(tmp_path):
+    done, results = gate(tmp_path, "FurtherStopIdsAreRefused", "OneStopId", "stop")
+    standings = {each["standing"] for each in results["findings"]}
+    assert (done.returncode, standings) == (0, {"incomparable"})
+
+
+def test_a_build_that_no_longer_takes_several_stop_ids_fails(tmp_path):
+    done, results = gate(tmp_path, "OneStopId", "Matcher", "stop")
+    assert (done.returncode, [c["clause"] for c in results["lost"]]) == (1, ["stop.every-id-ends"])
+    assert gate(tmp_path, "OneStopId", "OneStopId", "stop")[0].returncode == 0
+
+
 def test_a_server_is_compared_with_another(tmp_path, llama):
     with proxy(llama, refuses_constraints) as new, proxy(llama, correct) as old:
         arguments = f"--against={old}", "--suite=finish"

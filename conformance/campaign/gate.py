@@ -59,12 +59,19 @@ class Gate(Generic[C]):
         if result.unsupported and not result.declined and self.new.part.layer:
             self.lost |= dict.fromkeys(theirs.held, result.unsupported)
         # A hang shows no fix, and looking for one in its case would wait for it again and again.
-        gone = [] if result.limit_hit else _compared(case, theirs.violations, self.new, result)
+        maybe_gone = [] if result.limit_hit else theirs.violations
         return Sorted(
-            _reportable(case, result, old, theirs),
-            [each for each in gone if each.is_changed],
+            self._reportable(case, result, theirs),
+            [v for v in _compared(case, maybe_gone, old, self.new, result) if v.is_changed],
             self.new.where_it_differs(old, case),
         )
+
+    def losses(self) -> list[tuple[str, str]]:
+        """The clauses that only the old build can be tested on, each with the reason."""
+        lost = dict(self.lost)
+        if self.recorded is None and (old := self.old()):
+            lost |= {c: why for c, why in self.new.unsupported.items() if c not in old.unsupported}
+        return sorted(lost.items())
 
     def check(self, like: Violation, case: C, carefully: bool = False) -> CheckResult:
         """The result with only the violations that are `like` this one, each with its standing."""
@@ -72,15 +79,16 @@ class Gate(Generic[C]):
         result = self.new.recheck(case) if carefully else self.new.check(case)
         if alike := list(filter(like.is_like, result.all_violations)):
             theirs = old.recheck(case) if carefully else old.check(case)
-            alike = _compared(case, alike, old, theirs)
+            alike = _compared(case, alike, self.new, old, theirs)
             result.timed_out = result.timed_out or theirs.limit_hit  # it costs the reducer as much
         return replace(result, violations=alike)
 
     def settle(self, case: C, violation: Violation) -> Violation:
         """The last word on a reduced violation that the old build did not seem to have."""
         if violation.standing == "incomparable" and _is_worse_than_a_refusal(violation):
-            theirs = self.old_build().recheck(case)
-            if (theirs.is_answered or theirs.refused) and not theirs.violations:
+            theirs = (old := self.old_build()).recheck(case)
+            is_clean = (theirs.is_answered or theirs.refused) and not theirs.violations
+            if is_clean and self.new.plays_like(old, case):
                 violation = replace(violation, standing="worse", was_refused=bool(theirs.refused))
         elif violation.standing == "worse" and not violation.is_alone:
             violation = self.new.pinpoint(case, violation)
@@ -91,6 +99,14 @@ class Gate(Generic[C]):
         if violation.standing != "worse" or violation.is_slow:  # a hang has been repeated already
             return violation
         return replace(violation, standing=self._by_repeating(case, violation))
+
+    def _reportable(self, case: C, result: CheckResult, theirs: CheckResult) -> list[Violation]:
+        """A refusal counts only as a regression, and so does what comes after a known fault."""
+        builds = self.new, self.old_build()
+        found = _compared(case, result.violations, *builds, theirs)
+        hidden = [] if any(each.standing == "worse" for each in found) else result.later
+        more = _compared(case, [*hidden, *result.declined], *builds, theirs)
+        return [*found, *(each for each in more if each.standing == "worse")]
 
     def _by_repeating(self, case: C, violation: Violation) -> Standing:
         bits, showings = violation.evidence[0].bits, 0
@@ -137,18 +153,8 @@ def _raise_any_misfit(result: CheckResult) -> None:
         raise HarnessError(reason)
 
 
-def _reportable(
-    case: C, result: CheckResult, old: Executor[C], theirs: CheckResult
-) -> list[Violation]:
-    """A refusal counts only as a regression, and so does what comes after a known fault."""
-    found = _compared(case, result.violations, old, theirs)
-    hidden = [] if any(each.standing == "worse" for each in found) else result.later
-    more = _compared(case, [*hidden, *result.declined], old, theirs)
-    return [*found, *(each for each in more if each.standing == "worse")]
-
-
 def _compared(
-    case: C, violations: list[Violation], other: Executor[C], theirs: CheckResult
+    case: C, violations: list[Violation], own: Executor[C], other: Executor[C], theirs: CheckResult
 ) -> list[Violation]:
     """Each with its standing against the other build, whose result for this case is `theirs`."""
     compared = []
@@ -158,7 +164,8 @@ def _compared(
         if shown.bits & ~_wrong_bits(each, theirs, same_answer=True):
             standing = "incomparable"
             unshared = shown.bits & ~_wrong_bits(each, theirs)
-            if clean := unshared and unshared & other.reached(case, each, theirs):
+            is_comparable = unshared and own.plays_like(other, case)
+            if clean := is_comparable and unshared & other.reached(case, each, theirs):
                 standing, shown = "worse", shown._replace(bits=clean)
         alone = not theirs.violations
         compared.append(replace(each, standing=standing, is_alone=alone, evidence=(shown, *rest)))

@@ -82,6 +82,10 @@ class Executor(ABC, Generic[C]):
             return -1 if result.is_answered else 0
         return result.reached.get(step, 0)
 
+    def plays_like(self, other: Self, case: C) -> bool:
+        """Whether the case means the same to both builds. If not, neither vouches for the other."""
+        return True
+
     def answers_like(self, other: Self, case: C, result: CheckResult) -> bool:
         """Whether the other build gives the answers of `result`, if that is quicker to tell."""
         return False

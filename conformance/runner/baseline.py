@@ -12,7 +12,7 @@ from ..core import files
 from ..core.contract import CLAUSES, Level
 from ..core.coverage import Build, Coverage
 from ..core.errors import UsageError
-from ..core.results import Device, Finding, Results, Stale, backend_of
+from ..core.results import Cell, Device, Finding, Results, Stale, backend_of
 from ..core.violation import Violation
 from ..kinds.registry import AnyCase, validate
 from ..report.overview import release_order
@@ -91,7 +91,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
             ran = families(target.id)
             lost = list(covered.lost(results, target.id, ran))
             if target.against:  # each refusal was replayed there, and counts could only mislead
-                lost = [c for c in lost if c.kernel or (c.layer and c.outcome == "unsupported")]
+                lost = list(filter(_no_replay_shows, lost))
             else:
                 results.lost_keywords += covered.lost_keywords(results, target.id)
             results.lost += [*lost, *covered.gone(results, target.id, ran)]
@@ -158,3 +158,9 @@ def _with_users_notes(new: Entry, dropped: list[Entry]) -> Entry:
     """After a partial fix, a cause comes back with another case."""
     old = next((each for each in dropped if each.key == new.key), new)
     return structs.replace(new, reason=old.reason, link=old.link)
+
+
+def _no_replay_shows(lost: Cell) -> bool:
+    """A matcher's loss shows as a refusal or a missing call, except that of further stop ids."""
+    is_feature = bool(lost.layer) or lost.clause == "stop.every-id-ends"
+    return bool(lost.kernel) or (is_feature and lost.outcome == "unsupported")

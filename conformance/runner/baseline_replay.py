@@ -42,12 +42,15 @@ class BaselineReplay:
     def add_missed(self, campaign: Campaign[Any], tested: Families, labels: list[Label]) -> None:
         """An entry that still fails is a finding, even if the search did not meet it."""
         for status in self._of(campaign, tested):
-            label = campaign.kind.vocabulary(case := self._entries[status.number].case)
+            entry = self._entries[status.number]
+            label = campaign.kind.vocabulary(entry.case)
             for violation in status.violations[:1] if label in labels else ():
                 forms = (replace(violation, standing=each) for each in (None, *get_args(Standing)))
                 if not any(map(campaign.findings.explaining, forms)):
-                    found = campaign.confirm(case, replace(violation, standing="same"))
-                    found.in_baseline = bool(campaign.findings.known(violation))
+                    found = campaign.confirm(entry.case, replace(violation, standing="same"))
+                    # A campaign that was given up before its first test knows no entries.
+                    known = campaign.findings.known(violation)
+                    found.in_baseline = bool(known) or excuses(entry.level, violation.level)
                     campaign.findings.add(found).met_in([label], None)
                     campaign.recorder.counts[violation.clause, label].cases += 1
 

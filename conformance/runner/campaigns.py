@@ -128,8 +128,12 @@ class Campaigns:
         for finding in results.findings if self._stored.covers(info.backend) else ():
             if finding.standing == "same" and not finding.in_baseline:
                 finding.standing = "newly-found"
-        lost = sorted(campaign.gate.lost.items()) if campaign.gate else []
-        results.lost = [Cell(spec.id, c, None, "unsupported", 0, 0, why, *part) for c, why in lost]
+        lost = campaign.gate.losses() if campaign.gate else []
+        results.lost = [
+            Cell(spec.id, clause, self.labels(campaign)[0], "unsupported", 0, 0, why, *part)
+            for clause, why in lost
+            if family(clause) in self.options.wanted
+        ]
 
     def _add(self, spec: Spec, tested: tuple[str, ...]) -> None:
         for kind in KINDS:

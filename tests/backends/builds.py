@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 from correct import Matcher
-from faults import IgnoresMaxItems, PaddingAllowed
+from faults import IgnoresMaxItems, PaddingAllowed, SpecialsAreText
 from kernel_faults import KernelClearsNans
 from msgspec.structs import replace
 
@@ -51,10 +51,25 @@ class CompactAndIgnoresMaxItems(Compact, IgnoresMaxItems):
     pass
 
 
+class OneStopId(Matcher):
+    single_stop_id = True
+
+
+class FurtherStopIdsAreRefused(Matcher):
+    def accept(self, token):
+        return token not in self.stop_ids[1:] and super().accept(token)
+
+
 class CompilerLoops(Matcher):
     @staticmethod
     def reach(stage):
         time.sleep(3600 if stage == "compile" else 0)
+
+
+class SpecialsAreTextAndStopsLoop(SpecialsAreText):
+    def accept(self, token):
+        time.sleep(3600 if token in self.stop_ids else 0)
+        return super().accept(token)
 
 
 class KernelAlsoSkipsAColumn(KernelClearsNans):

@@ -27,6 +27,7 @@ def describe():
     return {
         "version": "1.0",
         "stop_routes": {"tokenizer": "load()", "matcher": "Matcher()"},
+        "single_stop_id": getattr(CHOSEN[0], "single_stop_id", False),
         "dialect": {n: getattr(CHOSEN[0].dialect, n) for n in CHOSEN[0].dialect.__struct_fields__},
         "documented": dict.fromkeys(CHOSEN[0].documented, "its docstring"),
         "kernels": CHOSEN[0].kernels,

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ...campaign.findings import Counterexample
 from ...campaign.interfaces import Executor
 from ...campaign.reducer import Reducer
+from ...core import vocabulary
 from ...core.check_result import CheckResult
 from ...core.constraint import Raw, features
 from ...core.dialect import LEFT_OPEN
@@ -99,6 +100,11 @@ class MatcherExecutor(Executor[MatcherCase]):
         with suppress(TooLargeError, RecursionError):
             return -1 if is_clean_at(self.target, context, violation) else 0
         return 0
+
+    def plays_like(self, other: Self, case: MatcherCase) -> bool:
+        """A build that takes one stop id is given only the first."""
+        eos = vocabulary.load(case.vocabulary).eos
+        return self.target.profile.stop_set(case, eos) == other.target.profile.stop_set(case, eos)
 
     def answers_like(self, other: Self, case: MatcherCase, result: CheckResult) -> bool:
         """Playing a case takes far less time than judging it."""
