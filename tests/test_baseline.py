@@ -23,7 +23,7 @@ from conformance.core.coverage import Coverage
 from conformance.core.dialect import STANDARD
 from conformance.core.errors import UsageError
 from conformance.core.operations import Op
-from conformance.core.results import Cell, Keyword, Results, TargetInfo
+from conformance.core.results import ONE_STOP_ID, Cell, Keyword, Results, TargetInfo
 from conformance.core.verdict import verdict
 from conformance.runner.baseline import BaselineFile, Entry
 from conformance.runner.options import Options
@@ -140,6 +140,16 @@ def test_an_entry_stays_known_on_a_build_that_was_given_up_on(path):
     _, results = quick_run(path.parent, *options, CONFORMANCE_DEADLINE="0.3")
     known = [each for each in results["findings"] if each["clause"] == "special.never-text"]
     assert [(each["found_by"], each["in_baseline"]) for each in known] == [("baseline", True)]
+
+
+@pytest.mark.parametrize(("reason", "is_lost"), [(ONE_STOP_ID, True), ("of the one case", False)])
+def test_a_case_that_happens_to_be_unsupported_loses_no_stop_ids(reason, is_lost):
+    cell = Cell("x", "stop.every-id-ends", "generated", "unsupported", 0, 0, reason)
+    target = TargetInfo("x", "1", STANDARD, [], [], against="x==1")
+    results = Results(1, True, "quick", 0, [target], [cell], [])
+    coverage = {"x": Coverage({}, {cell.clause: ["generated"]})}
+    BaselineFile(1, [], coverage).note_losses(results, lambda _: ["stop"])
+    assert results.lost == ([cell] if is_lost else [])
 
 
 def test_a_known_should_does_not_excuse_a_must(path):

@@ -30,6 +30,7 @@ LAYERS = {
 }
 
 BLOCKED = "blocked by"  # begins the reason of a cell that another fault keeps from running
+ONE_STOP_ID = "its API takes only one stop id"  # the reason of a cell that needs several
 NO_RESULT = ("unsupported", "timeout", "not-run")
 GENERATED = "generated"  # the vocabulary label of the generated pool
 

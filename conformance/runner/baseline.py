@@ -12,7 +12,7 @@ from ..core import files
 from ..core.contract import CLAUSES, Level
 from ..core.coverage import Build, Coverage
 from ..core.errors import UsageError
-from ..core.results import Cell, Device, Finding, Results, Stale, backend_of
+from ..core.results import ONE_STOP_ID, Cell, Device, Finding, Results, Stale, backend_of
 from ..core.violation import Violation
 from ..kinds.registry import AnyCase, validate
 from ..report.overview import release_order
@@ -162,5 +162,5 @@ def _with_users_notes(new: Entry, dropped: list[Entry]) -> Entry:
 
 def _no_replay_shows(lost: Cell) -> bool:
     """A matcher's loss shows as a refusal or a missing call, except that of further stop ids."""
-    is_feature = bool(lost.layer) or lost.clause == "stop.every-id-ends"
+    is_feature = bool(lost.layer) or lost.reason == ONE_STOP_ID
     return bool(lost.kernel) or (is_feature and lost.outcome == "unsupported")

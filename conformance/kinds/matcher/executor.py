@@ -16,7 +16,7 @@ from ...core.constraint import Raw, features
 from ...core.dialect import LEFT_OPEN
 from ...core.errors import TooLargeError
 from ...core.operations import MatcherCase, Op, runnable
-from ...core.results import BehaviourChange, Blame, Finding, Narrowing, Results
+from ...core.results import ONE_STOP_ID, BehaviourChange, Blame, Finding, Narrowing, Results
 from ...core.violation import Violation
 from ...core.vocabulary import Model
 from ...oracle.reference import Reference
@@ -44,7 +44,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         super().__init__(target)
         self.target, self.clauses = target, clauses
         if target.profile.single_stop_id:
-            self.unsupported = {"stop.every-id-ends": "its API takes only one stop id"}
+            self.unsupported = {"stop.every-id-ends": ONE_STOP_ID}
         self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
         # By the other target and the vocabulary.
         self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
