@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from itertools import cycle
 
 import pytest
 from broken import STAGES, WAYS
@@ -26,7 +27,10 @@ COMMANDS = [
     ("diagnose", "ids.json", "--request=schema.json", "--model=model", TARGET, "--out=out"),
 ]
 # A worker has ten minutes to start.
-BREAKS = [(way, stage) for way in WAYS for stage in STAGES if (way, stage) != ("hangs", "start")]
+PAIRS = [(way, stage) for way in WAYS for stage in STAGES if (way, stage) != ("hangs", "start")]
+# Each pair runs nine commands, so only enough to meet every way and every stage are not slow.
+USUAL = {*zip(cycle(WAYS), STAGES), *zip(WAYS, cycle(reversed(STAGES[1:])))}
+BREAKS = [pytest.param(*each, marks=() if each in USUAL else pytest.mark.slow) for each in PAIRS]
 
 
 @pytest.fixture(scope="module")

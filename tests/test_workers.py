@@ -80,7 +80,9 @@ def test_a_run_reports_each_misbehaving_worker_and_goes_on(tmp_path):
     ]
     assert findings(results, "seeded:Segfaults")[0]["stderr"] == "last words"
     assert outcomes(results, "seeded:Segfaults")["state.reset-is-fresh"] == "not-run"
-    assert outcomes(results, "seeded:Hangs")["state.reset-is-fresh"] == "timeout"
+    hung = {cell["clause"]: cell for cell in results["cells"] if cell["target"] == "seeded:Hangs"}
+    # In this clause's own test, or in an earlier one that resets too.
+    assert hung["state.reset-is-fresh"]["reason"].startswith("its search was cut short")
     assert set(outcomes(results, "seeded:PrintsRubbish").values()) == {"pass"}
     assert processes_marked(tmp_path) == []
     for finding in results["findings"]:
