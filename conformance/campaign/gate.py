@@ -164,8 +164,8 @@ def _compared(
         if shown.bits & ~_wrong_bits(each, theirs, same_answer=True):
             standing = "incomparable"
             unshared = shown.bits & ~_wrong_bits(each, theirs)
-            is_comparable = unshared and own.plays_like(other, case)
-            if clean := is_comparable and unshared & other.reached(case, each, theirs):
+            is_comparable = bool(unshared) and own.plays_like(other, case)
+            if is_comparable and (clean := unshared & other.reached(case, each, theirs)):
                 standing, shown = "worse", shown._replace(bits=clean)
         alone = not theirs.violations
         compared.append(replace(each, standing=standing, is_alone=alone, evidence=(shown, *rest)))

@@ -29,28 +29,20 @@ class BaselineReplay:
         suspects: list[tuple[Any, CheckResult]] = []
         if (key := _key(campaign)) not in self._replays:
             self._replays[key] = list(self._replayed(campaign, suspects))
-        campaign.findings.baseline = [
-            (entry.case, violation)
-            for each in self._replays[key]
-            for entry in [self._entries[each.number]]
-            for violation in each.violations
-            if excuses(entry.level, violation.level)
-        ]
+        self._make_known(campaign)
         for case, result in suspects:
             campaign.record_regressions(case, result)
 
     def add_missed(self, campaign: Campaign[Any], tested: Families, labels: list[Label]) -> None:
         """An entry that still fails is a finding, even if the search did not meet it."""
+        self._make_known(campaign)  # it may have been given up before its first test
         for status in self._of(campaign, tested):
-            entry = self._entries[status.number]
-            label = campaign.kind.vocabulary(entry.case)
+            label = campaign.kind.vocabulary(case := self._entries[status.number].case)
             for violation in status.violations[:1] if label in labels else ():
                 forms = (replace(violation, standing=each) for each in (None, *get_args(Standing)))
                 if not any(map(campaign.findings.explaining, forms)):
-                    found = campaign.confirm(entry.case, replace(violation, standing="same"))
-                    # A campaign that was given up before its first test knows no entries.
-                    known = campaign.findings.known(violation)
-                    found.in_baseline = bool(known) or excuses(entry.level, violation.level)
+                    found = campaign.confirm(case, replace(violation, standing="same"))
+                    found.in_baseline = bool(campaign.findings.known(violation))
                     campaign.findings.add(found).met_in([label], None)
                     campaign.recorder.counts[violation.clause, label].cases += 1
 
@@ -63,6 +55,16 @@ class BaselineReplay:
             for number, entry in enumerate(self._entries):
                 if entry.target == spec.backend and entry.kernel and entry.kernel not in there:
                     yield EntryStatus(spec.id, number, [], "the kernel is gone")
+
+    def _make_known(self, campaign: Campaign[Any]) -> None:
+        """Give the campaign the entries that still fail on its part of the target."""
+        campaign.findings.baseline = [
+            (entry.case, violation)
+            for each in self._replays.get(_key(campaign), ())
+            for entry in [self._entries[each.number]]
+            for violation in each.violations
+            if excuses(entry.level, violation.level)
+        ]
 
     def _of(self, campaign: Campaign[Any], tested: Families) -> list[EntryStatus]:
         replays = self._replays.get(_key(campaign), ())
