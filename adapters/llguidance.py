@@ -37,6 +37,7 @@ def describe() -> dict[str, Any]:
             "outer_whitespace": "docs/json_schema.md, Whitespace handling",
             "unicode_escapes": "docs/json_schema.md, json_allow_general_unicode_escapes",
             "escaped_slash": "docs/json_schema.md, json_allowed_escapes",
+            "raw_controls": "docs/optimizations.md, the regex of a JSON string's characters",
             "any_key_order": "docs/json_schema.md, Property order",
             "any_format": "docs/json_schema.md, Departures from JSON schema semantics",
             "overlapping_lexemes": "docs/syntax.md, Terminals vs rules",

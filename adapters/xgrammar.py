@@ -52,6 +52,7 @@ def kernels() -> dict[str, Any]:
         "mask-1d": f"{docs}: the bitmask has two dimensions",
         "repeated-index": f"{docs}: indices are unique",
         "index-tuple": f"{docs}: indices are a list",
+        "index-stride": f"{docs}: indices are a list",
     }
     usual = {"takes": ["vocab_size", "indices"], "ruled_out": ruled_out}
     found: dict[str, Any] = {

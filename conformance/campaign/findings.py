@@ -11,6 +11,17 @@ from ..core.violation import Violation
 C = TypeVar("C")  # the kind of case
 
 
+@dataclass(frozen=True)
+class RootCause:
+    """What experiments on a reduced case have shown."""
+
+    fault: str  # the id
+    title: str
+    cure: str = ""  # the evidence for the id, if a change to the case cures it
+    warning: str = ""  # of this limit, in the backend's own words
+    script: str = ""  # that calls the library directly, and was seen to fail
+
+
 @dataclass(eq=False)
 class Counterexample(Generic[C]):
     """A reduced and confirmed violation with its case: a finding, before it is put into words."""
@@ -21,6 +32,7 @@ class Counterexample(Generic[C]):
     vocabularies: list[str] = field(default_factory=list)
     first_seen: int | None = None  # the number of the case; None if only the baseline showed it
     blame: Blame | None = None
+    root_cause: RootCause | None = None
     in_baseline: bool = False
 
     def met_in(self, labels: Iterable[str | None], number: int | None) -> None:

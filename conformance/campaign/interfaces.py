@@ -11,7 +11,7 @@ from ..core.results import Blame, Cell, Device, Finding, Results, TargetInfo
 from ..core.violation import Violation
 from ..targets import Spec
 from .context import RunContext
-from .findings import C, Counterexample
+from .findings import C, Counterexample, RootCause
 from .reducer import Reducer
 
 
@@ -104,6 +104,10 @@ class Executor(ABC, Generic[C]):
 
     def blame(self, found: Counterexample[C]) -> Blame | None:
         """For an engine: whether its own code or the library beneath it is at fault."""
+        return None
+
+    def root_cause(self, found: Counterexample[C]) -> RootCause | None:
+        """Without one, the finding's labels give its fault and title."""
         return None
 
     def takes(self, case: C) -> bool:

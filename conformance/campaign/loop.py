@@ -142,8 +142,16 @@ class Campaign(Generic[C]):
             return Counterexample(case, violation, "The backend's own answer shows it.")
         return Counterexample(case, violation, self.executor.confirm(case, violation))
 
+    def explain(self, found: Counterexample[C]) -> Counterexample[C]:
+        """Find whose fault it is, and which. This asks the target, so only reports are worth it."""
+        found.blame = self.executor.blame(found)
+        with suppress(HarnessError):  # an experiment that goes wrong takes nothing from the finding
+            found.root_cause = None if self.patience.obstacle else self.executor.root_cause(found)
+        return found
+
     def render(self, found: Counterexample[C]) -> Rendered:
         finding, script = self.executor.render(found)
+        script = (found.root_cause and found.root_cause.script) or script
         stored = CaseFile(1, finding.clause, finding.cause, found.case, finding.level)
         if finding.device == "gpu":
             stored.device = "gpu"
@@ -156,7 +164,8 @@ class Campaign(Generic[C]):
                 self._mirror._group(case, violation, 1, self.kind.vocabulary(case))
         found = self._mirror.recorder.reported if self._fixed else []
         clean = (f for f in found if f.violation.standing == "worse" and f.violation.is_alone)
-        return [replace(self._mirror.render(each).finding, standing=None) for each in clean]
+        explained = map(self._mirror.explain, clean) if found else ()
+        return [replace(self._mirror.render(each).finding, standing=None) for each in explained]
 
     def results(self, blank: Results, labels: Iterable[Label], family: str) -> RunResults:
         """`blank` says how the run went, and `family` is how notes name its tests."""

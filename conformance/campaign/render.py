@@ -7,7 +7,7 @@ from ..core.contract import CLAUSES
 from ..core.results import Finding, Piece
 from ..core.text import shortened
 from ..core.vocabulary import Vocabulary
-from .findings import Counterexample
+from .findings import Counterexample, RootCause
 from .interfaces import Part
 
 MOST = 60  # before the offending one
@@ -17,7 +17,7 @@ def new_finding(
     target: str, part: Part, found: Counterexample[Any], meaning: Callable[[str], str]
 ) -> Finding:
     """The kind then fills in the constraint, stop ids and steps. `meaning` explains a trait."""
-    violation = found.violation
+    violation, root = found.violation, found.root_cause or RootCause("", "")
     excuse = f" Here it is a SHOULD, as {violation.excuse}." if violation.excuse else ""
     return Finding(
         target=target,
@@ -35,7 +35,7 @@ def new_finding(
         needs=[meaning(trait) for trait in sorted(violation.traits)],
         witness=shortened(found.witness),
         remedy=CLAUSES[violation.clause].remedy + excuse,
-        stderr=violation.stderr,
+        stderr=root.warning or violation.stderr,
         case="",
         repro="",
         **part._asdict(),
@@ -43,6 +43,10 @@ def new_finding(
         check=violation.check,
         first_seen=found.first_seen,
         standing=violation.standing,
+        title=root.title,
+        impact=violation.impact,
+        fault=root.fault,
+        cure=root.cure,
     )
 
 

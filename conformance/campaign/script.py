@@ -3,6 +3,7 @@
 import ast
 import sys
 import textwrap
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -11,9 +12,39 @@ from ..core.templates import render
 from ..core.text import printable
 from .excerpt import excerpt, names_in
 
+_FOR_SHORT_SCRIPTS = {
+    "contextlib",
+    "itertools",
+    "json",
+    "multiprocessing",
+    "os",
+    "pickle",
+    "sys",
+    "types",
+}
 
-def assemble(release: str, finding: Finding, body: str, files: list[Path]) -> str:
-    """A script of `body`, and of the definitions that it needs from `files`, the adapter first."""
+
+EXIT_STATUS = (
+    "sys.excepthook = lambda kind, *rest: "
+    "(sys.__excepthook__(kind, *rest), sys.exit(1 if kind is AssertionError else 2))"
+)
+
+
+def short_script(title: str, imports: list[str], body: list[str]) -> str:
+    """A script whose `body` ends in an assertion. It gets the standard modules that it names."""
+    used = {"sys"}.union(*map(names_in, ast.parse("\n".join(body)).body))
+    standard = ", ".join(sorted(used & _FOR_SHORT_SCRIPTS))
+    head = [f"# {printable(title)}", f"import {standard}", EXIT_STATUS, *sorted(imports)]
+    return "\n".join([*head, "", *body, ""])
+
+
+def assemble(
+    release: str, finding: Finding, body: str, files: list[Path], request: Sequence[str] = ()
+) -> str:
+    """A script of `body`, and of the definitions that it needs from `files`, the adapter first.
+
+    An engine's script begins with the `request` that its users would send.
+    """
     used = {"sys"}.union(*map(names_in, ast.parse(body).body))
     excerpts = [excerpt(path, used) for path in files]
     standard = [f"import {name}" for name in sorted(used & sys.stdlib_module_names)]
@@ -21,7 +52,7 @@ def assemble(release: str, finding: Finding, body: str, files: list[Path]) -> st
     imports = sorted(_merged([*standard, *theirs]), key=_import_order)
     return render(
         "campaign/script.py.jinja",
-        header=_header(release, finding),
+        header=_header(release, finding, request),
         imports=[list(group) for _, group in groupby(imports, lambda line: _import_order(line)[0])],
         adapter=excerpts[0][1],
         helpers=[each for _, definitions in excerpts[1:] for each in definitions],
@@ -47,7 +78,7 @@ def _import_order(line: str) -> tuple[bool, bool, str]:
     return module.partition(".")[0] not in sys.stdlib_module_names, keyword == "from", module
 
 
-def _header(release: str, finding: Finding) -> list[str]:
+def _header(release: str, finding: Finding, request: Sequence[str]) -> list[str]:
     """The finding as comment lines, out of which no text can break."""
     setting = [f"Constraint: {finding.constraint}", f"Stop ids:   {finding.stop_ids}"]
     paragraphs = [
@@ -65,4 +96,6 @@ def _header(release: str, finding: Finding) -> list[str]:
         "This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.",
     ]
     wrap = textwrap.TextWrapper(96, subsequent_indent=" " * 12, break_on_hyphens=False).wrap
-    return [f"# {line}".rstrip() for text in paragraphs for line in wrap(printable(text)) or [""]]
+    lines = [line for text in paragraphs for line in wrap(printable(text)) or [""]]
+    first = [finding.title, "", *([*(f"    {line}" for line in request), ""] if request else [])]
+    return [f"# {printable(line)}".rstrip() for line in [*first, *lines]]

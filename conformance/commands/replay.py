@@ -61,8 +61,7 @@ def replay(
         def first(violations: list[Violation]) -> Finding | None:
             if not violations:
                 return None
-            found = campaign.confirm(stored.case, violations[0])
-            found.blame = executor.blame(found)
+            found = campaign.explain(campaign.confirm(stored.case, violations[0]))
             return campaign.render(found).finding
 
         result, own, obstacle = executor.recheck(stored.case), [], None

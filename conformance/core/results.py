@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from .contract import Level, excuses
 from .dialect import Dialect
+from .faults import Impact, fault_id, impact_of, plain_title
 
 Device = Literal["cpu", "gpu", "emulated"]
 Outcome = Literal["pass", "fail", "unsupported", "timeout", "not-run", "error"]
@@ -190,7 +191,8 @@ class Finding(Struct):
     """A finding. `case` and `repro` are paths relative to the results.
 
     A kernel's has no constraint or stop ids, and its `steps` are the arguments of one call.
-    Findings of one target are the same fault if they have the same `check` and `cause`.
+    Findings with one root cause have the same `fault`, and `cure` is the evidence for that.
+    `stderr` has the last words of a process that died, or else the backend's warning of this limit.
     `first_seen` counts the cases that a family's tests had put to that target when it first showed.
     `keywords` are the rows of the keyword table that its invalid output gets past.
     It has a `standing` if the run had a baseline, or a build to compare with.
@@ -224,6 +226,26 @@ class Finding(Struct):
     first_seen: int | None = None
     keywords: list[str] = []
     standing: Standing | None = None
+    title: str = ""
+    impact: Impact | None = None
+    fault: str = ""
+    cure: str = ""
+
+    def __post_init__(self) -> None:
+        self.title = self.title or plain_title(self.clause, self.symptom, self.needs)
+        self.impact = self.impact or impact_of(self.clause, self.level, self.symptom, self.traits)
+        if not self.fault:
+            is_inherited = self.blame and self.blame.side == "library"
+            owner = self.blame.library.split(" ")[0] if self.blame and is_inherited else self.target
+            self.fault = fault_id(backend_of(owner), self.kernel, self.clause, self.cause)
+
+    @property
+    def symptom(self) -> str:
+        return self.cause.partition(": ")[0]
+
+    @property
+    def is_warned_of(self) -> bool:
+        return bool(self.stderr) and self.check != "alive"
 
     @property
     def traits(self) -> frozenset[str]:
@@ -236,8 +258,7 @@ class Finding(Struct):
     def explains(self, other: "Finding") -> bool:
         """Whether `other` is this same fault, met in a situation with more going on."""
         one, two = (
-            (each.subject(""), each.clause, each.check, each.cause.partition(": ")[0])
-            for each in (self, other)
+            (each.subject(""), each.clause, each.check, each.symptom) for each in (self, other)
         )
         return one == two and self.traits <= other.traits and excuses(self.level, other.level)
 

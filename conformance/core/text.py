@@ -1,6 +1,7 @@
 """Escaping and shortening text from users and backends, so that it is safe to show."""
 
 import re
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -16,3 +17,19 @@ def shortened(text: str, most: int = 600) -> str:
 def markdown(text: str) -> str:
     """The text, escaped for a Markdown paragraph or table cell."""
     return re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", printable(text))
+
+
+def listed(items: Iterable[str]) -> str:
+    """`a, b and c`."""
+    *rest, last = [*items] or [""]
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def code(text: str | bytes, most: int = 60) -> str:
+    """The text between backticks, for a title."""
+    text = text if isinstance(text, str) else text.decode(errors="backslashreplace")
+    return f"`{shortened(printable(text), most)}`"

@@ -1,6 +1,6 @@
 """What the judges give: a violation with its evidence, or a clause that was reached and held."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .contract import CLAUSES, Level
+from .faults import Impact
 from .operations import Op
 from .results import Standing
 from .vocabulary.tokens import Tokens
@@ -41,6 +42,12 @@ class Trial:
     ops: tuple[Op, ...]
     view: str = "{}"
     on_error: str | bool | None = None  # what an error counts as, if it counts as an answer
+    bit: int | None = None  # if the view is a mask, the evidence is whether that allows this token
+
+    def evidence(self, answer: str, name: Callable[[int], str] = str) -> str:
+        """As a Python expression, given one for the last answer."""
+        view = self.view.replace("{}", answer)
+        return view if self.bit is None else f"{name(self.bit)} in allowed({view})"
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,7 @@ class Violation:
     drawn: tuple[Sequence[int], int | None] | None = field(default=None, compare=False)
     stderr: str = field(default="", compare=False)
     excuse: str = ""  # why it is only a SHOULD, where its clause allows for that
+    impact: Impact | None = field(default=None, compare=False)  # where its symptom does not say
     # The finding shows the first. Any others are the same fault, seen through other calls.
     evidence: tuple[Observed, ...] = field(default=(Observed(),), repr=False)
     # The gate sets these three.

@@ -88,7 +88,7 @@ class Campaigns:
         for tested, campaign in self:
             self.baseline.add_missed(campaign, tested, self.labels(campaign))
             for found in campaign.recorder.reported:
-                found.blame = campaign.executor.blame(found)
+                campaign.explain(found)
             if (target := campaign.executor.spec.id) in self.old_builds.named:
                 self._fixed += campaign.fixed()
             if gate := campaign.gate:

@@ -90,12 +90,8 @@ class _Outcomes:
             outcome = yield
         except NewViolations as failed:
             out, executor = self._suites.campaigns.options.out, campaign.executor
-            for found in failed.findings:
-                found.blame = executor.blame(found)
-            folder = Folder(out)
-            reports = [
-                folder.add(campaign.render(f), [executor.describe()]) for f in failed.findings
-            ]
+            folder, explained = Folder(out), map(campaign.explain, failed.findings)
+            reports = [folder.add(campaign.render(f), [executor.describe()]) for f in explained]
             folder.write_findings()
             placed = (replace(r, repro=str(out / r.repro), case=str(out / r.case)) for r in reports)
             raise pytest.fail.Exception("\n\n".join(map(as_text, placed)), pytrace=False) from None

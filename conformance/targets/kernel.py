@@ -17,7 +17,7 @@ class KernelWorker(Worker):
     def __init__(self, spec: Spec, wanted: DeviceChoice, only: str | None = None) -> None:
         """With `only`, the worker warms up for that one kernel."""
         super().__init__(spec, f"--kernels={wanted}", *([f"--only={only}"] if only else []))
-        self._wanted = wanted
+        self._wanted, self.has_warned = wanted, False
         self._unavailable: dict[str, str] = {}  # why, by kernel
         self.lacking: set[str] = set()  # those of them that this installation does not offer
 
@@ -61,6 +61,7 @@ class KernelWorker(Worker):
         self.prepare(name := kernel.name)
         self._called = True
         reply = self._ask(kernel.seconds, (), do="call", kernel=name, **request)
+        self.has_warned |= bool(self.warnings)
         if isinstance(reply, Died):
             return reply
         if failed := failure(reply[0], f"kernel {name}"):

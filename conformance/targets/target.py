@@ -86,6 +86,11 @@ class Target(Worker):
             return [self._decoded[op] for op in ops]
         return outcome
 
+    def warnings_for(self, case: MatcherCase) -> list[str]:
+        """Those that it prints while it compiles the case's constraint."""
+        self._open = None
+        return [] if self._compile(case, patient=True) else self.warnings
+
     def forget_answers(self) -> None:
         """Frees the masks of the decodings so far, and keeps their grammar."""
         self._decoded = {}

@@ -16,7 +16,7 @@ from ..core.results import TargetInfo
 from ..worker import protocol
 from .install import install
 from .process import Process
-from .spec import Spec
+from .spec import Spec, adapters
 from .transcript import Died, Profile, Raised, Unsupported
 
 PATIENCE = 10  # how much longer a large case gets, or one that seemed to hang
@@ -25,6 +25,7 @@ GRACE_SECONDS = 5  # after a deadline, for the worker to report the hang itself
 MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
 
 MISFIT = "the adapter does not support this release"
+_WARNING = re.compile(r"(?i)warning\S* (.+)")
 _API_CHANGED = ("AttributeError", "ImportError", "ModuleNotFoundError", "TypeError")
 
 
@@ -59,7 +60,23 @@ class Worker:
 
     @property
     def release(self) -> str:
-        return f"{self.spec.backend} {self.profile.version}"
+        return f"{self.owner} {self.profile.version}"
+
+    @property
+    def owner(self) -> str:
+        """The backend whose code this is."""
+        return self.spec.library or self.spec.backend
+
+    @property
+    def shipped_adapter(self) -> str | None:
+        """Its adapter's name, unless the adapter is a user's own."""
+        name = self.spec.library or self.spec.name
+        return name if adapters().get(name, "").startswith("conformance.adapters.") else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those that it printed during the last request, without their place in the source."""
+        return _WARNING.findall(self._process.stderr)
 
     def describe(self) -> TargetInfo:
         info = TargetInfo(self.spec.id, self.profile.version, self.profile.dialect, [], [])
@@ -91,6 +108,11 @@ class Worker:
                 f"{problem}: a program can be only a matcher, with no engine or kernels"
             )
         self.hello = {"no_sampling": "it is a program"} | hello if self.spec.program else hello
+
+    def shows_the_fault(self, source: str, seconds: float, *arguments: str) -> bool:
+        """Whether a script fails its assertion under the backend's interpreter."""
+        script = {"source": source, "seconds": seconds, "arguments": arguments}
+        return self._ask(seconds + GRACE_SECONDS, (), do="run", script=script) == [1]
 
     def close(self) -> None:
         self._process.close()

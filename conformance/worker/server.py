@@ -125,7 +125,7 @@ def _serve(
         while header := protocol.HEADER.fullmatch(requests.readline()):
             request = protocol.decode(header, requests.read)
             signal.setitimer(signal.ITIMER_REAL, request["seconds"])
-            reply = session.handle(request)
+            reply = _run(request["script"]) if request["do"] == "run" else session.handle(request)
             signal.setitimer(signal.ITIMER_REAL, 0)
             _send(replies, reply)
         state[DONE] = True
@@ -135,6 +135,20 @@ def _serve(
         traceback.print_exc()
     finally:
         os._exit(status)
+
+
+def _run(script: dict[str, Any]) -> dict[str, Any]:
+    """A finding's script, in a fork that has imported the backend already. Gives its status."""
+    if not (child := os.fork()):
+        signal.setitimer(signal.ITIMER_REAL, script["seconds"])
+        sys.argv = ["script", *script["arguments"]]
+        try:
+            exec(script["source"], {"__name__": "__main__"})
+        except BaseException as error:
+            os._exit(1 if type(error) is AssertionError else 2)
+        os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return {"answers": [status]}
 
 
 def _cause_of_death(status: int) -> str:

@@ -70,6 +70,9 @@ def check_corpus(
                 progress(done, len(names), name)
                 for campaign, outcome in zip(campaigns, next(outcomes), strict=True):
                     checked.append((campaign, *_record(campaign, outcome, label)))
+            for campaign in campaigns:
+                for found in campaign.recorder.reported:
+                    campaign.explain(found)
         except KeyboardInterrupt:
             complete = False
 

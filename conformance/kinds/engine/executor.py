@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ...campaign.findings import Counterexample
+from ...campaign.findings import Counterexample, RootCause
 from ...campaign.interfaces import Executor, Part
 from ...core.check_result import CheckResult, refused
 from ...core.constraint import ConstraintKind, as_request, features
@@ -18,9 +18,9 @@ from ...oracle.validators import confirm_validity
 from ...targets import Target
 from ...targets.transcript import Died, Reply, Unsupported, explain
 from ...targets.worker import MISFIT
-from ..matcher.blame import as_blame
+from ..matcher.blame import WITHHELD, as_blame, withholds
 from ..matcher.check import first_failure
-from . import traits
+from . import descent, traits
 from .blame import attribute
 from .candidates import smaller
 from .case import ENGINE, EOS, SOURCE, Request, Scenario, plain_scenario
@@ -165,7 +165,14 @@ class EngineExecutor(ScenarioExecutor):
         violation = found.violation
         assert isinstance(violation, ReplyViolation)
         library = self.target.beneath(violation.library)
-        return as_blame(library, *attribute(library, found.case, violation))
+        scenario, token = found.case, violation.question and violation.question[1]
+        stops = scenario.stops(scenario.requests[violation.request])
+        if not library.profile.single_stop_id and withholds(self.target, stops, token):
+            return as_blame(library, *WITHHELD)
+        return as_blame(library, *attribute(library, scenario, violation))
+
+    def root_cause(self, found: Counterexample[Scenario]) -> RootCause | None:
+        return descent.root_cause(self.target, found)
 
     def render(self, found: Counterexample[Scenario]) -> tuple[Finding, str]:
         return render_finding(self.target, found)

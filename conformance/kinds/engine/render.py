@@ -17,6 +17,7 @@ from ...worker import model, portable
 from ..matcher.render import unenforced_keywords
 from .case import ENGINE, SOURCE, Request, Scenario, plain_scenario, show
 from .clauses import may_refuse, remedy_of
+from .client import as_sent
 from .traits import meaning
 from .violation import ReplyViolation
 
@@ -84,4 +85,4 @@ def _script(target: Target, found: Counterexample[Scenario], finding: Finding) -
         memory=MEMORY_BYTES,
     )
     files = [target.adapter, Path(model.__file__), Path(portable.__file__)]
-    return assemble(target.release, finding, body, files)
+    return assemble(target.release, finding, body, files, as_sent(target.spec, found.case))

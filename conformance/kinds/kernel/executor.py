@@ -1,10 +1,11 @@
 """Runs calls on one kernel."""
 
+import dataclasses
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from ...campaign.findings import Counterexample
+from ...campaign.findings import Counterexample, RootCause
 from ...campaign.interfaces import Described, Executor, Part
 from ...core.check_result import CheckResult, Obstacle, refused
 from ...core.contract import KERNEL_CLAUSES
@@ -13,8 +14,10 @@ from ...core.results import Cell, Finding, Results
 from ...core.violation import Violation
 from ...targets.kernel import Kernel
 from ...targets.transcript import Applied, Died
+from . import cures
 from .candidates import smaller
 from .case import KernelCase, plain_call
+from .direct_script import direct_script
 from .judge import EAGER, IN_BOUNDS, LAYOUT, CallChecker, has_places
 from .render import render_finding
 
@@ -92,6 +95,11 @@ class KernelExecutor(Executor[KernelCase]):
 
     def confirm(self, case: KernelCase, violation: Violation) -> str:
         return "The arguments and the memory after the call show it, in a new process."
+
+    def root_cause(self, found: Counterexample[KernelCase]) -> RootCause:
+        root = cures.root_cause(self, self.kernel, found.case, found.violation)
+        script = direct_script(self.kernel, found.case, found.violation, root.title)
+        return dataclasses.replace(root, script=script)
 
     def render(self, found: Counterexample[KernelCase]) -> tuple[Finding, str]:
         return render_finding(self.kernel, self.part, found)

@@ -151,17 +151,17 @@ class CallChecker:
         else:
             due = "become -inf, since its bit is 0"
         observed = f"it is {'still ' if old == new else ''}{self._number(new)}{others}"
-        return f"{self._name(row, column)} should {due}", observed
+        return f"{self.name(row, column)} should {due}", observed
 
     def _outside(self, place: int) -> str:
         marked = np.zeros(len(self.logits), bool)
         marked[place] = True
         if inside := np.argwhere(rows_of(marked, self.call["logits"])).tolist():
-            return f"{self._name(*inside[0])}, in a row that is not selected,"
+            return f"{self.name(*inside[0])}, in a row that is not selected,"
         distance = place - self.call["logits"]["offset"]
         return f"memory outside the view, at {distance:+,} elements from its start,"
 
-    def _name(self, row: int, column: int) -> str:
+    def name(self, row: int, column: int) -> str:
         return f"logits[{column if self.case.logits.order == 'flat' else f'{row}, {column}'}]"
 
     def _number(self, bits: int) -> str:

@@ -8,12 +8,15 @@ from ...core.constraint.pattern import Either, Text
 from ...core.operations import MatcherCase, StopIdSource
 from ...core.results import Blame, Side
 from ...core.violation import Violation
+from ...core.vocabulary.tokens import Tokens
 from ...targets import Target
 from ...targets.transcript import Raised, Transcript, Unsupported
 from .check import check_case
+from .cures.traces import reads_further_stop_ids
 
 Attribution = tuple[Side, str]  # who is at fault, and what the bare library does
 ONE_STOP_ID: Attribution = "wiring", "takes one stop id, which leaves the others to the engine"
+WITHHELD: Attribution = "wiring", "reads every stop id, but the engine gives it only the first"
 
 
 def play_bare(library: Target, case: MatcherCase) -> tuple[MatcherCase, Transcript]:
@@ -30,9 +33,25 @@ def cannot_compile(answer: Raised | Unsupported) -> Attribution:
     return "undecided", f"does not take the constraint as it stands{why}"
 
 
-def _attribute(library: Target, case: MatcherCase, violation: Violation) -> Attribution:
+def _as_told(case: MatcherCase) -> MatcherCase:
     source: StopIdSource = "default" if case.stop_id_source == "default" else "tokenizer"
-    case, answers = play_bare(library, replace(case, stop_id_source=source))
+    return replace(case, stop_id_source=source)
+
+
+def on_library(
+    library: Target, case: MatcherCase, violation: Violation
+) -> tuple[MatcherCase, Violation] | None:
+    """The case as the bare library takes it, and the same violation there."""
+    case, _ = play_bare(library, _as_told(case))
+    alike = filter(
+        violation.is_like, check_case(library, case, patient=True, minimal=True).violations
+    )
+    there = min(alike, key=lambda each: (each.cause != violation.cause, each.weight), default=None)
+    return (case, there) if there else None
+
+
+def _attribute(library: Target, case: MatcherCase, violation: Violation) -> Attribution:
+    case, answers = play_bare(library, _as_told(case))
     if isinstance(answers, Raised | Unsupported):
         own = isinstance(answers, Raised) and answers.message in violation.observed
         return ("library", "raises the same error") if own else cannot_compile(answers)
@@ -46,7 +65,16 @@ def _attribute(library: Target, case: MatcherCase, violation: Violation) -> Attr
     return "wiring", "gets it right"
 
 
-def blame(library: Target, found: Counterexample[MatcherCase]) -> Blame:
+def withholds(engine: Target, stop_ids: Tokens, token: int | None) -> bool:
+    """Whether the token is a stop id of which the engine never tells its library."""
+    return token in stop_ids[1:] and engine.has_matchers and not reads_further_stop_ids(engine)
+
+
+def blame(engine: Target, found: Counterexample[MatcherCase]) -> Blame:
+    library, case, token = engine.beneath(), found.case, next(iter(found.violation.tokens), None)
+    is_told = case.stop_id_source != "default" and not library.profile.single_stop_id
+    if is_told and withholds(engine, case.stop_ids, token):
+        return as_blame(library, *WITHHELD)
     return as_blame(library, *_attribute(library, found.case, found.violation))
 
 

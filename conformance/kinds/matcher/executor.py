@@ -7,7 +7,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from ...campaign.findings import Counterexample
+from ...campaign.findings import Counterexample, RootCause
 from ...campaign.interfaces import Executor
 from ...campaign.reducer import Reducer
 from ...core import vocabulary
@@ -21,7 +21,7 @@ from ...core.violation import Violation
 from ...core.vocabulary import Model
 from ...oracle.reference import Reference
 from ...targets import Target
-from . import blame, witness
+from . import blame, cures, witness
 from .agreement import Comparison
 from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
@@ -31,6 +31,7 @@ from .judge.context import CaseContext
 from .judge.output_causes import DOMINANT
 from .keywords import Measure
 from .render import render_finding
+from .scripts import direct_script
 
 MODEL_BUDGET = 80  # of checks to reduce a trace, since compiling for a real tokenizer is slow
 # A reduced case ends on one of these only if that call failed. If it now works, a mask is added.
@@ -142,7 +143,16 @@ class MatcherExecutor(Executor[MatcherCase]):
         return witness.confirm(self.target, case, violation)
 
     def blame(self, found: Counterexample[MatcherCase]) -> Blame | None:
-        return blame.blame(self.target.beneath(), found) if self.target.profile.engine else None
+        return blame.blame(self.target, found) if self.target.profile.engine else None
+
+    def root_cause(self, found: Counterexample[MatcherCase]) -> RootCause:
+        case, violation = found.case, found.violation
+        if found.blame and found.blame.side == "library":
+            library = self.target.beneath()
+            if there := blame.on_library(library, case, violation):
+                return inherited(library, *there, violation)
+        root = cures.root_cause(self, self.target, case, violation)
+        return changed(root, script=direct_script(self.target, case, violation, root.title))
 
     def render(self, found: Counterexample[MatcherCase]) -> tuple[Finding, str]:
         return render_finding(self.target, found)
@@ -181,3 +191,14 @@ class MatcherExecutor(Executor[MatcherCase]):
             each.as_result([other, info.id], label)
             for (other, label), each in self.comparisons.items()
         ]
+
+
+def inherited(library: Target, case: MatcherCase, there: Violation, seen: Violation) -> RootCause:
+    """The root cause of what was `seen` on an engine, from the library's own violation.
+
+    A regression keeps the engine's script, since the library may be the same in both builds.
+    """
+    executor = MatcherExecutor(library)
+    found = Counterexample(case, there, "The library's own answers show it.")
+    found.root_cause = root = executor.root_cause(found)
+    return changed(root, script="" if seen.is_changed else root.script or executor.render(found)[1])

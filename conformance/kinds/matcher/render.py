@@ -21,6 +21,7 @@ from ...targets import Target
 from ...targets.transcript import Profile
 from ...targets.worker import MEMORY_BYTES, PATIENCE
 from ...worker import portable
+from ..engine.client import of_constraint
 from .check import control_of
 from .judge.context import CaseContext
 from .judge.output_causes import breaches
@@ -145,7 +146,9 @@ def _script(target: Target, found: Counterexample[MatcherCase], finding: Finding
         seconds=target.deadline * PATIENCE,
         memory=MEMORY_BYTES,
     )
-    return assemble(target.release, finding, body, [target.adapter, Path(portable.__file__)])
+    request = of_constraint(target.spec, case.constraint) if target.profile.engine else []
+    files = [target.adapter, Path(portable.__file__)]
+    return assemble(target.release, finding, body, files, request)
 
 
 def _model(case: MatcherCase) -> str | None:
@@ -173,10 +176,10 @@ def _lines(case: MatcherCase, trial: Trial, forcing: bool, all_taken: bool) -> l
             lines.append(f"decoded = {line}")
             lines.append('print(f"{len(tokens) = }, {decoded.allowed = }, {decoded.taken = }")')
             if index == len(trial.ops):
-                lines.append("return " + trial.view.replace("{}", "decoded"))
+                lines.append("return " + trial.evidence("decoded"))
             continue
         elif index == len(trial.ops):
-            line = "return " + trial.view.replace("{}", line)
+            line = "return " + trial.evidence(line)
         elif op.op == "accept" and all_taken and op.matcher == trial.ops[-1].matcher:
             line = line.replace("in_turn", "feed", 1)
         lines.append(f"{line}  # {vocab.show(*op.tokens)}" if op.tokens else line)

@@ -147,8 +147,9 @@ class Point:
 
     def trial(self, token: int, via: str) -> Trial:
         """A trial whose value is whether that call allows the token."""
+        if via == "mask":
+            return Trial(fresh_ops(self.history, MASK), bit=token)
         query, view = {
-            "mask": (MASK, f"{token} in allowed({{}})"),
             "accept": (Op("accept", tokens=(token,)), "{} == 1"),
             "sample": (Op("sample", tokens=(token,)), f"{{}} == [{token}]"),
         }[via]

@@ -44,7 +44,7 @@ def rulings(context: CaseContext, seen: Observation, fresh: Fresh) -> Iterator[R
             f"the jump-forward text is {readable(text)}",
             {
                 "jump": Trial(fresh_ops(seen.history, seen.query)),
-                "choice": Trial(fresh_ops(history, MASK), f"{token} in allowed({{}})"),
+                "choice": Trial(fresh_ops(history, MASK), bit=token),
             },
             f"not (choice and jump[:{len(seen.answer)}] == {seen.answer!r})",
             evidence=(Observed(seen.step, answer=(text, rest)),),

@@ -6,6 +6,7 @@ one is within the target's dialect.
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -75,7 +76,7 @@ def _forcing(context: CaseContext, op: Op, forced: Decoded, unforced: Decoded) -
         extra = (unpack(narrow) & ~unpack(wide))[: vocab.size] & vocab.ordinary
         if extra.any():
             token = int(extra.argmax())
-            view = f"{token} in allowed({{}}.masks[{index}])"
+            trial = partial(Trial, view=f"{{}}.masks[{index}]", bit=token)
             yield Violation(
                 "mask.complete",
                 "output",
@@ -84,7 +85,7 @@ def _forcing(context: CaseContext, op: Op, forced: Decoded, unforced: Decoded) -
                 f"after {readable(vocab.text(op.tokens[:index]))}, the mask with token forcing "
                 "should be a subset of the mask without it",
                 f"{vocab.show(token)} is allowed only with token forcing",
-                {"forced": Trial((twin, op), view), "unforced": Trial((twin,), view)},
+                {"forced": trial((twin, op)), "unforced": trial((twin,))},
                 "unforced or not forced",
                 evidence=(Observed(op, 1 << index, answer=token),),
             )

@@ -74,7 +74,7 @@ def _tail_bits(context: CaseContext, point: Point) -> Iterator[Ruling]:
     clause, size = "special.tail-bits-clear", context.vocabulary.size
     tail = point.mask[size:]
     if tail.any():
-        view = f"sorted(bit for bit in allowed({{}}) if bit >= {size})"
+        view = "sorted(bit for bit in allowed({}) if bit >= SIZE)"
         yield Violation(
             clause,
             clause,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ....core.faults import Impact
 from ....core.operations import AT_ONCE, Op
 from ....core.violation import Held, Observed, Ruling, Trial, Violation, WeaklyHeld, bits_at
 from ....core.vocabulary.tokens import readable
@@ -47,7 +48,8 @@ def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> 
     if seen.answer == expected or all(raised) or (masks and not differing):
         yield from map(Held, causes.clauses_of(seen.traits))
         return
-    view, drawn = "{}", None
+    token, drawn = None, None
+    impact: Impact | None = "failed-request" if raised[0] else None
     wanted, got = (_describe(context, seen, answer) for answer in (expected, seen.answer))
     if masks:
         token = min(
@@ -57,21 +59,24 @@ def _against_same(context: CaseContext, seen: Observation, expected: Answer) -> 
         wanted, got = (f"the mask {verb} {shown}" for verb in ("allows", "lacks"))
         if unpack(seen.answer)[token]:
             wanted, got = got, wanted
+        impact = "invalid-output" if unpack(seen.answer)[differing].any() else "lost-output"
         if differing[1:]:
             got += f", and differs in {len(differing) - 1} more of its bits"
-        view, drawn = f"{token} in allowed({{}})", ((*seen.history, token), len(seen.history))
+        drawn = (*seen.history, token), len(seen.history)
     on_error = "error" if any(raised) else None
     row = "" if seen.row is None else f"[{seen.row}]"
     trials = {
-        "used": Trial(seen.ops, view.replace("{}", "{}" + row), on_error=on_error),
-        "fresh": Trial(fresh_ops(seen.history, seen.query), view, on_error=on_error),
+        "used": Trial(seen.ops, "{}" + row, on_error, token),
+        "fresh": Trial(fresh_ops(seen.history, seen.query), "{}", on_error, token),
     }
     output = readable(context.at(seen.history).output)
     ended = " and a stop id" if context.terminated(seen.history) else ""
     wanted = f"after {output}{ended}, it should answer like a fresh matcher, where {wanted}"
     got = got if seen.row is None else f"in row {seen.row}, {got}"
     violation = replace(
-        _differs(seen, frozenset(), wanted, got, trials, "used == fresh"), drawn=drawn
+        _differs(seen, frozenset(), wanted, got, trials, "used == fresh"),
+        drawn=drawn,
+        impact=impact,
     )
     yield (
         replace(violation, evidence=(Observed(seen.step, bits_at(differing)),))
