@@ -15,10 +15,11 @@ from conformance.core.evidence import missing_evidence
 from conformance.core.files import encoded
 from conformance.core.output_folder import RECORD, Output
 from conformance.core.results import RunResults
+from conformance.report.faults import release_order
 from conformance.report.folder import MATRIX, RESULTS, Folder, file_name, results_json
 from conformance.report.matrix import as_markdown
 from conformance.report.merge import ARCHIVE, load_results, merged_into, read_runs
-from conformance.report.overview import columns, release_order
+from conformance.report.overview import columns
 from conformance.runner.baseline import BaselineFile
 from conformance.targets import Spec
 from conformance.targets.install import releases

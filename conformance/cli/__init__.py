@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, to keep `--help` quick."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
@@ -126,6 +127,29 @@ def run(
         targets_from_settings=not all(each and each.name == "COMMANDLINE" for each in sources),
     )
     raise _Exit(run_suites(options, as_json))
+
+
+@app.command()
+def show(
+    results: Annotated[
+        Path, typer.Argument(metavar="RESULTS", help="A results.json, or its folder.")
+    ] = Path("reports/latest"),
+    fault: Annotated[
+        str | None, typer.Argument(metavar="FAULT", help="Its id. Without one, all are listed.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="T", help="Only this target's.")] = None,
+    as_test: Annotated[bool, typer.Option("--pytest", help="Print it as a pytest test.")] = False,
+    as_report: Annotated[bool, typer.Option("--report", help="Print it as a bug report.")] = False,
+) -> None:
+    """List the faults of a run, the worst first, or print one in full."""
+    from .commands import show_results
+
+    if not fault and not results.exists() and re.fullmatch(r"[\w-]+-[0-9a-f]{6}", str(results)):
+        results, fault = Path("reports/latest"), str(results)
+    if as_test + as_report > bool(fault):
+        raise UsageError("give the id of a fault, with either --pytest or --report")
+    form = "pytest" if as_test else "report" if as_report else None
+    raise _Exit(show_results(results, fault, target, form))
 
 
 @app.command()

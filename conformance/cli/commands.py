@@ -1,7 +1,9 @@
 """What the commands that test or report print, and their exit status."""
 
 from pathlib import Path
+from shlex import quote
 
+from ..commands import show
 from ..commands.audit import audit
 from ..commands.audit.view import show_audit
 from ..commands.bisect import bisect
@@ -13,10 +15,13 @@ from ..commands.diff_view import show_diff
 from ..commands.replay import load_case, replay
 from ..core.errors import UsageError
 from ..core.evidence import breakdown, missing_evidence
+from ..core.text import printable
 from ..core.verdict import baseline_changes, no_verdict, verdict
-from ..report import ci, terminal
+from ..report import ci, screen, terminal
 from ..report.folder import Folder
 from ..report.merge import load_results, merged_into, read_runs
+from ..report.overview import columns, found_on
+from ..report.pinned_test import pinned_test
 from ..report.site import build
 from ..report.terminal import say
 from ..runner.options import Options
@@ -39,8 +44,10 @@ def run_suites(options: Options, as_json: bool) -> int:
     if as_json:
         terminal.show_json(results)
         return status
-    terminal.show_results(results, options.out)
-    say(f"{counts} See {options.out / 'matrix.md'}")
+    screen.show_results(results, options.out, is_passing=not status)
+    say(f"{counts} Each cell is in {options.out / 'matrix.md'}")
+    if results.findings:
+        say(f"To list them, or with an id to see one: conformance show {quote(str(options.out))}")
     changed = baseline_changes(results) or not all(each.in_baseline for each in results.findings)
     if options.baseline and changed and not (options.update_baseline or missing):
         say("Pass --update-baseline to accept these changes from the baseline.")
@@ -53,7 +60,7 @@ def check_schemas(
 ) -> int:
     with terminal.progress() as progress:
         results = check_corpus(paths, targets, model, jobs, out, progress)
-    terminal.show_corpus(results, out)
+    screen.show_corpus(results, out)
 
     names = {each.schema for each in results.schemas}
     unsafe = {each.schema for each in results.schemas if each.safety == "unsafe"}
@@ -101,6 +108,31 @@ def merge_results(paths: list[Path], out: Path) -> int:
     return 2 if problem else 0
 
 
+def show_results(path: Path, name: str | None, target: str | None, form: str | None) -> int:
+    results = load_results(path, of_corpus_too=True)
+    found = show.faults_of(results, target)
+    if name is None:
+        screen.show_list(found)
+        say(f"Faults: {len(found)}." + " Give an id to see one in full." * bool(found))
+        if problem := no_verdict(results):
+            say(f"These results have no verdict: {problem}", "bold red")
+        return 0
+    fault = show.chosen(found, name)
+    script = show.script_of(path, results, fault)
+    if form:
+        is_test = form == "pytest"
+        text = (
+            pinned_test(fault.title, script) if is_test else show.report_on(results, fault, script)
+        )
+    else:
+        folder = path if path.is_dir() else path.parent
+        is_unpacked = (folder / fault.finding.repro).exists()
+        terminal.show_fault(terminal.console(), fault, folder if is_unpacked else None)
+        text = f"Found on {found_on(fault, columns(results))}.\n\n{script}"
+    print(*map(printable, text.rstrip("\n").split("\n")), sep="\n")
+    return 0
+
+
 def diff_results(old: Path, new: Path, as_json: bool) -> int:
     sides = {path: load_results(path) for path in (old, new)}
     for path, results in sides.items():
@@ -118,10 +150,10 @@ def replay_case(path: Path, target: str, device: DeviceChoice, allow_crash: bool
     replayed = replay(stored, Spec.parse(target), device, allow_crash)
     own, other, clause, subject = replayed.own, replayed.other, stored.clause, replayed.subject
     if own and replayed.fails():
-        terminal.show_finding(terminal.console(), own)
+        terminal.show_fault(terminal.console(), own)
         return 1
     if other and other.level == "MUST":
-        terminal.show_finding(terminal.console(), other)
+        terminal.show_fault(terminal.console(), other)
         say(f"The case does not show {clause} on {subject}, but it violates {other.clause}.")
         return 1
     if obstacle := replayed.obstacle:

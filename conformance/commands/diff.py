@@ -13,7 +13,7 @@ from ..core.coverage import Coverage
 from ..core.errors import UsageError
 from ..core.results import NO_RESULT, Cell, Finding, Keyword, Outcome, Results, TargetInfo
 from ..core.verdict import no_verdict
-from ..report.overview import release_order
+from ..report.faults import release_order
 from .diff_replay import Replayer, Side
 
 

@@ -61,6 +61,7 @@ class Provenance(Struct):
     harness: str
     suites: list[str] = []  # empty if all were run
     named: bool = True  # false if the target was tested only because it was installed
+    platform: str = ""  # the operating system and the processor
 
 
 class Narrowing(Struct):

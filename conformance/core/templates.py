@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from .text import markdown
+from .text import markdown, markdown_with_code
 
 _environment = Environment(
     loader=PackageLoader("conformance", ""),
@@ -12,7 +12,7 @@ _environment = Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_environment.filters.update(md=markdown, repr=repr)
+_environment.filters.update(md=markdown, md_with_code=markdown_with_code, repr=repr)
 
 
 def render(template: str, **values: Any) -> str:

@@ -19,6 +19,12 @@ def markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#!]", r"\\\g<0>", printable(text))
 
 
+def markdown_with_code(text: str) -> str:
+    """The same for a title, whose code spans stay: Markdown reads nothing inside them."""
+    parts = re.split("((?<!`)`[^`]+`(?!`))", printable(text))
+    return "".join(part if n % 2 else markdown(part) for n, part in enumerate(parts))
+
+
 def listed(items: Iterable[str]) -> str:
     """`a, b and c`."""
     *rest, last = [*items] or [""]

@@ -1,11 +1,21 @@
 """Whether results pass, and why not."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .contract import Level
 from .evidence import breakdown, missing_evidence
 from .results import Cell, Finding, Keyword, Results, Stale, Standing
+from .text import counted
+
+_COUNTED = {
+    "worse": "worse",
+    "same": "the same",
+    "newly-found": "newly found",
+    "incomparable": "that cannot be compared",
+    "undecided": "undecided",
+}
 
 
 class BaselineChange(NamedTuple):
@@ -66,12 +76,14 @@ def _undecided(results: Results) -> str | None:
 
 def verdict(results: Results) -> Verdict:
     """A failure with evidence stands, even if other checks gave no result."""
-    new = sum(fails(each, strict=False) for each in results.findings)
-    counts = _counts(results, new)
+    new = _faults(each for each in results.findings if fails(each, strict=False))
+    counts = _counts(results)
     if problem := breakdown(results):
         return Verdict(2, counts, f"No verdict: {problem}")
     if new:
-        return Verdict(1, counts, "Failed.")
+        return Verdict(
+            1, counts, f"Failed, since MUST clauses are broken by {counted(new, 'new fault')}."
+        )
     if lost := sum(each.regression for each in baseline_changes(results)):
         return Verdict(1, counts, f"Failed, since it has lost {lost} of its earlier passes.")
     if problem := no_verdict(results):
@@ -86,26 +98,31 @@ def verdict(results: Results) -> Verdict:
         "stale baseline entries": len(results.stale),
     }
     if not (results.strict and any(more.values())):
-        return Verdict(0, counts, "Passed.")
+        return Verdict(0, counts, _why_it_passes(results))
     reasons = "; ".join(f"{what}: {count}" for what, count in more.items() if count)
     return Verdict(1, counts, f"Failed, since the gate is strict ({reasons}).")
 
 
-def _counts(results: Results, new: int) -> str:
-    known = sum(each.in_baseline for each in results.findings)
-    standings = Counter(each.standing for each in results.findings if not each.in_baseline)
+def _faults(findings: Iterable[Finding]) -> int:
+    return len({each.fault for each in findings})
+
+
+def _counts(results: Results) -> str:
+    others = [each for each in results.findings if not each.in_baseline]
     parts = {
-        "worse": standings["worse"],
-        "the same": standings["same"],
-        "in the baseline": known,
-        "newly found": standings["newly-found"],
-        "that cannot be compared": standings["incomparable"],
-        "undecided": standings["undecided"],
+        words: _faults(each for each in others if each.standing == standing)
+        for standing, words in _COUNTED.items()
     }
+    parts["in the baseline"] = _faults(each for each in results.findings if each.in_baseline)
     listed = ", ".join(f"{count} {what}" for what, count in parts.items() if count)
-    fixed = f" Fixed: {len(results.fixed)}." if results.fixed else ""
-    findings = f"Findings: {len(results.findings)}{f' ({listed})' if listed else ''}."
-    return f"{findings}{fixed} New MUST violations: {new}."
+    fixed = f" Fixed: {_faults(results.fixed)}." if results.fixed else ""
+    return f"Faults: {_faults(results.findings)}{f' ({listed})' if listed else ''}.{fixed}"
+
+
+def _why_it_passes(results: Results) -> str:
+    if any(each.level == "MUST" for each in results.findings):
+        return "Passed, since no violation of a MUST clause is new."
+    return "Passed, since no MUST clause is violated."
 
 
 def _of_entry(entry: Stale) -> BaselineChange:

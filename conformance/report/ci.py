@@ -9,11 +9,12 @@ from ..core.results import Cell, Finding, Results
 from ..core.templates import render
 from ..core.text import printable
 from ..core.verdict import baseline_changes, fails, no_verdict, verdict
-from .fields import fields, title
+from .faults import faults
+from .fields import fields, heading
 from .overview import columns
 from .standings import describe_change, lists
 
-SUMMARISED = 30  # findings, since GitHub drops a summary over 1 MiB
+SUMMARISED = 30  # faults, since GitHub drops a summary over 1 MiB
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -28,7 +29,7 @@ def junit(results: Results) -> str:
             found = [each for each in findings if each.is_in(cell)]
             _test(suite, f"{cell.clause} [{cell.place}]", *_outcome(cell, found, strict))
         for each in (f for f in findings if fails(f, strict) and not any(map(f.is_in, cells))):
-            _test(suite, title(each), "failure", each.observed, [each])
+            _test(suite, heading(each), "failure", each.observed, [each])
         for change in (each for each in baseline_changes(results) if each.target == target.id):
             tag = "failure" if strict or change.regression else "skipped"
             _test(suite, f"baseline: {change.name}", tag, change.text, [])
@@ -46,7 +47,7 @@ def _outcome(
     cell: Cell, found: list[Finding], strict: bool
 ) -> tuple[str | None, str, list[Finding]]:
     if failing := [each for each in found if fails(each, strict)]:
-        return "failure", "; ".join(each.cause for each in failing), failing
+        return "failure", "; ".join(each.title for each in failing), failing
     if cell.outcome == "fail":
         return "skipped", f"known, or a SHOULD: {'; '.join(each.cause for each in found)}", []
     tag = {"pass": None, "error": "error"}.get(cell.outcome, "skipped")
@@ -66,22 +67,22 @@ def as_text(finding: Finding) -> str:
         for name, each in rows.items()
         for n, line in enumerate(each)
     )
-    return "\n".join(map(printable, [title(finding), *lines]))
+    return "\n".join(map(printable, [heading(finding), *lines]))
 
 
 def append_step_summary(results: Results) -> None:
     """Does nothing outside GitHub Actions."""
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
         return
-    listed = list(lists(results))[::-1]
-    new = [f for each in listed if each.in_full for f in each.findings[::-1] if not f.in_baseline]
+    news = (each for each in lists(results) if each.is_news and each.heading != "Fixed")
+    new = [fault for each in news for fault in faults(each.findings, results.targets)]
     text = render(
         "report/summary.md.jinja",
         verdict=verdict(results),
         columns=columns(results),
-        findings=[(title(each), fields(each), each) for each in new[:SUMMARISED]],
+        findings=[(heading(each), fields(each), each.finding) for each in new[:SUMMARISED]],
         more=len(new[SUMMARISED:]),
-        fixed=list(map(title, results.fixed)),
+        fixed=list(map(heading, faults(results.fixed))),
         changes=list(map(describe_change, results.changes)),
         baseline_changes=baseline_changes(results),
     )

@@ -1,11 +1,15 @@
-"""A finding as a title and named lines, which each form of report lays out in its own way."""
+"""A fault as a heading and named lines, which each form of report lays out in its own way."""
 
+from ..core.faults import IMPACTS
 from ..core.results import Finding
+from .faults import Fault
+
+MOST_OTHERS = 12
 
 
-def title(finding: Finding) -> str:
-    about = f"{finding.subject(finding.target)}: {finding.clause} ({finding.cause})"
-    return f"{about} [{status(finding)}]"
+def heading(shown: Finding | Fault) -> str:
+    finding = shown.finding if isinstance(shown, Fault) else shown
+    return f"{finding.subject(finding.target)}: {shown.title} [{status(finding)}]"
 
 
 def status(finding: Finding) -> str:
@@ -14,17 +18,33 @@ def status(finding: Finding) -> str:
     return ", ".join(filter(None, [finding.level, (finding.standing or "").replace("-", " ")]))
 
 
-def fields(finding: Finding) -> dict[str, list[str]]:
+def fields(shown: Finding | Fault) -> dict[str, list[str]]:
+    finding, *others = shown.findings if isinstance(shown, Fault) else [shown]
+    warned = next((each for each in (finding, *others) if each.is_warned_of), None)
+    labels = dict.fromkeys(map(_label, [finding, *others]))
+    _, *also = labels
     rows = {
+        "Impact": [IMPACTS[finding.impact or "none"]],
         "Constraint": [finding.constraint] if finding.constraint else [],
         "Stop ids": [finding.stop_ids] if finding.stop_ids else [],
         "Arguments" if finding.kernel else "Steps": finding.steps,
         "Expected": [finding.expected],
         "Observed": [finding.observed],
+        "It warns": warned.stderr.splitlines()[:5] if warned else [],
+        "Its stderr": [] if warned else finding.stderr.splitlines()[-5:],
         "Only with": finding.needs,
-        "Its stderr": finding.stderr.splitlines()[-5:],
+        "Cause": [finding.cure] if finding.cure else [],
         "Witness": [finding.witness],
         "Blame": [str(finding.blame)] if finding.blame else [],
         "Remedy": [finding.remedy],
+        "Violates": [_label(finding), *also[:MOST_OTHERS]],
+        "Fault": [finding.fault],
     }
+    if also[MOST_OTHERS:]:
+        rows["Violates"].append(f"and {len(also) - MOST_OTHERS} more")
     return {name: lines for name, lines in rows.items() if lines}
+
+
+def _label(finding: Finding) -> str:
+    where = f", kernel {finding.kernel}" if finding.kernel else ""
+    return f"{finding.clause} ({finding.cause}){where}"

@@ -1,4 +1,4 @@
-"""Results as a grid of clauses by targets, for the terminal and for `matrix.md`."""
+"""Results as a grid of clauses by targets, for `matrix.md` and the site."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,9 @@ from ..core.contract import CLAUSES
 from ..core.results import GENERATED, LAYERS, Cell, Results, TargetInfo, placed
 from ..core.templates import render
 from ..core.verdict import baseline_changes
-from .fields import fields, status, title
-from .overview import columns, faults
+from .faults import faults
+from .fields import fields, heading, status
+from .overview import columns, found_on
 from .standings import describe_change
 from .tables import problems, tables
 
@@ -79,9 +80,12 @@ def as_markdown(results: Results, archive: str | None = None) -> str:
         older=len(newest.targets) < len(shown),
         grids=grids(newest),
         tables=tables(newest),
-        faults=[(fault, fields(fault.finding)) for fault in faults(shown)],
+        faults=[
+            (each, fields(each), found_on(each, shown))
+            for each in faults(results.findings, results.targets)
+        ],
         status=status,
-        fixed=list(map(title, results.fixed)),
+        fixed=list(map(heading, faults(results.fixed))),
         changes=list(map(describe_change, results.changes)),
         baseline_changes=baseline_changes(results),
         problems=problems(results),

@@ -18,7 +18,7 @@ ARCHIVE = "findings.tar.xz"  # in which the published results keep `findings/`
 MAX_UNPACKED = 512 << 20
 
 
-def load_results(path: Path) -> Results:
+def load_results(path: Path, of_corpus_too: bool = False) -> Results:
     """From a `results.json`, or the folder of one."""
     path = _file(path)
     if not path.exists() and (previous := path.with_name(path.name + PREVIOUS)).exists():
@@ -32,7 +32,7 @@ def load_results(path: Path) -> Results:
             raise UsageError(f"{path} has the unknown {what} {getattr(each, what)!r}")
     if cell := failure_without_finding(results):
         raise UsageError(f"{path} lacks the finding that fails {cell.clause} on {cell.target}")
-    if results.depth == "corpus":
+    if results.depth == "corpus" and not of_corpus_too:
         raise UsageError(f"{path} comes from `corpus`, and this needs the results of `run`")
     return results
 

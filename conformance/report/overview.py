@@ -1,13 +1,11 @@
-"""Results summed up: each target by family, and each fault across a backend's releases."""
+"""Results summed up: each target by family."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-
-from packaging.version import InvalidVersion, Version
 
 from ..core.contract import CLAUSES, FAMILIES, family
 from ..core.results import NO_RESULT, Cell, Finding, Results, TargetInfo
+from .faults import Fault, count, release_order
 
 
 @dataclass
@@ -20,7 +18,7 @@ class Summary:
 
     @cached_property
     def must(self) -> int:
-        return sum(each.level == "MUST" for each in self.findings)
+        return count(each for each in self.findings if each.level == "MUST")
 
     @cached_property
     def state(self) -> str:
@@ -38,7 +36,7 @@ class Summary:
 
     @property
     def label(self) -> str:
-        labels = {"fail": f"{self.must} MUST", "should": f"{len(self.findings)} SHOULD"}
+        labels = {"fail": f"{self.must} MUST", "should": f"{count(self.findings)} SHOULD"}
         clauses = {cell.clause for cell in self.cells}
         held = {cell.clause for cell in self.cells if cell.outcome == "pass"}
         if held < clauses:
@@ -72,21 +70,6 @@ class Column:
         return {name: replace(self.of(name), if_empty=state) for name, state in states.items()}
 
 
-@dataclass(eq=False)
-class Fault:
-    """One cause in one part of a backend, with its finding on each release, the newest first."""
-
-    found: dict[Column, Finding] = field(default_factory=dict)
-
-    @property
-    def column(self) -> Column:
-        return next(iter(self.found))
-
-    @property
-    def finding(self) -> Finding:
-        return self.found[self.column]
-
-
 def columns(results: Results) -> list[Column]:
     """By backend, and then the newest release first."""
     backends: dict[str, list[Column]] = {}
@@ -98,18 +81,9 @@ def columns(results: Results) -> list[Column]:
     return [c for name in dict.fromkeys(t.backend for t in results.targets) for c in backends[name]]
 
 
-def faults(shown: Iterable[Column]) -> list[Fault]:
-    grouped: dict[object, Fault] = {}
-    for column in shown:
-        for each in column.whole.findings:
-            key = each.subject(column.target.backend), each.clause, each.check, each.cause
-            is_worse = each.standing == "worse"  # so it is not a known fault of the same cause
-            grouped.setdefault((key, is_worse), Fault()).found.setdefault(column, each)
-    return list(grouped.values())
-
-
-def release_order(version: str) -> tuple[Version, str]:
-    try:
-        return Version(version), version
-    except InvalidVersion:
-        return Version("0"), version
+def found_on(fault: Fault, shown: list[Column]) -> str:
+    """Each backend that has it, with its releases."""
+    backends: dict[str, list[str]] = {}
+    for target in (column.target for column in shown if fault.on(column.target.id)):
+        backends.setdefault(target.backend, []).append(target.version)
+    return "; ".join(f"{name} {', '.join(versions)}" for name, versions in backends.items())

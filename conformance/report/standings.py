@@ -5,33 +5,36 @@ from typing import NamedTuple
 
 from ..core.results import BehaviourChange, Finding, Results, Standing
 
-# From the least pressing to the most, which a terminal prints next to the prompt.
-_HEADINGS: dict[Standing, str] = {
-    "same": "The same in both builds",
-    "newly-found": "Newly found, and in the earlier build too",
-    "incomparable": "Not comparable, as the earlier build never gets there or fails otherwise",
-    "undecided": "Undecided",
+# The most pressing first.
+_HEADINGS: dict[Standing | None, str] = {
+    None: "New",
     "worse": "Worse",
+    "undecided": "Undecided",
+    "incomparable": "Not comparable, as the earlier build never gets there or fails otherwise",
+    "newly-found": "Newly found, and in the earlier build too",
 }
 
 
 class Listed(NamedTuple):
     heading: str
     findings: list[Finding]
-    in_full: bool  # or else one line for each
+    is_news: bool  # or else one line is enough for all of it
 
 
 def lists(results: Results) -> Iterator[Listed]:
-    """Those that are not empty, with each list's MUST violations last."""
-    found = sorted(results.findings, key=lambda each: each.level == "MUST")
-    known = [f for f in found if f.in_baseline and f.standing != "undecided"]
-    groups = [Listed("In the baseline", known, False)]
-    for standing, heading in _HEADINGS.items():
-        its = [each for each in found if each.standing == standing and each not in known]
-        groups.append(Listed(heading, its, standing != "same"))
-    groups.insert(2, Listed("Fixed", results.fixed, False))
-    ungated = [each for each in found if not (each.standing or each.in_baseline)]
-    return (each for each in (*groups, Listed("New", ungated, True)) if each.findings)
+    """Those that are not empty."""
+    known = [f for f in results.findings if f.in_baseline and f.standing != "undecided"]
+    others = [each for each in results.findings if each not in known]
+    groups = [
+        *(
+            Listed(text, [f for f in others if f.standing == s], True)
+            for s, text in _HEADINGS.items()
+        ),
+        Listed("Fixed", results.fixed, True),
+        Listed("The same in both builds", [f for f in others if f.standing == "same"], False),
+        Listed("In the baseline", known, False),
+    ]
+    return (each for each in groups if each.findings)
 
 
 def describe_change(change: BehaviourChange) -> str:

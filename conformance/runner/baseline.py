@@ -15,7 +15,7 @@ from ..core.errors import UsageError
 from ..core.results import ONE_STOP_ID, Cell, Device, Finding, Results, Stale, backend_of
 from ..core.violation import Violation
 from ..kinds.registry import AnyCase, validate
-from ..report.overview import release_order
+from ..report.faults import release_order
 from ..targets import Spec
 from ..targets.earlier import is_on_index
 

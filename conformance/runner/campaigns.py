@@ -4,6 +4,7 @@ A family keeps its own findings, so it finds the same whichever others run besid
 one campaign for all families, since its requests are counted and it may not survive them.
 """
 
+import platform
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -100,13 +101,14 @@ class Campaigns:
         options = self.options
         blank = Results(1, complete, options.depth, options.seed, [], self._absent, [])
         today, harness = datetime.now(UTC).date().isoformat(), version("decoding-conformance")
+        machine = f"{platform.system()} {platform.machine()}"
         parts = [RunResults(replace(blank, fixed=self._fixed, lost=self._lost), [])]
         for tested, campaign in self:
             name = "all suites" if campaign.executor.spec.is_server else f"`{tested[0]}`"
             parts.append(campaign.results(blank, self.labels(campaign), name))
             (info,), results = parts[-1].results.targets, parts[-1].results
             suites, named = sorted({*options.families}), bool(options.targets)
-            info.run = Provenance(options.command(info.id), today, harness, suites, named)
+            info.run = Provenance(options.command(info.id), today, harness, suites, named, machine)
             self._add_the_gates_view(campaign, results)
             # A test can fail or block another family's clause, but cannot pass it.
             results.cells = [

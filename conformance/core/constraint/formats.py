@@ -89,6 +89,12 @@ class Tag(Node, frozen=True):
     def ends(self) -> tuple[str | Token, ...]:
         return self.end if isinstance(self.end, tuple) else (self.end,)
 
+    @property
+    def crosses_levels(self) -> bool:
+        """Whether free text ends on a token, or free tokens on a string."""
+        of_text, of_tokens = (AnyText, TriggeredTags), (AnyTokens, TokenTriggeredTags)
+        return isinstance(self.content, of_text if isinstance(self.end, Token) else of_tokens)
+
 
 Tags = Annotated[tuple[Tag, ...], Meta(min_length=1)]
 

@@ -42,6 +42,7 @@ def root_cause(
     changes = () if violation.is_slow else _changes(case)
     cures = ((name, each) for name, each in changes if _is_cured(executor, each, violation))
     name, cured = next(cures, ("", None))
+    key: tuple[str, ...]
     key = (kernel.name, name) if cured else (kernel.name, violation.clause, violation.cause)
     if cured and violation.symptom == "tail-unmasked":  # which the API decides, for every kernel
         key = (name,)

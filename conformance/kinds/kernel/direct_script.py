@@ -95,7 +95,8 @@ class _Writer:
             return f"{memory}.as_strided({layout.shape}, {layout.strides}{offset})"
         size = 2 if memory == "memory" and self._case.dtype != "float32" else 4
         strides = tuple(size * each for each in layout.strides)
-        return f"np.lib.stride_tricks.as_strided({memory}[{layout.offset}:], {layout.shape}, {strides})"
+        start = f"{memory}[{layout.offset}:]" if layout.offset else memory
+        return f"np.lib.stride_tricks.as_strided({start}, {layout.shape}, {strides})"
 
     def _call(self, name: str) -> list[str]:
         case, violation = self._case, self._violation

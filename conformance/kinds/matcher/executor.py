@@ -13,6 +13,7 @@ from ...campaign.reducer import Reducer
 from ...core import vocabulary
 from ...core.check_result import CheckResult
 from ...core.constraint import Raw, features
+from ...core.contract import excuses
 from ...core.dialect import LEFT_OPEN
 from ...core.errors import TooLargeError
 from ...core.operations import MatcherCase, Op, runnable
@@ -92,7 +93,8 @@ class MatcherExecutor(Executor[MatcherCase]):
         if not case.decodes:
             return new.explains(old)
         no_more_traits = len(new.traits) <= len(old.traits)
-        return new.is_like(old) and no_more_traits and DOMINANT.isdisjoint(new.traits - old.traits)
+        is_alike = new.is_like(old) and excuses(new.level, old.level)
+        return is_alike and no_more_traits and DOMINANT.isdisjoint(new.traits - old.traits)
 
     def reached(self, case: MatcherCase, violation: Violation, result: CheckResult) -> int:
         if not case.decodes or violation.evidence[0].step is None:

@@ -9,11 +9,15 @@ from markupsafe import Markup
 
 from ...core import files
 from ...core.contract import CLAUSES, FAMILIES, family
+from ...core.faults import IMPACTS
 from ...core.results import Results
 from ...core.text import printable
 from .. import tables
+from ..bug_report import bug_report
+from ..faults import faults
 from ..fields import fields
 from ..matrix import grids
+from ..overview import found_on
 from . import wording
 from .site_map import SiteMap, anchor
 
@@ -36,7 +40,8 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.globals.update(CLAUSES=CLAUSES, GENERATOR=GENERATOR, wording=wording)
-_environment.globals.update(anchor=anchor, family=family, fields=fields)
+_environment.globals.update(anchor=anchor, family=family, fields=fields, IMPACTS=IMPACTS)
+_environment.globals.update(bug_report=bug_report, faults=faults, found_on=found_on)
 
 
 def build(results: Results, scripts: list[str]) -> dict[str, str]:

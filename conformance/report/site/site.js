@@ -17,7 +17,7 @@ for (const form of document.querySelectorAll(".filters")) {
       row.hidden =
         ("older" in row.dataset && !older) ||
         !words.every((word) => text.includes(word)) ||
-        Object.entries(exact).some(([name, value]) => row.dataset[name] !== value);
+        Object.entries(exact).some(([name, value]) => !row.dataset[name].split(" ").includes(value));
     }
     form.querySelector("output").value = `${rows.filter((row) => !row.hidden).length} of ${rows.length}`;
     return new URLSearchParams(chosen).toString();

@@ -1,20 +1,20 @@
 """Where everything is on the site, and what links to what."""
 
 from collections import Counter
-from itertools import groupby
+from itertools import chain, groupby
 
-from ...core.contract import CLAUSES
 from ...core.results import Cell, Finding, Results
+from ..faults import Fault, faults
 from ..folder import file_name
-from ..overview import Column, Fault, columns, faults
+from ..overview import Column, columns
 
 
 class SiteMap:
     def __init__(self, results: Results) -> None:
         self.results, self.columns = results, columns(results)
-        self.faults = faults(self.columns)
+        self.faults = faults(results.findings, results.targets)
         self._by_id = {column.target.id: column for column in self.columns}
-        self._faults = {each.repro: fault for fault in self.faults for each in fault.found.values()}
+        self._faults = {each.repro: fault for fault in self.faults for each in fault.findings}
         self._names: dict[Column, str] = {}
         taken = Counter[str]()
         for column in self.columns:
@@ -30,7 +30,7 @@ class SiteMap:
         return self._by_id[target]
 
     def fault(self, finding: Finding) -> Fault:
-        return self._faults.get(finding.repro) or Fault({self.column(finding.target): finding})
+        return self._faults.get(finding.repro) or Fault([finding])
 
     def page(self, column: Column) -> str:
         return f"targets/{self._names[column]}.html"
@@ -50,7 +50,7 @@ class SiteMap:
         """Whether the release has the fault, or a wider one, and the page that shows it."""
         finding = fault.finding
         wider = (each for each in column.whole.findings if each.explains(finding))
-        if found := fault.found.get(column) or next(wider, None):
+        if found := next(chain(fault.on(column.target.id), wider), None):
             return "found", self.finding_page(found)
         tried = (cell for cell in column.whole.cells if cell.is_judged)
         if any(map(finding.is_in, tried)):
@@ -59,9 +59,11 @@ class SiteMap:
 
     def changed(self, releases: list[Column]) -> list[Fault]:
         """The faults that some of these releases have, but not all."""
-        own = (fault for fault in self.faults if fault.column in releases)
-        changed = (f for f in own if any(self.state_on(f, each)[0] != "found" for each in releases))
-        return sorted(changed, key=lambda fault: list(CLAUSES).index(fault.finding.clause))
+        own = faults((f for each in releases for f in each.whole.findings), self.results.targets)
+        return [f for f in own if any(self.state_on(f, each)[0] != "found" for each in releases)]
+
+    def columns_with(self, fault: Fault) -> list[Column]:
+        return [column for column in self.columns if fault.on(column.target.id)]
 
 
 def anchor(cell: Cell) -> str:

@@ -69,6 +69,11 @@ def _replacements(node: Node) -> Iterator[Node]:
         yield from (each for each in inside if isinstance(each, formats.Format))
         if not isinstance(node, formats.ConstString):
             yield formats.ConstString("a")
+    if isinstance(node, formats.Tag) and node.crosses_levels:  # as the docs allow it
+        begin, end = (
+            formats.ConstString(e) if isinstance(e, str) else e for e in (node.begin, node.ends[0])
+        )
+        yield formats.Sequence((begin, node.content, end))
     if isinstance(node, Pattern):
         yield from (each for each in inside if isinstance(each, Pattern))
         if isinstance(node, Chars) and node.ranges:

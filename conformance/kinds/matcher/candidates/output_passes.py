@@ -1,5 +1,6 @@
 """The reducer's passes for a case that decodes, whose constraint and output change together."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,12 +17,15 @@ from ....core.constraint import Constraint, Json, Raw, Schema, features, named_t
 from ....core.constraint.schema import Path, types
 from ....core.errors import TooLargeError
 from ....core.operations import MatcherCase
+from ....core.violation import Violation
 from ....core.vocabulary import BYTES, Model
 from ....core.vocabulary.tokens import Tokens
 from ....oracle.reference import Reference
+from ....strategies.simpler import ordinary
 from ....strategies.simpler.constraints import simpler_constraints
 from ....strategies.simpler.schemas import inner_schemas, only_for
 from ....targets import Target
+from ..check import check_case
 from ..generate.decodings import DIALECTS, decoding, draw_outputs
 from ..judge.output_causes import DOMINANT
 from ..sweep import MaskSweep
@@ -54,6 +58,42 @@ class OutputPasses:
             pass
         reducer.budget = VOCABULARY_BUDGET
         self._exhaust(lambda: smaller_vocabulary(self._case))
+        self.make_ordinary()
+
+    def make_ordinary(self) -> None:
+        """Everyday values make a case no smaller, so they have to leave its cause as it is."""
+        reducer, violation = self._reducer, self._reducer.violation
+        if not violation.claim or self._case.ops[-1].narrowing or "long-token" in violation.traits:
+            return
+        if isinstance(self._case.vocabulary, Model) or not (own := self._essential(self._case)):
+            return
+        reducer.budget, cause = VOCABULARY_BUDGET, min(own, key=lambda each: each.weight).cause
+        for step in ordinary.steps(self._case.constraint):
+            output = vocabulary.load(self._case.vocabulary).text(self._case.ops[-1].tokens[:-1])
+            any(self._is_as_good(*each, cause) for each in step(self._case.constraint, output))
+
+    def _is_as_good(self, constraint: Constraint, outputs: list[bytes], cause: str) -> bool:
+        case, reducer, old = self._case, self._reducer, self._reducer.violation
+        spelled = (vocabulary.load(case.vocabulary).spell(each, case.stop_ids) for each in outputs)
+        ops = [
+            replace(case.ops[-1], tokens=t + case.stop_ids[:1]) for t in spelled if t is not None
+        ]
+        every = replace(case, constraint=constraint, ops=tuple(dict.fromkeys(ops)))
+        alike = self._essential(every) if ops and self._affords(constraint) else []
+        for new in (each for each in alike if each.cause == cause):
+            # The reducer refuses new traits, and these are known to be no part of the cause.
+            whole = features.of_constraint(constraint) | new.traits
+            reducer.violation = dataclasses.replace(old, traits=old.traits | whole)
+            if (candidate := replace(every, ops=new.ops)) == case or self._attempt(candidate):
+                reducer.violation = old if candidate == case else reducer.violation
+                return True
+        reducer.violation = old
+        return False
+
+    def _essential(self, case: MatcherCase) -> list[Violation]:
+        """The violations like the one that is being reduced, with only their essential traits."""
+        found = check_case(self._target, case, minimal=True).violations
+        return list(filter(self._reducer.violation.is_like, found))
 
     @property
     def _case(self) -> MatcherCase:

@@ -87,8 +87,8 @@ def subject(lab: Experiments) -> str:
     if names := keywords_of(lab.case.constraint):
         first, *rest = map(code, names[:4])
         return f"{first} with {listed(rest)}" if rest else first
-    kind = "grammar" if kind in ("ebnf", "lark") else kind
-    return f"The {kind.replace('json_', '').replace('_', ' ')} {code(text.replace(chr(10), '; '))}"
+    name = "grammar" if kind in ("ebnf", "lark") else kind
+    return f"The {name.replace('json_', '').replace('_', ' ')} {code(text.replace(chr(10), '; '))}"
 
 
 def example(lab: Experiments) -> str:

@@ -19,7 +19,7 @@ _TWO_STOPS = Generated(
 )
 UNREAD_STOP_IDS = Cure(
     ("unread", "stop ids"),
-    "Only the first stop id is read, so the others are not masked in mid-output or allowed after it",
+    "Stop ids after the first are ignored: neither masked in mid-output nor allowed after it",
     "With two stop ids, the mask after a complete output has only the first.",
 )
 

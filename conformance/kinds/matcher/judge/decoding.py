@@ -5,8 +5,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from ....core.constraint import Choice, Grammar, Json, Raw, Structure, Tags, features
+from ....core.constraint import Choice, Grammar, Json, Raw, Structure, Tags, features, formats
 from ....core.constraint.features import Traits
+from ....core.constraint.tree import nodes
 from ....core.dialect import WIDEST
 from ....core.errors import HarnessError
 from ....core.operations import Op
@@ -18,6 +19,8 @@ from . import output_causes
 from .context import CaseContext, Play
 from .ignored import controls
 from .output_causes import Breach
+
+CROSSES_LEVELS = "the docs rule out an `end` of another level than its tag's content"
 
 
 class Decoding:
@@ -198,6 +201,7 @@ class Decoding:
         """`faulty` is an expression over the answer. Refusing the constraint counts as a fix."""
         if isinstance(self._constraint, Choice) and clause in ("mask.sound", "mask.complete"):
             clause = "admit.choice-is-literal"
+        tags = (each for each in nodes(self._constraint) if isinstance(each, formats.Tag))
         trials = {"faulty": Trial((self._op,), faulty, on_error=False)}
         return Violation(
             clause,
@@ -210,5 +214,6 @@ class Decoding:
             "not faulty",
             claim,
             drawn=(self._op.tokens, self._index),
+            excuse=CROSSES_LEVELS if any(each.crosses_levels for each in tags) else "",
             evidence=(Observed(self._op, 1 << self._index),),
         )

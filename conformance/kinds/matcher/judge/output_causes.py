@@ -36,7 +36,7 @@ DOMINANT = IGNORING | {"ill-formed-utf8", "other-token", "two-readings"}
 # These are the whole cause too, if there is no dominant trait and no ignored keyword.
 _SUFFICIENT = {"digit-after-escape", "if", "tag:max_chars", "tag:max_tokens"}
 # Without these a keyword has nothing to act on.
-_COMPANIONS = {"items", "properties", "type-list", "integer"}
+_COMPANIONS = {"items", "properties", "type-list", "integer", "number"}
 
 _APPLICATORS = (
     "not",

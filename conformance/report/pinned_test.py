@@ -1,0 +1,39 @@
+"""A finding's script as a plain pytest test, for a backend's own suite."""
+
+import ast
+import re
+import textwrap
+
+from ..core.errors import UsageError
+from ..core.text import printable
+
+_RUN_MAIN = "sys.exit(main())"
+_NEEDS_GPU = re.compile(r'raise RuntimeError\("this may fault a GPU.*')
+
+
+def pinned_test(title: str, script: str) -> str:
+    """It fails while the fault is there. Setting the exit status is left to pytest."""
+    lines = [line for line in script.rstrip().split("\n") if not line.startswith("sys.excepthook")]
+    name = "test_" + "_".join(re.findall("[a-z0-9]+", title.lower())[:10])
+    docstring = "    " + repr(printable(title))
+    if lines[-1] == _RUN_MAIN:  # cut from an adapter, with a `main` that gives the status
+        test = [
+            f"def {name}(monkeypatch):",
+            docstring,
+            '    monkeypatch.setattr(sys, "argv", [""])',
+        ]
+        return "\n".join([*lines[:-1], *test, "    assert main() == 0", ""])
+    if "" not in lines or "assert " not in script:
+        raise UsageError("its script has no assertion to make a test of")
+    head, body = lines[1 : lines.index("")], "\n".join(lines[lines.index("") + 1 :])
+    body = body.replace('"--gpu" in sys.argv', "torch.cuda.is_available()")
+    body = _NEEDS_GPU.sub('pytest.skip("it needs a GPU")', body)
+    try:
+        used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
+    except SyntaxError as error:
+        raise UsageError(f"its script is not Python: {error}") from error
+    standard = [*head[0].removeprefix("import ").split(", "), "pytest"]
+    imports = [*(f"import {each}" for each in standard if each in used), *head[1:]]
+    return "\n".join(
+        [*imports, "", "", f"def {name}():", docstring, textwrap.indent(body, "    "), ""]
+    )
