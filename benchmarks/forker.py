@@ -12,6 +12,16 @@ def import_backend(adapter: str, variant: str) -> None:
     functions.get("warm_up", lambda: None)()
 
 
+def run(script: str) -> None:
+    """As the interpreter would, which leaves an error to the script's own hook."""
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except Exception as error:
+        sys.excepthook(type(error), error, None)
+    else:
+        sys.exit(0)
+
+
 def main() -> None:
     adapter, variant, *scripts = sys.argv[1:]
     statuses = os.fdopen(os.dup(1), "w", buffering=1)
@@ -23,7 +33,7 @@ def main() -> None:
             os.dup2(1, 2)
             sys.argv = [script]
             try:
-                runpy.run_path(script, run_name="__main__")
+                run(script)
             except SystemExit as end:
                 os._exit(int(end.code or 0))
             finally:

@@ -34,7 +34,8 @@ def short_script(title: str, imports: list[str], body: list[str]) -> str:
     """A script whose `body` ends in an assertion. It gets the standard modules that it names."""
     used = {"sys"}.union(*map(names_in, ast.parse("\n".join(body)).body))
     standard = ", ".join(sorted(used & _FOR_SHORT_SCRIPTS))
-    head = [f"# {printable(title)}", f"import {standard}", EXIT_STATUS, *sorted(imports)]
+    statuses = "# Exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run."
+    head = [f"# {printable(title)}", statuses, f"import {standard}", EXIT_STATUS, *sorted(imports)]
     return "\n".join([*head, "", *body, ""])
 
 

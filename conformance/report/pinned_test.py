@@ -25,7 +25,7 @@ def pinned_test(title: str, script: str) -> str:
         return "\n".join([*lines[:-1], *test, "    assert main() == 0", ""])
     if "" not in lines or "assert " not in script:
         raise UsageError("its script has no assertion to make a test of")
-    head, body = lines[1 : lines.index("")], "\n".join(lines[lines.index("") + 1 :])
+    head, body = lines[2 : lines.index("")], "\n".join(lines[lines.index("") + 1 :])
     body = body.replace('"--gpu" in sys.argv', "torch.cuda.is_available()")
     body = _NEEDS_GPU.sub('pytest.skip("it needs a GPU")', body)
     try:

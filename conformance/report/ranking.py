@@ -20,12 +20,12 @@ _RARITY = (
 
 
 def rarity(finding: Finding) -> int:
-    """That of its rarest trait."""
+    """That of its rarest trait. An empty list in a constraint is rare too, and is no trait."""
     tiers = (
         next(tier for tier, names in enumerate(_RARITY) if re.fullmatch(names, trait, re.DOTALL))
         for trait in finding.traits
     )
-    return max(tiers, default=0)
+    return max(0, 2 * ("[]" in (finding.constraint or "")), *tiers)
 
 
 def rank(finding: Finding, is_warned_of: bool = False) -> tuple[int, ...]:

@@ -91,6 +91,14 @@ class Target(Worker):
         self._open = None
         return [] if self._compile(case, patient=True) else self.warnings
 
+    def calls_into(self, library: str, case: MatcherCase, ops: tuple[Op, ...]) -> set[str] | None:
+        """The library's functions that the last operation calls, if that can be seen."""
+        if not isinstance(self.play(case, ops[:-1], patient=True), list):
+            return None
+        last = _wire(ops[-1], case, vocabulary.load(case.vocabulary), forcing=False)
+        reply = self._ask(self.deadline * PATIENCE, (), do="calls", library=library, op=last)
+        return set(reply[0]) if isinstance(reply, list) and isinstance(reply[0], list) else None
+
     def forget_answers(self) -> None:
         """Frees the masks of the decodings so far, and keeps their grammar."""
         self._decoded = {}

@@ -109,10 +109,11 @@ class Worker:
             )
         self.hello = {"no_sampling": "it is a program"} | hello if self.spec.program else hello
 
-    def shows_the_fault(self, source: str, seconds: float, *arguments: str) -> bool:
-        """Whether a script fails its assertion under the backend's interpreter."""
+    def status_of(self, source: str, seconds: float, *arguments: str) -> int:
+        """The exit status of a short script under the backend's interpreter."""
         script = {"source": source, "seconds": seconds, "arguments": arguments}
-        return self._ask(seconds + GRACE_SECONDS, (), do="run", script=script) == [1]
+        reply = self._ask(seconds + GRACE_SECONDS, (), do="run", script=script)
+        return 2 if isinstance(reply, Died) else int(reply[0])
 
     def close(self) -> None:
         self._process.close()

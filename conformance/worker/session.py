@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from . import portable
@@ -49,6 +50,24 @@ class Session:
 
     def _token_bytes(self, request: Message) -> Any:
         return self._function("token_bytes")(*self._tokenizers[request["slot"]])
+
+    def _calls(self, request: Message) -> list[str]:
+        """The names of a library's functions that one operation calls."""
+        names, library = set(), request["library"].replace("-", "_")
+
+        def note(frame: FrameType, event: str, called: Any) -> None:
+            if event == "call" and frame.f_globals.get("__name__", "").startswith(library):
+                names.add(frame.f_code.co_name)
+            elif event == "c_call" and isinstance(called.__self__, own_types):
+                names.add(called.__name__)
+
+        own_types = tuple(v for v in vars(sys.modules[library]).values() if isinstance(v, type))
+        sys.setprofile(note)
+        try:
+            self._apply(request["op"])
+        finally:
+            sys.setprofile(None)
+        return sorted(names)
 
     def _serve(self, request: Message) -> Any:
         return replies_to(self._function("serve"), request["scenario"])

@@ -112,4 +112,6 @@ def _title(kernel: Kernel, violation: Violation) -> str:
     traits = violation.traits - ({"wide-logits"} if violation.symptom == "tail-unmasked" else set())
     needs = (MEANINGS[each] for each in sorted(traits) if traits.isdisjoint(_IMPLIED.get(each, ())))
     given = listed(needs)
-    return f"The `{kernel.name}` kernel {_EFFECTS[violation.symptom]}{given and f', given {given}'}"
+    given = given and f", given {given}"
+    how = ", when emulated," if kernel.device == "emulated" and violation.check == "alive" else ""
+    return f"The `{kernel.name}` kernel{how} {_EFFECTS[violation.symptom]}{given}"

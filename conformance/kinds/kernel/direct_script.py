@@ -40,17 +40,22 @@ _INTERPRETER = [
 
 def direct_script(kernel: Kernel, case: KernelCase, violation: Violation, title: str) -> str:
     """It is "" unless it shows the fault when it is run."""
-    worker, style = kernel.worker, kernel.profile.style
-    imported = _IMPORTS.get((worker.shipped_adapter or "", kernel.name))
-    is_short = case.bitmask.span <= MOST_WORDS and violation.symptom != "writes-mask"
-    needs_emulator = style == "cuda" and not kernel.gpu  # which is a hundred lines of C++
-    is_told = has_places(violation) or (violation.symptom == "crash" and kernel.gpu)
-    if not (imported and is_short and is_told) or needs_emulator:
+    if not (script := draft(kernel, case, violation, title)):
         return ""
-    imports, body = _Writer(kernel, CallChecker(case, kernel.profile), violation).lines(imported)
-    script = short_script(f"{worker.release}: {title}", imports, body)
-    worker.renew()  # since neither CUDA nor a kernel's threads survive a fork
-    return script if worker.shows_the_fault(script, SECONDS, *["--gpu"] * bool(kernel.gpu)) else ""
+    kernel.worker.renew()  # since neither CUDA nor a kernel's threads survive a fork
+    arguments = ["--gpu"] if kernel.gpu else []
+    return script if kernel.worker.status_of(script, SECONDS, *arguments) == 1 else ""
+
+
+def draft(kernel: Kernel, case: KernelCase, violation: Violation, title: str) -> str:
+    imported = _IMPORTS.get((kernel.worker.shipped_adapter or "", kernel.name))
+    is_short = case.bitmask.span <= MOST_WORDS and violation.symptom != "writes-mask"
+    needs_emulator = kernel.profile.style == "cuda" and not kernel.gpu  # a hundred lines of C++
+    can_assert = has_places(violation) or (violation.symptom == "crash" and kernel.gpu)
+    if not (imported and is_short and can_assert) or needs_emulator:
+        return ""
+    lines = _Writer(kernel, CallChecker(case, kernel.profile), violation).lines(imported)
+    return short_script(f"{kernel.worker.release}: {title}", *lines)
 
 
 class _Writer:

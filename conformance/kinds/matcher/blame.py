@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ...campaign.findings import Counterexample
 from ...core.constraint import Choice, Regex
 from ...core.constraint.pattern import Either, Text
-from ...core.operations import MatcherCase, StopIdSource
+from ...core.operations import MatcherCase, Op, StopIdSource
 from ...core.results import Blame, Side
 from ...core.violation import Violation
 from ...core.vocabulary.tokens import Tokens
@@ -75,7 +75,23 @@ def blame(engine: Target, found: Counterexample[MatcherCase]) -> Blame:
     is_told = case.stop_id_source != "default" and not library.profile.single_stop_id
     if is_told and withholds(engine, case.stop_ids, token):
         return as_blame(library, *WITHHELD)
-    return as_blame(library, *_attribute(library, found.case, found.violation))
+    side, what = _attribute(library, case, found.violation)
+    if side == "library" and _never_asks(engine, library, case, found.violation.ops):
+        side, what = "wiring", f"{what}, but the engine answers this without asking it"
+    return as_blame(library, side, what)
+
+
+def _never_asks(engine: Target, library: Target, case: MatcherCase, ops: tuple[Op, ...]) -> bool:
+    """Whether the engine reads only status flags, so that no fix of the library would reach it.
+
+    Going back could leave those flags wrong, so only a case that does not is asked about.
+    """
+    is_forward = all(op.op in ("new", "accept") for op in ops[:-1])
+    if case.decodes or not (ops[1:] and ops[-1].tokens and is_forward):
+        return False
+    flags = library.calls_into(library.owner, _as_told(case), (*ops[:-1], Op("flags")))
+    called = engine.calls_into(library.owner, case, ops)
+    return bool(flags and called and called <= flags)
 
 
 def as_blame(library: Target, side: Side, what: str) -> Blame:

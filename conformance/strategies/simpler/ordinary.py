@@ -18,7 +18,7 @@ Step = Callable[[Constraint, bytes], Iterator[Alternative]]
 PATTERNS = "^[a-z]+$", "^.+$", "^[^,]+$", r"^\S+$", "^[ -~]+$", r"^[\w^]+$", "^.$", "^[^,]$"
 KEYS = "name", "age", "city"
 _VALUES: dict[str, list[dict[str, Any]]] = {
-    "multipleOf": [{"multipleOf": 5}, {"multipleOf": 5, "type": "number"}, {"multipleOf": 0.5}],
+    "multipleOf": [{"multipleOf": 5}, {"multipleOf": 5, "type": "number"}],
     "pattern": [{"pattern": each} for each in PATTERNS],
     "maxLength": [{"maxLength": 10}, {"maxLength": 2}],
     "minLength": [{"minLength": 3}, {"minLength": 1}],
@@ -29,7 +29,7 @@ _STRINGS = (
     *(b"ab", b"hello world", b"a\tb", rb"say \"hi\"", rb"a\nb", rb"a\"b", b'a"b', "café".encode()),
     *(b"unquestionably", b"2026-01-31", b"12:00:00Z", rb"\"", rb"\\", b"\t"),
 )
-_NUMBERS = b"7", b"12", b"101", b"0", b"0.5", b"0.25"
+_NUMBERS = b"7", b"12", b"101", b"-10", b"0", b"0.5", b"0.25"
 _FIRST_STRING = re.compile(rb'\A".*"\Z|"(?:\\.|[^"\\])*"', re.DOTALL)
 
 

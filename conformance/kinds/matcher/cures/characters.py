@@ -18,7 +18,7 @@ from ....core.violation import Invalid
 from . import titles
 from .experiment import Cure, Experiments
 
-LETTERS = "xa"  # two, since a constraint may take only one of them
+LETTERS = "xa "  # several, since one of them has to be as valid as what it replaces
 _SORTS = {"escaped": '["\\\\\x00-\x1f]', "non-ascii": "[^\x00-\x7f]"}
 _IN_A_CLASS = {
     "operator": (f"[{re.escape(CLASS_OPERATORS)}]", "an escaped operator, such as `\\^`,"),
@@ -46,7 +46,7 @@ def cures(lab: Experiments) -> Iterator[Cure]:
             swap = partial(re.sub, characters, letter)
             plain = _rewritten(constraint, partial(_in_literal, swap), swap)
             output = _STRING.sub(partial(_in_string, swap), lab.output)
-            for each in dict.fromkeys([output, lab.output]):
+            for each in dict.fromkeys([output, lab.output, _in_one_string(swap, lab.output)]):
                 if lab.is_cured(case := lab.changed(plain, each)):
                     what = "beyond ASCII" if sort == "non-ascii" else "that JSON escapes"
                     evidence = f"Plain letters in place of the characters {what} cure it."
@@ -89,6 +89,12 @@ def _in_string(swap: Callable[[str], str], string: re.Match[bytes]) -> bytes:
     with suppress(ValueError):
         return json.dumps(swap(json.loads(string[0], strict=False)), ensure_ascii=False).encode()
     return string[0]
+
+
+def _in_one_string(swap: Callable[[str], str], output: bytes) -> bytes:
+    """For an output that would be one string, but for a raw quote inside it."""
+    whole = re.fullmatch('"(.*)"', output.decode(errors="replace"), re.DOTALL)
+    return f'"{swap(whole[1])}"'.encode() if whole else output
 
 
 def _rewritten(

@@ -28,7 +28,8 @@ MOST_PLACES = 8
 _NULL = {"type": "null"}
 _DEPENDENTS = {"if": ("then", "else"), "contains": ("minContains", "maxContains")}
 # What keeps a container from being open, which some backends take seconds to compile.
-_CONTENTS = {"array": {"items": _NULL}, "object": {"additionalProperties": _NULL}}
+_SCALAR = {"anyOf": [{"type": each} for each in ("integer", "string", "boolean", "null")]}
+_CONTENTS = {"array": {"items": _SCALAR}, "object": {"additionalProperties": _SCALAR}}
 
 
 def cures(lab: Experiments, root: Schema) -> Iterator[Cure]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from ....campaign.script import short_script
 from ....core.operations import MatcherCase
@@ -12,23 +13,17 @@ from .writer import SECONDS, NotExpressibleError, Writer
 
 
 def direct_script(target: Target, case: MatcherCase, violation: Violation, title: str) -> str:
-    """The shortest that shows the fault when it is run, or "" if none does.
-
-    Each leaves out more of the case's set-up than the next, which the fault may turn out to need.
-    """
-    if not (library := LIBRARIES.get(target.shipped_adapter or "")):
-        return ""
-    for imports, body in _drafts(Writer(library(target), case, violation)):
-        script = short_script(f"{target.release}: {title}", imports, body)
-        if target.shows_the_fault(script, target.deadline + 2 * SECONDS):
-            return script
-        if violation.is_slow:
-            break
-    return ""
+    """The shortest that shows the fault when it is run, or "" if none does."""
+    scripts = islice(drafts(target, case, violation, title), 1 if violation.is_slow else None)
+    seconds = target.deadline + 2 * SECONDS
+    return next((each for each in scripts if target.status_of(each, seconds) == 1), "")
 
 
-def _drafts(writer: Writer) -> Iterator[tuple[list[str], list[str]]]:
-    with suppress(NotExpressibleError):
-        yield writer.on_text()
-    with suppress(NotExpressibleError):
-        yield from map(writer.on_tokens, writer.set_ups())
+def drafts(target: Target, case: MatcherCase, violation: Violation, title: str) -> Iterator[str]:
+    """Each leaves out more of the case's set-up than the next, which the fault may need."""
+    if library := LIBRARIES.get(target.shipped_adapter or ""):
+        writer, title = Writer(library(target), case, violation), f"{target.release}: {title}"
+        with suppress(NotExpressibleError):
+            yield short_script(title, *writer.on_text())
+        with suppress(NotExpressibleError):
+            yield from (short_script(title, *writer.on_tokens(each)) for each in writer.set_ups())

@@ -7,7 +7,7 @@ from textwrap import indent
 from ....core import vocabulary
 from ....core.constraint import Constraint, Raw, as_request, named_tokens, renumbered
 from ....core.constraint.controls import CONTROLS
-from ....core.contract import MET_BY_REFUSING, family
+from ....core.contract import CLAUSES, MET_BY_REFUSING, family
 from ....core.operations import DECODERS, MatcherCase, Op
 from ....core.text import shortened
 from ....core.violation import Invalid, Trial, Valid, Violation
@@ -39,7 +39,10 @@ class Writer:
         self._vocab, self._kind = vocabulary.load(case.vocabulary), as_request(case.constraint)[0]
         self._stop_ids = library.target.profile.stop_set(case, self._vocab.eos)
         self._may_refuse = violation.clause in MET_BY_REFUSING or violation.was_refused
-        self._message = repr(shortened(_ID.sub("", violation.expected), 200))
+        # A script has ids of its own, so its message names none.
+        has_ids = re.search(r"\bid -?\d|\d ids\b", violation.expected)
+        expected = CLAUSES[violation.clause].requirement if has_ids else violation.expected
+        self._message = repr(shortened(_ID.sub("", expected), 200))
 
     def on_text(self) -> Draft:
         """For a whole output, which needs no vocabulary unless its tokens matter."""
@@ -153,7 +156,9 @@ class Writer:
         evidence = trial.evidence(answer, words.name).replace("SIZE", str(words.size))
         asked = last.tokens or ([] if trial.bit is None else [trial.bit])
         statement = f"{name} = {evidence}{self._comment(words, *asked)}"
-        if trial.on_error is None or (last.op == "accept" and trial.on_error is False):
+        # Accept refuses a token of the vocabulary without raising.
+        is_safe = last.op == "accept" and words.ids.keys() >= set(last.tokens)
+        if trial.on_error is None or (is_safe and trial.on_error is False):
             return [*lines, statement]
         fallback = f"    {name} = {trial.on_error!r}"
         return [*lines, "try:", f"    {statement}", "except Exception:", fallback]
