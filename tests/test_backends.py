@@ -27,7 +27,7 @@ def test_a_fixed_bug_is_found_by_search_and_gone_in_its_fix(tmp_path):
         assert (done.returncode, instead) == (1, not status)
         python, release = install("llguidance", version)
         script = execute(python, tmp_path / finding["repro"], PYTHONPATH=str(release))
-        assert (script.returncode, "The fault is" in script.stdout) == (status, True)
+        assert script.returncode == status
 
 
 def test_parallel_installs_of_one_release_share_a_cache(tmp_path):
@@ -58,7 +58,7 @@ def test_a_worker_needs_nothing_but_its_backend(tmp_path):
     assert "not sampling" in results["targets"][0]["notes"][0]
     assert outcomes(results, target)["stop.masked-until-complete"] == "fail"
     script = execute(tmp_path / "bare/bin/python", tmp_path / results["findings"][0]["repro"])
-    assert script.stdout.endswith("The fault is present.\n")
+    assert (script.returncode, "AssertionError: " in script.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("name", ["xgrammar", "llguidance", "outlines-core"])

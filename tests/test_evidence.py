@@ -122,7 +122,7 @@ def test_diff_fails_on_a_violation_of_a_target_that_only_the_new_results_have(tm
     targets = "--target=seeded", "--target=seeded:SpecialsAreText"
     quick_run(tmp_path / "new", "--suite=special", *targets)
     done = conformance("diff", tmp_path / "old", tmp_path / "new")
-    assert (done.returncode, "New: seeded:SpecialsAreText: special" in done.stdout) == (1, True)
+    assert (done.returncode, "New: seeded:SpecialsAreText: A special" in done.stdout) == (1, True)
 
 
 def test_a_count_out_of_range_is_a_protocol_error(start):

@@ -101,7 +101,8 @@ def test_a_kernel_may_refuse_a_form_and_its_docs_may_rule_one_out(tmp_path):
     refuses, documents = "seeded:KernelRefusesEveryForm", "seeded:KernelDocsRuleOutGaps"
     done, results = kernel_run(tmp_path, f"--target={refuses}", f"--target={documents}")
     assert set(outcomes(results, refuses).values()) == {"pass"}
-    assert "TypeError: [bold] only plain calls" in done.stdout.replace("\n", "")
+    assert "TypeError: [bold] only plain calls" in results["targets"][0]["notes"][0]
+    assert "matrix.md has 1 note on what was left out" in done.stdout
     assert {(f["clause"], f["level"]) for f in findings(results, documents)} == {(LAYOUT, "SHOULD")}
     assert done.returncode == 0
 

@@ -152,7 +152,7 @@ def test_the_action_gates_and_writes_junit_and_a_step_summary(tmp_path):
     ]
     assert r"[bold]\x1b[2J | <img src=x>" in suites.find(".//failure").text
     summary = (tmp_path / "summary.md").read_text()
-    assert summary.startswith("## Conformance: Failed.")
+    assert summary.startswith("## Conformance: Failed, since")
     assert r"\[bold\]\\x1b\[2J \| \<img src=x\>" in summary
 
 

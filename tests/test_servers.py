@@ -21,8 +21,8 @@ def test_the_control_token_fault_and_the_ignore_eos_abort_are_found(tmp_path, ne
     jsonschema.validate(results, json.loads((ROOT / "docs/results.schema.json").read_text()))
     assert (done.returncode, "Is llamacpp affected? Yes." in done.stdout) == (1, True)
     assert [(each["clause"], each["cause"]) for each in results["findings"]] == [
-        ("special.never-text", "control-as-text"),
         ("finish.options-survive", "crash: ignore-eos"),
+        ("special.never-text", "control-as-text"),
     ]
     for finding in results["findings"]:
         script = execute(sys.executable, tmp_path / finding["repro"])

@@ -22,7 +22,7 @@ def contents(folder):
 def test_jobs_and_shards_give_what_one_process_does(tmp_path):
     _, results = quick_run(tmp_path / "one", *RUN)
     found = [each["clause"] for each in results["findings"]]
-    assert found == ["stop.default-loading", "special.never-text"]
+    assert found == ["special.never-text", "stop.default-loading"]
     quick_run(tmp_path / "jobs", *RUN, "--jobs=2")
     assert contents(tmp_path / "jobs") == contents(tmp_path / "one")
 

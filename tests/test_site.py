@@ -76,12 +76,12 @@ def test_the_keyboard_leads_from_the_first_screen_to_a_finding(visit):
 
     go_to(cell)
     expect(page.get_by_text(f"conformance run --target {FAULTY} --suite special")).to_be_visible()
-    go_to(page.get_by_role("link", name="allowed: text-fits"))
+    go_to(page.get_by_role("link", name="A special token is allowed as text").last)
     expect(page.locator(".tokens .offending")).to_contain_text("▲ here")
     expect(page.locator(".releases")).to_have_text("✗ 1.0 found ✓ 0.9 not found")
     page.get_by_role("button", name="Copy the report").press("Enter")
     expect(page.get_by_role("status")).not_to_be_empty()
-    assert "\n````python\n# seeded" in page.get_by_label("Report it").input_value()
+    assert "\n````python\n# A special token" in page.get_by_label("Report it").input_value()
 
 
 def test_filters_can_be_linked_to_and_all_shows_without_scripts(visit):
@@ -123,7 +123,7 @@ def test_every_link_leads_somewhere_and_every_badge_is_well_formed(site):
             text = (path.parent / unquote(link.path or path.name)).read_text()
             assert not link.fragment or f'id="{link.fragment}"' in text, (path, link)
     labels = {ElementTree.parse(each).getroot().get("aria-label") for each in site.glob("badges/*")}
-    assert f"{FAULTY} 1.0: 2 of 3 clauses hold" in labels
+    assert f"{FAULTY} 1.0: 1 fault, 2 of 3 clauses hold" in labels
 
 
 def test_a_new_build_drops_its_old_pages_and_no_others(site, tmp_path):

@@ -8,7 +8,7 @@ from ..core.faults import is_owned_by
 from ..core.results import Finding, Results, TargetInfo
 from ..core.text import listed, markdown, markdown_with_code, printable
 from .faults import Fault, release_order
-from .fields import fields
+from .fields import fields, in_columns
 
 
 class Project(NamedTuple):
@@ -45,8 +45,7 @@ def bug_report(
     target, clause = targets[finding.target], CLAUSES[finding.clause]
     name, version = owner_of(finding, target)
     shown = fault if finding is fault.finding else finding
-    rows = fields(shown)
-    facts = [f"{row}: {line}" for row in rows if row != "Fault" for line in rows[row]]
+    facts = in_columns({row: lines for row, lines in fields(shown).items() if row != "Fault"})
     versions = [f"{target.backend} {target.version}", *map(" ".join, target.libraries.items())]
     setting = [listed(versions), target.run.platform if target.run else "", finding.gpu]
     if finding.device == "emulated":
@@ -59,7 +58,7 @@ def bug_report(
         f"<!-- {_where_to_send(name, finding)} -->",
         f"# {markdown_with_code(shown.title)}",
         "## What happens",
-        _fenced("\n".join(map(printable, facts)), "text"),
+        _fenced("\n".join(facts), "text"),
         f"What should hold: {clause.requirement} {clause.reason}",
         "## To reproduce",
         "This script exits 1 while the fault is there, 0 once it is fixed, and 2 if it cannot run.",

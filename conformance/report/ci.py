@@ -10,7 +10,7 @@ from ..core.templates import render
 from ..core.text import printable
 from ..core.verdict import baseline_changes, fails, no_verdict, verdict
 from .faults import faults
-from .fields import fields, heading
+from .fields import fields, heading, in_columns
 from .overview import columns
 from .standings import describe_change, lists
 
@@ -62,12 +62,7 @@ def _test(suite: Element, name: str, tag: str | None, message: str, found: list[
 
 def as_text(finding: Finding) -> str:
     rows = fields(finding) | {"Script": [finding.repro], "Case": [finding.case]}
-    lines = (
-        f"  {name if not n else '':<11} {line}"
-        for name, each in rows.items()
-        for n, line in enumerate(each)
-    )
-    return "\n".join(map(printable, [heading(finding), *lines]))
+    return "\n  ".join([printable(heading(finding)), *in_columns(rows)])
 
 
 def append_step_summary(results: Results) -> None:

@@ -63,7 +63,7 @@ def faults(findings: Iterable[Finding], targets: Iterable[TargetInfo] = ()) -> l
     for each in findings:
         grouped[each.fault, each.standing == "worse"].append(each)
     found = [Fault(sorted(each, key=fitness)) for each in grouped.values()]
-    return sorted(found, key=lambda fault: (fault.rank, fault.id))
+    return sorted(found, key=lambda fault: fault.rank)
 
 
 def count(findings: Iterable[Finding]) -> int:

@@ -2,6 +2,7 @@
 
 from ..core.faults import IMPACTS
 from ..core.results import Finding
+from ..core.text import printable
 from .faults import Fault
 
 MOST_OTHERS = 12
@@ -43,6 +44,14 @@ def fields(shown: Finding | Fault) -> dict[str, list[str]]:
     if also[MOST_OTHERS:]:
         rows["Violates"].append(f"and {len(also) - MOST_OTHERS} more")
     return {name: lines for name, lines in rows.items() if lines}
+
+
+def in_columns(rows: dict[str, list[str]]) -> list[str]:
+    return [
+        printable(f"{'' if n else name:<11} {line}")
+        for name, lines in rows.items()
+        for n, line in enumerate(lines)
+    ]
 
 
 def _label(finding: Finding) -> str:

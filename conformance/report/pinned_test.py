@@ -23,9 +23,10 @@ def pinned_test(title: str, script: str) -> str:
             '    monkeypatch.setattr(sys, "argv", [""])',
         ]
         return "\n".join([*lines[:-1], *test, "    assert main() == 0", ""])
-    if "" not in lines or "assert " not in script:
+    if "" not in lines or "\nimport " not in script or "assert " not in script:
         raise UsageError("its script has no assertion to make a test of")
-    head, body = lines[2 : lines.index("")], "\n".join(lines[lines.index("") + 1 :])
+    head = [line for line in lines[: lines.index("")] if not line.startswith("#")]
+    body = "\n".join(lines[lines.index("") + 1 :])
     body = body.replace('"--gpu" in sys.argv', "torch.cuda.is_available()")
     body = _NEEDS_GPU.sub('pytest.skip("it needs a GPU")', body)
     try:

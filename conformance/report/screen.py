@@ -88,10 +88,12 @@ def _not_checked(results: Results) -> list[str]:
     outcomes = Counter(cell.outcome for cell in cells if cell.outcome in NO_RESULT)
     emulated = sorted({c.kernel for c in cells if c.kernel and c.device == "emulated"})
     without = listed(f"{number} {outcome}" for outcome, number in outcomes.most_common())
+    notes = sum(len(each.notes) for each in results.targets)
     sentences = {
         f"Of {len(cells)} cells, {without}.": outcomes,
         f"Emulated, with no GPU: {listed(emulated)}.": emulated,
         "Engines ran with a scripted model.": any(each.scripted for each in results.targets),
+        f"matrix.md has {counted(notes, 'note')} on what was left out.": notes,
     }
     line = " ".join(sentence for sentence, applies in sentences.items() if applies)
     return [line] if line else []
