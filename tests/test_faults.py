@@ -134,6 +134,9 @@ def test_a_case_shrinks_towards_the_ordinary(start):
         case, _ = reduced(xgrammar, MatcherCase(SMALL, (EOS,), "tokenizer", Json(schema), ops))
         return case.constraint.schema, bytes(case.ops[0].tokens[:-1])
 
+    # A key may be named like a word of the schema.
+    keyed = {"type": "object", "required": ["object"]}
+    assert shrunk(keyed, b"{}") == (keyed | {"required": ["name"]}, b"{}")
     number, string = {"type": "number"}, {"type": "string"}
     assert shrunk({"type": "integer", "multipleOf": 0.3}, b"4") == (
         number | {"multipleOf": 5},

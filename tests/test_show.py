@@ -8,6 +8,8 @@ import pytest
 from msgspec.structs import replace
 from support import ROOT, assert_one_line, conformance, execute, quick_run
 
+from conformance.core.text import code, markdown_with_code
+from conformance.report.bug_report import bug_report
 from conformance.report.faults import faults, part_by_fixing_release
 from conformance.report.merge import load_results
 
@@ -86,6 +88,19 @@ def test_a_report_has_its_versions_and_sends_a_crash_to_a_private_channel(run, t
     (tmp_path / "results.json").write_text(json.dumps(results))
     report = conformance("show", tmp_path, fault, "--report").stdout
     assert "privately to https://msrc" in report and "/issues" not in report
+
+
+def test_a_report_on_an_old_release_is_right_about_the_newest():
+    results = load_results(ROOT / "reports")
+    on_old = (each for each in results.findings if each.target == "xgrammar==0.2.7")
+    newest = {each.fault for each in results.findings if each.target == "xgrammar==0.2.9"}
+    for fault in faults(on_old):
+        report = bug_report(results, fault, fault.finding, "")
+        assert ("0.2.9, has it" in report) == (fault.id in newest)
+
+
+def test_a_backtick_in_a_users_text_stays_inside_its_code_span():
+    assert markdown_with_code(code("a` @me `b")) == r"`a\x60 @me \x60b`"
 
 
 def test_stored_results_get_a_title_an_impact_and_a_fault_from_their_labels():

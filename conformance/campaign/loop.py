@@ -145,7 +145,8 @@ class Campaign(Generic[C]):
     def explain(self, found: Counterexample[C]) -> Counterexample[C]:
         """Find whose fault it is, and which. This asks the target, so only reports are worth it."""
         found.blame = self.executor.blame(found)
-        with suppress(HarnessError):  # an experiment that goes wrong takes nothing from the finding
+        # A changed case can be one that nothing takes, which must not cost the run its findings.
+        with suppress(Exception):
             found.root_cause = None if self.patience.obstacle else self.executor.root_cause(found)
         return found
 

@@ -144,7 +144,7 @@ def show(
     """List the faults of a run, the worst first, or print one in full."""
     from .commands import show_results
 
-    if not fault and not results.exists() and re.fullmatch(r"[\w-]+-[0-9a-f]{6}", str(results)):
+    if not fault and not results.exists() and re.fullmatch(r"[\w-]+-[0-9a-f]{3,6}", str(results)):
         results, fault = Path("reports/latest"), str(results)
     if as_test + as_report > bool(fault):
         raise UsageError("give the id of a fault, with either --pytest or --report")

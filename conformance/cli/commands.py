@@ -117,7 +117,7 @@ def show_results(path: Path, name: str | None, target: str | None, form: str | N
         if problem := no_verdict(results):
             say(f"These results have no verdict: {problem}", "bold red")
         return 0
-    fault = show.chosen(found, name)
+    fault = show.chosen(found, name, target)
     script = show.script_of(path, results, fault)
     if form:
         is_test = form == "pytest"

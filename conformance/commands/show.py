@@ -23,12 +23,14 @@ def faults_of(results: Results, target: str | None) -> list[Fault]:
     return faults((each for each in results.findings if each.target in ids), results.targets)
 
 
-def chosen(found: list[Fault], name: str) -> Fault:
+def chosen(found: list[Fault], name: str, target: str | None) -> Fault:
     """By the start of its id. A regression goes before a known fault of the same cause."""
     matching = [each for each in found if each.id.startswith(name)]
     if len(ids := {each.id for each in matching}) != 1:
         problem = f"{len(ids)} faults have an id that begins with" if ids else "no fault has the id"
-        raise UsageError(f"{problem} {name!r}; leave it out to list them")
+        raise UsageError(
+            f"{problem} {name!r}{f' on {target}' if target else ''}; leave it out to list them"
+        )
     return min(matching, key=lambda each: each.finding.standing != "worse")
 
 

@@ -157,7 +157,12 @@ def headline(clause: str, symptom: str) -> str:
 
 
 def plain_title(clause: str, symptom: str, needs: Sequence[str]) -> str:
-    return headline(clause, symptom) + (f", given {listed(needs)}" if needs else "")
+    return given(headline(clause, symptom), needs)
+
+
+def given(what: str, needs: Sequence[str]) -> str:
+    fullest = [each for each in needs if sum(each in other for other in needs) == 1]
+    return f"{what}, given {listed(fullest)}" if fullest else what
 
 
 def impact_of(clause: str, level: str, symptom: str, traits: Collection[str]) -> Impact:

@@ -38,4 +38,4 @@ def counted(count: int, noun: str) -> str:
 def code(text: str | bytes, most: int = 60) -> str:
     """The text between backticks, for a title."""
     text = text if isinstance(text, str) else text.decode(errors="backslashreplace")
-    return f"`{shortened(printable(text), most)}`"
+    return "`" + shortened(printable(text), most).replace("`", r"\x60") + "`"

@@ -44,15 +44,18 @@ def bug_report(
     targets = {each.id: each for each in results.targets}
     target, clause = targets[finding.target], CLAUSES[finding.clause]
     name, version = owner_of(finding, target)
+    owner = target.backend if name == target.backend.partition(":")[0] else name
     shown = fault if finding is fault.finding else finding
     facts = in_columns({row: lines for row, lines in fields(shown).items() if row != "Fault"})
     versions = [f"{target.backend} {target.version}", *map(" ".join, target.libraries.items())]
     setting = [listed(versions), target.run.platform if target.run else "", finding.gpu]
     if finding.device == "emulated":
         setting.append("The kernel was emulated on a CPU, and has not been run on a GPU")
-    found_on = {owner_of(each, targets[each.target]) for each in fault.findings}
+    same = [each for each in results.findings if each.fault == finding.fault]
+    found_on = {owner_of(each, targets[each.target]) for each in same}
     affected = sorted((v for n, v in found_on if n == name), key=release_order)
-    tested = [each.version for each in results.targets if each.backend.partition(":")[0] == name]
+    checked = {c.target for c in results.cells if c.is_judged and any(f.is_in(c) for f in same)}
+    tested = [targets[each].version for each in checked if targets[each].backend == owner]
     tool = f"decoding-conformance {target.run.harness}" if target.run else "decoding-conformance"
     parts = [
         f"<!-- {_where_to_send(name, finding)} -->",
@@ -69,7 +72,9 @@ def bug_report(
             for line in [
                 *filter(None, setting),
                 f"Found on {name} {listed(affected)}",
-                _on_the_newest(affected, max([version, *tested], key=release_order), newest),
+                _on_the_newest(
+                    affected, max([version, *affected, *tested], key=release_order), newest
+                ),
             ]
         ),
         f"A tool found this by automated testing, and wrote this text: {markdown(tool)}.",
@@ -94,9 +99,9 @@ def _where_to_send(name: str, finding: Finding) -> str:
 def _on_the_newest(affected: list[str], newest_tested: str, newest: str | None) -> str:
     verdict = "has it" if newest_tested in affected else "did not show it"
     if not newest:
-        return f"The newest release that was tested, {newest_tested}, {verdict}"
+        return f"The newest release that was checked for it, {newest_tested}, {verdict}"
     if release_order(newest) > release_order(newest_tested):
-        return f"The newest release, {newest}, was not tested. {newest_tested} {verdict}"
+        return f"The newest release, {newest}, was not checked. {newest_tested} {verdict}"
     which = "The newest release" if newest == newest_tested else "A build after the newest release"
     return f"{which}, {newest_tested}, {verdict}"
 

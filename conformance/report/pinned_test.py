@@ -7,6 +7,11 @@ import textwrap
 from ..core.errors import UsageError
 from ..core.text import printable
 
+# What a script may change for good, and a test has to put back.
+_RESTORED = {
+    r'(?m)^( *)os\.environ\[("\w+")\] = (.*)': r"\1monkeypatch.setenv(\2, \3)",
+    r"(?m)^( *)(torch\.cuda\.\w+) = (.*)": r'\1monkeypatch.setattr("\2", \3)',
+}
 _RUN_MAIN = "sys.exit(main())"
 _NEEDS_GPU = re.compile(r'raise RuntimeError\("this may fault a GPU.*')
 
@@ -29,6 +34,8 @@ def pinned_test(title: str, script: str) -> str:
     body = "\n".join(lines[lines.index("") + 1 :])
     body = body.replace('"--gpu" in sys.argv', "torch.cuda.is_available()")
     body = _NEEDS_GPU.sub('pytest.skip("it needs a GPU")', body)
+    for changed, restored in _RESTORED.items():
+        body = re.sub(changed, restored, body)
     try:
         used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
     except SyntaxError as error:
@@ -36,5 +43,13 @@ def pinned_test(title: str, script: str) -> str:
     standard = [*head[0].removeprefix("import ").split(", "), "pytest"]
     imports = [*(f"import {each}" for each in standard if each in used), *head[1:]]
     return "\n".join(
-        [*imports, "", "", f"def {name}():", docstring, textwrap.indent(body, "    "), ""]
+        [
+            *imports,
+            "",
+            "",
+            f"def {name}({'monkeypatch' if 'monkeypatch' in used else ''}):",
+            docstring,
+            textwrap.indent(body, "    "),
+            "",
+        ]
     )

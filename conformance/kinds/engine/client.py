@@ -19,6 +19,11 @@ def as_sent(spec: Spec, scenario: Scenario) -> list[str]:
     return [shortened(line, MOST) for line in form(spec, scenario)] if form else []
 
 
+def is_a_server(spec: Spec) -> bool:
+    """Whether its loop serves others too, or is a call that its user makes."""
+    return spec.name != "transformers"
+
+
 def of_constraint(spec: Spec, constraint: Constraint) -> list[str]:
     return as_sent(spec, Scenario((Request((0,), constraint, max_tokens=100),)))
 
@@ -74,6 +79,7 @@ def _transformers(spec: Spec, scenario: Scenario) -> list[str]:
             kind, text = as_request(request.constraint)
             lines.append(f"grammar = the {kind.replace('_', ' ')} {text!r}, compiled")
         given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value)
+        given += ", assistant_model=assistant" if scenario.drafts else ""
         lines.append(
             f"model.generate(**inputs, logits_processor=[LogitsProcessor(grammar)], {given})"
         )

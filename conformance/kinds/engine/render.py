@@ -8,6 +8,7 @@ from ...campaign.findings import Counterexample
 from ...campaign.render import new_finding, pieces
 from ...campaign.script import assemble
 from ...core.constraint import as_request, describe
+from ...core.faults import given
 from ...core.results import Finding, Piece
 from ...core.templates import render
 from ...core.vocabulary import load
@@ -17,7 +18,7 @@ from ...worker import model, portable
 from ..matcher.render import unenforced_keywords
 from .case import ENGINE, SOURCE, Request, Scenario, plain_scenario, show
 from .clauses import may_refuse, remedy_of
-from .client import as_sent
+from .client import as_sent, is_a_server
 from .traits import meaning
 from .violation import ReplyViolation
 
@@ -39,6 +40,9 @@ def render_finding(target: Target, found: Counterexample[Scenario]) -> tuple[Fin
         tokens=drawn(violation),
         keywords=unenforced_keywords(request.constraint, violation),
     )
+    if (violation.check, violation.symptom) == ("reply", "crash"):
+        finding.title = given("The decode loop raises an exception", finding.needs)
+        finding.impact = "crash" if is_a_server(target.spec) else "failed-request"
     return finding, _script(target, found, finding)
 
 

@@ -114,4 +114,7 @@ def _title(kernel: Kernel, violation: Violation) -> str:
     given = listed(needs)
     given = given and f", given {given}"
     how = ", when emulated," if kernel.device == "emulated" and violation.check == "alive" else ""
-    return f"The `{kernel.name}` kernel{how} {_EFFECTS[violation.symptom]}{given}"
+    effect = _EFFECTS[violation.symptom]
+    if "indices" in traits:
+        effect = effect.replace("outside the logits", "outside the selected rows")
+    return f"The `{kernel.name}` kernel{how} {effect}{given}"

@@ -1,5 +1,7 @@
 """A script that calls a shipped library's kernel directly, as a maintainer would write it."""
 
+import re
+
 import numpy as np
 
 from ...campaign.script import short_script
@@ -109,22 +111,35 @@ class _Writer:
         if self._style == "mlx":
             width = case.vocab_size or case.logits.width
             call = f"logits = np.array({name}(mx.array(bitmask), mx.array(logits), {width}))"
-        if not has_places(violation):  # a fault on a GPU shows as an error, once it is waited for
-            lines = ["with contextlib.suppress(Exception):  # refusing is right too", f"    {call}"]
-            lines += ["fault = None", "try:", "    torch.cuda.synchronize()"]
-            lines += ["except RuntimeError as error:", "    fault = error"]
-            return [*lines, 'assert not fault, "the call should not fault the GPU"']
-        before, holds = self._assertion()
-        assertion = f"assert {holds}, {violation.expected!r}"
-        if violation.traits.isdisjoint(FORMS) or self._style == "mlx":
-            return [*before, call, assertion]
         ones, zeros = "np.ones((1, 32), np.float32)", "np.zeros((1, 1), np.int32)"
         if self._is_torch:
             ones = f"torch.ones(1, 32{self._device})"
             zeros = f"torch.zeros(1, 1, dtype=torch.int32{self._device})"
+        plain = f"{name}({ones}, {zeros})"
+        if not has_places(violation):  # a fault on a GPU shows as an error, once it is waited for
+            return [
+                f"{plain}  # a plain call has to work",
+                "with contextlib.suppress(Exception):  # refusing is right too",
+                f"    {call}",
+                *("fault = None", "try:", "    torch.cuda.synchronize()"),
+                *("except RuntimeError as error:", "    fault = error"),
+                'assert not fault, "the call should not fault the GPU"',
+            ]
+        before, holds = self._assertion()
+        expected = re.sub(r"should stay [^,]+", "should stay as it is", violation.expected)
+        assertion = f"assert {holds}, {expected!r}"
+        if violation.traits.isdisjoint(FORMS) or self._style == "mlx":
+            return [*before, call, assertion]
         refusal = "except Exception:  # refusing is right too, if a plain call works"
-        plain = f"    {name}({ones}, {zeros})"
-        return [*before, "try:", f"    {call}", refusal, plain, "else:", f"    {assertion}"]
+        return [
+            *before,
+            "try:",
+            f"    {call}",
+            refusal,
+            f"    {plain}",
+            "else:",
+            f"    {assertion}",
+        ]
 
     def _options(self) -> str:
         case = self._case

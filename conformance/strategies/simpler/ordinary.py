@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ...core.constraint import Constraint, Json, Regex, Schema, ecma
+from ...core.constraint import Constraint, Json, Regex, ecma
 from ...core.constraint.schema import Path, put, subschemas
 
 Alternative = tuple[Constraint, list[bytes]]
 Step = Callable[[Constraint, bytes], Iterator[Alternative]]
 
 PATTERNS = "^[a-z]+$", "^.+$", "^[^,]+$", r"^\S+$", "^[ -~]+$", r"^[\w^]+$", "^.$", "^[^,]$"
+MOST_PLACES = 12  # a schema that reduction leaves larger is not worth the checks
 KEYS = "name", "age", "city"
 _VALUES: dict[str, list[dict[str, Any]]] = {
     "multipleOf": [{"multipleOf": 5}, {"multipleOf": 5, "type": "number"}],
@@ -36,17 +37,17 @@ _FIRST_STRING = re.compile(rb'\A".*"\Z|"(?:\\.|[^"\\])*"', re.DOTALL)
 def steps(constraint: Constraint) -> Iterator[Step]:
     if isinstance(constraint, Regex):
         yield _regexes
-    if not isinstance(constraint, Json):
+    if not isinstance(constraint, Json) or len(subschemas(constraint.schema)) > MOST_PLACES:
         return
     places = [
         (path, each) for path, each in subschemas(constraint.schema) if isinstance(each, dict)
     ]
-    for path, each in places[:6]:
+    for path, each in places:
         yield from (partial(_values, path, keyword) for keyword in each if keyword in _VALUES)
     names = (key for _, each in places for key in _keys_of(each))
     yield from (partial(_renamed, *pair) for pair in zip(dict.fromkeys(names), KEYS, strict=False))
-    yield partial(_swapped, '{"type": "null"}', '{"type": "string"}', b"null", b'"a"')
-    yield partial(_swapped, '"enum": [""', '"enum": ["red"', b'""', b'"red"')
+    yield partial(_changed, _with_a_string, b"null", b'"a"')
+    yield partial(_changed, _with_a_colour, b'""', b'"red"')
 
 
 def _outputs(output: bytes) -> list[bytes]:
@@ -81,18 +82,43 @@ def _keys_of(schema: dict[str, Any]) -> list[str]:
 
 def _renamed(old: str, new: str, constraint: Constraint, output: bytes) -> Iterator[Alternative]:
     for name in (new, "café", "été", "a\tb", 'a"b') if old not in KEYS else ():
-        before, after = (json.dumps(each, ensure_ascii=False) for each in (old, name))
-        yield from _swapped(before, after, before.encode(), after.encode(), constraint, output)
+        before, after = (json.dumps(each, ensure_ascii=False).encode() for each in (old, name))
+        yield from _changed(partial(_with_key, old, name), before, after, constraint, output)
 
 
-def _swapped(
-    old: str, new: str, written: bytes, instead: bytes, constraint: Constraint, output: bytes
+def _with_key(old: str, new: str, schema: dict[str, Any]) -> dict[str, Any]:
+    def renamed(value: Any, levels: int) -> Any:
+        if isinstance(value, dict) and levels:
+            return {renamed(key, 0): renamed(each, levels - 1) for key, each in value.items()}
+        if isinstance(value, list):
+            return [renamed(each, 0) for each in value]
+        return new if value == old else value
+
+    named = "properties", "required", "dependencies", "dependentRequired", "dependentSchemas"
+    return schema | {keyword: renamed(schema[keyword], 1) for keyword in named if keyword in schema}
+
+
+def _with_a_string(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "string"} if schema == {"type": "null"} else schema
+
+
+def _with_a_colour(schema: dict[str, Any]) -> dict[str, Any]:
+    values = schema.get("enum", ())
+    return schema | {"enum": ["red" if e == "" else e for e in values]} if "" in values else schema
+
+
+def _changed(
+    change: Callable[[dict[str, Any]], dict[str, Any]],
+    written: bytes,
+    instead: bytes,
+    constraint: Constraint,
+    output: bytes,
 ) -> Iterator[Alternative]:
-    """With one piece of the schema's text, and one of the output, in place of another."""
+    """With each subschema changed, innermost first, and one piece of the output to suit."""
     assert isinstance(constraint, Json)
-    if old in (text := json.dumps(constraint.schema, ensure_ascii=False)):
-        try:
-            schema: Schema = json.loads(text.replace(old, new))
-        except ValueError:  # the piece was part of a longer string
-            return
+    schema = constraint.schema
+    for path, _ in reversed(subschemas(schema)):
+        if isinstance(each := dict(subschemas(schema)).get(path), dict):
+            schema = put(schema, path, change(each))
+    if schema != constraint.schema:
         yield Json(schema), [output.replace(written, instead), output]

@@ -41,7 +41,7 @@ def cures(lab: Experiments) -> Iterator[Cure]:
                 title = f"A character class with {what} {effect}"
                 yield Cure(("class", sort), title, "A plain letter in its place cures it.", case)
     site = sorted({_SITES.get(each, each) for each in titles.keywords_of(constraint)})
-    for sort, characters in _SORTS.items() if site else ():
+    for sort, characters in _SORTS.items() if site and lab.violation.claim else ():
         for letter in LETTERS:
             swap = partial(re.sub, characters, letter)
             plain = _rewritten(constraint, partial(_in_literal, swap), swap)

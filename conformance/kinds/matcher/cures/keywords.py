@@ -97,7 +97,9 @@ def _spelled_out(place: _Place) -> Iterator[Cure]:
     """The schema with what it implies written out."""
     lab, schema, effect = place.lab, place.schema, titles.effect(place.lab.violation)
     for kind in sorted(implied_types(schema)):
-        if lab.is_cured(case := place.holding({**schema, "type": kind})):
+        case = place.holding(typed := {**schema, "type": kind})
+        # A strict backend refuses the output for the type alone.
+        if lab.is_cured(case) and not place.ignores(place.keywords, typed):
             title = f"{listed(map(code, place.keywords))} without `type` {effect}"
             yield Cure(("typed", kind), title, f'Adding `"type": "{kind}"` cures it.', case)
     declared, required = schema.get("properties", {}), schema.get("required")
@@ -147,7 +149,7 @@ def _shadowed(place: _Place) -> Iterator[Cure]:
             continue
         if (place.lost in others and place.lost in schema) or lab.is_cured(place.without(keyword)):
             evidence = f"The masks are those of {code(keyword)} alone, whatever stands beside it."
-            title = f"The keywords beside {code(keyword)} are silently dropped"
+            title = f"The type and other keywords are silently dropped beside {code(keyword)}"
             yield Cure(("shadowed",), title, evidence, place.holding(without(schema, *others)))
 
 

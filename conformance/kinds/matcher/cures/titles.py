@@ -112,7 +112,7 @@ def uncured(lab: Experiments) -> str:
 
 def _of_output(lab: Experiments) -> str:
     violation, (kind, text) = lab.violation, as_request(lab.case.constraint)
-    whole = f"The schema {code(text, 90)}" if kind == "json_schema" else subject(lab)
+    whole = f"The schema {code(text, 130)}" if kind == "json_schema" else subject(lab)
     if "mask-error" in violation.traits:
         return "T" + violation.observed[1:].partition(". ")[0]
     if "other-token" in violation.traits:

@@ -19,6 +19,7 @@ class Library(ABC):
     # Helpers that a script has if it names them. `accepts` takes text, and the others tokens.
     helpers: ClassVar[dict[str, list[str]]]
     for_text: ClassVar[list[str]]  # the set-up for `accepts`
+    if_refused: ClassVar[list[str]] = []  # raises, where compiling does not
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -154,6 +155,7 @@ class LLGuidance(Library):
         ],
     }
     for_text: ClassVar = []
+    if_refused: ClassVar = ["if {m}.is_error():", "    raise RuntimeError({m}.get_error())"]
 
     def set_ups(self, needed: Needed) -> Iterator[SetUp]:
         words = needed.with_all_bytes()

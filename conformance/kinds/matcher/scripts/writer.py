@@ -54,7 +54,7 @@ class Writer:
         if named_tokens(self._case.constraint) or is_beside_an_old_fault:
             raise NotExpressibleError
         lines, negation = [], "not " if isinstance(claim, Invalid) else ""
-        if negation:
+        if negation or self._may_refuse:
             plain, output = CONTROLS[self._kind]
             lines = [f"if not accepts({self._compiled(plain)}, {output!r}):", _NO_CONTROL]
         check = [
@@ -107,7 +107,7 @@ class Writer:
             for name, trial in trials.items():
                 lines += self._statements(words, trial, name)
             lines = self._unless_refused([*lines, f"assert {holds}, {self._message}"])
-            if holds != "is_allowed":  # which no build passes by refusing everything
+            if holds != "is_allowed" or self._may_refuse:  # or refusing everything would pass
                 lines = [f"if {failing}:", _NO_CONTROL, *lines]
         imports, body = self._draft(words.lines, lines)
         return [*imports, *words.imports], body
@@ -145,6 +145,10 @@ class Writer:
             # Only the last matcher has to take its tokens, and not if a refusal is right.
             is_set_up = op.matcher == trial.ops[-1].matcher and bool(name) and not may_refuse
             lines += self._step(words, op, names, is_set_up)
+        if name and len(trial.ops) == 2:  # no `feed` would notice a refused constraint
+            lines += [
+                line.format(m=names[trial.ops[0].matcher]) for line in self._library.if_refused
+            ]
         if not name:
             return lines
         last = trial.ops[-1]
