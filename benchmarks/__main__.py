@@ -21,6 +21,7 @@ BENCHMARKS = {
     "reach": "reach",
     "recall": "recall",
     "scripts": "scripts",
+    "faults": "faults",
     "false-alarms": "false_alarms",
     "gate-unchanged": "gate.unchanged",
     "gate-releases": "gate.releases",

@@ -126,6 +126,6 @@ def _troubles(findings: list[Finding]) -> list[Trouble]:
     troubles = []
     for (what, fix), group in groups.items():
         own = dict.fromkeys("".join(each.remedy.partition(_UNTIL_THEN)[1:]) for each in group)
-        evidence = [f"Under {each.constraint}: {each.observed}" for each in group]
+        evidence = list(dict.fromkeys(f"Under {f.constraint}: {f.observed}" for f in group))
         troubles.append(Trouble(what, group[0].level == "MUST", evidence, fix + "".join(own)))
     return troubles
