@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack, suppress
 from operator import le
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -18,11 +17,11 @@ from conformance.report.merge import load_results, with_files
 from conformance.report.overview import columns
 from conformance.targets import Spec
 
+from .gate import LIBRARIES
 from .plan import Plan
+from .scripts import PUBLISHED
 from .table import Table
 
-PUBLISHED = Path("reports")
-LIBRARIES = "xgrammar", "llguidance", "outlines-core"
 MOST_LINES = 20, 30  # at the median, for a newest release's matcher and for its kernels
 
 

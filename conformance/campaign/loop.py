@@ -160,12 +160,14 @@ class Campaign(Generic[C]):
 
     def fixed(self) -> list[Finding]:
         """What the old build got wrong and this one does not: its regressions, seen in a mirror."""
+        if not self._fixed:
+            return []
         for case, violation in sorted(self._fixed, key=lambda each: len(each[1].traits)):
             with suppress(HarnessError):  # what cannot be confirmed is not called fixed
                 self._mirror._group(case, violation, 1, self.kind.vocabulary(case))
-        found = self._mirror.recorder.reported if self._fixed else []
+        found = self._mirror.recorder.reported
         clean = (f for f in found if f.violation.standing == "worse" and f.violation.is_alone)
-        explained = map(self._mirror.explain, clean) if found else ()
+        explained = map(self._mirror.explain, clean)
         return [replace(self._mirror.render(each).finding, standing=None) for each in explained]
 
     def results(self, blank: Results, labels: Iterable[Label], family: str) -> RunResults:

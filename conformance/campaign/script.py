@@ -12,6 +12,7 @@ from ..core.templates import render
 from ..core.text import printable
 from .excerpt import excerpt, names_in
 
+# Not the whole standard library, since a variable may share a name with a module, as `token` does.
 _FOR_SHORT_SCRIPTS = {
     "contextlib",
     "itertools",

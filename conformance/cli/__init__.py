@@ -146,7 +146,7 @@ def show(
 
     if not fault and not results.exists() and re.fullmatch(r"[\w-]+-[0-9a-f]{3,6}", str(results)):
         results, fault = Path("reports/latest"), str(results)
-    if as_test + as_report > bool(fault):
+    if (as_test and as_report) or ((as_test or as_report) and not fault):
         raise UsageError("give the id of a fault, with either --pytest or --report")
     form = "pytest" if as_test else "report" if as_report else None
     raise _Exit(show_results(results, fault, target, form))

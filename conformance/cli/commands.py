@@ -113,7 +113,7 @@ def show_results(path: Path, name: str | None, target: str | None, form: str | N
     found = show.faults_of(results, target)
     if name is None:
         screen.show_list(found)
-        say(f"Faults: {len(found)}." + " Give an id to see one in full." * bool(found))
+        say(f"Faults: {len(found)}. Give an id to see one in full." if found else "Faults: 0.")
         if problem := no_verdict(results):
             say(f"These results have no verdict: {problem}", "bold red")
         return 0

@@ -1,7 +1,7 @@
 """A diff, in the terminal."""
 
-from ..core.verdict import lost_keyword
-from ..report.faults import count, faults
+from ..core.verdict import count_faults, lost_keyword
+from ..report.faults import faults
 from ..report.fields import heading
 from ..report.tables import Table
 from ..report.terminal import console, say, show_fault, show_table, text
@@ -38,9 +38,8 @@ def show_diff(diff: Diff) -> None:
         for cell in pair.lost:
             say(f"Lost: {cell.clause} [{cell.place}] passed, but now {cell.reason}", "bold red")
         lost = len(pair.lost) + len(pair.lost_keywords)
-        counts = (
-            f"{count(pair.added)} new, {count(pair.gone)} no longer found. Passes lost: {lost}."
-        )
+        new, gone = count_faults(pair.added), count_faults(pair.gone)
+        counts = f"{new} new, {gone} no longer found. Passes lost: {lost}."
         screen.print(text(f"{span}. Faults: {counts}", "bold"), soft_wrap=True, end="\n\n")
     for each in faults(each for each in diff.unpaired if each.level == "MUST"):
         say(f"New: {heading(each)}", "bold red")

@@ -76,7 +76,7 @@ def _undecided(results: Results) -> str | None:
 
 def verdict(results: Results) -> Verdict:
     """A failure with evidence stands, even if other checks gave no result."""
-    new = _faults(each for each in results.findings if fails(each, strict=False))
+    new = count_faults(each for each in results.findings if fails(each, strict=False))
     counts = _counts(results)
     if problem := breakdown(results):
         return Verdict(2, counts, f"No verdict: {problem}")
@@ -103,20 +103,20 @@ def verdict(results: Results) -> Verdict:
     return Verdict(1, counts, f"Failed, since the gate is strict ({reasons}).")
 
 
-def _faults(findings: Iterable[Finding]) -> int:
+def count_faults(findings: Iterable[Finding]) -> int:
     return len({each.fault for each in findings})
 
 
 def _counts(results: Results) -> str:
     others = [each for each in results.findings if not each.in_baseline]
     parts = {
-        words: _faults(each for each in others if each.standing == standing)
+        words: count_faults(each for each in others if each.standing == standing)
         for standing, words in _COUNTED.items()
     }
-    parts["in the baseline"] = _faults(each for each in results.findings if each.in_baseline)
+    parts["in the baseline"] = count_faults(each for each in results.findings if each.in_baseline)
     listed = ", ".join(f"{count} {what}" for what, count in parts.items() if count)
-    fixed = f" Fixed: {_faults(results.fixed)}." if results.fixed else ""
-    return f"Faults: {_faults(results.findings)}{f' ({listed})' if listed else ''}.{fixed}"
+    fixed = f" Fixed: {count_faults(results.fixed)}." if results.fixed else ""
+    return f"Faults: {count_faults(results.findings)}{f' ({listed})' if listed else ''}.{fixed}"
 
 
 def _why_it_passes(results: Results) -> str:

@@ -18,7 +18,7 @@ from ..core.results import (
     RunResults,
     TargetInfo,
 )
-from .faults import faults, part_by_fixing_release
+from .faults import part_by_fixing_release, worst_first
 
 T = TypeVar("T")
 
@@ -64,8 +64,7 @@ def combine(parts: Sequence[RunResults], order: Sequence[str] = ()) -> RunResult
     found = _causes([each for part in parts for each in part.found])
     found.sort(key=lambda each: of_finding(each.finding))
     part_by_fixing_release(results, findings := [each.finding for each in found])
-    worst_first = (each for fault in faults(findings, results.targets) for each in fault.findings)
-    places = {id(each): place for place, each in enumerate(worst_first)}
+    places = {id(each): place for place, each in enumerate(worst_first(findings, results.targets))}
     found.sort(key=lambda each: places[id(each.finding)])
     return RunResults(results, found)
 

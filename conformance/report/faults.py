@@ -66,8 +66,8 @@ def faults(findings: Iterable[Finding], targets: Iterable[TargetInfo] = ()) -> l
     return sorted(found, key=lambda fault: fault.rank)
 
 
-def count(findings: Iterable[Finding]) -> int:
-    return len({each.fault for each in findings})
+def worst_first(findings: Iterable[Finding], targets: Iterable[TargetInfo] = ()) -> list[Finding]:
+    return [each for fault in faults(findings, targets) for each in fault.findings]
 
 
 def part_by_fixing_release(results: Results, findings: list[Finding]) -> None:

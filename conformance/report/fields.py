@@ -22,8 +22,7 @@ def status(finding: Finding) -> str:
 def fields(shown: Finding | Fault) -> dict[str, list[str]]:
     finding, *others = shown.findings if isinstance(shown, Fault) else [shown]
     warned = next((each for each in (finding, *others) if each.is_warned_of), None)
-    labels = dict.fromkeys(map(_label, [finding, *others]))
-    _, *also = labels
+    label, *also = dict.fromkeys(map(_label, [finding, *others]))
     rows = {
         "Impact": [IMPACTS[finding.impact or "none"]],
         "Constraint": [finding.constraint] if finding.constraint else [],
@@ -38,7 +37,7 @@ def fields(shown: Finding | Fault) -> dict[str, list[str]]:
         "Witness": [finding.witness],
         "Blame": [str(finding.blame)] if finding.blame else [],
         "Remedy": [finding.remedy],
-        "Violates": [_label(finding), *also[:MOST_OTHERS]],
+        "Violates": [label, *also[:MOST_OTHERS]],
         "Fault": [finding.fault],
     }
     if also[MOST_OTHERS:]:

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from ..core.contract import CLAUSES, FAMILIES, family
 from ..core.results import NO_RESULT, Cell, Finding, Results, TargetInfo
-from .faults import Fault, count, release_order
+from ..core.verdict import count_faults
+from .faults import Fault, release_order
 
 
 @dataclass
@@ -18,7 +19,7 @@ class Summary:
 
     @cached_property
     def must(self) -> int:
-        return count(each for each in self.findings if each.level == "MUST")
+        return count_faults(each for each in self.findings if each.level == "MUST")
 
     @cached_property
     def state(self) -> str:
@@ -36,7 +37,7 @@ class Summary:
 
     @property
     def label(self) -> str:
-        labels = {"fail": f"{self.must} MUST", "should": f"{count(self.findings)} SHOULD"}
+        labels = {"fail": f"{self.must} MUST", "should": f"{count_faults(self.findings)} SHOULD"}
         clauses = {cell.clause for cell in self.cells}
         held = {cell.clause for cell in self.cells if cell.outcome == "pass"}
         if held < clauses:

@@ -25,7 +25,8 @@ def rarity(finding: Finding) -> int:
         next(tier for tier, names in enumerate(_RARITY) if re.fullmatch(names, trait, re.DOTALL))
         for trait in finding.traits
     )
-    return max(0, 2 * ("[]" in (finding.constraint or "")), *tiers)
+    least = 2 if "[]" in (finding.constraint or "") else 0
+    return max([least, *tiers])
 
 
 def rank(finding: Finding, is_warned_of: bool = False) -> tuple[int, ...]:

@@ -109,6 +109,7 @@ def show_fault(screen: Console, shown: Fault | Finding, folder: Path | None = No
     style = "bold red" if finding.level == "MUST" else "bold"
     screen.print(text(heading(shown), style), soft_wrap=True)
     show_fields(screen, fields(shown))
-    for name, path in (("Script", finding.repro), ("Case", finding.case)) if folder else ():
-        say(f"  {name:<11} {folder and folder / path}")
-    screen.print(end="\n" if folder else "")
+    if folder:
+        for name, path in (("Script", finding.repro), ("Case", finding.case)):
+            say(f"  {name:<11} {folder / path}")
+        screen.print()

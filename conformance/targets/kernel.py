@@ -61,7 +61,7 @@ class KernelWorker(Worker):
         self.prepare(name := kernel.name)
         self._called = True
         reply = self._ask(kernel.seconds, (), do="call", kernel=name, **request)
-        self.has_warned |= bool(self.warnings)
+        self.has_warned = self.has_warned or bool(self.warnings)
         if isinstance(reply, Died):
             return reply
         if failed := failure(reply[0], f"kernel {name}"):

@@ -13,7 +13,7 @@ from ...core.violation import Violation
 from ...core.vocabulary import BYTES, Model, Source, check_scriptable
 from ...kinds.matcher.executor import MatcherExecutor
 from ...kinds.matcher.kind import KIND
-from ...report.faults import faults
+from ...report.faults import worst_first
 from ...report.folder import Folder, set_aside_last_results
 from ...targets.starting import Progress, named_targets, start_matchers
 from .check import Checked, check, failed
@@ -86,7 +86,7 @@ def check_corpus(
         for found, rendered in zip(campaign.recorder.reported, rendered_here, strict=True):
             results.findings.append(finding := folder.add(rendered, own.targets))
             cases[found] = finding.case
-    results.findings = [each for fault in faults(results.findings) for each in fault.findings]
+    results.findings = worst_first(results.findings)
     for campaign, verdict, violations in checked:
         explaining = filter(None, map(campaign.findings.explaining, violations))
         verdict.findings = sorted({cases[each] for each in explaining})

@@ -16,17 +16,18 @@ from .traits import FORMS
 MOST_WORDS = 64  # of a mask that a script spells out
 SECONDS = 120  # for one that may have to compile its kernel
 
-_XGRAMMAR = "from xgrammar.kernels.apply_token_bitmask_inplace_{0} import apply_token_bitmask_inplace_{0}"  # fmt: skip  # noqa: E501
 _APPLY = "import apply_token_bitmask_inplace"
+# Each is in a module of its own name.
+_XGRAMMAR = {
+    "torch": "apply_token_bitmask_inplace_torch",
+    "torch-compile": "apply_token_bitmask_inplace_torch_compile",
+    "triton": "apply_token_bitmask_inplace_triton",
+    "cuda": "apply_token_bitmask_inplace_cuda",
+    "mlx": "apply_token_bitmask_mlx",
+}
 _IMPORTS = {
     ("xgrammar", "cpp"): f"from xgrammar {_APPLY}",
-    **{("xgrammar", n): _XGRAMMAR.format(n.replace("-", "_")) for n in ("torch", "torch-compile")},
-    ("xgrammar", "triton"): _XGRAMMAR.format("triton"),
-    ("xgrammar", "cuda"): _XGRAMMAR.format("cuda"),
-    (
-        "xgrammar",
-        "mlx",
-    ): "from xgrammar.kernels.apply_token_bitmask_mlx import apply_token_bitmask_mlx",
+    **{("xgrammar", k): f"from xgrammar.kernels.{f} import {f}" for k, f in _XGRAMMAR.items()},
     ("llguidance", "numpy"): f"from llguidance.numpy {_APPLY}",
     ("llguidance", "torch"): f"from llguidance.torch {_APPLY}",
     ("outlines-core", "numba"): f"from outlines_core.kernels.numpy {_APPLY}",
@@ -76,8 +77,10 @@ class _Writer:
             body.append('    raise RuntimeError("this may fault a GPU, and needs one: pass --gpu")')
         elif self._style == "triton":
             body += _INTERPRETER
-        body += [imported, ""] if body else []
-        imports += [] if body else [imported]
+        if body:  # the device has to be chosen before the kernel is imported
+            body += [imported, ""]
+        else:
+            imports.append(imported)
         return imports, [*body, *self._arrays(), *self._call(imported.split()[-1])]
 
     def _arrays(self) -> list[str]:

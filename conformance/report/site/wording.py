@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from ...core.contract import CLAUSES
 from ...core.text import counted, printable
-from ..faults import count
+from ...core.verdict import count_faults
 from ..overview import Column
 
 # What a user relies on each family for.
@@ -41,7 +41,7 @@ def badge(column: Column) -> dict[str, Any]:
     reached = {c.clause for c in column.whole.cells if c.outcome in ("pass", "fail")}
     reached = {clause for clause in reached if CLAUSES[clause].level == "MUST"}
     held = reached - {each.clause for each in column.whole.findings if each.level == "MUST"}
-    faults = counted(count(column.whole.findings), "fault")
+    faults = counted(count_faults(column.whole.findings), "fault")
     message = f"{faults}, {len(held)} of {len(reached)} clauses hold"
     message = message if reached or column.whole.findings else "nothing ran"
     whole = not any(each.state == "not-run" for each in column.families.values())

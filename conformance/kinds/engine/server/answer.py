@@ -120,8 +120,7 @@ def _answer(target: TargetInfo, results: Results) -> Answer:
 def _troubles(findings: list[Finding]) -> list[Trouble]:
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in sorted(findings, key=lambda each: each.level):
-        symptom = finding.cause.partition(":")[0]
-        advice = _TROUBLES.get(symptom) or _TROUBLES.get(finding.clause, _OTHERWISE)
+        advice = _TROUBLES.get(finding.symptom) or _TROUBLES.get(finding.clause, _OTHERWISE)
         groups.setdefault(advice, []).append(finding)
     troubles = []
     for (what, fix), group in groups.items():

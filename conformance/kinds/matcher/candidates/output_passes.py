@@ -70,9 +70,12 @@ class OutputPasses:
         reducer.budget, cause = VOCABULARY_BUDGET, min(own, key=lambda each: each.weight).cause
         for step in ordinary.steps(self._case.constraint):
             output = vocabulary.load(self._case.vocabulary).text(self._case.ops[-1].tokens[:-1])
-            any(self._is_as_good(*each, cause) for each in step(self._case.constraint, output))
+            for constraint, outputs in step(self._case.constraint, output):
+                if self._try_ordinary(constraint, outputs, cause):
+                    break
 
-    def _is_as_good(self, constraint: Constraint, outputs: list[bytes], cause: str) -> bool:
+    def _try_ordinary(self, constraint: Constraint, outputs: list[bytes], cause: str) -> bool:
+        """Make the constraint the case's, if one of the outputs fails on it with that cause."""
         case, reducer, old = self._case, self._reducer, self._reducer.violation
         spelled = (vocabulary.load(case.vocabulary).spell(each, case.stop_ids) for each in outputs)
         ops = [
