@@ -18,8 +18,8 @@ BACKENDS = "xgrammar==0.2.9", "llguidance==1.9.1", "outlines-core==0.2.14"
 KERNELS = "numba==0.68.1", "mlx[cpu]==0.32.5; sys_platform == 'linux'"
 HYPOTHESIS = "hypothesis==6.177.3"
 PINS = *BACKENDS, *KERNELS, HYPOTHESIS, "transformers==5.27.1", "pytest-xdist"
-# The first has SentencePiece and Tekken tokenizers, and the last is for the benchmarks.
-FOR_TESTS = "mistral-common", "playwright", "psutil"
+# The first has SentencePiece and Tekken tokenizers, and the last three are for the benchmarks.
+FOR_TESTS = "mistral-common", "playwright", "psutil", "tree-sitter", "tree-sitter-cpp==0.23.4"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASELINE = "reports/baseline.json"
 ENGINES = (

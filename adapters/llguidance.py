@@ -60,6 +60,19 @@ def compile_json_schema(tokenizer: Any, schema: str) -> Any:
     return tokenizer, LLMatcher.grammar_from_json_schema(schema)
 
 
+def compile_styled_json(tokenizer: Any, styled: str) -> Any:
+    options = json.loads(styled)
+    for name in options.keys() - {"schema", "separators", "most_spaces"}:
+        raise NotImplementedError(f"it has no option like `{name}`")
+    own: dict[str, Any] = {}
+    if "most_spaces" in options:
+        own["whitespace_pattern"] = rf"[ \t\n\r]{{1,{options['most_spaces']}}}"
+    if "separators" in options:
+        own["item_separator"], own["key_separator"] = options["separators"]
+        own["whitespace_flexible"] = False
+    return compile_json_schema(tokenizer, json.dumps({"x-guidance": own, **options["schema"]}))
+
+
 def compile_regex(tokenizer: Any, pattern: str) -> Any:
     return tokenizer, LLMatcher.grammar_from_regex(pattern)
 
@@ -205,3 +218,10 @@ def forced_tokens(matcher: Any) -> list[int]:
 def flags(matcher: Any) -> dict[str, bool]:
     names = ("is_stopped", "is_accepting", "is_error")
     return {name: bool(getattr(matcher, name)()) for name in names}
+
+
+def report(matcher: Any) -> dict[str, Any]:
+    said: dict[str, Any] = {"complete": bool(matcher.is_accepting())}
+    if hasattr(matcher, "get_captures"):
+        said["captures"] = matcher.get_captures()
+    return dict(checked(matcher, said))

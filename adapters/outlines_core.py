@@ -72,6 +72,8 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
     """
     tokenizer, stop = json.loads(tokenizer_json), stop_ids[0] if stop_ids else eos
     decode, table = piece_decoder(tokenizer), tokenizer["model"]["vocab"]
+    if isinstance(table, list):  # Unigram's, with a score for each piece
+        table = {piece: token for token, (piece, _) in enumerate(table)}
     texts = [
         (t["content"].encode(), t["id"]) for t in tokenizer["added_tokens"] if not t["special"]
     ]
@@ -87,12 +89,22 @@ def token_bytes(vocabulary: Any, size: int) -> list[bytes]:
     raise NotImplementedError("it has no idea of its own, since its caller gives it the bytes")
 
 
-def compile_json_schema(vocabulary: Any, schema: str) -> Any:
+def compile_json_schema(vocabulary: Any, schema: str, whitespace: str | None = None) -> Any:
     try:
-        pattern = build_regex_from_schema(schema)
+        pattern = build_regex_from_schema(schema, whitespace)
     except TypeError as error:  # how it refuses text that it cannot parse
         raise ValueError(error) from error
     return Index(pattern, vocabulary)
+
+
+def compile_styled_json(vocabulary: Any, styled: str) -> Any:
+    options = json.loads(styled)
+    schema = json.dumps(options.pop("schema"))
+    if options.keys() == {"most_spaces"}:
+        return compile_json_schema(vocabulary, schema, rf"[ \t\n\r]{{0,{options['most_spaces']}}}")
+    if options in ({}, {"separators": [",", ":"]}):
+        return compile_json_schema(vocabulary, schema, "")
+    raise NotImplementedError("its only option is a pattern for white space")
 
 
 def compile_regex(vocabulary: Any, pattern: str) -> Any:
@@ -161,6 +173,10 @@ def reload_grammar(index: Any) -> Any:
 
 def flags(guide: Any) -> dict[str, bool]:
     return {"is_finished": guide.is_finished()}
+
+
+def report(guide: Any) -> dict[str, Any]:
+    return {"complete": guide.is_finished()}
 
 
 def require(guide: Any, name: str) -> Any:

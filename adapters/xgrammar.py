@@ -96,12 +96,35 @@ def token_bytes(tokenizer: Any, size: int) -> list[bytes]:
     return list(tokenizer.decoded_vocab)
 
 
+def new_compiler(tokenizer: Any, threads: int, cache_bytes: int | None, on_demand: bool) -> Any:
+    options: dict[str, Any] = {"max_threads": threads, "cache_enabled": cache_bytes != 0}
+    if cache_bytes:
+        options["cache_limit_bytes"] = cache_bytes
+    if on_demand:
+        options["enable_dynamic_compilation"] = True
+    return with_options(xgr.GrammarCompiler, tokenizer, **options)
+
+
 def compiler(tokenizer: Any) -> Any:
-    return xgr.GrammarCompiler(tokenizer, max_threads=1)
+    is_kept = isinstance(tokenizer, xgr.GrammarCompiler)
+    return tokenizer if is_kept else xgr.GrammarCompiler(tokenizer, max_threads=1)
 
 
 def compile_json_schema(tokenizer: Any, schema: str) -> Any:
     return compiler(tokenizer).compile_json_schema(schema, **SCHEMA_OPTIONS)
+
+
+def compile_styled_json(tokenizer: Any, styled: str) -> Any:
+    options = json.loads(styled)
+    schema = options.pop("schema")
+    if "most_spaces" in options:
+        options["max_whitespace_cnt"] = options.pop("most_spaces")
+    if "excludes" in options:
+        raise NotImplementedError("only a structural tag takes `excludes`")
+    if "separators" in options:
+        options.update(any_whitespace=False, separators=tuple(options["separators"]))
+    call = compiler(tokenizer).compile_json_schema
+    return with_options(call, json.dumps(schema, ensure_ascii=False), **SCHEMA_OPTIONS, **options)
 
 
 def compile_any_json(tokenizer: Any, nothing: str) -> Any:
@@ -167,6 +190,18 @@ def mask(matcher: Any, size: int) -> bytes:
     words.fill(-1)  # as a new one is
     matcher.fill_next_token_bitmask(bitmask)
     return bytes(words.data)
+
+
+def mask_otherwise(matcher: Any, size: int) -> list[bytes]:
+    """Into a later row, as an engine that heeds `need_apply` takes it, and by a batch's indices."""
+    bitmask = xgr.allocate_token_bitmask(3, size)
+    if matcher.fill_next_token_bitmask(bitmask, 1) is False:
+        bitmask[1] = -1
+    if not hasattr(xgr, "BatchGrammarMatcher"):
+        return [bytes(bitmask.numpy()[1])]
+    xgr.BatchGrammarMatcher(1).batch_fill_next_token_bitmask([matcher], bitmask, [2])
+    xgr.BatchGrammarMatcher(2).batch_fill_next_token_bitmask([matcher], bitmask, [0])
+    return [bytes(row) for row in bitmask.numpy()]
 
 
 def mask_together(matchers: list[Any], size: int) -> list[bytes]:
@@ -256,6 +291,23 @@ def reload_grammar(grammar: Any) -> Any:
     return xgr.CompiledGrammar.deserialize_json(grammar.serialize_json(), tokenizer)
 
 
+def reprint_grammar(grammar: Any) -> Any:
+    parsed = xgr.Grammar.from_ebnf(str(grammar.grammar))
+    loaded = require(xgr.Grammar, "deserialize_json")(require(parsed, "serialize_json")())
+    return compiler(grammar.tokenizer_info).compile_grammar(loaded)
+
+
+def embed_grammar(grammar: Any) -> Any:
+    """In each way that the release has."""
+    nothing, tokenizer = xgr.Grammar.from_ebnf('root ::= ""'), grammar.tokenizer_info
+    either = require(xgr.Grammar, "union")(grammar.grammar, grammar.grammar)
+    whole = xgr.Grammar.concat(nothing, either, nothing)
+    if not hasattr(xgr.GrammarCompiler, "compile_lark"):
+        return compiler(tokenizer).compile_grammar(whole)
+    parts = {"outer": "start: @inner", "inner": whole}
+    return with_options(compiler(tokenizer).compile_lark, "start: @outer", named_grammars=parts)
+
+
 def forced_text(matcher: Any) -> bytes:
     return str(matcher.find_jump_forward_string()).encode()
 
@@ -267,6 +319,26 @@ def forced_tokens(matcher: Any) -> list[int]:
 def flags(matcher: Any) -> dict[str, bool]:
     names = ("is_terminated", "is_completed")
     return {name: bool(getattr(matcher, name)()) for name in names if hasattr(matcher, name)}
+
+
+def report(matcher: Any) -> dict[str, Any]:
+    said: dict[str, Any] = {"terminated": bool(matcher.is_terminated())}
+    said["stop_ids"] = list(matcher.stop_token_ids)
+    if hasattr(matcher, "is_completed"):
+        said["complete"] = bool(matcher.is_completed())
+    if hasattr(matcher, "get_captures"):
+        said["captures"] = matcher.get_captures()
+    if hasattr(matcher, "temperature"):
+        batch = torch.zeros(2)
+        batch_call("batch_fill_temperature")([matcher], batch, [1])
+        said["temperatures"] = [matcher.temperature, None if batch[1] == -1 else float(batch[1])]
+    return said
+
+
+def with_options(call: Any, *arguments: Any, **options: Any) -> Any:
+    for name in options.keys() - inspect.signature(call).parameters.keys():
+        raise NotImplementedError(f"this release has no {name}")
+    return call(*arguments, **options)
 
 
 def require(owner: Any, name: str) -> Any:

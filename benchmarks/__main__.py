@@ -18,7 +18,8 @@ BENCHMARKS = {
     "growth": "speed.growth",
     "corpus": "speed.corpus",
     "runs": "speed.runs",
-    "reach": "reach",
+    "coverage": "source.coverage",
+    "mutants": "source.mutants",
     "recall": "recall",
     "scripts": "scripts",
     "faults": "faults",
@@ -37,6 +38,7 @@ def main() -> int:
     parser.add_argument("--corpus", type=Path, metavar="DIR", help="of MaskBench's files")
     parser.add_argument("--seeds", type=int, metavar="N", help="for those that try several")
     parser.add_argument("--depth", choices=DEPTHS, help="for false-alarms and the gate")
+    parser.add_argument("--sample", type=int, choices=range(10), default=1, help="of mutants")
     parser.add_argument("--at-once", type=int, default=os.cpu_count(), metavar="N", help="runs")
     parser.add_argument("--work", type=Path, default=Path("reports/latest/bench"), metavar="DIR")
     given = parser.parse_args()
@@ -46,7 +48,7 @@ def main() -> int:
         parser.error("--seeds and --at-once are 1 or more")
 
     set_up_process()
-    plan = Plan(given.corpus, given.seeds, given.depth, given.at_once, given.work)
+    plan = Plan(given.corpus, given.seeds, given.depth, given.at_once, given.work, given.sample)
     met = True
     for name in given.names or BENCHMARKS:
         table = import_module(f".{BENCHMARKS[name]}", __package__).measure(plan)

@@ -5,6 +5,7 @@ import multiprocessing
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,25 @@ class Plan:
     depth: str | None  # or else each benchmark's own
     at_once: int
     work: Path
+    sample: int  # of mutants
 
-    def each(self, task: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """What `task` gives for each, in a new process. It is kept until the code changes."""
-        sources = sorted(path for folder in _SOURCES for path in Path(folder).rglob("*.py"))
-        digest = sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-        names = (file_name(" ".join(map(str, (task.__name__, *job)))) for job in jobs)
-        paths = [self.work / digest / f"{name}.json" for name in names]
+    def folder(self, sources: Sequence[str] = _SOURCES) -> Path:
+        """For work that is kept until the code in these folders, or a package, changes."""
+        paths = sorted(path for folder in sources for path in Path(folder).rglob("*.py"))
+        code = b"".join(path.read_bytes() for path in [Path("noxfile.py"), *paths])
+        return self.work / sha256(code).hexdigest()[:12]
+
+    def each(
+        self,
+        task: Callable[..., Any],
+        jobs: Sequence[tuple[Any, ...]],
+        sources: Sequence[str] = _SOURCES,
+    ) -> list[Any]:
+        """What `task` gives for each, in a new process. It is kept in the `folder`."""
+        label = (task.func if isinstance(task, partial) else task).__name__
+        names = (file_name(" ".join(map(str, (label, *job)))) for job in jobs)
+        folder = self.folder(sources)
+        paths = [folder / f"{name}.json" for name in names]
         left = [(task, *each) for each in zip(jobs, paths, strict=True) if not each[1].exists()]
         context = multiprocessing.get_context("spawn")
         # An executor would run its queued jobs before it heeded an interruption.

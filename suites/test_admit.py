@@ -7,8 +7,16 @@ from conformance.kinds.engine.case import EOS, Request, Scenario
 from conformance.kinds.engine.generate import near_miss, valid, with_adversarial_tokens
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.search import MatcherSearch
-from conformance.strategies import features, hostile, patterns
-from conformance.strategies.constraints import any_constraint
+from conformance.strategies import (
+    characters,
+    features,
+    hostile,
+    malformed,
+    patterns,
+    string_formats,
+    vocabularies,
+)
+from conformance.strategies.constraints import any_constraint, json_schemas
 
 from .marks import clauses, through_validation
 
@@ -42,6 +50,33 @@ def test_damaged_constraints(search: MatcherSearch) -> None:
 @clauses("admit.bad-input-refused")
 def test_constraints_with_a_nul_in_them(search: MatcherSearch) -> None:
     search.decode(hostile.damaged(["\0"]))
+
+
+@clauses("admit.malformed-refused")
+def test_each_field_left_out_or_of_another_type(search: MatcherSearch) -> None:
+    search.decode_lists(malformed.FIELDS)
+
+
+@clauses("admit.malformed-refused")
+def test_each_flaw_of_syntax(search: MatcherSearch) -> None:
+    search.once()
+    search.decode_each(malformed.texts())
+
+
+@clauses("admit.parts-compose")
+def test_ordinary_constraints_are_taken(search: MatcherSearch) -> None:
+    search.once()
+    search.decode(patterns.regexes() | patterns.grammars(tokens=False) | json_schemas())
+
+
+@clauses("admit.format-is-exact")
+def test_values_near_the_edges_of_each_format(search: MatcherSearch) -> None:
+    search.decode_given({name: string_formats.near_edges(name) for name in string_formats.FORMATS})
+
+
+@clauses("admit.tokenizer-loads")
+def test_each_shape_of_tokenizer(search: MatcherSearch) -> None:
+    search.decode_on(vocabularies.in_each_shape(search.seed), characters.RENORMALISED, rounds=3)
 
 
 @clauses("admit.choice-is-literal")

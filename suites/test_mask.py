@@ -11,15 +11,21 @@ from conformance.kinds.engine.generate import valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.kinds.matcher.search import MatcherSearch
 from conformance.strategies import (
+    arguments,
     authored,
     characters,
+    extensions,
     keywords,
+    long,
     narrowings,
+    notations,
     pairs,
     patterns,
     rule_boundaries,
     schemas,
     structures,
+    styles,
+    vocabularies,
 )
 from conformance.strategies.constraints import documents, lazy_tags
 
@@ -129,6 +135,52 @@ def test_constraints_large_enough_to_be_optimised(search: MatcherSearch) -> None
 @exact_masks
 def test_each_quantifier_over_what_json_respells(search: MatcherSearch) -> None:
     search.decode_kinds(characters.REPEATED)
+
+
+@exact_masks
+def test_each_spelling_and_notation(search: MatcherSearch) -> None:
+    search.decode_kinds(notations.SPELLED | notations.NOTED, rounds=2)
+
+
+@exact_masks
+def test_each_macro_and_extension_of_a_grammar(search: MatcherSearch) -> None:
+    search.decode_kinds(extensions.EXTENDED, rounds=5, tailored=True)
+
+
+@exact_masks
+def test_each_kind_of_argument_in_each_models_markup(search: MatcherSearch) -> None:
+    search.decode_kinds(arguments.ARGUMENTS, tailored=True)
+
+
+@exact_masks
+def test_each_compile_option(search: MatcherSearch) -> None:
+    search.decode_kinds(styles.STYLED, rounds=2)
+
+
+@exact_masks
+def test_long_constants_and_large_numbers(search: MatcherSearch) -> None:
+    search.decode_kinds(long.CONSTANTS | long.NUMBERS)
+
+
+@exact_masks
+def test_outputs_of_thousands_of_tokens(search: MatcherSearch) -> None:
+    search.decode_long(long.OUTPUTS)
+
+
+@exact_masks
+def test_a_vocabulary_of_real_size(search: MatcherSearch) -> None:
+    entry = vocabularies.of_real_size(search.seed)
+    search.decode_on({"large": entry}, documents() | lazy_tags(), rounds=5)
+
+
+@exact_masks
+def test_saved_cases(search: MatcherSearch) -> None:
+    search.replay_saved()
+
+
+@exact_masks
+def test_mutants_of_the_cases_that_reached_new_code(search: MatcherSearch) -> None:
+    search.evolve(share=3)
 
 
 @clauses("mask.dialect-holds")

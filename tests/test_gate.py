@@ -43,6 +43,7 @@ def statuses(out, finding, new, old):
         ("seeded", "KernelAlsoSkipsAColumn", "KernelClearsNans", "kernel", "kernel.exact"),
         ("seeded", "KernelSpoilsTwoColumns", "KernelSpoilsAColumn", "kernel", "kernel."),
         ("seeded", "KernelRefusesEveryForm", "Matcher", "kernel", "admit.keeps-working"),
+        ("seeded", "SlowSteps", "Hollow", "cost", "cost.no-slower"),
         ("seeded-engine", "BonusIsUnmasked", "Engine", "draft", "draft.rows-match-positions"),
         ("seeded-engine", "RefusesEveryConstraint", "Engine", "stop", "admit.keeps-working"),
     ],

@@ -2,17 +2,18 @@
 
 import sys
 
-import kernel_faults  # noqa: F401, it adds to SEEDED
+import cost_faults  # noqa: F401, it adds to SEEDED
+import kernel_faults  # noqa: F401, so does this
 import pytest
 from faults import SEEDED
 from support import campaign_on, conformance, execute, findings, outcomes, quick_run, seeded_script
 
 from conformance.campaign.stored import CaseFile
 from conformance.core import files
-from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, KEEPS_WORKING, family
+from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, OF_TWO_BUILDS, family
 from conformance.kinds.registry import AnyCase
 
-OF_LIBRARIES = [clause for clause in CLAUSES if clause not in (*ENGINE_CLAUSES, KEEPS_WORKING)]
+OF_LIBRARIES = [clause for clause in CLAUSES if clause not in (*ENGINE_CLAUSES, *OF_TWO_BUILDS)]
 
 
 def test_every_clause_has_a_seeded_fault():
@@ -34,7 +35,7 @@ def test_a_correct_backend_passes_every_clause(tmp_path, target, seed, suites):
 
 
 def test_every_freedom_that_the_contract_leaves_can_be_taken(tmp_path):
-    suites = (f"--suite={name}" for name in FAMILIES if name not in ("mask", "admit"))
+    suites = (f"--suite={name}" for name in FAMILIES if name not in ("mask", "admit", "cost"))
     done, results = quick_run(tmp_path, "--target=seeded:Unusual", "--seed=1", *suites)
     assert (done.returncode, results["findings"]) == (0, [])
 

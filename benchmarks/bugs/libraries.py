@@ -1,11 +1,12 @@
 """Bugs in the libraries' matchers."""
 
+import re
 from typing import Any
 
 from conformance.campaign.findings import Counterexample
 from conformance.core import vocabulary
-from conformance.core.constraint import as_request, schemas_in
-from conformance.core.constraint.pattern import Chars, Either
+from conformance.core.constraint import Regex, as_request, schemas_in
+from conformance.core.constraint.pattern import Chars, Either, Text
 from conformance.core.constraint.schema import KEYWORDS, subschemas
 from conformance.core.constraint.tree import nodes
 from conformance.core.operations import MatcherCase
@@ -117,6 +118,20 @@ def _batch_after_the_end(found: Found) -> bool:
     output, constraint = _output(found), found.case.constraint
     ends = any(is_valid(constraint, output[:n]) for n in range(len(output) + 1))
     return ends and (_in_order(found, "accept_batch") or _in_order(found, "validate"))
+
+
+def _has_an_empty_alternative(found: Found) -> bool:
+    choices = (each for each in nodes(found.case.constraint) if isinstance(each, Either))
+    return isinstance(found.case.constraint, Regex) and any(Text("") in c.parts for c in choices)
+
+
+def _has_a_long_constant(found: Found) -> bool:
+    values = (v for each in _schemas(found) for v in (each.get("const"), *each.get("enum", ())))
+    return any(isinstance(value, str) and len(value) > 30 for value in values)
+
+
+def _day_past_the_month(found: Found) -> bool:
+    return bool(re.match(rb'"\d{4}-(0[2469]|11)-(29|3[01])', _output(found)))
 
 
 BUGS = [
@@ -288,5 +303,77 @@ BUGS = [
         "admit",
         "admit.enforced-or-refused",
         lambda found: _has(found, "minimum"),
+    ),
+    Bug(
+        "xgrammar==0.2.3",
+        "0.2.7",
+        "`propertyNames` frees the values",
+        "mask",
+        INVALID_OUTPUT,
+        lambda found: _has(found, "propertyNames", "additionalProperties"),
+    ),
+    Bug(
+        "xgrammar==0.2.3",
+        "0.2.6",
+        "A stopped matcher in a batch ends the process",
+        "state",
+        "state.answers-in-time",
+        lambda found: _in_order(found, "mask_together") and _stops(found),
+    ),
+    Bug(
+        "xgrammar==0.2.3",
+        "0.2.5.post1",
+        "Spaces in a parameter cost ever more",
+        "cost",
+        "cost.steps-are-steady",
+        lambda found: found.case.varies.startswith("spaces") and "xml" in str(found.case.subject),
+    ),
+    Bug(
+        "xgrammar==0.2.8",
+        "0.2.9",
+        "Masks are slow under `maxLength`",
+        "cost",
+        "cost.steps-are-steady",
+        lambda found: found.case.varies == "`maxLength`",
+    ),
+    Bug(
+        "xgrammar==0.1.29",
+        "0.2.3",
+        "An empty alternative is refused",
+        "admit",
+        "admit.parts-compose",
+        _has_an_empty_alternative,
+    ),
+    Bug(
+        "llguidance==1.7.0",
+        "1.7.2",
+        "A long constant is cut",
+        "mask",
+        f"mask.complete {INVALID_OUTPUT}",
+        _has_a_long_constant,
+    ),
+    Bug(
+        "llguidance==1.7.0",
+        "1.8.0",
+        "A bound on white space is ignored",
+        "mask",
+        INVALID_OUTPUT,
+        lambda found: getattr(found.case.constraint, "most_spaces", None),
+    ),
+    Bug(
+        "llguidance==1.7.0",
+        "1.7.3",
+        "A decoder in a `Sequence` is not loaded",
+        "admit",
+        "admit.tokenizer-loads",
+        lambda found: "tokenizer:decoder-sequence" in found.violation.traits,
+    ),
+    Bug(
+        OUTLINES,
+        None,
+        "A month gets more days than it has",
+        "admit",
+        "admit.format-is-exact",
+        _day_past_the_month,
     ),
 ]

@@ -2,8 +2,10 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..core.contract import FAMILIES
+from ..core.operations import MatcherCase
 from ..strategies.vocabularies import Entry
 from ..targets import Spec, Target
 from ..targets.starting import Progress, quietly, start
@@ -21,6 +23,8 @@ class RunContext:
     # A call that an adapter cannot find may be a regression, so it is no error of the harness yet.
     calls_may_be_gone: bool = False
     vocabularies: dict[str, list[Entry]] = field(default_factory=dict)  # by label
+    saved_cases: list[MatcherCase] = field(default_factory=list)
+    save_to: Path | None = None  # where a guided search adds to those
     targets: dict[str, Target] = field(default_factory=dict)  # that have started, by id
 
     def start(self, specs: list[Spec], sampling: bool, progress: Progress = quietly) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Generic
 
 from ..core.check_result import CheckResult, Obstacle, refused, timed_out
-from ..core.contract import CLAUSES, KEEPS_WORKING, family
+from ..core.contract import CLAUSES, OF_TWO_BUILDS, family
 from ..core.results import BLOCKED, Cell, Outcome
 from ..core.text import shortened
 from ..core.verdict import fails_gate
@@ -139,7 +139,7 @@ class Recorder(Generic[C]):
         due |= {
             clause for (clause, _), each in self.counts.items() if each.aimed_at or each.violated
         }
-        due.discard(KEEPS_WORKING)
+        due.difference_update(OF_TWO_BUILDS)
         clauses = [c for c in CLAUSES if c in due and family(c) in self._families]
         return [self.cell(clause, label) for label in labels for clause in clauses]
 

@@ -91,6 +91,13 @@ def run(
     strict: Annotated[
         bool, typer.Option(help="Also fail on a new SHOULD, a newly found fault or a stale entry.")
     ] = False,
+    saved_cases: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Replay these too. A deep run of an instrumented build adds to them.",
+        ),
+    ] = None,
     jobs: Jobs = 1,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Run only this share, for `report` to merge.")
@@ -124,6 +131,7 @@ def run(
         jobs=jobs,
         shard=None if shard is None else parse_shard(shard),
         against=against or [],
+        saved_cases=saved_cases,
         targets_from_settings=not all(each and each.name == "COMMANDLINE" for each in sources),
     )
     raise _Exit(run_suites(options, as_json))

@@ -16,7 +16,8 @@ class Clause:
     engines_only: bool = False
 
 
-KEEPS_WORKING = "admit.keeps-working"  # about two builds, so it has findings and no cells
+KEEPS_WORKING, NO_SLOWER = "admit.keeps-working", "cost.no-slower"
+OF_TWO_BUILDS = KEEPS_WORKING, NO_SLOWER  # so they have findings and no cells
 
 
 _ALL = (
@@ -167,9 +168,26 @@ _ALL = (
     ),
     Clause(
         "state.round-trips",
-        "Whatever the backend serialises behaves the same once loaded.",
+        "Whatever the backend serialises or prints behaves the same once loaded, and so does a "
+        "grammar that is made a part of another.",
         reason="Compiled grammars are cached on disk and sent between processes.",
         remedy="Serialise every field that matching reads.",
+    ),
+    Clause(
+        "state.compiles-alike",
+        "A constraint allows the same, whatever its compiler has compiled before, and whatever "
+        "that compiler's threads and cache limit.",
+        reason="A server has one compiler for all requests, so one user would get another's "
+        "grammar.",
+        remedy="Key each cache by everything that its entries depend on, and let no entry "
+        "outlive what it refers to.",
+    ),
+    Clause(
+        "state.reports-are-true",
+        "What a matcher says beside its masks is true: whether the output is complete or "
+        "terminated, its stop ids, its captures and its temperature.",
+        reason="Engines end requests, fill in fields and sample by these answers.",
+        remedy="Derive the answer from the state that the masks come from.",
     ),
     Clause(
         "state.forced-text-is-forced",
@@ -273,6 +291,33 @@ _ALL = (
         remedy="Check the input, and bound the depth of each recursion over it.",
     ),
     Clause(
+        "admit.malformed-refused",
+        "A constraint that is malformed beyond dispute is refused.",
+        reason="Its author meant something that is now not enforced, and nothing says so.",
+        remedy="Check each value's type and range, and each name and bracket, when compiling.",
+    ),
+    Clause(
+        "admit.parts-compose",
+        "An ordinary, valid constraint is taken if each of its parts is.",
+        reason="Users cannot tell from the list of supported features that it will fail.",
+        remedy="Take it, or say in the docs which parts cannot be combined.",
+        level="SHOULD",
+    ),
+    Clause(
+        "admit.format-is-exact",
+        "A `format` that is enforced at all lets no value through that is not in that format.",
+        reason="The caller sees it enforced, and then hands the value to a strict parser.",
+        remedy="Narrow the format's pattern until the witness is refused.",
+        level="SHOULD",
+    ),
+    Clause(
+        "admit.tokenizer-loads",
+        "A `tokenizer.json` is loaded in each shape that real models give it.",
+        reason="No request to such a model can be constrained.",
+        remedy="Look for each step inside a `Sequence` too, and read both kinds of vocabulary.",
+        level="SHOULD",
+    ),
+    Clause(
         "admit.choice-is-literal",
         "A choice allows exactly its strings, whatever characters they hold.",
         reason="Choices are labels and names, and are full of characters that syntaxes reserve.",
@@ -293,6 +338,37 @@ _ALL = (
         "enforced.",
         remedy="Serve each request with the backend that validated it.",
         engines_only=True,
+    ),
+    Clause(
+        "cost.compile-scales",
+        "With a bound, a count, a depth or a vocabulary 16 times as large, the first mask takes at "
+        "most 64 times the CPU time.",
+        reason="Requests wait for the compile, and real schemas are far larger than examples.",
+        remedy="Count in the matcher and not in the grammar, and share what the parts have alike.",
+        level="SHOULD",
+    ),
+    Clause(
+        "cost.steps-are-steady",
+        "A mask and an accept take at most 4 times the CPU time under a far bound, beside more "
+        "parts, later in the output, or on another kind of character.",
+        reason="Every request of a batch waits for the slowest mask.",
+        remedy="Keep one state where the grammar has several ways to read the same text, and "
+        "reuse masks that a counter cannot change.",
+        level="SHOULD",
+    ),
+    Clause(
+        "cost.memory-scales",
+        "With a constraint or an output 16 times as large, memory grows at most 64-fold.",
+        reason="The server shares that memory among all its requests.",
+        remedy="Share masks and states that are alike.",
+        level="SHOULD",
+    ),
+    Clause(
+        NO_SLOWER,
+        "A build does not take several times the CPU time or memory of the earlier one. Only "
+        "`--against` checks this.",
+        reason="Latency grows after an upgrade, and no output shows why.",
+        remedy="Profile the case on both builds, and check that both are optimised alike.",
     ),
     Clause(
         "reasoning.free-until-end",
@@ -433,5 +509,8 @@ def excuses(known: Level, level: Level) -> bool:
 FAMILIES = tuple(dict.fromkeys(map(family, CLAUSES)))
 KERNEL_CLAUSES = tuple(clause for clause in CLAUSES if family(clause) == "kernel")
 # A matcher satisfies these by refusing a constraint, if it takes a plain one of that kind.
-MET_BY_REFUSING = ("admit.enforced-or-refused", "admit.bad-input-refused", "state.answers-in-time")
+MET_BY_REFUSING = (
+    *("admit.enforced-or-refused", "admit.bad-input-refused", "admit.malformed-refused"),
+    *("admit.format-is-exact", "state.answers-in-time"),
+)
 ENGINE_CLAUSES = tuple(clause.id for clause in _ALL if clause.engines_only)

@@ -60,6 +60,8 @@ _SYMPTOMS: dict[Impact, dict[str, str]] = {
         "depends-on-order": "A request's fate depends on an earlier request",
         "depends-on-streaming": "A streamed reply differs from the same reply sent whole",
         "forced-outside-mask": "Token forcing allows a token that the grammar does not",
+        "out-of-format": "A value that is not in its `format` is allowed",
+        "misreported": "A matcher says something untrue of its output",
         "wrong-logit": "The kernel masks the wrong logits",
         "tail-unmasked": "The kernel leaves the logits past the mask's width unmasked",
     },
@@ -88,10 +90,20 @@ _SYMPTOMS: dict[Impact, dict[str, str]] = {
         "unfinished": "A request never finishes",
         "refused": "Accept refuses the tokens that jump-forward gives",
         f"{KEEPS_WORKING} refused": "What the earlier build took is now refused",
+        "parts-refused": "A valid constraint is refused, though each of its parts is taken",
+        "not-loaded": "A tokenizer cannot be loaded",
         "call-gone": "A call that the earlier build had is gone",
     },
     "none": {
+        "compile-grows": "Compile time grows faster than the constraint",
+        "step-grows": "Some tokens cost far more time than others",
+        "memory-grows": "Memory grows faster than its input",
+        **{
+            f"{each}-slower": "It costs several times as much"
+            for each in ("compile", "step", "memory")
+        },
         "set": "Mask bits past the vocabulary are set",
+        "malformed-accepted": "A malformed constraint is accepted",
         "accepted": "An id outside the vocabulary is accepted",
         "past-vocab-size": "The kernel masks some of the logits past `vocab_size`",
     },
@@ -110,6 +122,8 @@ _DIFFERS = {
     "state.masks-agree": "The calls that give a mask disagree",
     "state.copies-independent": "Matchers affect each other",
     "state.round-trips": "What was serialised and loaded behaves differently",
+    "state.compiles-alike": "A compiler's cache or settings change what a grammar allows",
+    "state.reports-are-true": "What a matcher reports depends on more than its output",
     "state.forced-text-is-forced": "Asking for jump-forward text changes a later answer",
     "trigger.awaiting-is-not-terminated": "A batch that begins in free text is not checked",
     "trigger.rearms": "Going back over a trigger does not restore the search for it",

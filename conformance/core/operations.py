@@ -1,11 +1,11 @@
 """A matcher's case and its operations: plain data that can be replayed anywhere."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal, cast, get_args
 
 from msgspec import Meta, Struct, field
 
-from .constraint import Constraint, Tags
+from .constraint import Constraint, ConstraintKind, Tags
 from .dialect import NARROWINGS
 from .vocabulary import Source
 
@@ -14,6 +14,9 @@ OpName = Literal[
     "new",
     "new_reloaded",  # on the compiled grammar, serialised and loaded
     "new_reshaped",  # on the same tags in the other shape
+    "new_reprinted",  # on the compiled grammar, printed as text and compiled again
+    "new_embedded",  # on another grammar, of which the compiled one is the only part
+    "new_cached",  # on the constraint as its `compiler` compiles it
     "fork",  # from `others[0]`
     # These make it too, then alternate masks and accepts. `tokens` end with a stop id.
     "decode",  # with token forcing off
@@ -40,15 +43,25 @@ OpName = Literal[
     "forced_text",
     "forced_tokens",
     "flags",
+    "report",  # what it says of its output, where that has one meaning on every backend
 ]
 DECODERS = ("decode", "decode_forced")
-CREATORS = ("new", "new_reloaded", "new_reshaped", "fork", *DECODERS)
+CREATORS = (*(name for name in get_args(OpName) if name.startswith("new")), "fork", *DECODERS)
 AT_ONCE = ("accept_batch", "accept_all", "accept_text", "validate")
 TOGETHER = ("accept_together", "accept_text_together", "rollback_together")
 _WITH_TOKENS = ("accept", "draft_masks", "sample", *AT_ONCE, *TOGETHER[:2], *DECODERS)
 
 # How the backend learns the stop ids: with the tokenizer, with each matcher, or not at all.
 StopIdSource = Literal["tokenizer", "matcher", "default"]
+
+
+class Compiler(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One that a server keeps for many requests. No setting may change what a grammar allows."""
+
+    earlier: tuple[tuple[ConstraintKind, str], ...] = ()  # what it has compiled and used before
+    threads: Annotated[int, Meta(ge=1, le=64)] = 1
+    cache_bytes: Annotated[int, Meta(ge=0)] | None = None  # 0 for no cache, and None for no limit
+    on_demand: bool = False  # it works out each mask when that is first needed
 
 
 class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -59,8 +72,11 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     parents: tuple[int, ...] = ()
     others: tuple[int, ...] = ()
     narrowing: str = ""  # the field of a dialect that a `decode` probes
+    compiler: Compiler | None = None
 
     def __post_init__(self) -> None:
+        if (self.op == "new_cached") != bool(self.compiler):
+            raise ValueError("new_cached needs a `compiler`; other ops take none")
         if self.narrowing and self.narrowing not in NARROWINGS:
             raise ValueError(f"a dialect has no field {self.narrowing!r}")
         if self.op == "fork" and len(self.others) != 1:
@@ -96,12 +112,16 @@ class Op(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         return paths
 
 
-class MatcherCase(Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"):
+class MatcherCase(
+    Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag="matcher"
+):
     vocabulary: Source
     stop_ids: Annotated[tuple[int, ...], Meta(min_length=1)]  # the engine's; the first is primary
     stop_id_source: StopIdSource = field(name="told")
     constraint: Constraint
     ops: tuple[Op, ...]
+    # Its masks are compared only with a fresh matcher's, so its constraint need not be a plain one.
+    relative: bool = False
 
     def __post_init__(self) -> None:
         if self.ops != runnable(self.ops):

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,11 +22,14 @@ from ..campaign.interfaces import Executor, Kind
 from ..campaign.loop import Campaign
 from ..campaign.patience import Patience
 from ..campaign.recorder import Label
+from ..core import files
 from ..core.budgets import OF_HANGS
 from ..core.contract import family
+from ..core.errors import UsageError
+from ..core.operations import MatcherCase
 from ..core.results import GENERATED, Cell, Finding, Provenance, Results, RunResults, backend_of
 from ..core.vocabulary import check_scriptable
-from ..kinds.registry import KINDS
+from ..kinds.registry import KINDS, validate
 from ..strategies.vocabularies import for_model, pool
 from ..targets import Spec
 from ..targets.http.keys import origin
@@ -48,6 +52,11 @@ class Campaigns:
         )
         self.run.vocabularies[GENERATED] = pool(options.seed)
         self.run.calls_may_be_gone = bool(options.against or options.baseline)
+        if folder := options.saved_cases:
+            self.run.saved_cases, self.run.save_to = (
+                list(map(_saved_case, sorted(folder.glob("*.json")))),
+                folder,
+            )
         self.old_builds = OldBuilds(options, self._specs, baseline, self.run)
         self._stored = baseline
         self._patience = {spec.id: Patience(OF_HANGS[options.depth]) for spec in self._specs}
@@ -152,3 +161,14 @@ class Campaigns:
         recorded = None if is_named else {each for text in stored.values() for each in text.split()}
         old = self.old_builds.executor(kind, new, tested)
         return Gate(new, old, recorded, accepts_all=self.options.update_baseline)
+
+
+def _saved_case(path: Path) -> MatcherCase:
+    case = files.load(path, MatcherCase, "saved case")
+    try:
+        validate(case, "mask.sound")
+        if not case.decodes:
+            raise UsageError("a saved case decodes outputs, and this one does not")
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+    return case

@@ -18,7 +18,15 @@ SAMPLING = {"stop", "special"}  # the families that need a warm kernel, which ta
 # Roughly the seconds that each takes on three libraries, so that shards come out even: to warm
 # up, and for the cases of a standard run.
 _WARMING = {"stop": 35, "kernel": 20}
-_CASES = {"mask": 260, "kernel": 60, "admit": 50, "state": 40, "trigger": 25, "stop": 25}
+_CASES = {
+    "mask": 360,
+    "admit": 85,
+    "state": 70,
+    "kernel": 60,
+    "cost": 40,
+    "trigger": 25,
+    "stop": 25,
+}
 _LIGHT = 15
 
 
@@ -38,6 +46,7 @@ class Options:
     jobs: int = 1
     shard: Shard | None = None
     against: list[str] = field(default_factory=list)
+    saved_cases: Path | None = None  # a folder
     targets_from_settings: bool = False  # a project's file must not decide where a key goes
 
     def __post_init__(self) -> None:
@@ -47,6 +56,9 @@ class Options:
             raise UsageError(f"unknown depth {self.depth!r}; choose from {', '.join(DEPTHS)}")
         if self.update_baseline and not self.baseline:
             raise UsageError("--update-baseline needs --baseline FILE")
+        folder = self.saved_cases
+        if folder and not folder.is_dir() and (folder.exists() or self.depth != "deep"):
+            raise UsageError(f"{folder} is not a folder of saved cases; a deep run makes one")
         if self.update_baseline and self.shard:
             raise UsageError("--update-baseline needs the whole run; use --jobs and not --shard")
 
@@ -60,6 +72,7 @@ class Options:
         words = ["conformance", "run", *(word for name in targets for word in ("--target", name))]
         words += [word for name in suites for word in ("--suite", name)]
         words += [word for name in self.models for word in ("--model", name)]
+        words += ["--saved-cases", str(self.saved_cases)] if self.saved_cases else []
         words += ["--depth", self.depth, "--seed", str(self.seed)]
         return shlex.join(words + (["--allow-crash"] if self.allow_crash else []))
 

@@ -49,6 +49,14 @@ PLACED = {
     for place, strategy in _places(char).items()
 }
 
+# What a normalizer changes: case, a ligature, an accent of its own, and spaces at either end.
+_unstable = st.lists(st.sampled_from(["A", "\ufb01", "e\u0301", " ", "ab"]), min_size=2, max_size=4)
+RENORMALISED: st.SearchStrategy[Constraint] = _unstable.map("".join).flatmap(
+    lambda word: st.sampled_from(
+        [Regex(Sequence((Text(word), Chars(("09",)), Text(word)))), _as_key(word, required=[word])]
+    )
+)
+
 # JSON spells these with several characters, and a quantifier has to take them all.
 _RESPELLED: dict[str, list[Pattern]] = {
     "escaped": [Text('"'), Text("\\"), Text("\n")],

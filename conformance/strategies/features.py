@@ -10,7 +10,8 @@ from ..core.constraint.pattern import Token
 from ..core.constraint.schema import KEYWORDS, without
 from ..core.constraint.tree import Node, defaults, nodes, rewrite
 from . import structures
-from .keywords import FORMATS, PLAIN, SCALARS, Schemas
+from .keywords import PLAIN, SCALARS, Schemas
+from .string_formats import FORMATS
 
 Pairs = st.SearchStrategy[tuple[Constraint, Constraint]]
 

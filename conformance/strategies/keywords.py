@@ -8,22 +8,11 @@ from ..core.constraint.pattern import Sequence, source
 from ..core.constraint.schema import TYPE_OF, TYPED
 from . import content
 from .patterns import patterns
+from .string_formats import FORMATS
 
 Keywords = dict[str, Any]
 Schemas = st.SearchStrategy[Keywords]
 
-FORMATS = (
-    "date",
-    "time",
-    "date-time",
-    "duration",
-    "email",
-    "hostname",
-    "ipv4",
-    "ipv6",
-    "uri",
-    "uuid",
-)
 SCALARS = ["null", "boolean", "integer", "string"]
 
 keys = st.one_of(*[st.sampled_from(["a", "b", "ab"])] * 5, content.words)

@@ -137,6 +137,40 @@ def _layered_objects(draw: st.DrawFn) -> Keywords:
 
 
 @st.composite
+def _maps(draw: st.DrawFn) -> Keywords:
+    """Objects whose keys the model chooses, with any keyword on the keys and on the values."""
+    names = st.one_of(*(ALONE[name] for name in TYPED["string"]), st.just({"type": "string"}))
+    keyed = draw(st.just({}) | st.fixed_dictionaries({"propertyNames": names}))
+    rest = draw(st.sampled_from(["additionalProperties"] * 3 + ["unevaluatedProperties"]))
+    counts = draw(st.just({}) | _counts("Properties"))
+    return {"type": "object", **keyed, rest: draw(leaves | st.just(True)), **counts}
+
+
+@st.composite
+def _unions(draw: st.DrawFn) -> Keywords:
+    """`oneOf` over types, constants and tagged objects, which backends try to prove disjoint."""
+    values = st.sampled_from([1, 1.0, 2.5, "a", "b", None, True, [1], [2], {"a": 1}, {"a": 2}])
+    kinds = st.sampled_from([*SCALARS, "number"])
+    finite = values.map(lambda v: {"const": v}) | st.lists(values, min_size=1, max_size=2).map(
+        lambda v: {"enum": v}
+    )
+    typed = (kinds | st.lists(kinds, min_size=1, max_size=2, unique=True)).map(
+        lambda v: {"type": v}
+    )
+    tagged = st.builds(
+        lambda tag, leaf: {
+            "type": "object",
+            "properties": {"a": tag, "b": leaf},
+            "required": ["a"],
+        },
+        finite,
+        leaves,
+    )
+    branches = draw(st.sampled_from([finite, finite | typed, tagged]))
+    return {"oneOf": draw(st.lists(branches, min_size=2, max_size=3))}
+
+
+@st.composite
 def _split(draw: st.DrawFn) -> Keywords:
     """A schema with some of its keywords moved into an applicator beside the rest."""
     schema = draw(
@@ -208,6 +242,9 @@ _SHAPES: dict[str, Schemas] = {
     "long ranges": _long_ranges(),
     "narrow ranges": _narrow_ranges(),
     "multiples": _multiples,
+    "multiples in a range": st.builds(dict.__or__, _long_ranges(), _multiples),
+    "maps": _maps(),
+    "unions": _unions(),
     "counted": _counted_objects() | _counted_arrays(),
     "patterned": _patterned(),
     "layered": _layered_objects(),

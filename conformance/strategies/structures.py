@@ -24,11 +24,11 @@ _excludes = st.lists(
 ).map(tuple)
 _maybe_excludes = st.just(()) | _excludes
 _counts = st.integers(0, 3)
-_constants: Formats = st.builds(ConstString, content.words)
+CONSTANTS: Formats = st.builds(ConstString, content.words)
 _json: Formats = st.sampled_from(
     [Json({"type": "boolean"}), Json({"type": "string"}), Json(_ARGUMENTS)]
 )
-_bounded = st.one_of(_constants, _json, st.just(_DIGITS))
+_bounded = st.one_of(CONSTANTS, _json, st.just(_DIGITS))
 _types = st.dictionaries(
     st.sampled_from(["a", "id"]), st.sampled_from(["string", "integer", "boolean"]), min_size=1
 ).map(lambda types: tuple(sorted(types.items())))
@@ -58,7 +58,7 @@ def by_type(inner: Formats) -> dict[str, Formats]:
         )
 
     return {
-        "const_string": _constants,
+        "const_string": CONSTANTS,
         "json_schema": _json,
         "regex": regexes(),
         "grammar": grammars(tokens=False),

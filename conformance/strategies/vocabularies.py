@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..core.vocabulary import Generated, Model, Source, Token, load
-from ..core.vocabulary.source import Style
+from ..core.vocabulary.source import SHAPES, SPACE, Style
 from ..worker.portable import byte_alphabet
 from .markup import MARKUP_ALPHABET, TAG_STYLES
 
@@ -49,6 +49,26 @@ def for_model(name: str) -> list[Entry]:
     extra = next((ids[0] for ids in found if ids and ids[0] not in vocabulary.stop_ids), None)
     own = Entry(source, vocabulary.stop_ids)
     return [own] if extra is None else [own, Entry(source, (*vocabulary.stop_ids, extra))]
+
+
+def in_each_shape(seed: str) -> dict[str, Entry]:
+    """A vocabulary for each way that real models lay out their tokenizer.json."""
+    entries = {}
+    for index, style in ((0, "byte-level"), (2, "byte-fallback")):
+        source, stop_ids = _entry(Random(f"{seed} {style}"), index)
+        assert isinstance(source, Generated)
+        spaced = source.style == "byte-fallback" and SPACE not in source.tokens
+        tokens = (*source.tokens, SPACE) if spaced else source.tokens
+        for shape in SHAPES[source.style]:
+            shaped = replace(source, tokens=tokens, shapes=(shape,))
+            entries[f"{style} {shape}"] = Entry(shaped, stop_ids)
+    return entries
+
+
+def of_real_size(seed: str, filler: int = 70_000) -> Entry:
+    """By default with ids past 16 bits."""
+    source, stop_ids = _entry(Random(seed), 4)
+    return Entry(replace(source, filler=filler), stop_ids)
 
 
 def controls(entry: Entry) -> list[int]:

@@ -31,14 +31,14 @@ ENVIRONMENT = {
 class Process:
     """Raises `EOFError` once the worker has gone, and `TimeoutError` at a deadline."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], environment: dict[str, str]) -> None:
         # In a session of its own, Ctrl-C reaches only us, and one signal ends all its children.
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | ENVIRONMENT,
+            env=os.environ | ENVIRONMENT | environment,
             start_new_session=True,
         )
         # Kills the worker, even a hung one, when this process ends and so closes the pipe.

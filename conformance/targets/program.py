@@ -65,11 +65,20 @@ def load_tokenizer(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]
     ask("load", slot=0, tokenizer=tokenizer_json, size=size, eos=eos, stop_ids=stop_ids)
 
 
-def grammar_of(kind: str, tokenizer: None, text: str) -> dict[str, Any]:
-    return {"constraint": [kind, text], "how": {"op": "new"}}
+def new_compiler(tokenizer: None, **settings: Any) -> dict[str, Any]:
+    return {"earlier": [], **settings}
+
+
+def grammar_of(kind: str, compiler: dict[str, Any] | None, text: str) -> dict[str, Any]:
+    how: dict[str, Any] = {"op": "new"}
+    if compiler:
+        how = {"op": "new_cached", "compiler": dict(compiler)}
+        compiler["earlier"] = [*compiler["earlier"], [kind, text]]
+    return {"constraint": [kind, text], "how": how}
 
 
 compile_json_schema = partial(grammar_of, "json_schema")
+compile_styled_json = partial(grammar_of, "styled_json")
 compile_any_json = partial(grammar_of, "any_json")
 compile_regex = partial(grammar_of, "regex")
 compile_choice = partial(grammar_of, "choice")
@@ -81,6 +90,14 @@ compile_format_tags = partial(grammar_of, "format_tags")
 
 def reload_grammar(grammar: dict[str, Any]) -> dict[str, Any]:
     return {**grammar, "how": {"op": "new_reloaded"}}
+
+
+def embed_grammar(grammar: dict[str, Any]) -> dict[str, Any]:
+    return {**grammar, "how": {"op": "new_embedded"}}
+
+
+def reprint_grammar(grammar: dict[str, Any]) -> dict[str, Any]:
+    return {**grammar, "how": {"op": "new_reprinted"}}
 
 
 def without_forcing(grammar: dict[str, Any]) -> dict[str, Any]:
@@ -164,3 +181,4 @@ reset = partial(apply, "reset")
 forced_text = partial(apply, "forced_text")
 forced_tokens = partial(apply, "forced_tokens")
 flags = partial(apply, "flags")
+report = partial(apply, "report")

@@ -11,10 +11,10 @@ from ..core import vocabulary
 from ..core.constraint import Tags, as_request
 from ..core.errors import HarnessError
 from ..core.operations import MatcherCase, Op
-from ..core.vocabulary import Model, Vocabulary
+from ..core.vocabulary import Vocabulary, is_large
 from ..worker.portable import timeless
 from .spec import Spec
-from .transcript import Answer, Decoded, Died, Raised, Reply, Transcript, Unsupported
+from .transcript import Answer, Decoded, Died, Raised, Reply, Report, Transcript, Unsupported
 from .worker import MISFIT, PATIENCE, Worker, failure
 
 STEP_SHARE = 1 / 6  # of the deadline, for operations, which are far quicker than compiling
@@ -150,6 +150,26 @@ class Target(Worker):
         except msgspec.ValidationError as error:
             raise HarnessError(f"the adapter's answer to token_bytes is wrong: {error}") from error
 
+    def cost(
+        self, measure: str, tokens: Vocabulary, constraint: tuple[str, str], output: list[int]
+    ) -> float | None:
+        """As `meter.spend` gives it, or None if the backend does not take the case."""
+        if not isinstance(slot := self._load(tokens, None), int):
+            return None
+        return self._metered(
+            "cost", measure=measure, slot=slot, constraint=constraint, tokens=output
+        )
+
+    def yardstick(self) -> float | None:
+        return self._metered("yardstick")
+
+    def _metered(self, what: str, **request: Any) -> float | None:
+        """The meter limits CPU time, so this deadline only has to outlast a busy machine."""
+        answers = self._ask(self.deadline * PATIENCE * 4, (), do=what, **request)
+        if isinstance(answers, Died) or not isinstance(answers[0], int | float):
+            return None
+        return float(answers[0])
+
     def _located(self, case: MatcherCase, died: Died, patient: bool) -> Died:
         """A program does not say which operation it died of, so it gets them one at a time."""
         for count, op in enumerate([] if self._compile(case, patient) else died.ops, 1):
@@ -158,7 +178,7 @@ class Target(Worker):
         return died
 
     def _seconds(self, case: MatcherCase, patient: bool) -> float:
-        return self.deadline * (PATIENCE if patient or isinstance(case.vocabulary, Model) else 1)
+        return self.deadline * (PATIENCE if patient or is_large(case.vocabulary) else 1)
 
     def _compile(self, case: MatcherCase, patient: bool) -> Raised | Unsupported | Died | None:
         if case.stop_id_source != "default" and case.stop_id_source not in self.profile.stop_routes:
@@ -211,6 +231,8 @@ def _wire(op: Op, case: MatcherCase, tokens: Vocabulary, forcing: bool) -> dict[
         message["text"] = tokens.text(op.tokens)
     if op.op == "accept_text_together":
         message["texts"] = [tokens.text([token]) for token in op.tokens]
+    if op.compiler:
+        message["compiler"] = msgspec.structs.asdict(op.compiler)
     if op.op == "new_reshaped":
         assert isinstance(case.constraint, Tags)
         message["constraint"] = as_request(case.constraint.reshaped())
@@ -233,6 +255,7 @@ _ANSWERS: dict[str, Any] = {
     "forced_text": bytes,
     "forced_tokens": list[int],
     "flags": dict[str, bool],
+    "report": Report,
     "decode": Decoded,
     "decode_forced": Decoded,
 }

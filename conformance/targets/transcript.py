@@ -75,6 +75,16 @@ class Unsupported:
     reason: str
 
 
+class Report(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a matcher says beside its masks. A backend leaves out what it does not say."""
+
+    complete: bool | None = None
+    terminated: bool | None = None
+    stop_ids: tuple[int, ...] | None = None
+    captures: tuple[tuple[str, bytes], ...] | None = None
+    temperatures: tuple[float | None, ...] = ()  # from each call that gives it
+
+
 # An operation's own result (a count, a mask, flags...), `Raised` or `Unsupported`.
 Answer = Any
 

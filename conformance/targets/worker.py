@@ -4,10 +4,13 @@ import os
 import re
 import signal
 import sys
+import tempfile
+import uuid
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from .. import worker
 from ..core.errors import HarnessError, UsageError
@@ -24,6 +27,7 @@ START_SECONDS = 600  # a cold torch.compile takes half a minute on an idle machi
 GRACE_SECONDS = 5  # after a deadline, for the worker to report the hang itself
 MEMORY_BYTES = 2 << 30  # on top of what the warm backend uses
 
+COUNTERS = "CONFORMANCE_COUNTERS"  # names the file in which an instrumented build counts
 MISFIT = "the adapter does not support this release"
 _WARNING = re.compile(r"(?i)warning\S* (.+)")
 _API_CHANGED = ("AttributeError", "ImportError", "ModuleNotFoundError", "TypeError")
@@ -56,6 +60,9 @@ class Worker:
         options += (f"--variant={spec.variant}",) if spec.variant else ()
         launcher = Path(worker.__file__).with_name("launch.py")
         self._command = spec.program or (python, str(launcher), str(self.adapter), *options)
+        # An instrumented build creates this file. Any other leaves it alone.
+        self._own_counters = Path(tempfile.gettempdir(), f"conformance-{uuid.uuid4()}")
+        self._counters = Path(os.environ.get(COUNTERS, self._own_counters))
         self._start()
 
     @property
@@ -115,8 +122,15 @@ class Worker:
         reply = self._ask(seconds + GRACE_SECONDS, (), do="run", script=script)
         return 2 if isinstance(reply, Died) else int(reply[0])
 
+    def places_reached(self) -> int:
+        """How many counters of an instrumented build have counted so far."""
+        if not self._counters.exists():
+            return 0
+        return int(np.count_nonzero(np.fromfile(self._counters, np.uint64)))
+
     def close(self) -> None:
         self._process.close()
+        self._own_counters.unlink(missing_ok=True)
 
     def _explained(self, error: str) -> str:
         spec = self.spec
@@ -129,7 +143,7 @@ class Worker:
 
     def _start(self) -> None:
         try:
-            self._process = Process(self._command)
+            self._process = Process(self._command, {COUNTERS: str(self._counters)})
         except OSError as error:
             raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
         self.hello = {}

@@ -7,7 +7,10 @@ import re
 import resource
 import signal
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 REPORT = "the error itself"  # what an error counts as, where its text is the evidence
@@ -54,6 +57,62 @@ def byte_fallback_tokenizer(tokens: list[tuple[str, str]], bytes_at: int) -> dic
     split = {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious"}
     tokenizer["pre_tokenizer"] = {**split, "invert": False}  # as in Gemma's
     return {**tokenizer, "decoder": {"type": "Sequence", "decoders": steps}}
+
+
+def with_filler(tokens: list[tuple[str, str]], count: int) -> list[tuple[str, str]]:
+    """The tokens and `count` byte-level words, to make a vocabulary as large as a model's."""
+    stems = ("".join(each) for size in (2, 3, 4) for each in product(ascii_lowercase, repeat=size))
+    forms = "{0}", "Ġ{0}", "Ġ{0}{0}", "Ġ{0}ing{0}s", "Q{0}", "{0}Ã©", "{0}7"
+    quoted = '{0}",', '"{0}'  # which are few in a real one, and cost the most
+    words = dict.fromkeys(
+        form.format(stem)
+        for number, stem in enumerate(islice(stems, count // 4))
+        for form in (forms if number % 64 else forms + quoted)
+    )
+    taken = {piece for piece, _ in tokens}
+    return [*tokens, *islice(((word, "ordinary") for word in words if word not in taken), count)]
+
+
+def in_shape(tokenizer: dict[str, Any], shapes: list[str]) -> dict[str, Any]:
+    """The same tokens, in a file that is laid out as some real models' are."""
+    steps: dict[str, Any] = {}
+    lossy: list[Any] = [{"type": n} for n in ("NFC", "NFKC", "Lowercase") if n.lower() in shapes]
+    model = tokenizer["model"]
+    if "split-first" in shapes:  # Llama 3, Qwen
+        words = {"type": "Split", "pattern": {"Regex": r" ?\p{L}+|\p{N}|\s+"}, "invert": False}
+        parts = [words | {"behavior": "Isolated"}, tokenizer["decoder"] | {"use_regex": False}]
+        steps["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": parts}
+    elif "prefix-space" in shapes:  # RoBERTa
+        steps["pre_tokenizer"] = tokenizer["decoder"] | {"add_prefix_space": True}
+    if "decoder-sequence" in shapes:
+        steps["decoder"] = {"type": "Sequence", "decoders": [tokenizer["decoder"]]}
+    if "metaspace" in shapes:  # Mistral
+        scheme = {"replacement": "▁", "prepend_scheme": "first", "split": False}
+        steps["pre_tokenizer"] = {"type": "Metaspace", **scheme}
+    elif "prepend" in shapes:  # Llama 2
+        spaces = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+        lossy += [{"type": "Prepend", "prepend": "▁"}, spaces]
+        tokenizer = tokenizer | {"pre_tokenizer": None}
+    if {"metaspace", "prepend"} & {*shapes}:
+        strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+        steps["decoder"] = {
+            "type": "Sequence",
+            "decoders": [*tokenizer["decoder"]["decoders"], strip],
+        }
+    if "unigram" in shapes:
+        scored = [[piece, -9.0 if piece.startswith("<0x") else -1.0] for piece in model["vocab"]]
+        steps["model"] = {"type": "Unigram", "unk_id": 0, "vocab": scored, "byte_fallback": True}
+    if lossy:
+        steps["normalizer"] = {"type": "Sequence", "normalizers": lossy} if lossy[1:] else lossy[0]
+    return tokenizer | steps
+
+
+def use(
+    compile_text: Callable[[Any, str], Any], compiler: Any, text: str, then: Callable[[Any], Any]
+) -> None:
+    """Serve an earlier request, which may be refused."""
+    with suppress(RuntimeError, ValueError):
+        then(compile_text(compiler, text))
 
 
 def in_turn(accept: Callable[[Any, int], bool], matcher: Any, tokens: list[int]) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
-from . import portable
+from . import meter, portable
 from .model import replies_to
 from .portable import describe_error
 
@@ -46,7 +46,8 @@ class Session:
         self._matchers = {}
         self._tokenizer, self._size = self._tokenizers[request["slot"]]
         self._stop_ids = request["stop_ids"]
-        self._grammar = self._compile(*request["constraint"])
+        self._constraint = request["constraint"]
+        self._grammar = self._compile(*self._constraint)
 
     def _token_bytes(self, request: Message) -> Any:
         return self._function("token_bytes")(*self._tokenizers[request["slot"]])
@@ -68,6 +69,25 @@ class Session:
         finally:
             sys.setprofile(None)
         return sorted(names)
+
+    def _cost(self, request: Message) -> float | None:
+        adapter, (tokenizer, size) = self._adapter, self._tokenizers[request["slot"]]
+        kind, text = request["constraint"]
+        compile_text = self._function("compile_" + kind)
+
+        def trial() -> float:
+            return meter.spend(
+                request["measure"],
+                lambda: adapter.new_matcher(compile_text(tokenizer, text), None),
+                lambda matcher: adapter.mask(matcher, size),
+                adapter.accept,
+                request["tokens"],
+            )
+
+        return meter.least(request["measure"], trial)
+
+    def _yardstick(self, request: Message) -> float | None:
+        return meter.least("step", meter.yardstick)
 
     def _serve(self, request: Message) -> Any:
         return replies_to(self._function("serve"), request["scenario"])
@@ -123,7 +143,23 @@ class Session:
             grammar = self._function("reload_grammar")(grammar)
         elif name == "new_reshaped":
             grammar = self._compile(*op["constraint"])
+        elif name == "new_reprinted":
+            grammar = self._function("reprint_grammar")(grammar)
+        elif name == "new_embedded":
+            grammar = self._function("embed_grammar")(grammar)
+        elif name == "new_cached":
+            grammar = self._cached(**op["compiler"])
         return self._adapter.new_matcher(grammar, self._stop_ids)
+
+    def _cached(self, earlier: list[list[str]], **settings: Any) -> Any:
+        compiler = self._function("new_compiler")(self._tokenizer, **settings)
+        for kind, text in earlier:
+            portable.use(self._function("compile_" + kind), compiler, text, self._first_mask)
+        kind, text = self._constraint
+        return self._function("compile_" + kind)(compiler, text)
+
+    def _first_mask(self, grammar: Any) -> Any:
+        return self._adapter.mask(self._adapter.new_matcher(grammar, self._stop_ids), self._size)
 
     def _function(self, name: str) -> Any:
         if not hasattr(self._adapter, name):

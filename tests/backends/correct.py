@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from parsing import parse
 
+from conformance.core.constraint import named_tokens
 from conformance.core.dialect import STANDARD
 from conformance.core.vocabulary import Vocabulary
 from conformance.oracle.reference import Position, Reference
@@ -17,13 +18,12 @@ from conformance.oracle.reference.masks import unpack
 gc.set_threshold(1_000_000)  # as in the controller, since this has a reference too
 
 
-def load(tokenizer_json, size, eos, stop_ids):
-    return Vocabulary(json.loads(tokenizer_json), size, eos, tuple(stop_ids or [eos]))
-
-
 @lru_cache(maxsize=4)
 def start(backend, vocabulary, kind, text):
-    position = Reference(backend.read(kind, text), vocabulary).start(backend.dialect)
+    constraint = backend.read(kind, text)
+    if max(named_tokens(constraint), default=0) >= vocabulary.size:
+        raise ValueError("there is no such token")
+    position = Reference(constraint, vocabulary).start(backend.dialect)
     if not position.promised:
         raise ValueError("nothing in this dialect satisfies it")
     return position
@@ -32,8 +32,18 @@ def start(backend, vocabulary, kind, text):
 class Grammar:
     def __init__(self, backend, vocabulary, kind, text):
         backend.reach("compile")
-        self.vocabulary, self.kind = vocabulary, kind
-        self.start = start(backend, vocabulary, kind, text)
+        self.vocabulary, self.kind, self.text = vocabulary, kind, text
+        self.start = backend.start(vocabulary, kind, text)
+
+
+class Compiler(NamedTuple):
+    vocabulary: Vocabulary
+    cache: dict
+
+    def compile(self, backend, kind, text):
+        if (key := backend.cache_key(kind, text)) not in self.cache:
+            self.cache[key] = Grammar(backend, self.vocabulary, kind, text)
+        return self.cache[key]
 
 
 class State(NamedTuple):
@@ -45,13 +55,17 @@ class Matcher:
     dialect = STANDARD
     documented = ()
     kernels = {"main": {"style": "numpy", "takes": ["vocab_size", "indices"]}}  # noqa: RUF012
-    read = staticmethod(parse)
+    read, start = staticmethod(parse), classmethod(start)
 
     def __init__(self, grammar, stop_ids):
         self.grammar = grammar
         self.vocabulary = grammar.vocabulary
         self.stop_ids = list(stop_ids or self.vocabulary.stop_ids)
         self.states = [State(grammar.start)]
+
+    @staticmethod
+    def load(tokenizer_json, size, eos, stop_ids):
+        return Vocabulary(json.loads(tokenizer_json), size, eos, tuple(stop_ids or [eos]))
 
     @staticmethod
     def reach(stage):
@@ -74,6 +88,8 @@ class Matcher:
         return allowed
 
     def mask(self):
+        # The reference is quick in a state that it has seen, so this keeps its steps steady.
+        np.sort(np.sin(np.arange(self.vocabulary.size // 2)))
         bits = np.packbits(self.allowed(), bitorder="little").tobytes()
         return bits + bytes(-len(bits) % 4)
 
@@ -128,7 +144,7 @@ class Matcher:
 
     def forced_text(self):
         position = self.position
-        while not position.complete:
+        while not position.complete and not any(m >> 256 for m, _ in position.must.moves):
             choices = [b for b in range(256) if any(m >> b & 1 for m, _ in position.must.moves)]
             if len(choices) > 1:
                 break
@@ -137,6 +153,10 @@ class Matcher:
 
     def forced_tokens(self):
         return list(self.vocabulary.spell_greedily(self.forced_text(), self.stop_ids) or ())
+
+    def report(self):
+        complete = bool(self.position.complete)
+        return {"terminated": self.terminated, "complete": complete, "stop_ids": self.stop_ids}
 
     def mask_otherwise(self):
         return [self.mask()]
@@ -157,6 +177,12 @@ class Matcher:
     @staticmethod
     def reload_grammar(grammar):
         return copy.copy(grammar)
+
+    reprint_grammar = embed_grammar = reload_grammar
+
+    @staticmethod
+    def cache_key(kind, text):
+        return kind, text
 
     @classmethod
     def load_kernel(cls):

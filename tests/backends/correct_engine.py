@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from correct import Grammar, Matcher, load
+from correct import Grammar, Matcher
 
 from conformance.kinds.engine.case import END_THINK
 
@@ -10,7 +10,9 @@ from conformance.kinds.engine.case import END_THINK
 class Engine:
     def __init__(self, scenario, model):
         self.scenario, self.model = scenario, model
-        self.vocabulary = load(*(scenario[k] for k in ("tokenizer", "size", "eos", "stop_ids")))
+        self.vocabulary = Matcher.load(
+            *(scenario[k] for k in ("tokenizer", "size", "eos", "stop_ids"))
+        )
         self.requests = [
             SimpleNamespace(**each, number=number, tokens=[], reply={"finish": None})
             for number, each in enumerate(scenario["requests"])

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from parsing import parse
 
 from conformance.core.constraint import Choice, Json
-from conformance.core.constraint.pattern import Either, Repeat
+from conformance.core.constraint.pattern import Either, Repeat, Sequence
 from conformance.core.constraint.schema import without
-from conformance.core.constraint.tree import rewrite
+from conformance.core.constraint.tree import nodes, rewrite
 
 SEEDED = {}
 
@@ -446,3 +446,55 @@ class ChoicesLoseTheirMarks(Misreads):
         if not isinstance(node, Choice):
             return node
         return Choice(tuple("".join(filter(str.isalnum, option)) for option in node.options))
+
+
+@breaks("admit.malformed-refused")
+class ClosesAnOpenGroup(Matcher):
+    @staticmethod
+    def read(kind, text):
+        return parse(
+            kind, text + ")" if (kind, text[:1]) == ("regex", "(") and ")" not in text else text
+        )
+
+
+@breaks("admit.parts-compose")
+class RefusesLargerPatterns(Misreads):
+    @staticmethod
+    def instead(node):
+        if isinstance(node, Repeat | Either | Sequence) and len(list(nodes(node))) > 5:
+            raise ValueError("too many parts")
+        return node
+
+
+@breaks("admit.format-is-exact")
+class FormatsAreOnlyWithoutSpaces(Misreads):
+    dialect, documented = replace(Matcher.dialect, any_format=False), ("any_format",)
+
+    @staticmethod
+    def instead(node):
+        match node:
+            case Json({"type": "string", "format": _, **rest}) if not rest:
+                return Json({"type": "string", "pattern": "^[!-~]*$"})
+        return node
+
+
+@breaks("admit.tokenizer-loads")
+class NeedsAPlainFile(Matcher):
+    @staticmethod
+    def load(tokenizer_json, *arguments):
+        if any(step in tokenizer_json for step in ('"Sequence", "pretokenizers"', '"NF', '"Lower')):
+            raise ValueError("unknown step")
+        return Matcher.load(tokenizer_json, *arguments)
+
+
+@breaks("state.compiles-alike")
+class CacheKeyIsTheKind(Matcher):
+    @staticmethod
+    def cache_key(kind, text):
+        return kind
+
+
+@breaks("state.reports-are-true")
+class CompleteOnlyOnceTerminated(Matcher):
+    def report(self):
+        return super().report() | {"complete": self.terminated}

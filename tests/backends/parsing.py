@@ -2,25 +2,24 @@
 model exactly is refused, as a correct backend would.
 """
 
-import codecs
 import json
-import re
+from functools import partial
 
 import msgspec
-from lark import Lark, Transformer
+from grammars import grammar, regex
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012
 
 from conformance.core.constraint import (
     AnyJson,
     Choice,
-    Grammar,
     Json,
-    Regex,
     Structure,
+    Styled,
     Tag,
     Tags,
     ecma,
     formats,
-    pattern,
     schemas_in,
 )
 from conformance.core.constraint.schema import subschemas
@@ -46,68 +45,11 @@ def check_exact(schema):
     assert not used & {"uniqueItems", "unevaluatedItems", "unevaluatedProperties"}
     assert not used & {"$dynamicRef", "$recursiveRef"}
     assert not (used & {"not", "oneOf", "if"} and used & open_keys)
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    for each in parts:
+        if str(each.get("$ref")).startswith("#/") and "$id" not in used:
+            resolver.lookup(each["$ref"])
     assert all(ecma.read(each["pattern"]) for each in parts if "pattern" in each)
-
-
-def regex(text):
-    return Regex(pattern.Either(tuple(branch.pattern for branch in ecma.read(text))))
-
-
-GRAMMAR = Lark(
-    r"""
-    start: rule ("\n" rule)*
-    rule: NAME ("::=" | ":") either
-    either: sequence ("|" sequence)*
-    sequence: item+
-    ?item: atom | atom QUANTIFIER -> repeat
-    ?atom: "(" either ")" | NAME -> name | STRING -> text | CLASS -> chars | TOKEN -> token
-    NAME: /root|start|[rR]\d+/
-    STRING: /"(\\.|[^"\\])*"/
-    CLASS: /\[(\\.|[^\]\\])*\]|\/(\\.|[^\/\\])*\//
-    TOKEN: /Token\(\d+\)|<\[\d+\]>/
-    QUANTIFIER: /[*+?]|\{\d+(,\d*)?\}|~\d+(\.\.\d+)?/
-    %ignore " "
-    """,
-    parser="lalr",
-)
-
-
-class Rules(Transformer):
-    start = tuple
-
-    def rule(self, parts):
-        return parts[1]
-
-    def either(self, parts):
-        return pattern.Either(tuple(parts)) if parts[1:] else parts[0]
-
-    def sequence(self, parts):
-        return pattern.Sequence(tuple(parts)) if parts[1:] else parts[0]
-
-    def repeat(self, parts):
-        part, mark = parts
-        mark = re.sub(r"~(.*)", lambda n: "{" + n[1].replace("..", ",") + "}", mark)
-        bounds = ecma.read("a" + mark)[0].pattern
-        return pattern.Repeat(part, bounds.least, bounds.most)
-
-    def name(self, parts):
-        return pattern.Rule(int(parts[0][1:]) if parts[0][1:].isdigit() else 0)
-
-    def text(self, parts):
-        escaped = parts[0][1:-1].encode("latin-1", "backslashreplace")
-        return pattern.Text(codecs.decode(escaped, "unicode_escape"))
-
-    def chars(self, parts):
-        text = re.sub(r"\\U(.{8})", lambda n: chr(int(n[1], 16)), parts[0])
-        return ecma.read(text[1:-1] if text[0] == "/" else text)[0].pattern
-
-    def token(self, parts):
-        return pattern.Token(int(re.search(r"\d+", parts[0])[0]))
-
-
-def grammar(text):
-    assert text.count("(") < 200
-    return Grammar(Rules().transform(GRAMMAR.parse(text)), "ebnf" if "::=" in text else "lark")
 
 
 def stored(sent):
@@ -118,14 +60,16 @@ def stored(sent):
         return sent
     match sent:
         case {"type": "json_schema", "style": style, "json_schema": schema}:
-            types = [(name, each["type"]) for name, each in schema["properties"].items()]
-            return {"type": "parameters", "style": style, "types": types}
-        case {"type": "json_schema", "json_schema": schema}:
-            return {"type": "json", "schema": schema}
+            return {"type": "arguments", "style": style, "schema": schema}
+        case {"type": "json_schema", "json_schema": dict(schema) | bool(schema), **options}:
+            plain = {"type": "json", "schema": schema}
+            if "max_whitespace_cnt" in options:
+                options["most_spaces"] = options.pop("max_whitespace_cnt")
+            return {"type": "styled", "content": plain, **options} if options else plain
         case {"type": "regex", "pattern": text}:
             return msgspec.to_builtins(regex(text))
         case {"type": "grammar", "grammar": text}:
-            return msgspec.to_builtins(grammar(text))
+            return msgspec.to_builtins(grammar(sent.get("syntax", "ebnf"), text))
         case {"type": "any_text", "max_tokens": _}:
             raise ValueError
     fields = {name: stored(value) for name, value in sent.items() if name != "trigger_tokens"}
@@ -135,6 +79,8 @@ def stored(sent):
         fields["max"] = None
     if "exclude_tokens" in sent:
         fields["exclude_tokens"] = [{"type": "token", "token": t} for t in sent["exclude_tokens"]]
+    if sent["type"] == "token_triggered_tags":
+        assert sent["trigger_tokens"] == [tag["begin"]["token"] for tag in sent["tags"]]
     if sent["type"] == "token_dispatch":
         fields["rules"] = [[{"type": "token", "token": t}, rule] for t, rule in fields["rules"]]
     return fields
@@ -142,6 +88,7 @@ def stored(sent):
 
 def format_tags(text):
     assert text.count("{") < 200
+    assert json.loads(text)["type"] == "structural_tag"
     root = msgspec.convert(stored(json.loads(text)["format"]), formats.Format)
     plain = isinstance(root, formats.TriggeredTags) and not root.excludes
     if plain and all(isinstance(t.content, Json) and isinstance(t.end, str) for t in root.tags):
@@ -155,13 +102,20 @@ def legacy_tags(text):
     return Tags(tuple(data["triggers"]), tuple(Tag(**tag) for tag in data["structures"]))
 
 
+def styled_json(text):
+    options = json.loads(text)
+    content = {"type": "json", "schema": options.pop("schema")}
+    return msgspec.convert({"content": content, **options}, Styled)
+
+
 READERS = {
     "json_schema": lambda text: Json(json.loads(text)),
     "any_json": lambda text: AnyJson(),
     "regex": regex,
     "choice": lambda text: Choice(tuple(json.loads(text))),
-    "ebnf": grammar,
-    "lark": grammar,
+    "styled_json": styled_json,
+    "ebnf": partial(grammar, "ebnf"),
+    "lark": partial(grammar, "lark"),
     "legacy_tags": legacy_tags,
     "format_tags": format_tags,
 }

@@ -6,8 +6,10 @@ With this folder on PYTHONPATH, its entry point is found like any third party's.
 import broken
 import builds
 import correct
+import cost_faults
 import faults
 import kernel_faults
+import kind_faults
 import obstinate
 import unruly
 import variants
@@ -16,7 +18,8 @@ CHOSEN = [correct.Matcher]
 
 
 def select(variant):
-    modules = broken, builds, faults, kernel_faults, obstinate, unruly, variants
+    modules = broken, builds, faults, obstinate, unruly, variants
+    modules += cost_faults, kernel_faults, kind_faults
     CHOSEN[0] = {name: each for m in modules for name, each in vars(m).items()}[variant]
     if "apply_mask" not in vars(CHOSEN[0]):  # sampling imports torch, which takes seconds
         globals().pop("apply_mask", None)
@@ -37,14 +40,24 @@ def describe():
 
 def load_tokenizer(tokenizer_json, size, eos, stop_ids):
     CHOSEN[0].reach("load")
-    return correct.load(tokenizer_json, size, eos, stop_ids)
+    return CHOSEN[0].load(tokenizer_json, size, eos, stop_ids)
+
+
+def new_compiler(tokenizer, threads, cache_bytes, on_demand):
+    return correct.Compiler(tokenizer, {})
 
 
 def compiler(kind):
-    return lambda tokenizer, text: correct.Grammar(CHOSEN[0], tokenizer, kind, text)
+    def compile_text(tokenizer, text):
+        if isinstance(tokenizer, correct.Compiler):
+            return tokenizer.compile(CHOSEN[0], kind, text)
+        return correct.Grammar(CHOSEN[0], tokenizer, kind, text)
+
+    return compile_text
 
 
 compile_json_schema = compiler("json_schema")
+compile_styled_json = compiler("styled_json")
 compile_any_json = compiler("any_json")
 compile_regex = compiler("regex")
 compile_choice = compiler("choice")
@@ -136,6 +149,18 @@ def reload(matcher):
 
 def reload_grammar(grammar):
     return CHOSEN[0].reload_grammar(grammar)
+
+
+def reprint_grammar(grammar):
+    return CHOSEN[0].reprint_grammar(grammar)
+
+
+def embed_grammar(grammar):
+    return CHOSEN[0].embed_grammar(grammar)
+
+
+def report(matcher):
+    return matcher.report()
 
 
 def forced_text(matcher):

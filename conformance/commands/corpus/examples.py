@@ -16,9 +16,10 @@ from ...core.constraint import Schema
 from ...core.dialect import NARROWEST, Dialect
 from ...oracle.reference.json import TYPES, JsonLowering
 from ...oracle.reference.json.document import Document, Place
+from ...oracle.reference.json.formats import SURELY_IN_FORMAT
 from ...oracle.reference.json.objects import ObjectLowering
 from ...oracle.reference.json.shapes import ANY, Claims, Shape, Shapes
-from ...oracle.reference.json.strings import SURELY_IN_FORMAT, admits, lower_string
+from ...oracle.reference.json.strings import admits, lower_string
 from ...oracle.reference.json.text import JsonText
 from ...oracle.reference.terms import Term, Terms
 from .formats import FORMATS

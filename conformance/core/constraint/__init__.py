@@ -7,16 +7,26 @@ from msgspec import Meta, structs
 
 from ..text import shortened
 from . import formats
+from .derived import Derived, spelled_out
+from .format_text import format_text
 from .grammar_text import grammar_text
 from .pattern import Token
-from .plain import AnyJson, Choice, Grammar, Json, Regex
+from .plain import AnyJson, Choice, Grammar, Json, Notation, Regex, Styled
 from .schema import Schema
 from .tree import Node, nodes, rewrite
 
-__all__ = ["AnyJson", "Choice", "Grammar", "Json", "Regex", "Schema"]  # besides its own names
+__all__ = ["AnyJson", "Choice", "Grammar", "Json", "Regex", "Schema", "Styled"]  # and its own
 
 ConstraintKind = Literal[
-    "json_schema", "any_json", "regex", "choice", "ebnf", "lark", "legacy_tags", "format_tags"
+    "json_schema",
+    "styled_json",
+    "any_json",
+    "regex",
+    "choice",
+    "ebnf",
+    "lark",
+    "legacy_tags",
+    "format_tags",
 ]
 
 
@@ -56,9 +66,22 @@ class Tags(Node, frozen=True):
 
 
 class Structure(Node, frozen=True):
-    """Any structural tag in the `format` shape."""
+    """Any structural tag in the `format` shape, or a grammar that says the same."""
 
     format: formats.Format
+    syntax: Literal["tag", "ebnf", "lark"] = "tag"
+    notation: tuple[Notation, ...] = ()
+    names: tuple[tuple[Token, str], ...] = ()  # the tokens that are written by their text
+
+    def __post_init__(self) -> None:
+        if any(token not in nodes(self.format) for token, _ in self.names):
+            raise ValueError("`names` has a token that the format lacks")
+        as_request(self)  # which checks that the syntax has words for it
+        for each in (each for each in nodes(self.format) if isinstance(each, Derived)):
+            try:
+                spelled_out(each, loosely=False)
+            except (KeyError, TypeError) as error:
+                raise ValueError("this schema's markup is not modelled") from error
 
 
 class Raw(Node, frozen=True):
@@ -66,6 +89,7 @@ class Raw(Node, frozen=True):
 
     kind: ConstraintKind
     pieces: tuple[tuple[str, Annotated[int, Meta(ge=1, le=100_000)]], ...]
+    flaw: str = ""  # why it is malformed, if it is known to be
 
     @property
     def expression(self) -> str:
@@ -74,13 +98,15 @@ class Raw(Node, frozen=True):
         return " + ".join(terms) or repr("")
 
 
-Constraint = Json | AnyJson | Regex | Choice | Grammar | Tags | Structure | Raw
+Constraint = Json | Styled | AnyJson | Regex | Choice | Grammar | Tags | Structure | Raw
 
 
 def as_request(constraint: Constraint) -> tuple[ConstraintKind, str]:
     match constraint:
         case Json(schema):
             return "json_schema", _dumps(schema)
+        case Styled(Json(schema)):
+            return "styled_json", _dumps({"schema": schema, **formats.options(constraint)})
         case AnyJson():
             return "any_json", ""
         case Regex():
@@ -94,8 +120,11 @@ def as_request(constraint: Constraint) -> tuple[ConstraintKind, str]:
             return "legacy_tags", _dumps({"structures": structures, "triggers": triggers})
         case Tags():
             return as_request(Structure(constraint.as_format()))
-        case Structure(root):
-            sent = {"type": "structural_tag", "format": formats.as_sent(root)}
+        case Structure(root, syntax, notation):
+            names = {each.token: text for each, text in constraint.names if text}
+            if syntax != "tag":
+                return syntax, format_text(root, syntax, notation, names)
+            sent = {"type": "structural_tag", "format": formats.as_sent(root, names)}
             return "format_tags", _dumps(sent)
         case Raw(kind, pieces):
             return kind, "".join(text * count for text, count in pieces)

@@ -1,6 +1,6 @@
 """For each kind of constraint, one that any backend of that kind takes, and a valid output."""
 
-from . import AnyJson, Choice, Constraint, ConstraintKind, Grammar, Json, Regex, Tag, Tags
+from . import AnyJson, Choice, Constraint, ConstraintKind, Grammar, Json, Regex, Styled, Tag, Tags
 from .pattern import Either, Text
 
 _OBJECT = {"type": "object", "properties": {"a": {"type": "boolean"}}, "required": ["a"]}
@@ -9,6 +9,7 @@ _TAGS = Tags(("<f",), (Tag("<f>", _OBJECT, "</f>"),))
 
 CONTROLS: dict[ConstraintKind, tuple[Constraint, bytes]] = {
     "json_schema": (Json({"type": "boolean"}), b"true"),
+    "styled_json": (Styled(Json({"type": "boolean"})), b"true"),
     "any_json": (AnyJson(), b"{}"),
     "regex": (Regex(_A_OR_B), b"a"),
     "choice": (Choice(("a", "b")), b"a"),

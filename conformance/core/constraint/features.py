@@ -14,13 +14,14 @@ from . import (
     Regex,
     Schema,
     Structure,
+    Styled,
     Tags,
     as_request,
     ecma,
     formats,
     schemas_in,
 )
-from .pattern import CLASS_OPERATORS, Chars, Dot, Either, Group, Repeat, Text, Token
+from .pattern import CLASS_OPERATORS, Chars, Dot, Either, Group, Repeat, Text, Token, matches_empty
 from .schema import KEYWORDS, REFERENCES, TYPE_OF, implied_types, subschemas, types
 from .tree import Node, nodes
 
@@ -41,12 +42,16 @@ GROUPS = {
 }
 # Keywords that take over the whole subschema in backends that look at only one.
 OVERRIDING = ("$ref", "anyOf", "oneOf", "allOf", "constant")
+# Formats that are mere punctuation once they are written as a grammar.
+_OPERATORS = {f"tag:{name}" for name in ("sequence", "or", "repeat", "tag")}
 
 
 def of_constraint(constraint: Constraint) -> Traits:
     found = {trait for node in nodes(constraint) for trait in _of_node(node)}
     for schema in schemas_in(constraint):
         found.update(trait for _, each in subschemas(schema) for trait in of_subschema(each))
+    if isinstance(constraint, Structure) and constraint.syntax != "tag":
+        found -= _OPERATORS
     if not isinstance(constraint, Raw) and _DIGIT_AFTER_ESCAPE.search(as_request(constraint)[1]):
         found.add("digit-after-escape")
     return frozenset(found | ({"large"} & costs(constraint)))
@@ -71,13 +76,22 @@ def of_subschema(schema: Schema) -> Traits:
         "untyped": implied_types(schema),
         "allOf-of-several": len(schema.get("allOf", ())) > 1,
         "required-undeclared": undeclared,
+        "past-2^53": any(map(_is_inexact, schema.values())),
     }
     found.update(_present(conditions))
+    if keywords == {"type", "format"}:  # beside other keywords, any format would do
+        found.add(f"format:{schema['format']}")
     for text in _patterns(schema):
         branches = ecma.read(text) or ()
         found.update(t for branch in branches for n in nodes(branch) for t in _of_node(n))
         found.update(_present({"alternation": len(branches) > 1, "irregular": not branches}))
     return frozenset(found)
+
+
+def _is_inexact(value: object) -> bool:
+    """Whether it is or lists a number past those that a double holds exactly."""
+    values = value if isinstance(value, list) else [value]
+    return any(isinstance(each, int | float) and abs(each) > 2**53 for each in values)
 
 
 def is_pointer(reference: str) -> bool:
@@ -95,6 +109,10 @@ def _present(traits: dict[str, object]) -> list[str]:
 
 
 def _of_node(node: Node) -> Iterator[str]:
+    if isinstance(node, Text | Chars) and node.spelling:
+        yield f"spelling:{node.spelling}"
+    if isinstance(node, Grammar | Structure):
+        yield from (f"notation:{each}" for each in node.notation)
     match node:
         case Text(text, by_number):
             yield from _present({"empty": not text, "by-number": by_number, "nul": "\0" in text})
@@ -119,13 +137,30 @@ def _of_node(node: Node) -> Iterator[str]:
             yield "any-json"
         case Raw(kind):
             yield f"raw-{kind.replace('_', '-')}"
-        case Structure():
-            yield "structural-tag"
+        case Styled():
+            yield from (f"option:{name}" for name in formats.options(node))
+        case Structure(_, syntax):
+            yield from _present({"structural-tag": syntax == "tag", "grammar": syntax != "tag"})
+            yield from _present({"lark": syntax == "lark", "token-name": node.names})
         case Tags():
             yield "structural-tag"
             yield from (trait for each in nodes(node.as_format()) for trait in _of_node(each))
         case formats.Parameters(style):
             yield f"tag:{style}"
+        case formats.Arguments(style, schema):
+            places = (each for _, each in subschemas(schema))
+            own = {trait for each in places for trait in of_subschema(each)}
+            yield from {f"tag:{style}", *own} - {"properties", "required"}
+        case formats.AttributedRule(content):
+            is_filled = isinstance(content, Regex | formats.Flagged) and not matches_empty(
+                content.pattern
+            )
+            yield from _present({"lazy-and-empty": node.lazy and not is_filled})
+            yield from (f"attribute:{name}" for name in formats.options(node))
+        case formats.Flagged(_, flags):
+            yield from (f"flag:{each}" for each in flags)
+        case formats.Substring() | formats.Imported() | formats.Ignoring():
+            yield formats.type_name(node)
         case _ if type(node).__module__ == formats.__name__:
             assert isinstance(node, formats.Format)
             names = {formats.type_name(node), *formats.options(node)}

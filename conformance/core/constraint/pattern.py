@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from .tree import Node
 
 Count = Annotated[int, Meta(ge=0, le=100_000)]
+# Other ways to write the same characters, which not every syntax has. See `source`.
+Spelling = Literal[
+    "", "letter", "braces", "caret", "named-group", "lookahead", "lookbehind", "back-reference"
+]
 
 
 class Text(Node, frozen=True):
     text: str
     by_number: bool = False  # written as `\x41`
+    spelling: Spelling = ""
 
 
 class Dot(Node, frozen=True):
@@ -30,6 +35,7 @@ class Chars(Node, frozen=True):
     negated: bool = False
     shorthands: Annotated[str, Meta(pattern="^[dDwWsS]*$")] = ""
     by_number: bool = False
+    spelling: Spelling = ""
 
     def __post_init__(self) -> None:
         if any(len(span) != 2 or span[0] > span[1] for span in self.ranges):
@@ -80,21 +86,28 @@ Pattern = Text | Dot | Chars | Sequence | Either | Repeat | Group | Rule | Token
 CLASS_OPERATORS = r"\^-[]"
 _QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 _CONTROLS = {"\n": r"\n", "\t": r"\t", "\r": r"\r"}
+_BY_LETTER = {"\f": r"\f", "\v": r"\v", "/": r"\/"}
+_AROUND = {
+    "named-group": "(?<n{1}>{0})",
+    "lookahead": "(?={0}){0}",
+    "lookbehind": "{0}(?<={0})",
+    "back-reference": r"(?<n{1}>){0}\k<n{1}>",
+}
 
 
 def source(pattern: Pattern) -> str:
-    """Print in the regex syntax that Python, Rust and ECMA-262 share."""
+    """Print in the regex syntax that Python, Rust and ECMA-262 share. A `spelling` is ECMA's."""
     match pattern:
-        case Text(text, by_number):
-            return _escape(text, r"\.^$|?*+()[]{}", by_number)
+        case Text(text, by_number, spelling):
+            escaped = _escape(text, r"\.^$|?*+()[]{}", by_number, spelling)
+            return _AROUND.get(spelling, "{0}").format(escaped, text.encode().hex())
         case Dot():
             return "."
         case Chars((), False, letter) if len(letter) == 1:
             return "\\" + letter
-        case Chars(ranges, negated, shorthands, by_number):
-            ends = (
-                [_escape(c, CLASS_OPERATORS, by_number) for c in dict.fromkeys(r)] for r in ranges
-            )
+        case Chars(ranges, negated, shorthands, by_number, spelling):
+            how = CLASS_OPERATORS, by_number, spelling
+            ends = ([_escape(c, *how) for c in dict.fromkeys(r)] for r in ranges)
             listed = "".join([*map("-".join, ends), *("\\" + letter for letter in shorthands)])
             return f"[^{listed}]" if negated else f"[{listed}]"
         case Sequence(parts):
@@ -102,13 +115,24 @@ def source(pattern: Pattern) -> str:
         case Either(parts):
             return "|".join(map(source, parts))
         case Repeat(part):
-            one_character = isinstance(part, Text) and len(part.text) == 1
+            one_character = isinstance(part, Text) and len(part.text) == 1 and not part.spelling
             atomic = one_character or isinstance(part, Dot | Chars | Group)
             body = source(part) if atomic else f"({source(part)})"
             return body + quantifier(pattern) + ("?" if pattern.lazy else "")
         case Group(part):
             return f"(?:{source(part)})"
     raise ValueError("a regex has no rules or tokens")
+
+
+def matches_empty(pattern: Pattern) -> bool:
+    match pattern:
+        case Sequence(parts):
+            return all(map(matches_empty, parts))
+        case Either(parts):
+            return any(map(matches_empty, parts))
+        case Repeat(part) | Group(part):
+            return matches_empty(part) or (isinstance(pattern, Repeat) and not pattern.least)
+    return isinstance(pattern, Text) and not pattern.text
 
 
 def quantifier(repeat: Repeat) -> str:
@@ -123,7 +147,16 @@ def numbered(char: str) -> str:
     return char if point > 0xFFFF else f"\\x{point:02x}" if point < 0x80 else f"\\u{point:04x}"
 
 
-def _escape(text: str, reserved: str, by_number: bool) -> str:
-    if by_number:
-        return "".join(map(numbered, text))
-    return "".join("\\" + c if c in reserved else _CONTROLS.get(c, c) for c in text)
+def _escape(text: str, reserved: str, by_number: bool, spelling: Spelling) -> str:
+    def one(char: str) -> str:
+        if spelling == "braces":
+            return f"\\u{{{ord(char):x}}}"
+        if spelling == "caret" and "\x01" <= char <= "\x1a":
+            return "\\c" + chr(ord(char) + 64)
+        if spelling == "letter" and char in _BY_LETTER:
+            return _BY_LETTER[char]
+        if by_number:
+            return numbered(char)
+        return "\\" + char if char in reserved else _CONTROLS.get(char, char)
+
+    return "".join(map(one, text))

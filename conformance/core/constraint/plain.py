@@ -5,14 +5,56 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from .pattern import Either, Pattern, Rule, Token, source
-from .schema import Schema
+from .schema import Schema, counting_required
 from .tree import Node, nodes
 
 Syntax = Literal["ebnf", "lark"]
+# Ways to write a grammar that leave its language as it is. Each applies where a syntax has it.
+Notation = Literal[
+    "comments",
+    "lines",  # one for each alternative
+    "dashes",  # in the names of rules
+    "bare-empty",  # `( )`
+    "token-sets",  # `<[1-3]>` or `Token(1, 2, 3)`
+    "lookahead",  # EBNF's `(= ...)`, with what does follow
+    "aliases",  # Lark's `?rule` and `-> name`
+    "braces",  # Lark's `{,2}`
+    "brackets",  # Lark's `[optional]`
+    "ranges",  # Lark's `"a".."z"`
+    "terminals",  # a regex as a rule of its own, made of literals and classes
+    "heads",  # the other way to write the free text before a tool call
+]
 
 
 class Json(Node, frozen=True):
     schema: Schema
+
+
+class Styled(Node, frozen=True):
+    """JSON under a compiler's options. It has no white space around it.
+
+    `separators` and `indent` are those of `json.dumps`, and allow no other white space.
+    """
+
+    content: Json
+    separators: tuple[str, str] | None = None
+    indent: Annotated[int, Meta(ge=1, le=16)] | None = None
+    most_spaces: Annotated[int, Meta(ge=1)] | None = None  # in a row
+    any_order: bool = False  # of keys, after which `required` need only be counted
+    excludes: tuple[Annotated[str, Meta(pattern="^[a-z]+$")], ...] = ()  # from strings, as written
+
+    def __post_init__(self) -> None:
+        if self.separators and (
+            self.most_spaces or [s.rstrip() for s in self.separators] != [*",:"]
+        ):
+            raise ValueError("`separators` are a comma and a colon, with all the space after them")
+        if self.indent and not self.separators:
+            raise ValueError("`indent` needs `separators`")
+
+    @property
+    def laxest(self) -> Schema:
+        """The schema that its outputs have to satisfy."""
+        return counting_required(self.content.schema) if self.any_order else self.content.schema
 
 
 class AnyJson(Node, frozen=True):
@@ -45,8 +87,11 @@ class Grammar(Node, frozen=True):
     rules: Annotated[tuple[Pattern, ...], Meta(min_length=1)]
     syntax: Syntax = "ebnf"
     terminals: bool = False  # in Lark, whether `regular_rules` are written as terminals
+    notation: tuple[Notation, ...] = ()
 
     def __post_init__(self) -> None:
+        if not self.rules:
+            raise ValueError("a grammar has no rule")
         if any(isinstance(n, Rule) and n.index >= len(self.rules) for n in nodes(self.rules)):
             raise ValueError("a rule refers to a rule that does not exist")
 

@@ -67,6 +67,16 @@ def without(schema: dict[str, Any], *keywords: str) -> dict[str, Any]:
     return {key: value for key, value in schema.items() if key not in keywords}
 
 
+def counting_required(schema: Schema) -> Schema:
+    """The schema with each `required` weakened to a least number of keys."""
+    for path, child in children(schema):
+        schema = put(schema, path, counting_required(child))
+    if not isinstance(schema, dict) or "required" not in schema:
+        return schema
+    least = max(len(schema["required"]), schema.get("minProperties", 0))
+    return without(schema, "required") | {"minProperties": least}
+
+
 def has_own_metaschema(schema: Schema) -> bool:
     """A custom metaschema can switch keywords off, and we never fetch it."""
     official = "json-schema.org"

@@ -5,10 +5,10 @@ from functools import cache, lru_cache
 from ..errors import UsageError
 from .location import Location
 from .model import read_model
-from .source import Generated, Model, Source, Token
+from .source import Generated, Model, Source, Token, is_large
 from .tokens import TokenKind, Vocabulary
 
-__all__ = ["Generated", "Model", "Source", "Token", "TokenKind", "Vocabulary"]  # besides its own
+__all__ = ["Generated", "Model", "Source", "Token", "TokenKind", "Vocabulary", "is_large"]
 
 BYTES = Generated("byte-level", (Token("<eos>", "special"),), bytes_at=0, padding=0, eos=256)
 

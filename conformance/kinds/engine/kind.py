@@ -6,7 +6,7 @@ from contextlib import closing
 from ...campaign.context import RunContext
 from ...campaign.interfaces import Kind
 from ...core.constraint import schemas_in
-from ...core.contract import CLAUSES, ENGINE_CLAUSES, KEEPS_WORKING, KERNEL_CLAUSES, family
+from ...core.contract import CLAUSES, ENGINE_CLAUSES, OF_TWO_BUILDS, family
 from ...core.results import GENERATED, Cell
 from ...core.violation import Violation
 from ...core.vocabulary import load
@@ -19,10 +19,12 @@ from .search import EngineSearch
 from .server.executor import MOST_REQUESTS, ServerExecutor
 from .server.target import Server
 
+_OF_NO_ENGINE = {"kernel", "cost"}  # families
+
 
 class EngineKind(Kind[Scenario]):
     case_type = Scenario
-    clauses = tuple(clause for clause in CLAUSES if clause not in KERNEL_CLAUSES)
+    clauses = tuple(clause for clause in CLAUSES if family(clause) not in _OF_NO_ENGINE)
     arguments = ("engine", "server")  # a test that takes `engine` runs on servers too
     search = EngineSearch
 
@@ -36,7 +38,7 @@ class EngineKind(Kind[Scenario]):
             most = MOST_REQUESTS[run.depth]
             server = Server(spec, models, most, allow_crash=run.allow_crash, sole=run.sole_server)
             yield ServerExecutor(run.workers.enter_context(closing(server)))
-        elif (target := run.target(spec)).profile.engine and families != ("kernel",):
+        elif (target := run.target(spec)).profile.engine and {*families} - _OF_NO_ENGINE:
             yield EngineExecutor(target)
 
     def size(self, case: Scenario, violation: Violation) -> tuple[int, ...]:
@@ -49,7 +51,7 @@ class EngineKind(Kind[Scenario]):
 
     def absent(self, spec: Spec, run: RunContext) -> list[Cell]:
         """A library gets "unsupported" cells only if the run has no other clauses for it."""
-        asked = [c for c in CLAUSES if family(c) in run.families and c != KEEPS_WORKING]
+        asked = [c for c in CLAUSES if family(c) in run.families and c not in OF_TWO_BUILDS]
         if run.target(spec).profile.engine or not set(asked) <= set(ENGINE_CLAUSES):
             return []
         reason = "it is a library, and this applies to engines"

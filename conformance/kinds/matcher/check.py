@@ -21,6 +21,7 @@ from ...targets.transcript import Died, Raised, Transcript, Unsupported, explain
 from .judge import judge
 from .judge.context import CaseContext
 from .judge.fresh import MASK
+from .judge.loading import LOADS, in_plain_shape, not_loaded, shapes
 from .judge.outputs import INTERNAL_ERROR
 
 Call = tuple[MatcherCase, tuple[Op, ...]]  # the arguments of `Target.play`
@@ -67,6 +68,10 @@ def controlled(target: Target, case: MatcherCase, result: CheckResult) -> CheckR
         result.held, result.no_control = set(), why
         if control_failure(target, case, refused=False):  # so it fails on any vocabulary
             result.inconclusive = refused(why)
+        elif shapes(case) and not control_failure(target, in_plain_shape(case), refused=True):
+            result.violations.append(not_loaded(case, why))
+    elif shapes(case) and result.is_answered:
+        result.held.add(LOADS)
     return result
 
 

@@ -19,7 +19,7 @@ from ...core.errors import TooLargeError
 from ...core.operations import MatcherCase, Op, runnable
 from ...core.results import ONE_STOP_ID, BehaviourChange, Blame, Finding, Narrowing, Results
 from ...core.violation import Violation
-from ...core.vocabulary import Model
+from ...core.vocabulary import is_large
 from ...oracle.reference import Reference
 from ...targets import Target
 from . import blame, cures, witness
@@ -28,6 +28,7 @@ from .candidates.output_passes import OutputPasses
 from .candidates.traces import run_trace_passes
 from .check import check_case, check_ids, controlled, digest
 from .difference import MaskDifference, is_clean_at, without_the_fatal_call
+from .guide import Guide
 from .judge.context import CaseContext
 from .judge.output_causes import DOMINANT
 from .keywords import Measure
@@ -36,7 +37,8 @@ from .scripts import direct_script
 
 MODEL_BUDGET = 80  # of checks to reduce a trace, since compiling for a real tokenizer is slow
 # A reduced case ends on one of these only if that call failed. If it now works, a mask is added.
-_CHANGES = ("accept", "rollback", "rollback_together", "reset", "reload", "new_reloaded", "fork")
+_CHANGES: tuple[str, ...] = ("accept", "rollback", "rollback_together", "reset", "reload", "fork")
+_CHANGES += ("new_reloaded", "new_reprinted", "new_embedded", "new_cached")
 
 
 class MatcherExecutor(Executor[MatcherCase]):
@@ -50,6 +52,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         self.measures: dict[str, Measure] = defaultdict(Measure)  # by keyword
         # By the other target and the vocabulary.
         self.comparisons: dict[tuple[str, str], Comparison] = defaultdict(Comparison)
+        self.guide = Guide(target)
         self.too_costly = 0  # cases that were left out
         self._narrowed: Counter[str] = Counter()
         self._warm: Reference | None = None
@@ -84,7 +87,7 @@ class MatcherExecutor(Executor[MatcherCase]):
         if reducer.case.decodes:
             OutputPasses(reducer, self.target, self.reuse).run()
             return
-        if isinstance(reducer.case.vocabulary, Model):
+        if is_large(reducer.case.vocabulary):
             reducer.budget = MODEL_BUDGET
         run_trace_passes(reducer)
 

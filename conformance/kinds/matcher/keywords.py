@@ -19,10 +19,10 @@ from ...targets import Target
 from ...targets.transcript import Decoded, Raised, Unsupported
 from .generate.cases import CaseMaker, Prepared
 from .generate.decodings import DIALECTS, decoding, draw_outputs, set_up
+from .judge.admission import IN_NO_FORMAT
 
 _OPEN = replace(NARROWEST, undeclared_keys=True, undeclared_items=True)
 ROUNDS, MOST_MISSES = 8, 3
-IN_NO_FORMAT = b'"? ?"'  # a string that is invalid under any `format`
 
 
 class Probe(NamedTuple):

@@ -17,9 +17,10 @@ from .check import check_ids
 from .executor import MatcherExecutor
 from .search import MatcherSearch
 
-MAX_SIZE = 2000  # operations and tokens; the checks on fresh matchers grow with its square
-MAX_DECODED = 200_000
-_CLAUSES = tuple(c for c in CLAUSES if c not in (*KERNEL_CLAUSES, *ENGINE_CLAUSES, KEEPS_WORKING))
+MAX_DECODED = 200_000  # operations and tokens
+MAX_WORK = 2000**2  # those times the operations, since each is put to a fresh matcher
+_OTHERS = *KERNEL_CLAUSES, *ENGINE_CLAUSES, KEEPS_WORKING
+_CLAUSES = tuple(c for c in CLAUSES if c not in _OTHERS and family(c) != "cost")
 
 
 class MatcherKind(Kind[MatcherCase]):
@@ -50,7 +51,7 @@ class MatcherKind(Kind[MatcherCase]):
         return kind != "json_schema", length + len(text) // 4
 
     def validate(self, case: MatcherCase, clause: str) -> None:
-        limit = MAX_DECODED if case.decodes else MAX_SIZE
+        limit = MAX_DECODED if case.decodes else min(MAX_DECODED, MAX_WORK // max(len(case.ops), 1))
         if sum(1 + len(op.tokens) for op in case.ops) > limit:
             raise UsageError(f"the case has more than the limit of {limit:,} operations and tokens")
         if not case.ops and clause != "state.answers-in-time":

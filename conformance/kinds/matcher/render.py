@@ -10,7 +10,7 @@ from ...core import vocabulary
 from ...core.constraint import Constraint, Raw, Tags, as_request, describe
 from ...core.contract import MET_BY_REFUSING
 from ...core.files import folder_named
-from ...core.operations import DECODERS, MatcherCase, Op
+from ...core.operations import DECODERS, Compiler, MatcherCase, Op
 from ...core.results import Finding, Piece
 from ...core.templates import render
 from ...core.text import shortened
@@ -32,6 +32,9 @@ _PHRASES = {
     "new": "new matcher",
     "new_reloaded": "new matcher on the grammar, serialised and loaded",
     "new_reshaped": "new matcher on the same tags, written in the other request format",
+    "new_embedded": "new matcher on another grammar that has this one as its only part",
+    "new_reprinted": "new matcher on the grammar, printed and compiled again",
+    "new_cached": "new matcher, from a compiler that is kept:",
     "decode": "generate, with a mask before each token:",
     "decode_forced": "with token forcing on, generate, with a mask before each token:",
     "accept_batch": "accept in one call",
@@ -95,12 +98,25 @@ def _step(case: MatcherCase, op: Op) -> str:
     parts = [
         f"m{op.matcher}:" if several else "",
         _PHRASES.get(op.op, op.op),
+        _compiler(op.compiler) if op.compiler else "",
         str(op.count) if op.op.startswith("rollback") else "",
         shortened(vocabulary.load(case.vocabulary).show(*op.tokens)),
         "with" if op.op.endswith("_together") else "",
         *(f"m{other}" for other in op.others),
     ]
     return " ".join(filter(None, parts))
+
+
+def _compiler(compiler: Compiler) -> str:
+    earlier = [
+        f"after {kind.replace('_', ' ')} {shortened(text)}" for kind, text in compiler.earlier
+    ]
+    return ", ".join([_settings(compiler), *earlier])
+
+
+def _settings(compiler: Compiler) -> str:
+    names = "threads", "cache_bytes", "on_demand"
+    return ", ".join(f"{name}={getattr(compiler, name)}" for name in names)
 
 
 def _tokens(case: MatcherCase, violation: Violation, profile: Profile) -> list[Piece]:
@@ -140,6 +156,7 @@ def _script(target: Target, found: Counterexample[MatcherCase], finding: Finding
             for name, trial in violation.trials.items()
         },
         holds=violation.holds,
+        about_loading=violation.check == "loads",
         plain=_compile(control.constraint),
         plain_tokens=list(control.ops[-1].tokens),
         may_refuse=violation.clause in MET_BY_REFUSING or violation.was_refused,
@@ -158,10 +175,10 @@ def _model(case: MatcherCase) -> str | None:
     return str(folder_named(case.vocabulary.name) or case.vocabulary.name)
 
 
-def _compile(constraint: Constraint) -> str:
+def _compile(constraint: Constraint, by: str = "tokenizer") -> str:
     kind, text = as_request(constraint)
     shown = constraint.expression if isinstance(constraint, Raw) else repr(text)
-    return f"compile_{kind}(tokenizer, {shown})"
+    return f"compile_{kind}({by}, {shown})"
 
 
 def _lines(case: MatcherCase, trial: Trial, forcing: bool, all_taken: bool) -> list[str]:
@@ -169,6 +186,12 @@ def _lines(case: MatcherCase, trial: Trial, forcing: bool, all_taken: bool) -> l
     vocab, lines = vocabulary.load(case.vocabulary), []
     for index, op in enumerate(trial.ops, 1):
         line = _call(case, op, forcing)
+        if op.compiler:
+            lines.append(f"kept = new_compiler(tokenizer, {_settings(op.compiler)})")
+            first_mask = "lambda each: mask(new_matcher(each, MATCHER_STOP_IDS), SIZE)"
+            lines += [
+                f"use(compile_{k}, kept, {t!r}, {first_mask})" for k, t in op.compiler.earlier
+            ]
         if op.op.startswith("new") or op.op in ("fork", "reload"):
             line = f"m{op.matcher} = {line}"
         elif op.op in DECODERS:
@@ -194,6 +217,12 @@ def _call(case: MatcherCase, op: Op, forcing: bool) -> str:
             return "new_matcher(grammar, MATCHER_STOP_IDS)"
         case "new_reloaded":
             return "new_matcher(reload_grammar(grammar), MATCHER_STOP_IDS)"
+        case "new_embedded":
+            return "new_matcher(embed_grammar(grammar), MATCHER_STOP_IDS)"
+        case "new_reprinted":
+            return "new_matcher(reprint_grammar(grammar), MATCHER_STOP_IDS)"
+        case "new_cached":
+            return f"new_matcher({_compile(case.constraint, 'kept')}, MATCHER_STOP_IDS)"
         case "new_reshaped":
             assert isinstance(case.constraint, Tags)
             return f"new_matcher({_compile(case.constraint.reshaped())}, MATCHER_STOP_IDS)"

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from random import Random
 
 from hypothesis import strategies as st
 
@@ -22,9 +23,11 @@ from ...core.text import shortened
 from ...core.vocabulary import Vocabulary, load
 from ...oracle.reference import Reference
 from ...strategies.features import Pairs
+from ...strategies.vocabularies import Entry
 from .agreement import Side
 from .executor import MatcherExecutor
 from .generate.cases import CaseMaker, Prepared
+from .generate.detours import Journey
 from .generate.trace import Plan
 from .keywords import Probe
 from .sweep import MaskSweep
@@ -34,6 +37,8 @@ Constraints = st.SearchStrategy[Constraint]
 SLOW_TRACES = 3  # a test gives up on a target once this many cases run out of time or memory
 SLOW_DECODINGS = 12  # more, since a hang on one constraint says little about the next
 MOST_KEPT = 100  # the budget up to which references stay in memory between targets
+# `spread` counts its rounds by the budget for decodings.
+_AS_TRACES = budgets.OF_DECODINGS["standard"] / budgets.OF_TRACES["standard"]
 
 
 @dataclass
@@ -89,8 +94,67 @@ class MatcherSearch(Search[MatcherExecutor]):
         prepare = self._maker.tailored_outputs if tailored else self._maker.outputs
         self._decode(self._draws.spread(kinds, rounds, prepare))
 
+    def decode_on(self, entries: dict[str, Entry], constraints: Constraints, rounds: float) -> None:
+        """Like `decode_kinds`, where the kinds are vocabularies of the test's own."""
+        self.once()
+        pairs = {name: st.tuples(st.just(each), constraints) for name, each in entries.items()}
+        outputs = self._maker.outputs
+        self._decode(
+            self._draws.spread(pairs, rounds, lambda p, rng: outputs(p[1], rng, entry=p[0]))
+        )
+
+    def decode_long(self, kinds: dict[str, Pairs]) -> None:
+        self.once()
+        self._decode(self._draws.spread(kinds, 1, self._maker.long_output))
+
     def decode_each(self, constraints: Iterable[Constraint]) -> None:
         self._decode(self._maker.given(each, []) for each in constraints)
+
+    def decode_lists(self, kinds: dict[str, st.SearchStrategy[list[Constraint]]]) -> None:
+        self.once()
+        lists = self._draws.spread(kinds, 1, lambda constraints, _: constraints)
+        self.decode_each(chain.from_iterable(lists))
+
+    def decode_given(self, kinds: dict[str, tuple[Constraint, list[str]]]) -> None:
+        """Decode these outputs of each constraint, valid or not."""
+        self.once()
+        fixed = {name: st.tuples(st.just(each), st.integers()) for name, each in kinds.items()}
+        self._decode(self._draws.spread(fixed, 1, lambda given, _: self._maker.given(*given[0])))
+
+    def travel(self, kinds: dict[str, Constraints], journey: Journey, rounds: float = 1) -> None:
+        """Traces along valid outputs of each kind, which are set against fresh matchers alone."""
+        self.once()
+        drawn = self._draws.spread(
+            kinds, rounds * _AS_TRACES, partial(self._maker.journeys, journey)
+        )
+        self.check(self._played(drawn, sweep=False), SLOW_TRACES)
+
+    def travel_far(self, kinds: dict[str, Pairs], journey: Journey) -> None:
+        self.once()
+        maker = self._maker
+        drawn = self._draws.spread(
+            kinds,
+            _AS_TRACES,
+            lambda pair, rng: maker.along(journey, maker.long_output(pair, rng), rng),
+        )
+        self.check(self._played(drawn, sweep=False), SLOW_TRACES)
+
+    def replay_saved(self) -> None:
+        self.once()
+        if not self.run.saved_cases:
+            raise NotApplicable("no cases were saved")
+        self._decode(Prepared(case, None) for case in self.run.saved_cases)
+
+    def evolve(self, share: float) -> None:
+        """Mutate the cases that have reached new code, and go on from those that reach more."""
+        self.once()
+        if not (guide := self.executor.guide).kept:
+            raise NotApplicable("it needs a deep run of an instrumented build")
+        try:
+            self._decode(guide.mutants(round(share * self._draws.budget), Random(self.seed)))
+        finally:
+            if self.run.save_to:
+                guide.save(self.run.save_to)
 
     def probe(self, narrowings: dict[str, tuple[Constraint, list[str]]]) -> None:
         """Decode valid outputs that a single narrowing of a dialect would rule out."""
@@ -157,11 +221,16 @@ class MatcherSearch(Search[MatcherExecutor]):
     def _played(self, cases: Iterable[Prepared], sweep: bool) -> Iterator[MatcherCase]:
         """Each case as this target gets it. A sweep adds outputs that its own masks lead to."""
         for prepared in cases:
-            if prepared.case.decodes and not self.executor.affords(prepared.case):
+            is_plain = not (prepared.case.decodes or prepared.case.relative)
+            if not is_plain and not self.executor.affords(prepared.case):
                 self.executor.too_costly += 1
                 continue
             self.executor.reuse(reference := prepared.reference())
+            if is_guided := self.run.depth == "deep":
+                self.executor.guide.look()  # since reducing a finding runs code too
             yield self._swept(prepared.case, reference) if sweep else prepared.case
+            if is_guided:
+                self.executor.guide.consider(prepared.case)
 
     def _swept(self, case: MatcherCase, reference: Reference) -> MatcherCase:
         with suppress(TooLargeError):  # the check then reports it

@@ -14,6 +14,7 @@ from .judge.context import CaseContext
 
 SPARE_STEPS = 80  # allowed beyond the length of the reference's completion
 WANDERING_STEPS = 6
+LONGEST_MARKER = 32
 _CLOSERS = b'}]"'
 
 
@@ -23,6 +24,7 @@ class Walk:
     completion: list[int]  # how the reference would finish from the last legal point
     wandering: int  # random steps left
     steps: int  # left in all
+    again: list[int]  # to try after that: the wrong token may have cut a closing marker in two
 
 
 def steer(
@@ -37,7 +39,13 @@ def steer(
     for number, start in enumerate(starts):
         completion = _completion(context, start)
         wandering = WANDERING_STEPS if number >= len(starts) - wander else 0
-        walks[number] = Walk(start, completion, wandering, len(completion) + SPARE_STEPS)
+        again = [
+            *(context.spell(context.vocabulary.text(start[:-1])[-LONGEST_MARKER:]) or ()),
+            *completion,
+        ]
+        walks[number] = Walk(
+            start, completion, wandering, len(completion + again) + SPARE_STEPS, again
+        )
     finished = list(walks.values())
     # A decoding that ends on no stop id leaves its matcher open.
     ops = [op for n, walk in walks.items() for op in (Op("decode", n, walk.tokens), Op("mask", n))]
@@ -79,6 +87,8 @@ def _next(context: CaseContext, walk: Walk, mask: Mask, rng: Random) -> int | No
         token = int(rng.choice(np.flatnonzero(pool)))
         walk.completion = _completion(context, (*walk.tokens, token))
         return token
+    if walk.steps <= len(walk.again):  # nothing else has led to a stop
+        walk.completion, walk.again = walk.again, []
     for index, token in enumerate(walk.completion):
         if mask[token]:
             del walk.completion[: index + 1]

@@ -17,10 +17,20 @@ from .judge.fresh import MASK, fresh_ops
 
 WALKS, STEPS = 4, 100
 CLOSERS = b'"]}0'
+# These checks never ask the reference.
+_BY_CHECK = {
+    "format": "An independent validator (`jsonschema-rs`) finds the value outside its format.",
+    "malformed": "The flaw can be read in the constraint itself.",
+    "parts": "The backend's own answers show it: it compiles each part.",
+    "loads": "The backend's own answers show it: it loads the same tokens in a plainer file.",
+    "report": "The output and the backend's own mask show it, without any model of the constraint.",
+}
 
 
 def confirm(target: Target, case: MatcherCase, violation: Violation) -> str:
     """The witness, in a sentence. Raises `HarnessError` if there is none."""
+    if violation.check in _BY_CHECK:
+        return _BY_CHECK[violation.check]
     match violation.claim:
         case WholeOutput() as claim:
             return confirm_validity(case.constraint, claim, load(case.vocabulary))

@@ -14,6 +14,7 @@ from ...core.vocabulary import Vocabulary
 from ...core.vocabulary.tokens import Mask
 from .formats import FormatLowering
 from .free_text import is_awaiting
+from .lexemes import greed_matters
 from .masks import Masks
 from .terms import LITERAL, TOKEN_IN_EXAMPLE, UNNAMED, Term, Terms
 
@@ -78,8 +79,9 @@ class Reference:
                 return terms.alt(*(terms.literal(option.encode()) for option in options))
             case Tags() as tags:
                 return lower(tags.as_format())
-            case Structure(root):
-                return lower(root)
+            case Structure(root, syntax):
+                is_lexed = syntax != "tag" and not dialect.overlapping_lexemes
+                return terms.dead if is_lexed and greed_matters(root) else lower(root)
             case Raw():
                 return terms.repeat(terms.between(0, 255)) if wide else terms.dead
             case plain:

@@ -2,14 +2,15 @@
 
 from functools import partial
 
-from ...core.constraint import Grammar, Json, Regex, formats
+from ...core.constraint import Grammar, Json, Regex, Styled, formats
+from ...core.constraint.derived import Derived, ends_early, spelled_out
 from ...core.constraint.formats import Format
-from ...core.constraint.markup import spelled_out
 from ...core.constraint.pattern import Token
 from ...core.dialect import Dialect
 from .free_text import FreeText
 from .grammar import GrammarLowering
 from .json import JsonLowering
+from .json.styles import lower_styled
 from .regex import RegexLowering
 from .terms import Term, Terms
 
@@ -30,13 +31,16 @@ class FormatLowering:
         terms, dialect = self._terms, self._dialect
         inner_ends = () if dialect.free_text else ends
         inner = partial(self.lower, ends=inner_ends)
+        if isinstance(node, Derived):
+            term = self.lower(spelled_out(node, loosely=dialect.free_text))
+            return terms.shortest(term) if ends_early(node, dialect.free_text) else term
         match node:
             case formats.ConstString(value):
                 return terms.literal(value.encode())
             case Json(schema):
                 return JsonLowering(terms, schema, dialect, self._wide).document()
-            case formats.Parameters():
-                return self.lower(spelled_out(node, loosely=dialect.free_text))
+            case Styled():
+                return lower_styled(terms, node, dialect, self._wide)
             case Regex(pattern):
                 return RegexLowering(terms, dialect.wide_classes).lower(pattern)
             case Grammar():

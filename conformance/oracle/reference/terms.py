@@ -154,6 +154,16 @@ class Terms:
 
         return self._intern(("repeat", part, least, most), part.example * least, derive)
 
+    def shortest(self, term: Term) -> Term:
+        """The matches that begin with no other match."""
+        if term.accepts or term is self.dead:
+            return self.empty if term.accepts else term
+        prefixes = (term.example[:n] for n in range(1, len(term.example) + 1))
+        example = next(each for each in prefixes if self.step(term, each).accepts)
+        return self._intern(
+            ("shortest", term), example, lambda _: [(b, self.shortest(t)) for b, t in term.moves]
+        )
+
     def rule(self, name: Hashable, example: bytes, body: Callable[[], Term]) -> Term:
         """A term that is built on first use, and so may refer to itself after its first byte."""
         return self._intern(name, example, lambda _: body().moves)

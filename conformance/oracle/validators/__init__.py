@@ -11,6 +11,7 @@ from ...core.constraint import (
     Raw,
     Regex,
     Structure,
+    Styled,
     Tags,
 )
 from ...core.errors import HarnessError
@@ -19,8 +20,9 @@ from ...core.vocabulary import Vocabulary
 from ...core.vocabulary.tokens import readable
 from .formats import Reader
 from .grammars import derives
-from .patterns import UnspecifiedError, matches
+from .patterns import UnspecifiedError, matches_whole
 from .schemas import satisfies
+from .styles import is_styled
 
 
 def is_valid(
@@ -34,10 +36,12 @@ def is_valid(
         match constraint:
             case Json(schema):
                 return satisfies(schema, output)
+            case Styled():
+                return is_styled(constraint, output)
             case AnyJson():
                 return satisfies(True, output)
             case Regex():
-                return matches(constraint.text, output.decode(), whole=True)
+                return matches_whole(constraint, output.decode())
             case Choice(options):
                 return output.decode() in options
             case Grammar():
@@ -62,5 +66,6 @@ def confirm_validity(constraint: Constraint, claim: WholeOutput, vocab: Vocabula
     if is_valid(constraint, output, tokens) is not valid:
         raise HarnessError(f"the reference calls {verdict}, but the independent validator does not")
     names = {Json: "`jsonschema`", AnyJson: "`json`", Regex: "`regex`", Grammar: "Lark"}
+    names[Styled] = "`jsonschema` and `json.dumps`"
     name = names.get(type(constraint), "a plain reading of the constraint")
     return f"An independent validator ({name}) finds {verdict}."

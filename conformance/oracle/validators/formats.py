@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from ...core.constraint import Grammar, Json, Regex, formats
+from ...core.constraint import Grammar, Json, Regex, Styled, formats
+from ...core.constraint.derived import Derived, ends_early, spelled_out
 from ...core.constraint.formats import Format
-from ...core.constraint.markup import spelled_out
 from ...core.constraint.pattern import Token
 from ...core.constraint.tree import nodes
 from ...core.vocabulary.tokens import is_utf8
 from .grammars import derives
-from .patterns import UnspecifiedError, matches
+from .patterns import UnspecifiedError, matches_whole
 from .schemas import satisfies
+from .styles import is_styled
 
 Ends = tuple[str | Token, ...]
 Stops = set[int]  # the offsets at which a match can end
@@ -50,6 +51,7 @@ class Reader:
     def _takes(self, root: Format, output: bytes, loose: bool) -> bool:
         self._output, self._loose = output, loose
         self._known: dict[tuple[int, int, Ends], tuple[Format, Stops]] = {}
+        self._plainer: dict[int, Format] = {}
         return len(self._output) in self._from([0], root, ())
 
     def _from(self, starts: Iterable[int], node: Format, ends: Ends) -> Stops:
@@ -62,15 +64,18 @@ class Reader:
 
     def _read(self, node: Format, start: int, ends: Ends) -> Iterable[int]:
         inner = () if self._loose else ends
+        if isinstance(node, Derived):
+            if id(node) not in self._plainer:
+                self._plainer[id(node)] = spelled_out(node, self._loose)
+            found = sorted(self._from([start], self._plainer[id(node)], ()))
+            return found[:1] if ends_early(node, self._loose) else found
         match node:
             case formats.ConstString(value):
                 return self._marks([start], [value])
             case Token():
                 return self._marks([start], [node])
-            case Json() | Regex() | Grammar():
+            case Json() | Styled() | Regex() | Grammar():
                 return (n for n in range(start, len(self._output) + 1) if self._is(node, start, n))
-            case formats.Parameters():
-                return self._from([start], spelled_out(node, self._loose), ())
             case formats.AnyText(excludes):
                 reached = self._text(start, (*excludes, *ends))
                 return (stop for stop in reached if self._fits(node, start, stop))
@@ -156,6 +161,8 @@ class Reader:
         return [stop for stop in stops if self._loose or is_utf8(self._output[start:stop])]
 
     def _fits(self, node: formats.AnyText, start: int, stop: int) -> bool:
+        if node.max_chars is None and node.max_tokens is None:
+            return True
         characters = sum(not 0x80 <= byte < 0xC0 for byte in self._output[start:stop])
         spans = [(at, end) for at, (_, end) in self._tokens.items() if at < stop and end > start]
         # It is left open whether a token counts that is partly outside, or finishes a character.
@@ -176,13 +183,15 @@ class Reader:
             stops.append(self._tokens[stops[-1]][1])
         return stops
 
-    def _is(self, node: Json | Regex | Grammar, start: int, stop: int) -> bool:
+    def _is(self, node: Json | Styled | Regex | Grammar, start: int, stop: int) -> bool:
         text = self._output[start:stop]
         try:
             if isinstance(node, Json):
                 return bool(_JSON_END.match(text[-1:])) and satisfies(node.schema, text)
+            if isinstance(node, Styled):
+                return bool(_JSON_END.match(text[-1:])) and is_styled(node, text)
             if isinstance(node, Regex):
-                return matches(node.text, text.decode(), whole=True)
+                return matches_whole(node, text.decode())
             return derives(node, [(-1, text)])
         except UnicodeDecodeError:
             return False

@@ -1,6 +1,13 @@
 """Regexes, with no verdict where engines read a class differently."""
 
+from functools import lru_cache
+
 import regex
+from msgspec.structs import replace
+
+from ...core.constraint import Regex
+from ...core.constraint.pattern import Chars, Text
+from ...core.constraint.tree import Node, rewrite
 
 SECONDS = 2  # for a pattern that backtracks without end
 
@@ -13,6 +20,20 @@ _DOTS = "[^\n\r\u2028\u2029]", r"[\s\S]"
 
 class UnspecifiedError(Exception):
     """The contract does not say whether this output is valid."""
+
+
+def matches_whole(constraint: Regex, text: str) -> bool:
+    return matches(_plain_text(constraint), text, whole=True)
+
+
+@lru_cache(maxsize=256)
+def _plain_text(constraint: Regex) -> str:
+    """Without the spellings that only ECMA-262 has."""
+
+    def plain(node: Node) -> Node:
+        return replace(node, spelling="") if isinstance(node, Text | Chars) else node
+
+    return rewrite(constraint, plain).text
 
 
 def matches(pattern: str, text: str, whole: bool = False, partial: bool = False) -> bool:

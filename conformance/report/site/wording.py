@@ -19,6 +19,7 @@ PURPOSES = {
     "trigger": "Tool-call triggers",
     "mask": "Exact masks",
     "admit": "No keyword ignored",
+    "cost": "Time and memory",
     "reasoning": "Reasoning models",
     "finish": "True finish reasons",
     "kernel": "Bitmask kernels",

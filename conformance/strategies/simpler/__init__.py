@@ -1,1 +1,1 @@
-"""Simpler versions of a constraint, the boldest first. Any may turn out to be invalid."""
+"""Simpler versions of a constraint, the boldest first."""

@@ -1,11 +1,22 @@
 """Simpler versions of a constraint, which may be of a simpler kind."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+import msgspec
 from msgspec.structs import replace
 
-from ...core.constraint import Constraint, Grammar, Json, Raw, Regex, Structure, Tags, schemas_in
+from ...core.constraint import (
+    Constraint,
+    Grammar,
+    Json,
+    Raw,
+    Regex,
+    Structure,
+    Styled,
+    Tags,
+    schemas_in,
+)
 from ...core.constraint.pattern import Pattern, Rule
 from ...core.constraint.tree import Node, nodes, rewrite
 from .schemas import simpler_schemas
@@ -13,6 +24,17 @@ from .trees import cuts, simpler_nodes, spliced
 
 
 def simpler_constraints(constraint: Constraint) -> Iterator[Constraint]:
+    return well_formed(_candidates(constraint))
+
+
+def well_formed(constraints: Iterable[Constraint]) -> Iterator[Constraint]:
+    """Those that pass the checks on a constraint that is read from a file."""
+    for each in constraints:
+        with suppress(ValueError, msgspec.ValidationError):
+            yield msgspec.convert(msgspec.to_builtins(each), Constraint)
+
+
+def _candidates(constraint: Constraint) -> Iterator[Constraint]:
     match constraint:
         case Raw():
             yield from _shorter(constraint)
@@ -24,7 +46,9 @@ def simpler_constraints(constraint: Constraint) -> Iterator[Constraint]:
                 yield replace(constraint, triggers=(trigger,), tags=opened)
             yield Tags(triggers, tags)
         case Structure(root):
-            yield from (node for node in nodes(root) if isinstance(node, Json | Regex | Grammar))
+            yield from (n for n in nodes(root) if isinstance(n, Json | Styled | Regex | Grammar))
+        case Styled(content):
+            yield content
         case Grammar((body, *_)):
             with suppress(ValueError):
                 yield Regex(body)
@@ -33,8 +57,11 @@ def simpler_constraints(constraint: Constraint) -> Iterator[Constraint]:
 
 
 def _shorter(raw: Raw) -> Iterator[Raw]:
-    """Deep nesting is not reduced: a depth that barely overflows the stack would be flaky."""
-    if all(count == 1 for _, count in raw.pieces):
+    """Deep nesting is not reduced: a depth that barely overflows the stack would be flaky.
+
+    Nor is text with a known flaw, which a cut could mend.
+    """
+    if not raw.flaw and all(count == 1 for _, count in raw.pieces):
         whole = tuple("".join(text for text, _ in raw.pieces))
         yield from (Raw(raw.kind, (("".join(kept), 1),)) for kept in cuts(whole))
 

@@ -14,7 +14,11 @@ T = TypeVar("T")
 N = TypeVar("N", bound=Node)
 Schemas = Callable[[Schema], Iterator[Schema]]
 
-_IRREDUCIBLE = ("token", "index", "style", "syntax", "shape", "shorthands")  # names of fields
+# Fields that can only be reset to their defaults.
+_IRREDUCIBLE = (
+    *("token", "index", "style", "syntax", "shape", "shorthands", "spelling", "names"),
+    *("terminal", "separators", "capture", "stop_capture"),
+)
 
 
 def cuts(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
@@ -42,7 +46,8 @@ def _changes(node: Node, schemas: Schemas) -> Iterator[tuple[str, Any]]:
     yield from ((name, value) for name, value in defaults(node).items() if fields[name] != value)
     for name, value in fields.items():
         if name not in _IRREDUCIBLE:
-            simpler = schemas(value) if name == "schema" else _values(value, schemas)
+            simpler: Iterator[Any] = cuts(value) if name == "notation" else _values(value, schemas)
+            simpler = schemas(value) if name == "schema" else simpler
             yield from ((name, each) for each in simpler)
 
 

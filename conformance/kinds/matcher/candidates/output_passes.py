@@ -18,7 +18,7 @@ from ....core.constraint.schema import Path, types
 from ....core.errors import TooLargeError
 from ....core.operations import MatcherCase
 from ....core.violation import Violation
-from ....core.vocabulary import BYTES, Model
+from ....core.vocabulary import BYTES, is_large
 from ....core.vocabulary.tokens import Tokens
 from ....oracle.reference import Reference
 from ....strategies.simpler import ordinary
@@ -30,7 +30,7 @@ from ..generate.decodings import DIALECTS, decoding, draw_outputs
 from ..judge.output_causes import DOMINANT
 from ..sweep import MaskSweep
 from .outputs import Output
-from .traces import Candidate, smaller_vocabulary, valid
+from .traces import Candidate, plainer_tokenizer, smaller_vocabulary, valid
 
 BUDGET, MODEL_BUDGET, VOCABULARY_BUDGET = 400, 60, 60  # of checks
 SWEEPS = 24  # each looks for a new output, for a simpler constraint that the old one does not fit
@@ -44,7 +44,7 @@ class OutputPasses:
         self, reducer: Reducer[MatcherCase], target: Target, reuse: Callable[[Reference], None]
     ) -> None:
         self._reducer, self._target, self._reuse = reducer, target, reuse
-        self._sweeps_left = SWEEPS if reducer.violation.check != "alive" else 0
+        self._sweeps_left = SWEEPS if reducer.violation.check in ("output", "declined") else 0
         self._swept: set[bytes] = set()
 
     def run(self) -> None:
@@ -52,7 +52,8 @@ class OutputPasses:
         only_stop = replace(case.ops[0], tokens=case.stop_ids)
         reducer.case = replace(case, ops=reducer.violation.ops or (only_stop,))
         self._exhaust(self._on_bytes)
-        reducer.budget = MODEL_BUDGET if isinstance(self._case.vocabulary, Model) else BUDGET
+        self._exhaust(lambda: plainer_tokenizer(self._case))
+        reducer.budget = MODEL_BUDGET if is_large(self._case.vocabulary) else BUDGET
         passes = self._inner, self._outputs, self._constraints
         while any([self._exhaust(each) for each in passes]) or self._sweep_again():  # noqa: C419
             pass
@@ -65,7 +66,7 @@ class OutputPasses:
         reducer, violation = self._reducer, self._reducer.violation
         if not violation.claim or self._case.ops[-1].narrowing or "long-token" in violation.traits:
             return
-        if isinstance(self._case.vocabulary, Model) or not (own := self._essential(self._case)):
+        if is_large(self._case.vocabulary) or not (own := self._essential(self._case)):
             return
         reducer.budget, cause = VOCABULARY_BUDGET, min(own, key=lambda each: each.weight).cause
         for step in ordinary.steps(self._case.constraint):
@@ -136,7 +137,7 @@ class OutputPasses:
     def _on_bytes(self) -> Iterator[Candidate]:
         """The case on the byte vocabulary, since a real model's is slow to compile for."""
         case = self._case
-        if isinstance(case.vocabulary, Model) and not named_tokens(case.constraint):
+        if is_large(case.vocabulary) and not named_tokens(case.constraint):
             vocab, stop = vocabulary.load(case.vocabulary), (BYTES.eos,)
             ops = tuple(replace(op, tokens=(*vocab.text(op.tokens[:-1]), *stop)) for op in case.ops)
             yield partial(replace, case, vocabulary=BYTES, stop_ids=stop, ops=ops)

@@ -11,7 +11,7 @@ from ....core import vocabulary
 from ....core.constraint import Constraint, Json, Regex, Tags, features, named_tokens, renumbered
 from ....core.constraint.pattern import Dot, Repeat, Text
 from ....core.dialect import NARROWEST
-from ....core.operations import AT_ONCE, CREATORS, TOGETHER, MatcherCase, Op, runnable
+from ....core.operations import AT_ONCE, CREATORS, TOGETHER, Compiler, MatcherCase, Op, runnable
 from ....core.vocabulary import Generated, Token
 from ....oracle.reference import Reference
 from ....strategies.simpler.constraints import simpler_constraints
@@ -23,7 +23,7 @@ Candidate = Callable[[], MatcherCase]
 
 _QUESTIONS = (
     *("sample", "mask_otherwise", "mask_together", "draft_masks"),
-    *("flags", "validate", "forced_text"),
+    *("flags", "report", "validate", "forced_text"),
 )
 _PLAINER = {"accept_all": "accept_batch", "forced_tokens": "forced_text"}
 
@@ -64,6 +64,8 @@ def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
         yield _renumbered(spliced(ops, index), {op.matcher: op.others[0]})
     if op.op in CREATORS:
         yield spliced(ops, index, Op("new", op.matcher))
+    for simpler in _simpler_compilers(op.compiler) if op.compiler else ():
+        yield spliced(ops, index, replace(op, compiler=simpler))
     if op.op in _QUESTIONS:
         yield spliced(ops, index, Op("mask", op.matcher))
     if op.op in TOGETHER:
@@ -72,6 +74,9 @@ def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
             first, *rest = spliced(op.matchers, row)
             fewer = Op(op.op, first, spliced(op.tokens, row), op.count, others=tuple(rest))
             yield spliced(ops, index, fewer)
+    if op.op == "mask_together":
+        for kept in cuts(op.others):
+            yield spliced(ops, index, replace(op, others=kept))
     if op.op in _PLAINER:
         yield spliced(ops, index, replace(op, op=_PLAINER[op.op]))
     if op.op in AT_ONCE:
@@ -96,6 +101,12 @@ def _plainer(ops: Ops, index: int, op: Op) -> Iterator[Ops]:
     if op.count > 1:
         yield spliced(ops, index, replace(op, count=1))
         yield spliced(ops, index, replace(op, count=op.count - 1))
+
+
+def _simpler_compilers(compiler: Compiler) -> Iterator[Compiler]:
+    yield from (replace(compiler, earlier=kept) for kept in cuts(compiler.earlier))
+    for name in ("threads", "cache_bytes", "on_demand"):
+        yield replace(compiler, **{name: getattr(Compiler(), name)})
 
 
 def _renumbered(ops: Ops, numbers: dict[int, int]) -> Ops:
@@ -178,10 +189,22 @@ def plainer_set_up(case: MatcherCase) -> Iterator[Candidate]:
         yield partial(replace, case, stop_ids=case.stop_ids[:1])
 
 
+def plainer_tokenizer(case: MatcherCase) -> Iterator[Candidate]:
+    def changed(**fields: object) -> MatcherCase:
+        return replace(case, vocabulary=replace(source, **fields))
+
+    if isinstance(source := case.vocabulary, Generated):
+        yield from (partial(changed, shapes=kept) for kept in cuts(source.shapes))
+        highest = max((token for op in case.ops for token in op.tokens), default=0)
+        if source.filler and highest < source.size - source.padding - source.filler:
+            yield partial(changed, filler=0)
+
+
 def smaller_vocabulary(case: MatcherCase) -> Iterator[Candidate]:
     source = case.vocabulary
     if not isinstance(source, Generated):
         return
+    yield from plainer_tokenizer(case)
     named = {source.eos, *case.stop_ids, *(token for op in case.ops for token in op.tokens)}
     named.update(named_tokens(case.constraint))
     indices = tuple(range(len(source.tokens)))

@@ -26,6 +26,8 @@ def cures(lab: Experiments) -> Iterator[Cure]:
     violation, constraint = lab.violation, lab.case.constraint
     if violation.symptom == "undocumented" or isinstance(constraint, Raw):
         return
+    if violation.check in ("format", "parts", "loads"):
+        return  # whose traits name the cause
     if "other-token" in violation.traits or violation.check == "declined":
         return  # any change moves the tokens or the refusal, so none would be evidence
     if violation.check != "alive":

@@ -1,9 +1,9 @@
 """The parts of a title: what the constraint has, what goes wrong, and when."""
 
-from ....core.constraint import Constraint, Json, Structure, as_request, formats
+from ....core.constraint import Constraint, Json, Structure, Styled, as_request, formats
 from ....core.constraint.schema import KEYWORDS, subschemas
 from ....core.constraint.tree import nodes
-from ....core.faults import headline
+from ....core.faults import headline, plain_title
 from ....core.text import code, listed
 from ....core.violation import Valid, Violation
 from ..traits import meaning
@@ -18,6 +18,8 @@ _EFFECTS = {
     "forced-outside-mask": "forces a token that the grammar does not allow",
     "internal-error": "gets an internal error",
     "refused": "is now refused",
+    "parts-refused": "is refused, though each of its parts is taken",
+    "out-of-format": "allows a value that is not in that format",
     "crash": "crashes the process",
     "hang": "hangs the process",
     "memory": "exhausts the memory",
@@ -49,6 +51,7 @@ _IMPLIED = {
     "state.rollback-restores": {"rollback"},
     "state.reset-is-fresh": {"reset"},
     "state.round-trips": {"reloaded"},
+    "state.compiles-alike": {"kept-compiler"},
     "state.mask-is-pure": {"mask", "flags"},
     "state.masks-agree": {"other-call"},
     "state.forced-text-is-forced": {"jump-forward"},
@@ -72,7 +75,9 @@ def keywords_of(constraint: Constraint) -> list[str]:
     if isinstance(constraint, Json):
         places = (each for _, each in subschemas(constraint.schema) if isinstance(each, dict))
         found = [key for each in places for key in each if key in KEYWORDS and key != "type"]
-    elif isinstance(constraint, Structure):
+    elif isinstance(constraint, Styled):
+        found = list(formats.options(constraint))
+    elif isinstance(constraint, Structure) and constraint.syntax == "tag":
         own = [each for each in nodes(constraint) if type(each).__module__ == formats.__name__]
         found = [name for each in own for name in formats.options(each) if name != "named"]
         found = found or [formats.type_name(e) for e in own if isinstance(e, formats.Format)]
@@ -113,6 +118,9 @@ def uncured(lab: Experiments) -> str:
 def _of_output(lab: Experiments) -> str:
     violation, (kind, text) = lab.violation, as_request(lab.case.constraint)
     whole = f"The schema {code(text, 130)}" if kind == "json_schema" else subject(lab)
+    if violation.check in ("malformed", "loads"):
+        needs = [meaning(each) for each in sorted(violation.traits)]
+        return plain_title(violation.clause, violation.symptom, needs)
     if "mask-error" in violation.traits:
         return "T" + violation.observed[1:].partition(". ")[0]
     if "other-token" in violation.traits:

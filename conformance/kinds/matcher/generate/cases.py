@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ....core import vocabulary
 from ....core.constraint import Constraint
 from ....core.dialect import Dialect
@@ -12,6 +14,7 @@ from ....core.operations import MatcherCase, Op, StopIdSource
 from ....oracle.reference import Reference
 from ....strategies.vocabularies import Entry, tailored
 from .decodings import DIALECTS, decoding, draw_outputs, set_up
+from .detours import Journey
 from .trace import Plan, Trace
 
 
@@ -64,6 +67,25 @@ class CaseMaker:
             return None
         texts = [vocabulary.load(entry.source).text(op.tokens[:-1]) for op in first.case.ops]
         return self.outputs(constraint, rng, DIALECTS[:3], tailored(entry, texts, rng))
+
+    def long_output(self, pair: tuple[Constraint, Constraint], rng: Random) -> Prepared | None:
+        """The first constraint, with an output of the second."""
+        if not (long := self.outputs(pair[1], rng, DIALECTS[:1])):
+            return None
+        return Prepared(replace(long.case, constraint=pair[0], ops=long.case.ops[:1]), None)
+
+    def journeys(self, journey: Journey, constraint: Constraint, rng: Random) -> Prepared | None:
+        """A trace along each of two outputs."""
+        return self.along(journey, self.outputs(constraint, rng, DIALECTS[2:4]), rng)
+
+    def along(self, journey: Journey, decoded: Prepared | None, rng: Random) -> Prepared | None:
+        if not decoded:
+            return None
+        case, ops = decoded.case, list[Op]()
+        for output in (op.tokens for op in case.ops if op.op == "decode"):
+            free = 1 + max((op.matcher for op in ops), default=-1)
+            ops += journey(case.constraint, output, free, rng)
+        return decoded._replace(case=replace(case, ops=tuple(ops), relative=True))
 
     def given(self, constraint: Constraint, outputs: list[str], narrowing: str = "") -> Prepared:
         """A case that decodes the given outputs, on the byte vocabulary."""

@@ -6,7 +6,7 @@ from random import Random
 from msgspec import structs
 
 from ....core import vocabulary
-from ....core.constraint import Constraint, named_tokens, renumbered
+from ....core.constraint import Constraint, Structure, named_tokens, renumbered
 from ....core.dialect import NARROWEST, Dialect
 from ....core.operations import MatcherCase, Op
 from ....core.vocabulary.tokens import Tokens
@@ -33,6 +33,9 @@ def set_up(constraint: Constraint, entry: Entry) -> tuple[MatcherCase, Reference
     if not ids.keys() >= set(named_tokens(constraint)):
         return None
     constraint = renumbered(constraint, ids)
+    if isinstance(constraint, Structure) and constraint.names:
+        names = tuple((each, vocab.texts[each.token].decode()) for each, _ in constraint.names)
+        constraint = structs.replace(constraint, names=names)
     case = MatcherCase(entry.source, (vocab.eos,), "tokenizer", constraint, ())
     return case, Reference(constraint, vocab)
 

@@ -34,6 +34,10 @@ def flags(matcher: Matcher) -> None:
     matcher.ask("flags")
 
 
+def report(matcher: Matcher) -> None:
+    matcher.ask("report")
+
+
 def validate(matcher: Matcher) -> None:
     matcher.ask("validate", matcher.draft())
 
@@ -100,7 +104,7 @@ def reload(matcher: Matcher) -> None:
     matcher.ask("reload")
 
 
-AFTER_A_STOP = (flags, rollback, redraft, reset)
+AFTER_A_STOP = (flags, report, rollback, redraft, reset)
 SIDE_MOVES = (
     *(decode, finish, mask, flags, validate, batch, refuse, draft_masks, jump_forward),
     *(rollback, redraft, reset, reload, commit, mask_otherwise),

@@ -148,8 +148,7 @@ class Matcher:
         self.trace.ops.append(Op("draft_masks", self.number, tokens, parents=parents))
 
     def mask_together(self, others: Iterable["Matcher"]) -> None:
-        numbers = tuple(other.number for other in others if not other.terminated)
-        if numbers and not self.terminated:
+        if numbers := tuple(other.number for other in others):
             self.trace.ops.append(Op("mask_together", self.number, others=numbers))
 
     def rollback(self, count: int) -> None:

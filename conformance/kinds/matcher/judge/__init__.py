@@ -5,10 +5,22 @@ from collections.abc import Iterator
 from ....core.check_result import CheckResult
 from ....core.constraint import features
 from ....core.violation import Held, Observed, Ruling, Trial, Violation
-from ....core.vocabulary import Model
+from ....core.vocabulary import is_large
 from ....core.vocabulary.tokens import Tokens
 from ....targets.transcript import Decoded, Died, Raised, Transcript, Unsupported
-from . import causes, declined, fresh, jump, outputs, special, state, stop, trigger
+from . import (
+    admission,
+    causes,
+    declined,
+    fresh,
+    jump,
+    outputs,
+    reports,
+    special,
+    state,
+    stop,
+    trigger,
+)
 from .context import CaseContext, Play
 from .follow import Follower
 from .output_causes import essence
@@ -33,8 +45,9 @@ def _judge(context: CaseContext, play: Play, answers: Transcript, minimal: bool)
     constraint = context.case.constraint
     if context.case.decodes and not isinstance(answers, Died | Unsupported):
         answers = answers if isinstance(answers, list) else [answers] * len(context.case.ops)
+        judged = outputs.rulings(context, answers, play if minimal else None)
         result = CheckResult.of(
-            list(outputs.rulings(context, answers, play if minimal else None)),
+            [*judged, *admission.rulings(context, answers, play, minimal)],
             [each.reason for each in answers if isinstance(each, Unsupported)],
             next((each.message for each in answers if isinstance(each, Raised)), None),
         )
@@ -52,7 +65,7 @@ def _judge(context: CaseContext, play: Play, answers: Transcript, minimal: bool)
 
     answered = fresh.collect(asked, controls)
     points = fresh.points(context, answered)
-    at_points, later = _at_points(context, points, answered)
+    at_points, later = _at_points(context, [] if context.case.relative else points, answered)
     rulings = [*_rulings(context, followed, answered), *at_points]
     # Accept and rollback may refuse by raising. An error from a mask refuses the constraint.
     errors = (
@@ -80,6 +93,7 @@ def _rulings(context: CaseContext, followed: Follower, controls: fresh.Fresh) ->
         yield from special.bad_id(context, seen)
         yield from state.against_fresh(context, seen, controls)
         yield from jump.rulings(context, seen, controls)
+        yield from reports.rulings(context, seen, controls)
 
 
 def _at_points(
@@ -113,7 +127,7 @@ def _no_answers(
         return CheckResult(refused=outcome.message)
     case = context.case
     costs = features.costs(case.constraint).intersection(["large", *context.profile.costly])
-    if outcome.cause != "crash" and (isinstance(case.vocabulary, Model) or costs):
+    if outcome.cause != "crash" and (is_large(case.vocabulary) or costs):
         return CheckResult(timed_out=f"it {outcome.detail}")  # only small cases must be quick
     last = outcome.ops[-1] if outcome.ops else None
     traits, clause = causes.of_death(outcome.ops), "state.answers-in-time"

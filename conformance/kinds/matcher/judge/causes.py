@@ -17,6 +17,9 @@ _OP_TRAITS = {
     "new_reloaded": ["reloaded"],
     "reload": ["reloaded"],
     "new_reshaped": ["other-shape"],
+    "new_reprinted": ["reprinted"],
+    "new_embedded": ["embedded"],
+    "new_cached": ["kept-compiler"],
     "fork": ["fork"],
     "accept_batch": ["batch"],
     "accept_all": ["batch", "fatal-path"],
@@ -33,6 +36,7 @@ _OP_TRAITS = {
     "forced_text": ["jump-forward"],
     "forced_tokens": ["jump-forward", "as-tokens"],
     "flags": ["flags"],
+    "report": ["flags"],
 }
 
 # A matcher that differs from a fresh one violates the first of these clauses that shares a trait.
@@ -40,7 +44,8 @@ _OP_TRAITS = {
 _CLAUSES = {
     "state.masks-agree": ["other-call"],
     "trigger.shapes-agree": ["other-shape"],
-    "state.round-trips": ["reloaded"],
+    "state.round-trips": ["reloaded", "reprinted", "embedded"],
+    "state.compiles-alike": ["kept-compiler"],
     "state.copies-independent": ["fork", "sibling", "shared-call"],
     "trigger.rearms": ["over-trigger"],
     "state.reset-is-fresh": ["reset"],
@@ -66,7 +71,15 @@ def _present(**traits: object) -> Traits:
 
 
 def of_op(op: Op) -> Traits:
-    return frozenset(_OP_TRAITS.get(op.op, ()))
+    own = frozenset(_OP_TRAITS.get(op.op, ()))
+    if not op.compiler:
+        return own
+    return own | _present(
+        earlier_grammar=op.compiler.earlier,
+        threads=op.compiler.threads > 1,
+        cache_limit=op.compiler.cache_bytes is not None,
+        on_demand=op.compiler.on_demand,
+    )
 
 
 def of_going_back(context: CaseContext, op: Op, before: Tokens, after: Tokens) -> Traits:

@@ -72,7 +72,11 @@ class CaseContext:
             return False
         if token in self.stop_ids:
             return not self.at(history).incomplete
-        return self.vocabulary.is_text(token) and not self.at((*history, token)).illegal
+        return self.is_readable(token) and not self.at((*history, token)).illegal
+
+    def is_readable(self, token: int) -> bool:
+        """Whether it is text, or the constraint names it."""
+        return self.vocabulary.is_text(token) or token in self.reference.terms.symbols
 
     def all_legal(self, history: Tokens, tokens: Tokens) -> bool:
         return all(self.legal(history + tokens[:i], token) for i, token in enumerate(tokens))

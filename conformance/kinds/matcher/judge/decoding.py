@@ -5,7 +5,17 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from ....core.constraint import Choice, Grammar, Json, Raw, Structure, Tags, features, formats
+from ....core.constraint import (
+    Choice,
+    Grammar,
+    Json,
+    Raw,
+    Structure,
+    Styled,
+    Tags,
+    features,
+    formats,
+)
 from ....core.constraint.features import Traits
 from ....core.constraint.tree import nodes
 from ....core.dialect import WIDEST
@@ -75,8 +85,7 @@ class Decoding:
         return position.complete if valid else position.incomplete
 
     def _is_text(self, token: int) -> bool:
-        named = token in self._context.reference.terms.symbols
-        return token not in self._context.stop_ids and (named or self._vocab.is_text(token))
+        return token not in self._context.stop_ids and self._context.is_readable(token)
 
     def _produced(self) -> Iterator[Ruling]:
         context, tokens = self._context, self._op.tokens
@@ -116,7 +125,7 @@ class Decoding:
         context, tokens, field = self._context, self._op.tokens, self._op.narrowing
         if self._valid is False:
             yield Held("mask.sound")
-            if isinstance(self._constraint, Json | Structure | Tags):
+            if isinstance(self._constraint, Json | Styled | Structure | Tags):
                 yield Held("admit.enforced-or-refused")
             if isinstance(self._constraint, Choice):
                 yield Held("admit.choice-is-literal")
@@ -183,6 +192,7 @@ class Decoding:
         return self._cause(traits | output_causes.of_readings(self._context, so_far))
 
     def _cause(self, traits: Traits, ignored: str | None = None) -> Traits:
+        traits |= output_causes.of_tokenizer(self._context.case)
         if self._play:
             traits |= output_causes.of_vocabulary(self._context.case, traits)
             traits = output_causes.essence(traits, ignored)

@@ -84,8 +84,11 @@ class Follower:
             return self._go_back(track, op, answer)
         if op.op in TOGETHER:
             return self._together(op, answer)
-        if op.op == "flags":
+        if op.op in ("flags", "report"):
             return self._ask(track, op, answer)
+        if op.op == "mask_together" and any(map(self._is_terminated, op.matchers)):
+            # The call may refuse such a batch. If it does not, the other rows count.
+            return isinstance(answer, Raised) or self._split_rows(track, op, answer)
         if self._context.terminated(track.history):
             return False
         if "invalid" in map(self._context.vocabulary.kind, op.tokens):
@@ -98,6 +101,9 @@ class Follower:
         if op.op in ("mask_otherwise", "mask_together", "draft_masks") and isinstance(answer, list):
             return self._split_rows(track, op, answer)
         return self._ask(track, op, answer)
+
+    def _is_terminated(self, matcher: int) -> bool:
+        return self._context.terminated(self._tracks[matcher].history)
 
     def _observe(self, track: Track, op: Op, answer: Answer, *traits: str) -> None:
         query = Op(op.op, tokens=op.tokens, count=op.count, parents=op.parents)

@@ -22,7 +22,7 @@ Fresh = dict[Question, Answer]
 
 MASK = Op("mask")
 JUMPS = ("forced_text", "forced_tokens")
-REPEATABLE = ("accept", "mask", "sample", "flags", "rollback", *JUMPS)
+REPEATABLE = ("accept", "mask", "sample", "flags", "report", "rollback", *JUMPS)
 FORCED_BYTES_CHECKED = 8  # from each end of the text
 
 
@@ -85,6 +85,8 @@ def questions(context: CaseContext, observations: Iterable[Observation]) -> list
     def for_one(seen: Observation) -> Iterator[Question]:
         if query := control(context, seen):
             yield seen.history, query
+        if seen.query.op == "report" and not context.terminated(seen.history):
+            yield seen.history, MASK
         if seen.query.op in ("accept", "sample"):  # to compare with the mask
             yield seen.history, MASK
         yield from ((history, MASK) for history in after_triggers(context, seen.history))

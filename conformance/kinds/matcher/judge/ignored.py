@@ -5,6 +5,8 @@ The control is the same constraint without it. If the masks are then the same, i
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ....core.constraint import Constraint, Json, Schema, Structure
 from ....core.constraint.formats import without_an_option
 from ....core.constraint.schema import KEYWORDS, Path, put, subschemas
@@ -12,9 +14,13 @@ from ....core.constraint.schema import KEYWORDS, Path, put, subschemas
 
 def controls(constraint: Constraint, breach: Path) -> Iterator[tuple[str, str, Constraint]]:
     """The keyword left out, what equal masks would show, and the control. Outermost first."""
-    if isinstance(constraint, Structure):
+    if isinstance(constraint, Structure) and constraint.syntax == "tag":
         for option, lax in without_an_option(constraint.format):
-            yield f"tag:{option}", f"removing `{option}` changes no mask", Structure(lax)
+            yield (
+                f"tag:{option}",
+                f"removing `{option}` changes no mask",
+                replace(constraint, format=lax),
+            )
     if isinstance(constraint, Json):
         schema, places = constraint.schema, dict(subschemas(constraint.schema))
         for depth, keyword in enumerate(breach):

@@ -7,7 +7,7 @@ can explain it. `essence` then keeps what a maintainer would call the cause.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from jsonschema import ValidationError
 
@@ -16,6 +16,7 @@ from ....core.constraint.features import GROUPS, OVERRIDING, Traits
 from ....core.constraint.schema import DEFINITIONS, REFERENCES, Path, subschemas
 from ....core.operations import MatcherCase
 from ....core.vocabulary import Generated
+from ....core.vocabulary.source import Shape
 from ....core.vocabulary.tokens import Tokens, is_utf8
 from ....oracle.validators import schemas
 from .context import CaseContext
@@ -31,10 +32,15 @@ IGNORING = frozenset(
         *(f"beside-{n}" for n in OVERRIDING),
     ]
 )
+TOKENIZER_TRAITS = {"large-vocabulary", *(f"tokenizer:{each}" for each in get_args(Shape))}
 # If a fault needs any of these, they are its whole cause.
-DOMINANT = IGNORING | {"ill-formed-utf8", "other-token", "two-readings"}
+DOMINANT = (
+    IGNORING
+    | TOKENIZER_TRAITS
+    | {"ill-formed-utf8", "other-token", "two-readings", "lazy-and-empty"}
+)
 # These are the whole cause too, if there is no dominant trait and no ignored keyword.
-_SUFFICIENT = {"digit-after-escape", "if", "tag:max_chars", "tag:max_tokens"}
+_SUFFICIENT = {"digit-after-escape", "if", "past-2^53", "tag:max_chars", "tag:max_tokens"}
 # Without these a keyword has nothing to act on.
 _COMPANIONS = {"items", "properties", "type-list", "integer", "number"}
 
@@ -105,6 +111,13 @@ def of_readings(context: CaseContext, tokens: Tokens) -> Traits:
     steps = enumerate(tokens) if reference.terms.reads_tokens else ()
     readings = (reference.readings(context.at(tokens[:n]).must, token) for n, token in steps)
     return frozenset("two-readings" for each in readings if reference.terms.dead not in each)
+
+
+def of_tokenizer(case: MatcherCase) -> Traits:
+    if not isinstance(source := case.vocabulary, Generated):
+        return frozenset()
+    shapes = [f"tokenizer:{each}" for each in source.shapes]
+    return frozenset([*shapes, "large-vocabulary"] if source.filler else shapes)
 
 
 def of_vocabulary(case: MatcherCase, traits: Traits) -> Traits:

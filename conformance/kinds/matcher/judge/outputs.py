@@ -19,7 +19,7 @@ from ....targets.transcript import Answer, Decoded, Raised
 from ....worker.portable import REPORT
 from .context import CaseContext, Play
 from .decoding import Decoding
-from .output_causes import essence
+from .output_causes import essence, of_tokenizer
 
 # Errors that show a bug in the backend, not a refusal of the input.
 INTERNAL_ERROR = re.compile(r"(?i)panic|internal (check|error)|^(System|Assertion|Key|Index)Error")
@@ -81,7 +81,7 @@ def _forcing(context: CaseContext, op: Op, forced: Decoded, unforced: Decoded) -
                 "mask.complete",
                 "output",
                 "forced-outside-mask",
-                frozenset(["forcing"]),
+                of_tokenizer(context.case) | {"forcing"},
                 f"after {readable(vocab.text(op.tokens[:index]))}, the mask with token forcing "
                 "should be a subset of the mask without it",
                 f"{vocab.show(token)} is allowed only with token forcing",

@@ -8,8 +8,8 @@ from ....campaign.script import short_script
 from ....core.operations import MatcherCase
 from ....core.violation import Violation
 from ....targets import Target
-from .libraries import LIBRARIES
-from .writer import SECONDS, NotExpressibleError, Writer
+from .libraries import LIBRARIES, NotExpressibleError
+from .writer import SECONDS, Writer
 
 
 def direct_script(target: Target, case: MatcherCase, violation: Violation, title: str) -> str:

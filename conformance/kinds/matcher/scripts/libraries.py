@@ -4,10 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar
 
+from ....core.constraint import Structure, Styled, as_request
 from ....core.vocabulary.tokens import is_utf8
 from ....targets import Target
 from ....worker.portable import byte_alphabet
 from .vocabulary import Needed, SetUp
+
+
+class NotExpressibleError(Exception):
+    """The case needs a call that a short script has no words for."""
 
 
 class Library(ABC):
@@ -26,6 +31,10 @@ class Library(ABC):
 
     def compile(self, kind: str) -> str:
         return self.compilers[kind]
+
+    def styled(self, style: Styled) -> str:
+        """The call that compiles a schema with options."""
+        raise NotExpressibleError
 
     def new(self, grammar: str, stop_ids: str | None) -> str:
         return self.calls["new"].format(grammar)
@@ -77,6 +86,19 @@ class XGrammar(Library):
     def compile(self, kind: str) -> str:
         is_lax = kind == "json_schema" and self.target.profile.dialect.undeclared_keys
         return self.compilers[kind].replace("{}", "{}, strict_mode=False" if is_lax else "{}")
+
+    def styled(self, style: Styled) -> str:
+        if style.excludes:
+            return self.compile("format_tags").format(repr(as_request(Structure(style))[1]))
+        options = {
+            "any_whitespace": False if style.separators else None,
+            "separators": style.separators,
+            "indent": style.indent,
+            "max_whitespace_cnt": style.most_spaces,
+            "any_order": style.any_order or None,
+        }
+        given = (f"{name}={value!r}" for name, value in options.items() if value is not None)
+        return self.compile("json_schema").format(", ".join([_quoted(style), *given]))
 
     def new(self, grammar: str, stop_ids: str | None) -> str:
         options = f", override_stop_tokens={stop_ids}" if stop_ids else ""
@@ -157,6 +179,16 @@ class LLGuidance(Library):
     for_text: ClassVar = []
     if_refused: ClassVar = ["if {m}.is_error():", "    raise RuntimeError({m}.get_error())"]
 
+    def styled(self, style: Styled) -> str:
+        options: dict[str, object] = {"whitespace_pattern": _spaces(1, style)}
+        if style.separators:
+            names = "item_separator", "key_separator"
+            options = {
+                "whitespace_flexible": False,
+                **dict(zip(names, style.separators, strict=True)),
+            }
+        return self.compile("json_schema").format(f"{_quoted(style)}, overrides={options!r}")
+
     def set_ups(self, needed: Needed) -> Iterator[SetUp]:
         words = needed.with_all_bytes()
         if len(words.listed) == 1 and not words.padding and not needed.names_tokens:
@@ -223,6 +255,10 @@ class OutlinesCore(Library):
     _BYTES = "{bytes([byte]): [byte] for byte in range(256)}"
     for_text: ClassVar = [f"vocabulary = Vocabulary(256, {_BYTES})"]
 
+    def styled(self, style: Styled) -> str:
+        spaces = "" if style.separators else _spaces(0, style)
+        return self.compile("json_schema").format(f"{_quoted(style)}, {spaces!r}")
+
     def set_ups(self, needed: Needed) -> Iterator[SetUp]:
         if not needed.rests_on_loading:  # its loader takes only hub ids
             words = needed.with_all_bytes()
@@ -230,6 +266,14 @@ class OutlinesCore(Library):
             tokens = self._BYTES + (f" | {more}" if more else "")
             words.lines = [f"vocabulary = Vocabulary({words.stop_ids[0]}, {tokens})"]
             yield words
+
+
+def _spaces(least: int, style: Styled) -> str:
+    return f"[ \\t\\n\\r]{{{least},{style.most_spaces or ''}}}"
+
+
+def _quoted(style: Styled) -> str:
+    return repr(as_request(style.content)[1])
 
 
 LIBRARIES: dict[str, type[Library]] = {

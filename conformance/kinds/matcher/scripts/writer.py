@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from ....core import vocabulary
-from ....core.constraint import Constraint, Raw, as_request, named_tokens, renumbered
+from ....core.constraint import Constraint, Raw, Styled, as_request, named_tokens, renumbered
 from ....core.constraint.controls import CONTROLS
 from ....core.contract import CLAUSES, MET_BY_REFUSING, family
-from ....core.operations import DECODERS, MatcherCase, Op
+from ....core.operations import CREATORS, DECODERS, MatcherCase, Op
 from ....core.text import shortened
 from ....core.violation import Invalid, Trial, Valid, Violation
 from ....core.vocabulary import Generated
 from ..judge.fresh import MASK, fresh_ops
-from .libraries import Library
+from ..judge.output_causes import TOKENIZER_TRAITS
+from .libraries import Library, NotExpressibleError
 from .vocabulary import Needed, SetUp
 
 SECONDS = 3  # after which a script calls it a hang
@@ -27,10 +28,6 @@ _FEED = [
 ]
 _NO_CONTROL = '    raise RuntimeError("even a plain constraint fails, so this shows nothing")'
 _ID = re.compile(r"(?<=') \(\d+\)")  # as `Vocabulary.show` puts it after a token
-
-
-class NotExpressibleError(Exception):
-    """The case needs a call that a short script has no words for."""
 
 
 class Writer:
@@ -47,6 +44,8 @@ class Writer:
     def on_text(self) -> Draft:
         """For a whole output, which needs no vocabulary unless its tokens matter."""
         violation, claim = self._violation, self._violation.claim
+        if violation.check in ("malformed", "parts"):
+            return self._on_compiling()
         if not (self._case.decodes and isinstance(claim, Valid | Invalid)):
             raise NotExpressibleError
         # Beside an old fault, the whole output would fail on the earlier build too.
@@ -63,10 +62,25 @@ class Writer:
         ]
         return self._draft(self._library.for_text, [*lines, *self._unless_refused(check)])
 
+    def _on_compiling(self) -> Draft:
+        plain, output = CONTROLS[self._kind]
+        lines = [
+            f"if not accepts({self._compiled(plain)}, {output!r}):",
+            _NO_CONTROL,
+            "try:",
+            f'    is_taken = accepts({self._compiled(self._case.constraint)}, b"") is not None',
+            "except (RuntimeError, ValueError):",
+            "    is_taken = False",
+            f"assert {'not ' if self._may_refuse else ''}is_taken, {self._message}",
+        ]
+        return self._draft(self._library.for_text, lines)
+
     def set_ups(self) -> Iterator[SetUp]:
         case, violation, vocab = self._case, self._violation, self._vocab
         trials = self._trials()[0].values()
         named = named_tokens(case.constraint)
+        if violation.traits & TOKENIZER_TRAITS:
+            raise NotExpressibleError
         tokens = {token for trial in trials for op in trial.ops for token in op.tokens}
         tokens |= {token % (1 << 32) for token in tokens if token >= 1 << 32}
         tokens |= {trial.bit for trial in trials if trial.bit is not None}
@@ -152,7 +166,7 @@ class Writer:
         if not name:
             return lines
         last = trial.ops[-1]
-        if last.op in ("new", "fork", "reload", *DECODERS) or "{}[" in trial.view:
+        if last.op in ("reload", *CREATORS) or "{}[" in trial.view:
             raise NotExpressibleError
         answer = names[last.matcher] if last.op == "mask" else self._call(words, last, names)
         if last.op == "rollback":  # whose answer is only whether it raises
@@ -207,6 +221,8 @@ class Writer:
 
     def _compiled(self, constraint: Constraint) -> str:
         kind, text = as_request(constraint)
+        if isinstance(constraint, Styled):
+            return self._library.styled(constraint)
         if kind not in self._library.compilers:
             raise NotExpressibleError
         literal = constraint.expression if isinstance(constraint, Raw) else repr(text)

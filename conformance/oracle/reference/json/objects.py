@@ -36,8 +36,8 @@ class ObjectLowering:
         names = [m.name for m in shape.members if m.name is not None] + [*shape.required]
         names += [name for m in shape.members for name in m.unless_named]
         if not text.dialect.any_key_order:  # keys that a negation asks about count as others
-            listed_keys = {name for order in shape.orders for name in order}
-            names.sort(key=lambda name: name not in listed_keys)
+            declared = [name for order in shape.orders for name in order]
+            names = [*declared, *names]
         self._required = frozenset(shape.required)
         self._members = {name: self._named(name) for name in dict.fromkeys(names)}
 

@@ -11,24 +11,11 @@ from ....core.errors import TooLargeError
 from ..characters import UNICODE, Ranges, points, within, without
 from ..regex import RegexLowering, ranges_of
 from ..terms import Term, Terms
+from .formats import SURELY_IN_FORMAT
 from .shapes import Shape
 from .text import JsonText
 
-# For dialects that assert formats: a small subset of each format that every validator accepts.
-_DATE, _TIME = r"20\d\d-(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])", r"([01]\d|2[0-3]):[0-5]\d:[0-5]\dZ"
 _NOTHING = "[^\x00-\U0010ffff]"
-SURELY_IN_FORMAT = {
-    "date": _DATE,
-    "time": _TIME,
-    "date-time": f"{_DATE}T{_TIME}",
-    "duration": r"P[1-9]D",
-    "email": r"[a-z]{1,8}@[a-z]{1,8}\.com",
-    "hostname": r"[a-z]{1,8}\.com",
-    "ipv4": r"([1-9]?\d\.){3}1\d\d",
-    "ipv6": r"([1-9a-f]:){7}[1-9a-f]",
-    "uri": r"https://[a-z]{1,8}\.com/[a-z]{0,8}",
-    "uuid": r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-8[0-9a-f]{3}-[0-9a-f]{12}",
-}
 
 
 class _ByClass(RegexLowering):
