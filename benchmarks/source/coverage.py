@@ -90,6 +90,7 @@ def measure(plan: Plan) -> Table:
     (theirs,) = plan.each(hits_of_theirs, [()], sources=())
     (ours,) = plan.each(hits_of_ours, [()])
     _write_listings(plan.work / "coverage", ours, theirs)
+    print(f"The instrumented build is xgrammar@{instrumented().python()}", file=sys.stderr)
     table = Table(("File", "Lines", "Branches: its tests", "Ours", "Lines: its tests", "Ours"))
     rows = {f"`{name}`": [name] for name in sorted(ours, key=lambda name: -len(ours[name]))}
     for label, names in (rows | {"All": list(ours)}).items():
