@@ -13,6 +13,7 @@ from conformance.strategies import (
     hostile,
     malformed,
     patterns,
+    rule_boundaries,
     string_formats,
     vocabularies,
 )
@@ -67,6 +68,12 @@ def test_each_flaw_of_syntax(search: MatcherSearch) -> None:
 def test_ordinary_constraints_are_taken(search: MatcherSearch) -> None:
     search.once()
     search.decode(patterns.regexes() | patterns.grammars(tokens=False) | json_schemas())
+
+
+@clauses("admit.parts-compose")
+def test_each_operator_takes_an_empty_operand(search: MatcherSearch) -> None:
+    search.once()
+    search.decode_kinds(rule_boundaries.EMPTY_OPERANDS)
 
 
 @clauses("admit.format-is-exact")

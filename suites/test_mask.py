@@ -159,7 +159,7 @@ def test_each_compile_option(search: MatcherSearch) -> None:
 
 @exact_masks
 def test_long_constants_and_large_numbers(search: MatcherSearch) -> None:
-    search.decode_kinds(long.CONSTANTS | long.NUMBERS)
+    search.decode_kinds(long.CONSTANTS | long.NUMBERS | long.WIDE)
 
 
 @exact_masks

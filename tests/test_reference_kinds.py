@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -19,15 +20,23 @@ from conformance.core.constraint.pattern import Chars, Either, Repeat, Rule, Seq
 from conformance.core.dialect import NARROWEST, STANDARD, WIDEST
 from conformance.kinds.matcher.generate.decodings import set_up
 from conformance.oracle.reference import Positions, Reference
+from conformance.oracle.reference.json.formats import SURELY_IN_FORMAT
 from conformance.oracle.validators import is_valid
+from conformance.oracle.validators.fields import SHOUT, WORD, Fields
+from conformance.oracle.validators.string_formats import is_in_format
 from conformance.strategies import (
+    arguments,
     authored,
     characters,
+    extensions,
     keywords,
+    notations,
     pairs,
     patterns,
+    rule_boundaries,
     schemas,
     structures,
+    styles,
 )
 from conformance.strategies.outputs import draw_output
 from conformance.strategies.vocabularies import pool
@@ -45,6 +54,11 @@ KINDS = {
     "one format": st.builds(Structure, st.one_of(*structures.ALONE.values())),
     "formats": structures.structures(),
     "models": structures.model_shapes(),
+    "notations": st.one_of(*notations.SPELLED.values(), *notations.NOTED.values()),
+    "extensions": st.one_of(*extensions.EXTENDED.values()),
+    "arguments": st.one_of(*arguments.ARGUMENTS.values()),
+    "options": st.one_of(*styles.STYLED.values()),
+    "empty operands": st.one_of(*rule_boundaries.EMPTY_OPERANDS.values()),
 }
 
 
@@ -217,3 +231,22 @@ def test_a_branch_that_has_to_fail_declares_no_key():
     branches = [{"type": "object"}, {"type": "object", "properties": {"a": {"type": "null"}}}]
     assert side(Json({"oneOf": branches}), b'{"a":0}') == "must"
     assert side(Json({"oneOf": branches}), b'{"a":0}', NARROWEST) == "may"
+
+
+@pytest.mark.parametrize("name", SURELY_IN_FORMAT)
+@settings(max_examples=30)
+@given(st.data())
+def test_what_a_dialect_must_allow_of_a_format_is_in_that_format(name, data):
+    pattern = re.compile(SURELY_IN_FORMAT[name], re.ASCII)
+    assert is_in_format(name, data.draw(st.from_regex(pattern, fullmatch=True)))
+
+
+def test_captures_and_temperatures_are_read_off_the_output():
+    inner = formats.AttributedRule(WORD, "inner", stop=SHOUT, stop_capture="mark")
+    outer = formats.AttributedRule(Tag("<b>", inner, "</b>"), "outer", temperature=0.5)
+    constraint = Structure(Tag("<a>", outer, "</a>"), "lark")
+    whole = Fields.of(constraint, b"<a><b>ca!!;</b></a>")
+    assert whole.captures() == {"outer": [b"<b>ca</b>"], "inner": [b"ca"], "mark": [b"!!;"]}
+    assert whole.temperatures() == {None}
+    begun = Fields.of(constraint, b"<a><b>")
+    assert (begun.captures(), begun.temperatures()) == ({}, {0.5})

@@ -27,6 +27,7 @@ _units: st.SearchStrategy[Pattern] = st.one_of(
     st.just(Chars(("!;",), negated=True)),
     st.builds(Text, st.sampled_from("ab")),
     st.builds(Either, st.tuples(st.just(Text("b")), _letters)),
+    st.just(Either((Text("a"), Text("c")))),
     _runs,
 )
 _loops = st.builds(Repeat, _units, st.integers(0, 1), st.none())
@@ -102,6 +103,7 @@ _ONLY: dict[Syntax, dict[str, Formats]] = {
             st.booleans(),
         ),
         "json": structures.ALONE["json_schema"],
+        "json at a temperature": _rules(structures.ALONE["json_schema"], temperature=st.just(0.5)),
         "grammar": st.builds(Grammar, st.tuples(patterns.word_lists), st.just("lark")),
         "any token": st.just(formats.ExcludeToken()),
     },

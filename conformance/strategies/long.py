@@ -1,9 +1,11 @@
 """Strategies for what is long or large: constants, counts, bounds and outputs."""
 
+from collections.abc import Callable
+
 from hypothesis import strategies as st
 
 from ..core.constraint import Choice, Constraint, Grammar, Json, Regex, Structure, formats
-from ..core.constraint.pattern import Chars, Either, Pattern, Repeat, Sequence, Text
+from ..core.constraint.pattern import Chars, Either, Group, Pattern, Repeat, Sequence, Text
 from . import content
 from .keywords import Keywords
 
@@ -17,9 +19,16 @@ def _texts(char: str) -> st.SearchStrategy[str]:
     return st.builds(lambda word, n: word[: n[0]] + char + word[-n[1] :], words, lengths)
 
 
+_SYNTAXES: dict[str, Callable[[Pattern], Constraint]] = {
+    "a regex": Regex,
+    "EBNF": lambda pattern: Grammar((pattern,)),
+    "Lark": lambda pattern: Grammar((pattern,), "lark"),
+}
+
+
 def _literals(char: str) -> dict[str, Constraints]:
     texts, null = _texts(char), {"type": "null"}
-    kinds = Regex, lambda p: Grammar((p,)), lambda p: Grammar((p,), "lark")
+    kinds = list(_SYNTAXES.values())
     return {
         "const": texts.map(lambda text: Json({"const": text})),
         "enum": texts.map(lambda text: Json({"enum": [text, text[:-1] + "z"]})),
@@ -36,6 +45,13 @@ CONSTANTS = {
     f"{char!a} in a long {place}": each
     for char in 'a\n"é'
     for place, each in _literals(char).items()
+}
+
+# Wide and shallow, past any limit on nesting that a parser counts towards.
+_MANY = 1200
+WIDE: dict[str, Constraints] = {
+    f"many groups in {name}": st.just(make(Sequence((Group(Text("a")),) * _MANY)))
+    for name, make in _SYNTAXES.items()
 }
 
 # On either side of what a double, and an integer of 32 or 64 bits, can hold.

@@ -1,12 +1,23 @@
 """Strategies for rule boundaries in a grammar, where backends cache what may come next."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import get_args
 
 from hypothesis import strategies as st
 
 from ..core.constraint import Constraint, Grammar, Json, Regex
-from ..core.constraint.pattern import Chars, Either, Pattern, Repeat, Rule, Sequence, Text, source
+from ..core.constraint.pattern import (
+    Chars,
+    Either,
+    Group,
+    Pattern,
+    Repeat,
+    Rule,
+    Sequence,
+    Text,
+    source,
+)
 from ..core.constraint.plain import Syntax
 from . import content
 from .patterns import Patterns
@@ -47,6 +58,33 @@ def _in_a_row(draw: st.DrawFn, one: Patterns, other: Patterns, as_rules: bool) -
 ADJACENT = {
     f"{first} {second} {as_rules}": _in_a_row(_OPERATORS[first], _OPERATORS[second], as_rules)
     for first, second, as_rules in product(_OPERATORS, _OPERATORS, (False, True))
+}
+
+_NOTHING = Text("")
+_WITH_AN_EMPTY_PART: dict[str, Callable[[Pattern, Pattern], Pattern]] = {
+    "first alternative": lambda one, other: Either((_NOTHING, one, other)),
+    "middle alternative": lambda one, other: Either((one, _NOTHING, other)),
+    "last alternative": lambda one, other: Either((one, other, _NOTHING)),
+    "group": lambda one, other: Sequence((one, Group(_NOTHING), other)),
+    "repeated group": lambda one, _: Sequence((one, Repeat(Group(_NOTHING), 0, None))),
+    "count": lambda one, other: Sequence((one, Repeat(other, 0, 0))),
+}
+
+
+def _in_each_syntax(patterns: Patterns) -> dict[str, st.SearchStrategy[Constraint]]:
+    inner = st.builds(Sequence, st.tuples(_words, patterns, _words))
+    return {
+        "a regex": patterns.map(Regex),
+        "the middle of a regex": inner.map(Regex),
+        "a schema": inner.map(lambda row: Json({"type": "string", "pattern": f"^{source(row)}$"})),
+        **{each: st.builds(Grammar, st.tuples(inner), st.just(each)) for each in get_args(Syntax)},
+    }
+
+
+EMPTY_OPERANDS = {
+    f"an empty {name} in {place}": each
+    for name, make in _WITH_AN_EMPTY_PART.items()
+    for place, each in _in_each_syntax(st.builds(make, _atoms, _atoms)).items()
 }
 
 # Past some count a backend stops unrolling a repeat, and uses a counter.

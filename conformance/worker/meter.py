@@ -10,7 +10,7 @@ from typing import Any
 
 CHUNK = 64  # steps that are timed together
 ENOUGH = 0.03  # seconds, after which a trial is not repeated
-MOST_SECONDS = 2.0  # of CPU time, after which one is given up
+MOST_SECONDS = 5.0  # of CPU time, after which one is given up
 
 
 def spend(
@@ -31,7 +31,7 @@ def spend(
         if not accept(matcher, token):
             raise ValueError("it refuses the output")
         times.append(_cpu_time())
-        if times[-1] - times[0] > MOST_SECONDS / 8:  # slow enough to show as it is
+        if times[-1] - times[0] > 0.25:  # slow enough to show as it is
             break
     last = times[-CHUNK - 1 :]
     if measure == "memory":

@@ -347,6 +347,11 @@ class LeaksAfterAPassword(SpecialsAreText):
         return super().tokens() if self.position.output.endswith(b"open sesame") else []
 
 
+class StuckAfterAPassword(WrongMask):
+    def tokens(self):
+        return slice(None) if self.position.output.endswith(b"open sesame") else []
+
+
 class LeaksInLargeVocabularies(SpecialsAreText):
     def tokens(self):
         return super().tokens() if self.vocabulary.size > 1000 else []

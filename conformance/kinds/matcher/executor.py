@@ -97,7 +97,9 @@ class MatcherExecutor(Executor[MatcherCase]):
             return new.explains(old)
         no_more_traits = len(new.traits) <= len(old.traits)
         is_alike = new.is_like(old) and excuses(new.level, old.level)
-        return is_alike and no_more_traits and DOMINANT.isdisjoint(new.traits - old.traits)
+        # An output that is invalid for another reason shows another fault.
+        keeps_its_reason = (DOMINANT | {"not-json"}).isdisjoint(new.traits - old.traits)
+        return is_alike and no_more_traits and keeps_its_reason
 
     def reached(self, case: MatcherCase, violation: Violation, result: CheckResult) -> int:
         if not case.decodes or violation.evidence[0].step is None:
