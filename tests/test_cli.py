@@ -71,7 +71,7 @@ def test_replay_says_whether_the_violation_shows(tmp_path, encoding):
         ('{"type":"string"}', '{"items":' * 299 + "{}" + "}" * 299, "nested too deeply"),
         ('"type":"string"', r'"enum":["\ud800"]', "surrogate"),
         ('"type":"string"', '"type":"array","items":{"type":"null"},"minItems":999999', "shortest"),
-        ("[34]", str([34] * 2000), "more than the limit"),
+        ("[34]", str([34] * 200_000), "more than the limit"),
         ('"tokenizer"', '"matcher"', "cannot run on llguidance"),
     ],
     ids=lambda text: text[:20],

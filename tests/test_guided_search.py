@@ -41,7 +41,7 @@ def test_only_a_case_that_reaches_new_code_is_kept():
 
 
 def test_mutants_mix_the_kept_cases():
-    mutants = [each.case for each in guide_after(1, 2, 3, 4).mutants(60, Random(0))]
+    mutants = [each.case for each in guide_after(1, 2, 3, 4).mutants(400, Random(0))]
     constraints = [each.constraint for each in mutants]
     assert Json({"type": "array", "items": {"type": "string", "maxLength": 3}}) in constraints
     assert any("b" in each.text and "d" in each.text for each in constraints if type(each) is Regex)

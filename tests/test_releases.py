@@ -147,8 +147,8 @@ def test_the_action_gates_and_writes_junit_and_a_step_summary(tmp_path):
     suites = ElementTree.parse(tmp_path / "out $(exit)/junit.xml").getroot()
     assert "skipped" not in suites.attrib
     assert [(each.get("tests"), each.get("failures")) for each in suites] == [
-        ("8", "1"),
-        ("8", "0"),
+        ("10", "1"),
+        ("10", "0"),
     ]
     assert r"[bold]\x1b[2J | <img src=x>" in suites.find(".//failure").text
     summary = (tmp_path / "summary.md").read_text()

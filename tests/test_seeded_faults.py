@@ -8,9 +8,12 @@ import pytest
 from faults import SEEDED
 from support import campaign_on, conformance, execute, findings, outcomes, quick_run, seeded_script
 
+from conformance.campaign.loop import Campaign
 from conformance.campaign.stored import CaseFile
 from conformance.core import files
 from conformance.core.contract import CLAUSES, ENGINE_CLAUSES, FAMILIES, OF_TWO_BUILDS, family
+from conformance.kinds.cost.executor import CostExecutor
+from conformance.kinds.cost.kind import KIND as COST
 from conformance.kinds.registry import AnyCase
 
 OF_LIBRARIES = [clause for clause in CLAUSES if clause not in (*ENGINE_CLAUSES, *OF_TWO_BUILDS)]
@@ -51,13 +54,14 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start, start_kernel
         for target in faults
     }
     assert failed == {target: set(clauses) for target, clauses in faults.items()}
-    assert done.returncode == 1
+    assert done.returncode == (0 if suite == "cost" else 1)  # whose clauses are SHOULD
 
-    correct = (
-        campaign_on(start_kernel("seeded", "main"))
-        if suite == "kernel"
-        else campaign_on(start("seeded", sampling=suite == "stop"))
-    )
+    if suite == "kernel":
+        correct = campaign_on(start_kernel("seeded", "main"))
+    elif suite == "cost":
+        correct = Campaign(COST, CostExecutor(start("seeded")))
+    else:
+        correct = campaign_on(start("seeded", sampling=suite == "stop"))
     for target in faults:
         for finding in findings(results, target):
             script = seeded_script(tmp_path / finding["repro"])

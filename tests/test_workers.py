@@ -101,6 +101,7 @@ def test_an_adapters_own_slip_is_never_a_finding(tmp_path):
 def test_an_interrupted_run_writes_what_it_has_and_leaves_nothing_behind(tmp_path, number):
     baseline = tmp_path / "baseline.json"
     command = [*COMMAND, "run", "--depth=quick", "--target=seeded:SpecialsAreText"]
+    command += [f"--suite={name}" for name in ("stop", "special", "draft", "state", "trigger")]
     command += ["--out", tmp_path, "--baseline", baseline, "--update-baseline"]
     with subprocess.Popen(
         command,

@@ -146,7 +146,7 @@ class Matcher:
         position = self.position
         while not position.complete and not any(m >> 256 for m, _ in position.must.moves):
             choices = [b for b in range(256) if any(m >> b & 1 for m, _ in position.must.moves)]
-            if len(choices) > 1:
+            if len(choices) != 1:
                 break
             position = position.after(bytes(choices))
         return position.output[len(self.position.output) :]

@@ -44,10 +44,10 @@ class RereadsItsOutput(Hollow):
 
 
 @breaks("cost.memory-scales")
-class MemoryIsCubic(Hollow):
+class UnrollsLargeSchemas(Hollow):
     @staticmethod
     def start(vocabulary, kind, text):
-        return b"x" * int(min(len(text) / 6000, 1) ** 3 * 8e8) if kind == "legacy_tags" else None
+        return b"x" * (900 << 20) if len(text) > 3000 else None
 
 
 class SlowSteps(Hollow):

@@ -6,7 +6,6 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ...core.constraint import Constraint, describe
-from ...core.contract import NO_SLOWER
 from ...core.vocabulary import BYTES, Generated
 
 Measure = Literal["compile", "step", "memory"]
@@ -54,4 +53,4 @@ class CostCase(Struct, frozen=True, forbid_unknown_fields=True, tag="cost"):
 
     @property
     def clause(self) -> str:
-        return CLAUSES[self.measure] if self.control else NO_SLOWER
+        return CLAUSES[self.measure] if self.control else "cost.no-slower"
