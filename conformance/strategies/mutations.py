@@ -6,10 +6,12 @@ from itertools import islice
 from random import Random
 from typing import Any
 
+import msgspec
+
 from ..core.constraint import Constraint, Json, Schema, Styled, formats, schemas_in
 from ..core.constraint.pattern import Pattern, Rule, Token
 from ..core.constraint.schema import KEYWORDS, REFERENCES, put, subschemas
-from ..core.constraint.tree import Node, nodes, rewrite
+from ..core.constraint.tree import nodes
 from ..core.errors import UsageError
 from ..oracle.validators.schemas import check_schema
 from .simpler.constraints import simpler_constraints, well_formed
@@ -54,11 +56,9 @@ def _grafted(constraint: Constraint, donor: Constraint, rng: Random) -> Constrai
     old = rng.choice([each for each in list(nodes(constraint))[1:] if isinstance(each, family)])
     parts = (each for each in nodes(donor) if isinstance(each, family))
     new = rng.choice([p for p in parts if not any(isinstance(n, Token | Rule) for n in nodes(p))])
-
-    def swapped(node: Node) -> Node:
-        return new if node == old else node
-
-    return rewrite(constraint, swapped)
+    # Swapped in its stored form, since decoding checks that the new part's type fits its place.
+    whole, before, after = map(msgspec.json.encode, (constraint, old, new))
+    return msgspec.json.decode(whole.replace(before, after, 1), type=type(constraint))
 
 
 def _has_sound_schemas(constraint: Constraint) -> bool:
