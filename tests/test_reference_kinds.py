@@ -241,6 +241,11 @@ def test_what_a_dialect_must_allow_of_a_format_is_in_that_format(name, data):
     assert is_in_format(name, data.draw(st.from_regex(pattern, fullmatch=True)))
 
 
+def test_a_lazy_rule_takes_no_class_that_backends_read_differently():
+    with pytest.raises(ValueError, match="would depend on"):
+        formats.AttributedRule(Regex(Repeat(Chars(shorthands="s"), 2, 2)), lazy=True)
+
+
 def test_captures_and_temperatures_are_read_off_the_output():
     inner = formats.AttributedRule(WORD, "inner", stop=SHOUT, stop_capture="mark")
     outer = formats.AttributedRule(Tag("<b>", inner, "</b>"), "outer", temperature=0.5)

@@ -60,8 +60,11 @@ _lexemes = st.builds(ConstString, _words) | st.just(formats.Imported("INT"))
 _budgets = st.integers(3, 5)
 
 
-def _rules(body: Formats, **attributes: st.SearchStrategy[Any]) -> Formats:
-    return st.builds(AttributedRule, body, **attributes)
+@st.composite
+def _rules(draw: st.DrawFn, body: Formats, **attributes: st.SearchStrategy[Any]) -> Format:
+    with suppress(ValueError):  # which is raised where the rule has no exact meaning
+        return AttributedRule(draw(body), **draw(st.fixed_dictionaries(attributes)))
+    return reject()
 
 
 def _ending(name: str) -> Formats:

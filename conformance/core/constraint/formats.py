@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, structs
 
 from .grammar_text import grammar_text
-from .pattern import Chars, Count, Pattern, Token
+from .pattern import Chars, Count, Dot, Pattern, Token
 from .pattern import Repeat as Run
 from .plain import Grammar, Json, Regex, Styled
 from .tree import Node, defaults, nodes, rewrite, snake_case
@@ -233,6 +233,8 @@ class AttributedRule(Node, frozen=True):
             raise ValueError("a rule has one marker at most, and `stop_capture` needs it")
         if (self.lazy or self.marker) and not isinstance(self.content, Regex | Flagged | Substring):
             raise ValueError("only a terminal can end early")
+        if (self.lazy or self.marker) and any(map(_is_disputed, nodes(self))):
+            raise ValueError("where it ends would depend on how `.` or a shorthand is read")
         if self.has_budget and not self._can_end_on_budget():
             raise ValueError("a budget is exact only on a run of ASCII, with room for its marker")
 
@@ -269,6 +271,10 @@ _SENT_AS = {"most_spaces": "max_whitespace_cnt"}
 def _check_markers(*markers: str) -> None:
     if any(one in other for one, other in permutations(markers, 2)):
         raise ValueError("one marker contains another, so which one counts is unspecified")
+
+
+def _is_disputed(node: Node) -> bool:
+    return isinstance(node, Dot) or (isinstance(node, Chars) and bool(node.shorthands))
 
 
 def _check_tokens(*tokens: Token) -> None:

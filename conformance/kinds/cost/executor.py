@@ -19,9 +19,9 @@ from .case import CLAUSES, FLOORS, CostCase, Load, Measure
 from .render import render_finding, title, violation_of
 
 ROUNDS = 3  # of a ratio that looks too high
-# The search reports only what is this far past its limit. A finding then stays one on any later
-# check, and a build that is near a limit is never blamed on one day and cleared on the next.
-MARGIN = 2
+# A search reports what is this far past its limit, and a replay anything past it. A baseline takes
+# what lies halfway. So noise neither adds a finding to an unchanged build's nor makes one stale.
+MARGIN = 2.0
 SLOWER = 3.5  # than the earlier build, by which a build is worse
 
 _NO_FIGURE = Obstacle("unsupported", "the target does not take the case, or not in time")
@@ -36,13 +36,14 @@ class CostExecutor(Executor[CostCase]):
         super().__init__(target)
         self.target = target
         self.is_compared = False  # with a build that the user named
+        self.margin = MARGIN
         self._latest: dict[str, float] = {}  # the subject's cost, by the case that was checked last
 
     def affords(self, case: CostCase) -> bool:
         return features.costs(case.subject.constraint).isdisjoint(self.target.profile.costly)
 
     def check(self, case: CostCase, patient: bool = False) -> CheckResult:
-        limit = case.limit * (MARGIN if case.control and not patient else 1)
+        limit = case.limit * (self.margin if case.control and not patient else 1)
         costs: Costs = math.inf, math.inf
         for _ in range(ROUNDS):
             if not (more := self._costs(case)):

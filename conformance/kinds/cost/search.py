@@ -1,5 +1,6 @@
 """What a suite's test calls to measure costs."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
@@ -12,7 +13,7 @@ from ...core.constraint import Constraint
 from ...core.results import GENERATED
 from ...strategies.growth import GROWTH, Growth
 from .case import CostCase, Load, Measure
-from .executor import CostExecutor
+from .executor import MARGIN, CostExecutor
 
 LEEWAY = 4  # on top of what a case's input grows by
 WORDS = 32_000
@@ -25,6 +26,7 @@ class CostSearch(Search[CostExecutor]):
             raise NotApplicable("it is checked on the generated vocabularies")
         gate = self.campaign.gate
         self.executor.is_compared = bool(gate and gate.recorded is None)
+        self.executor.margin = math.sqrt(MARGIN) if gate and gate.accepts_all else MARGIN
 
     def __call__(self, measure: Measure, pairs: list[Growth]) -> None:
         """A step may cost no more in the larger of each pair, and the rest only in proportion."""
