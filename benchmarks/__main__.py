@@ -25,6 +25,7 @@ BENCHMARKS = {
     "faults": "faults",
     "false-alarms": "false_alarms",
     "gate-unchanged": "gate.unchanged",
+    "gate-load": "gate.load",
     "gate-releases": "gate.releases",
     "gate-cost": "gate.cost",
 }

@@ -61,7 +61,7 @@ _budgets = st.integers(3, 5)
 
 
 @st.composite
-def _rules(draw: st.DrawFn, body: Formats, **attributes: st.SearchStrategy[Any]) -> Format:
+def _rules(draw: st.DrawFn, /, body: Formats, **attributes: st.SearchStrategy[Any]) -> Format:
     with suppress(ValueError):  # which is raised where the rule has no exact meaning
         return AttributedRule(draw(body), **draw(st.fixed_dictionaries(attributes)))
     return reject()
