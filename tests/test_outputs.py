@@ -77,6 +77,16 @@ def test_a_keyword_behind_a_dynamic_reference_is_not_the_cause():
     assert output_causes.essence(breach.traits, "items") == {"dynamic-ref"}
 
 
+def test_an_ignored_applicator_does_not_stand_for_a_broken_sibling():
+    schema = {"type": "object", "propertyNames": {"enum": ["a"]}, "additionalProperties": NULL}
+    (key,), (value,) = (
+        output_causes.breaches(Json(schema), o) for o in (b'{"b":null}', b'{"a":1}')
+    )
+    cause = output_causes.essence(key.traits, "propertyNames")
+    assert cause <= key.traits
+    assert not cause <= value.traits
+
+
 def test_a_fault_that_needs_an_operator_in_a_class_does_not_stand_for_every_class():
     caret, wide = (
         output_causes.of_token(Regex(Chars((span,))), b"", b"b") for span in ("^b", "bé")

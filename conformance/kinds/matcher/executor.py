@@ -30,7 +30,7 @@ from .check import check_case, check_ids, controlled, digest
 from .difference import MaskDifference, is_clean_at, without_the_fatal_call
 from .guide import Guide
 from .judge.context import CaseContext
-from .judge.output_causes import DOMINANT
+from .judge.output_causes import BYSTANDERS, DOMINANT
 from .keywords import Measure
 from .render import render_finding
 from .scripts import direct_script
@@ -98,7 +98,9 @@ class MatcherExecutor(Executor[MatcherCase]):
         no_more_traits = len(new.traits) <= len(old.traits)
         is_alike = new.is_like(old) and excuses(new.level, old.level)
         # An output that is invalid for another reason shows another fault.
-        keeps_its_reason = (DOMINANT | {"not-json"}).isdisjoint(new.traits - old.traits)
+        keeps_its_reason = (DOMINANT | BYSTANDERS | {"not-json"}).isdisjoint(
+            new.traits - old.traits
+        )
         return is_alike and no_more_traits and keeps_its_reason
 
     def reached(self, case: MatcherCase, violation: Violation, result: CheckResult) -> int:

@@ -125,6 +125,7 @@ MEANINGS = {
 
 _BY_PREFIX = {
     "in-": "a call to {}",  # in which the process died
+    "with-": "a `{}` beside the keyword that is broken",
     "beside-": "another keyword beside `{}`",
     "tag:": "the tag format or option `{}`",
     "attribute:": "the rule attribute `{}`",

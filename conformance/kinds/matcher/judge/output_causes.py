@@ -54,6 +54,8 @@ _APPLICATORS = (
     "patternProperties",
     "dependentSchemas",
 )
+# Where one of these holds and a sibling is broken, that is another fault than its being ignored.
+BYSTANDERS = {"not", "contains", "propertyNames", "dependentSchemas"}
 _OF_PATTERNS = {
     *("class", "negated", "operator-in-class", "shorthand"),
     *("alternation", "counted", "dot", "empty", "repeat"),
@@ -161,7 +163,8 @@ def _breach(schema: Schema, error: ValidationError) -> Breach:
     traits = frozenset(trait for path in involved for trait in features.of_subschema(places[path]))
     keyword = (error.validator,) if isinstance(error.validator, str) else ()
     path = next((where + keyword for where in places_of(error)), ())
-    return Breach(traits, error.message[:200], path)
+    kept = (traits & BYSTANDERS).difference(GROUPS.get(str(each), each) for each in path)
+    return Breach(traits - kept | {f"with-{name}" for name in kept}, error.message[:200], path)
 
 
 def _leading_to(places: dict[Path, Schema], ends: list[Path]) -> list[Path]:
