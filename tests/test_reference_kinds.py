@@ -195,6 +195,14 @@ def test_a_part_of_a_token_and_a_named_tokens_text_are_no_witness(root, pieces, 
     assert is_valid(Structure(root), "".join(pieces).encode(), tokens) is valid
 
 
+@pytest.mark.parametrize(("text", "valid"), [(b"a\n", True), (b"\x80", None), (b"\r", None)])
+def test_only_text_is_sure_to_be_free_between_larks_calls(text, valid):
+    calls = formats.TokenTriggeredTags((Tag(Token(CONTROL), ConstString("a"), ";"),))
+    tokens = [(byte, bytes([byte])) for byte in text]
+    assert is_valid(Structure(calls, "lark"), text, tokens) is valid
+    assert is_valid(Structure(calls), text, tokens)
+
+
 def test_a_token_terminal_is_not_matched_by_its_text():
     reference = Reference(Grammar((Sequence((Token(CONTROL), Text("a"))),)), WORDS)
     assert reference.start(STANDARD).must_mask.nonzero()[0].tolist() == [CONTROL]

@@ -26,6 +26,14 @@ Derived = (
 _ANY_CHARACTER = Chars(("\0\U0010ffff",))
 
 
+def surely_meant(root: Format, syntax: str) -> Format:
+    """Lark writes the free tokens between calls as a terminal, so only text is sure to be free."""
+    if syntax != "lark" or not isinstance(root, formats.TokenTriggeredTags):
+        return root
+    text = Regex(Run(Chars(("\r\r", "\u2028\u2029"), negated=True), 0, None))
+    return Sequence((Repeat(Sequence((text, Or(root.tags))), 0, None), text))
+
+
 def spelled_out(node: Derived, loosely: bool) -> Format:
     """`loosely` adds what is left open. A rule that `ends_early` keeps its shortest matches."""
     match node:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from ...core.constraint import AnyJson, Choice, Constraint, Json, Raw, Structure, Tags, named_tokens
+from ...core.constraint.derived import surely_meant
 from ...core.dialect import WIDEST, Dialect
 from ...core.vocabulary import Vocabulary
 from ...core.vocabulary.tokens import Mask
@@ -81,7 +82,9 @@ class Reference:
                 return lower(tags.as_format())
             case Structure(root, syntax):
                 is_lexed = syntax != "tag" and not dialect.overlapping_lexemes
-                return terms.dead if is_lexed and greed_matters(root) else lower(root)
+                if is_lexed and greed_matters(root):
+                    return terms.dead
+                return lower(root if dialect.free_text else surely_meant(root, syntax))
             case Raw():
                 return terms.repeat(terms.between(0, 255)) if wide else terms.dead
             case plain:

@@ -48,8 +48,8 @@ def is_valid(
                 return derives(constraint, tokens or [(-1, output)])
             case Tags():
                 return Reader(output, tokens).verdict(constraint.as_format())
-            case Structure(root):
-                return Reader(output, tokens).verdict(root)
+            case Structure(root, syntax):
+                return Reader(output, tokens).verdict(root, syntax)
             case Raw():
                 return None
     except UnicodeDecodeError:

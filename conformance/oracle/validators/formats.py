@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from ...core.constraint import Grammar, Json, Regex, Styled, formats
-from ...core.constraint.derived import Derived, ends_early, spelled_out
+from ...core.constraint.derived import Derived, ends_early, spelled_out, surely_meant
 from ...core.constraint.formats import Format
 from ...core.constraint.pattern import Token
 from ...core.constraint.tree import nodes
@@ -36,13 +36,13 @@ class Reader:
             self._tokens[offset] = token, offset + len(text)
             offset += len(text)
 
-    def verdict(self, root: Format) -> bool:
+    def verdict(self, root: Format, syntax: str = "tag") -> bool:
         output, no_text = self._output, bytearray(self._output)
         named = {node.token for node in nodes(root) if isinstance(node, Token)}
         for start, (token, end) in self._tokens.items():
             if token in named:
                 no_text[start:end] = b"\xff" * (end - start)
-        if self._takes(root, bytes(no_text), loose=False):
+        if self._takes(surely_meant(root, syntax), bytes(no_text), loose=False):
             return True
         if self._takes(root, output, loose=True):
             raise UnspecifiedError
