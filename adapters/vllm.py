@@ -20,10 +20,12 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import httpx
 import msgspec
 import torch
 from tokenizers import Tokenizer
@@ -39,7 +41,8 @@ ENVIRONMENT = {
         "compressed-tensors==0.20.1",
         "fastapi<0.137",
         "aiohttp cachetools cbor2 cloudpickle diskcache einops httpx jmespath jsonschema",
-        "lm-format-enforcer meteorjson model-hosting-container-standards msgspec openai orjson",
+        "cohere-melody ijson lm-format-enforcer meteorjson model-hosting-container-standards",
+        "msgspec openai orjson",
         "oss-harmony partial-json-parser pillow prometheus-client",
         "prometheus-fastapi-instrumentator psutil py-cpuinfo pybase64 pydantic python-multipart",
         "pyzmq requests uvicorn uvloop watchfiles",
@@ -80,9 +83,9 @@ def describe() -> dict[str, Any]:
         "engine": {
             "libraries": {v: version(v) for k, v in LIBRARIES.items() if backend in (k, "auto")},
             "wrappers": backend != "auto",
-            "real": "validation, grammar wrappers, StructuredOutputManager, reasoning parser, "
-            "both schedulers, the engine's loop, detokenizer, and the Chat, Responses, render and "
-            "generate routes",
+            "real": "validation, grammar wrappers, StructuredOutputManager, reasoning parsers, "
+            "both schedulers, the engine's loop, detokenizer, tool parsers, and the Chat, "
+            "Responses, render and generate routes",
             "scripted": "the model runner, with its sampler and drafter",
             "lacks": lacks,
         },
@@ -167,17 +170,19 @@ def model_folder(tokenizer_json: str, size: int, eos: int, stop_ids: list[int]) 
     return str(folder)
 
 
-def configuration(folder: str, drafts: int, overlapped: bool = False, parser: str = "") -> Any:
+def configuration(
+    folder: str, drafts: int, overlapped: bool = False, parser: str = "", longest: int = LONGEST
+) -> Any:
     def config(name: str, **fields: Any) -> Any:
         return vllm(f"config.{name}Config")(**fields)
 
     model = config(
-        "Model", model=folder, dtype="float32", max_model_len=LONGEST, enforce_eager=True
+        "Model", model=folder, dtype="float32", max_model_len=longest, enforce_eager=True
     )
     parallel = config("Parallel", distributed_executor_backend=executor_class())
     drafting = {"target_model_config": model, "target_parallel_config": parallel}
     drafting |= {"method": "ngram_gpu" if overlapped else "ngram", "num_speculative_tokens": drafts}
-    limits = {"max_num_seqs": 8, "max_num_batched_tokens": 8 * LONGEST, "max_model_len": LONGEST}
+    limits = {"max_num_seqs": 8, "max_num_batched_tokens": 8 * longest, "max_model_len": longest}
     return config(
         "Vllm",
         model_config=model,
@@ -366,7 +371,7 @@ class Runner:
         masks, proposed, self.drafts = self.masks(grammar, drafts), self.drafts, {}
         sampled: dict[str, list[int]] = {name: [] for name in drafts}
         for name in filter(self.requests.__contains__, drafts):
-            number, draft = int(name.partition("-")[0]), drafts[name]
+            number, draft = int(re.split("[-_]", name)[0]), drafts[name]
             if self.vllm_config.scheduler_config.async_scheduling:  # its drafts stay on the device
                 draft = proposed.get(name, draft)[: len(draft)]
             unread = sum(len(each.get(name, [])) for future, each in self.sent if not future.read)
@@ -426,6 +431,10 @@ def start_engine(scenario: dict[str, Any], model: Any) -> Any:
     config = configuration(folder, scenario["drafts"], scenario["overlapped"], parser)
     longest = max(len(each["prompt"]) + each["max_tokens"] for each in scenario["requests"])
     blocks = (longest + 2 * scenario["drafts"]) // BLOCK + 3 if scenario["tight"] else 1024
+    return new_engine(config, blocks, model)
+
+
+def new_engine(config: Any, blocks: int, model: Any) -> Any:
     core = vllm("v1.engine.core.EngineCore")
     memory = mock.patch.object(core, "_initialize_kv_caches", lambda *_: kv_cache(config, blocks))
     with memory, mock.patch("gc.freeze"):  # or no engine would ever be freed
@@ -436,7 +445,7 @@ def start_engine(scenario: dict[str, Any], model: Any) -> Any:
 
 
 def submit(engine: Any, scenario: dict[str, Any], number: int) -> Any:
-    """As `AsyncLLM.add_request` does. Returns the scheduler's request."""
+    """Returns the scheduler's request."""
     request = scenario["requests"][number]
     if request["route"]:
         prompt, params, hints = through_frontend(engine, request)
@@ -447,13 +456,19 @@ def submit(engine: Any, scenario: dict[str, Any], number: int) -> Any:
         options = {name: request[name] for name in ("max_tokens", "min_tokens", "ignore_eos")}
         options |= {"stop_token_ids": request["stop_ids"], "stop": request["stop_string"]}
         params = sampling_params(request["constraint"], **options)
-    made = engine.input_processor.process_inputs(str(number), prompt, params, ("generate",))
+    made = add_request(engine, str(number), prompt, params, hints)
+    return engine.engine_core.engine_core.scheduler.requests[made.request_id]
+
+
+def add_request(engine: Any, number: str, prompt: Any, params: Any, hints: dict[str, Any]) -> Any:
+    """As `AsyncLLM.add_request` does."""
+    made = engine.input_processor.process_inputs(number, prompt, params, ("generate",))
     made.sampling_params = as_received(made.sampling_params)
     for name in ("reasoning_ended", "reasoning_parser_kwargs"):
         if hints.get(name) is not None:
             setattr(made, name, hints[name])
-    engine.add_request(str(number), made, made.sampling_params)
-    return engine.engine_core.engine_core.scheduler.requests[made.request_id]
+    engine.add_request(number, made, made.sampling_params)
+    return made
 
 
 def serve(scenario: dict[str, Any], model: Any) -> list[dict[str, Any]]:
@@ -558,19 +573,23 @@ def frontend() -> Any:
     return app, args, part("init_app_state", "launchers.api_server.app_state", older)
 
 
+def start_frontend(client: Intercept, tool_parser: str | None = None) -> Any:
+    (app, args, init_state), config = frontend(), client.engine.vllm_config
+    args.model = config.model_config.model
+    args.structured_outputs_config = config.structured_outputs_config
+    args.tool_call_parser, args.enable_auto_tool_choice = tool_parser, bool(tool_parser)
+    try:
+        asyncio.run(init_state(client, app.state, args, ("generate",)))
+    except Exception as error:  # which is no answer to a request, and must not count as a refusal
+        raise TypeError(f"the frontend does not start on the scripted model: {error}") from error
+    return app
+
+
 def through_frontend(engine: Any, request: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
     """What the routes hand to the engine: directly, or by way of render, JSON and generate."""
     from starlette.testclient import TestClient
 
-    (app, args, init_state), config, intercept = frontend(), engine.vllm_config, Intercept(engine)
-    args.model = config.model_config.model
-    args.structured_outputs_config = config.structured_outputs_config
-    try:
-        asyncio.run(init_state(intercept, app.state, args, ("generate",)))
-    except Exception as error:  # which is no answer to a request, and must not count as a refusal
-        raise TypeError(f"the frontend does not start on the scripted model: {error}") from error
-    client = TestClient(app)
-
+    client = TestClient(start_frontend(intercept := Intercept(engine)))
     path, body = "/v1/responses", {"input": request["prompt"]}
     body["max_output_tokens"] = request["max_tokens"]
     if request["route"] == "chat":
@@ -589,3 +608,109 @@ def through_frontend(engine: Any, request: dict[str, Any]) -> tuple[Any, Any, di
     prompt, params, hints = intercept.asked[0]
     params.output_kind = type(params.output_kind).CUMULATIVE
     return prompt, params, hints
+
+
+# ---- Tool and reasoning parsers ----
+
+
+def registry(role: str) -> tuple[list[str], Any]:
+    if role == "tool":
+        manager = vllm("tool_parsers.ToolParserManager")
+        return manager.list_registered(), manager.get_tool_parser
+    manager = vllm("reasoning.ReasoningParserManager")
+    return manager.list_registered(), manager.get_reasoning_parser
+
+
+def parsers() -> dict[str, Any]:
+    if CHOSEN["backend"] not in ("xgrammar", "auto"):
+        raise NotImplementedError("its parsers build their grammars for xgrammar")
+
+    def classes(role: str) -> dict[str, str]:
+        names, load = registry(role)
+        found = {name: name for name in names}
+        for name in names:
+            with suppress(ImportError):  # which loading it will report
+                found[name] = load(name).__qualname__
+        return found
+
+    one_or_the_other = {"prose": "its docs rule out text beside calls"}
+    return {
+        "tool": classes("tool"),
+        "reasoning": classes("reasoning"),
+        "documented": dict.fromkeys(("pythonic", "llama4_pythonic"), one_or_the_other)
+        | {"llama3_json": {"several-calls": "its docs rule out parallel calls for Llama 3"}},
+    }
+
+
+def load_parser(role: str, name: str, tokenizer: Any) -> list[str] | None:
+    if role == "tool":
+        vllm("parser.ParserManager").get_parser(name, None, True)(tokenizer)
+        return None
+    thinking = {"thinking": True, "enable_thinking": True}
+    parser = registry(role)[1](name)(tokenizer, chat_template_kwargs=thinking)
+    start, end = parser.reasoning_start_str or "", parser.reasoning_end_str or ""
+    thought = tokenizer.encode(f"{start}Hm{end}", add_special_tokens=False)
+    return [start, end] if parser.is_reasoning_end(thought) else None  # some frame the answer too
+
+
+class Relay(Intercept):
+    """Runs the engine for a route. The core's tokens reach the frontend in the model's deltas."""
+
+    async def generate(self, prompt: Any, params: Any, request_id: str, **hints: Any) -> Any:
+        engine, core = self.engine, self.engine.engine_core.engine_core
+        model = core.model_executor.model
+        model.begin(grammar_of(params.structured_outputs))
+        add_request(engine, "0", prompt, params, hints)
+        try:
+            outputs = self.run_core(core, model)
+            for step in zip_longest(*(self.regrouped(each, model) for each in outputs)):
+                done = engine.output_processor.process_outputs(list(filter(None, step)))
+                for output in done.request_outputs:
+                    yield output
+        finally:
+            engine.abort_request(["0"])
+
+    def run_core(self, core: Any, model: Any) -> list[list[Any]]:
+        """The outputs of each choice."""
+        outputs: dict[str, list[Any]] = {name: [] for name in core.scheduler.requests}
+        for request in core.scheduler.requests.values():
+            if (structured := request.structured_output_request) and compile_error(structured):
+                raise RuntimeError(compile_error(structured))
+        while core.scheduler.has_unfinished_requests():
+            for output in self.engine.engine_core.get_output().outputs:
+                outputs[output.request_id].append(output)
+        return list(outputs.values())
+
+    def regrouped(self, outputs: list[Any], model: Any) -> list[Any]:
+        last, sampled = outputs[-1], [token for each in outputs for token in each.new_token_ids]
+        *first, final = model.deltas(int(re.split("[-_]", last.request_id)[0]), sampled)
+        earlier = (type(last)(last.request_id, tokens) for tokens in first)
+        return [*earlier, msgspec.structs.replace(last, new_token_ids=final)]
+
+
+def grammar_of(structured: Any) -> list[str] | None:
+    for kind in ("structural_tag", "json", "grammar", "regex") if structured else ():
+        if value := getattr(structured, kind):
+            return [kind, value if isinstance(value, str) else json.dumps(value)]
+    return None
+
+
+def start_chat(folder: str, tool_parser: str | None, reasoning_parser: str | None) -> Any:
+    # Drafts only make it quick. Those that cross the end of the reasoning are tested elsewhere.
+    drafts = 0 if reasoning_parser else WINDOW
+    engine = new_engine(
+        configuration(folder, drafts, False, reasoning_parser or "", 4096), 1024, None
+    )
+    app = start_frontend(Relay(engine), tool_parser)
+    transport = httpx.ASGITransport(app, raise_app_exceptions=False)  # which opens no socket
+    return engine, httpx.AsyncClient(transport=transport, base_url="http://localhost")
+
+
+def chat(server: Any, body: dict[str, Any], model: Any) -> tuple[int, str]:
+    engine, client = server
+    engine.engine_core.engine_core.model_executor.model = model
+    response = event_loop().run_until_complete(client.post("/v1/chat/completions", json=body))
+    return response.status_code, response.text
+
+
+event_loop = cache(asyncio.new_event_loop)

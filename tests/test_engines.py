@@ -22,12 +22,20 @@ from conformance.core import files
 from conformance.core.constraint import Json, Raw, Regex
 from conformance.core.constraint.pattern import Dot, Repeat, Text
 from conformance.core.contract import ENGINE_CLAUSES, family
+from conformance.kinds.chat.judge import CONTENT, OF_TOOLS, PAIRED, THOUGHT_STREAM
 from conformance.kinds.engine.case import END_THINK, EOS, SPECIAL, Request, Scenario
 from conformance.kinds.engine.judge import judge
 from conformance.kinds.registry import AnyCase
 from conformance.targets.transcript import Reply
 
-IN_PROCESS = set(ENGINE_CLAUSES) - {"finish.stream-agrees"}  # which the servers' tests seed
+# The servers' tests and the parsers' seed the rest.
+IN_PROCESS = {*ENGINE_CLAUSES} - {
+    "finish.stream-agrees",
+    *OF_TOOLS,
+    CONTENT,
+    THOUGHT_STREAM,
+    PAIRED,
+}
 
 
 def test_every_engine_clause_has_a_seeded_fault():
@@ -67,10 +75,12 @@ def test_each_fault_is_caught_by_its_clause(tmp_path, suite, start):
         assert correct.replay(stored.case, stored.clause) == []
 
 
-def test_a_leak_that_one_family_finds_blocks_the_pass_of_another(tmp_path):
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_a_leak_that_one_family_finds_blocks_the_pass_of_another(tmp_path, is_gated):
     leaky = next(name for name, c in SEEDED.items() if c[0] == "stop.masked-until-complete")
     target = f"seeded-engine:{leaky}"
-    _, results = quick_run(tmp_path, "--suite=stop", "--suite=finish", f"--target={target}")
+    options = f"--target={target}", *([f"--against={target}"] if is_gated else [])
+    _, results = quick_run(tmp_path, "--suite=stop", "--suite=finish", *options)
     assert outcomes(results, target)["finish.stop-means-valid"] == "not-run"
 
 

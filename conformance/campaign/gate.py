@@ -58,6 +58,8 @@ class Gate(Generic[C]):
             _raise_any_misfit(theirs)
         if result.unsupported and not result.declined and self.new.part.layer:
             self.lost |= dict.fromkeys(theirs.held, result.unsupported)
+        if result.no_control and self.new.part.parser:
+            self.lost |= dict.fromkeys(theirs.held, result.no_control)
         # A hang shows no fix, and looking for one in its case would wait for it again and again.
         maybe_gone = [] if result.limit_hit else theirs.violations
         return Sorted(

@@ -22,6 +22,12 @@ class Part(NamedTuple):
     device: Device = "cpu"
     gpu: str | None = None
     layer: str | None = None
+    parser: str | None = None
+
+    @property
+    def name(self) -> str | None:
+        """What it is called in every build, if a kind has several parts on one target."""
+        return f"{self.layer} {self.parser}" if self.parser else self.kernel
 
 
 class Described(Protocol):

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Generic
+from dataclasses import dataclass, field, replace
+from typing import Generic, get_args
 
 from ..core.check_result import CheckResult, Obstacle, refused, timed_out
 from ..core.contract import CLAUSES, OF_TWO_BUILDS, family
-from ..core.results import BLOCKED, Cell, Outcome
+from ..core.results import BLOCKED, Cell, Outcome, Standing
 from ..core.text import shortened
 from ..core.verdict import fails_gate
 from ..core.violation import Violation
@@ -149,7 +149,10 @@ class Recorder(Generic[C]):
             f.violation.clause == clause and (label is None or label in f.vocabularies)
             for f in self.reported
         )
-        blocker = counts.violated and self.findings.explaining(counts.violated)
+        # It was counted before the gate gave it a standing.
+        standings = None, *get_args(Standing)
+        forms = (replace(counts.violated, standing=each) for each in standings if counts.violated)
+        blocker = next(filter(None, map(self.findings.explaining, forms)), None)
         outcome, reason, gap = counts.outcome(
             failed, self._blocked_by(blocker) if blocker else None
         )

@@ -91,6 +91,10 @@ def run(
     strict: Annotated[
         bool, typer.Option(help="Also fail on a new SHOULD, a newly found fault or a stale entry.")
     ] = False,
+    parser: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An engine's tool or reasoning parser. Default: all."),
+    ] = None,
     saved_cases: Annotated[
         Path | None,
         typer.Option(
@@ -132,6 +136,7 @@ def run(
         shard=None if shard is None else parse_shard(shard),
         against=against or [],
         saved_cases=saved_cases,
+        parsers=parser or [],
         targets_from_settings=not all(each and each.name == "COMMANDLINE" for each in sources),
     )
     raise _Exit(run_suites(options, as_json))

@@ -14,6 +14,7 @@ OF_TRACES = {"quick": 5, "standard": 40, "deep": 1000}
 OF_DECODINGS = {"quick": 4, "standard": 64, "deep": 1000}
 OF_KERNELS = {"quick": 16, "standard": 64, "deep": 800}
 OF_ENGINES = {"quick": 6, "standard": 24, "deep": 400}
+OF_CHATS = {"quick": 16, "standard": 64, "deep": 640}
 OF_COSTS = {"quick": 2, "standard": 8, "deep": 100}
 
 # The cases that may still run out of time on a target, once a hang has failed the gate.

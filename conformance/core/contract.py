@@ -402,6 +402,90 @@ _ALL = (
         engines_only=True,
     ),
     Clause(
+        "reasoning.content-is-the-answer",
+        "A reasoning parser gives the reasoning as it was said, and as the content the text that "
+        "the grammar checked, also where a string of it holds a marker.",
+        reason="The grammar's promise is about the text that it saw, and not what a parser leaves.",
+        remedy="Split once, where the grammar began, and pass on all that follows untouched.",
+        engines_only=True,
+    ),
+    Clause(
+        "reasoning.stream-agrees",
+        "Streamed in any split, the reasoning, content and finish reason are those of the whole "
+        "reply, also where the prompt opens the reasoning, where there is none, and where it is "
+        "cut. SHOULD, where a plain chat shows that the parser is not meant to begin that way.",
+        reason="A client that streams would show the reasoning as the answer, or lose the answer.",
+        remedy="Parse both with one state machine that starts from the prompt, and flush it at the "
+        "end.",
+        engines_only=True,
+    ),
+    Clause(
+        "reasoning.calls-survive",
+        "Beside the reasoning parser of its model family, a tool parser keeps each clause that it "
+        "keeps alone.",
+        reason="Reasoning models are served with both.",
+        remedy="Build the tool grammar whichever reasoning parser is set, and hand all the text "
+        "after the reasoning to the tool parser.",
+        engines_only=True,
+    ),
+    Clause(
+        "tools.choice-honoured",
+        "`required` or a named tool gives such a call, or the request is refused. Prose never ends "
+        "as a normal reply. `none` gives no call, `parallel_tool_calls: false` at most one, and a "
+        "`response_format` beside tools holds for an answer.",
+        reason="An agent that has forced a call has no code for a reply without one.",
+        remedy="Build a grammar for this request, or refuse it.",
+        engines_only=True,
+    ),
+    Clause(
+        "tools.calls-parse",
+        "Every output that the grammar lets finish parses into calls of declared tools, whose "
+        "arguments satisfy the schema. So does the same output with no grammar.",
+        reason="The model obeyed, and the client still gets arguments that it cannot use.",
+        remedy="Read each value by the type that the grammar gave it, through `$ref` and unions "
+        "too, or keep the grammar from writing it.",
+        engines_only=True,
+    ),
+    Clause(
+        "tools.values-survive",
+        "Types, padding, Unicode and strings that hold the format's own markers survive, where the "
+        "mask allows them. No call is lost, doubled or left in the content.",
+        reason="The tool runs on other arguments than the model gave, or does not run.",
+        remedy="End a value or a call only where the grammar does, or mask the marker in values.",
+        engines_only=True,
+    ),
+    Clause(
+        "tools.stream-agrees",
+        "Streamed in any split into deltas, also of several tokens, the calls, content and finish "
+        "reason are those of the whole reply.",
+        reason="Accepted drafts and slow clients merge deltas, so a call breaks only under load.",
+        remedy="Parse all of each delta, however many markers it has, and flush at the end.",
+        engines_only=True,
+    ),
+    Clause(
+        "tools.text-kept",
+        "Text before, between and after calls is kept, and no marker leaks into it. An answer that "
+        "is JSON but no call stays content. SHOULD, where the engine's docs rule such text out.",
+        reason="The user never sees what the model told them.",
+        remedy="Return all that is not a call as content, including text that was held back.",
+        engines_only=True,
+    ),
+    Clause(
+        "tools.cut-is-reported",
+        "A call that is cut at the token limit, at any token, is reported as cut, and the whole "
+        "calls before it are kept.",
+        reason="The client would run a call with half of its arguments.",
+        remedy="Let `length` outrank `tool_calls`, and parse each call by itself.",
+        engines_only=True,
+    ),
+    Clause(
+        "tools.calls-distinct",
+        "Each call has its own id and index, and the choices of one request do not mix.",
+        reason="Clients join deltas by index, and match results to calls by id.",
+        remedy="Count the calls of each choice, with a parser of its own.",
+        engines_only=True,
+    ),
+    Clause(
         "finish.stop-means-valid",
         "Constrained output that ends on a stop id parses and satisfies the constraint.",
         reason="Clients take a normal stop as the promise that they can parse the text.",

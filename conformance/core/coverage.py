@@ -1,5 +1,6 @@
 """What a target once passed and enforced, and what of that a later run has lost."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from .contract import family
 from .files import folder_named
 from .results import GENERATED, LAYERS, NO_RESULT, Cell, Keyword, Results
 
+_PARSER = re.compile(r"(?P<layer>\w+ parser) (?P<name>\S+)( with (?P<model>.+))?")  # as a place
 Enforcement = Literal["enforced", "enforced or refused"]
 
 
@@ -46,9 +48,14 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
     def gone(self, results: Results, target: str, families: Collection[str]) -> Iterator[Cell]:
         """The passes on kernels and models that these results lack altogether."""
         cells = [cell for cell in results.cells if cell.target == target]
-        for clause, place in self._absent(cells, families):
+        for clause, place in self._absent(results, cells, families):
             if kernel := _kernel_in(place):
                 yield kernel_gone(target, clause, kernel)
+            elif parser := _PARSER.fullmatch(place):
+                cell = Cell(target, clause, GENERATED, "unsupported", 0, 0, "the parser is gone")
+                if model := parser["model"]:
+                    cell = Cell(target, clause, model, "not-run", 0, 0, f"it needs --model {model}")
+                yield structs.replace(cell, layer=parser["layer"], parser=parser["name"])
             else:
                 yield Cell(target, clause, place, "not-run", 0, 0, f"it needs --model {place}")
 
@@ -75,7 +82,7 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
         passes |= {(cell.clause, cell.place) for cell in as_deep}
         revoked = {(c.clause, _key(c.place)) for c in (*as_deep, *lost) if c.outcome != "pass"}
         passes = {(clause, at) for clause, at in passes if (clause, _key(at)) not in revoked}
-        passes -= {*self._absent(cells, {family(cell.clause) for cell in lost})}
+        passes -= {*self._absent(results, cells, {family(cell.clause) for cell in lost})}
         by_clause: dict[str, list[str]] = {}
         for clause, place in sorted(passes):
             by_clause.setdefault(clause, []).append(place)
@@ -85,7 +92,7 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
         depths = dict(sorted((self.depths | depths).items()))
         return structs.replace(self, depths=depths, passes=by_clause, keywords=keywords, seed=seed)
 
-    def made_on(self, build: Build, depth: str, digests: dict[str, set[str]]) -> "Coverage":
+    def made_on(self, build: Build, depth: str | None, digests: dict[str, set[str]]) -> "Coverage":
         """A copy with a run's `digests`, which has a key for each family that ran.
 
         A shallower run's are added to the others. After a part of a run the build stays, since
@@ -93,7 +100,7 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
         """
         joined = dict(self.digests)
         for name, found in digests.items():
-            deeper = [] if self._is_as_deep(depth, name) else joined.get(name, "").split()
+            deeper = [] if depth and self._is_as_deep(depth, name) else joined.get(name, "").split()
             joined[name] = " ".join(sorted(found.union(deeper)))
         is_whole = digests.keys() >= self.depths.keys()
         kept = {name: each for name, each in sorted(joined.items()) if each}
@@ -119,11 +126,15 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
         any_depth = cell.outcome == "unsupported" or cell.gap == "refused" or bool(cell.kernel)
         return not cell.awaits_gpu and (any_depth or self._is_as_deep(depth, family(cell.clause)))
 
-    def _absent(self, cells: list[Cell], families: Collection[str]) -> Iterator[tuple[str, str]]:
+    def _absent(
+        self, results: Results, cells: list[Cell], families: Collection[str]
+    ) -> Iterator[tuple[str, str]]:
+        some_parsers = any(each.run and each.run.parsers for each in results.targets)
         there = {GENERATED, *LAYERS, *(cell.kernel or _key(cell.place) for cell in cells)}
         for clause, places in self.passes.items():
+            due = (place for place in places if not (some_parsers and _PARSER.fullmatch(place)))
             if family(clause) in families:
-                yield from ((clause, p) for p in places if (_kernel_in(p) or _key(p)) not in there)
+                yield from ((clause, p) for p in due if (_kernel_in(p) or _key(p)) not in there)
 
 
 def _key(place: str) -> str:

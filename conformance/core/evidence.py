@@ -50,13 +50,13 @@ def _unchecked_clauses(results: Results) -> Iterator[str]:
             yield f"nothing ran on {target.id}: {why}"
     # A real tokenizer gets few cases, so it is enough to reach a clause on any vocabulary, or to
     # see there that the target lacks its call.
-    reached = {(cell.target, cell.clause, cell.kernel) for cell in judged}
+    reached = {(cell.target, cell.clause, cell.kernel, cell.parser) for cell in judged}
     lacked = {
         (c.target, c.clause) for c in results.cells if c.vocabulary and c.outcome == "unsupported"
     }
     for cell in (cell for cell in results.cells if cell.gap):
         is_lacked = cell.vocabulary and (cell.target, cell.clause) in lacked
-        is_settled = is_lacked or (cell.target, cell.clause, cell.kernel) in reached
+        is_settled = is_lacked or (cell.target, cell.clause, cell.kernel, cell.parser) in reached
         if cell.gap != "unreached" or not is_settled:
             name = f"{cell.clause} [{cell.place}]"
             yield f"{name} was not checked on {cell.target}: {cell.reason}"

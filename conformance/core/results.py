@@ -24,10 +24,13 @@ Standing = Literal["worse", "same", "newly-found", "incomparable", "undecided"]
 
 Safety = Literal["safe", "unsafe", "refused", "timeout", "unchecked"]
 
+TOOL_PARSER, REASONING_PARSER = "tool parser", "reasoning parser"
 # The titles of layers. A cell without a layer is about a matcher or a kernel.
 LAYERS = {
     "engine": "Through the engine's own loop",
     "simulated frontend": "Through the engine, past validation, by a simulated frontend",
+    TOOL_PARSER: "Tool parsers",
+    REASONING_PARSER: "Reasoning parsers",
 }
 
 BLOCKED = "blocked by"  # begins the reason of a cell that another fault keeps from running
@@ -62,6 +65,7 @@ class Provenance(Struct):
     suites: list[str] = []  # empty if all were run
     named: bool = True  # false if the target was tested only because it was installed
     platform: str = ""  # the operating system and the processor
+    parsers: list[str] = []  # empty if all were run
 
 
 class Narrowing(Struct):
@@ -114,7 +118,7 @@ class TargetInfo(Struct):
 
 
 class Cell(Struct):
-    """One clause on one target, and one vocabulary, kernel or layer of an engine.
+    """One clause on one target, and one vocabulary, kernel, parser or layer of an engine.
 
     `cases` reached the situation it is about. `gpu` names the device, if one ran it.
     `over_limits` cases ran into a resource limit of the backend, and were not judged past it.
@@ -132,6 +136,7 @@ class Cell(Struct):
     device: Device = "cpu"
     gpu: str | None = None
     layer: str | None = None
+    parser: str | None = None
     gap: Gap | None = None
     over_limits: int = 0
 
@@ -140,6 +145,9 @@ class Cell(Struct):
         """What tells it from its clause's other cells on that target."""
         if self.kernel:
             return f"kernel {self.kernel} ({self.device})"
+        if self.parser:
+            model = "" if self.vocabulary == GENERATED else f" with {self.vocabulary}"
+            return f"{self.layer} {self.parser}{model}"
         return self.vocabulary or self.layer or "kernels"
 
     @property
@@ -221,6 +229,7 @@ class Finding(Struct):
     device: Device = "cpu"
     gpu: str | None = None
     layer: str | None = None
+    parser: str | None = None
     blame: Blame | None = None
     check: str = ""
     tokens: list[Piece] = []
@@ -253,7 +262,7 @@ class Finding(Struct):
         return frozenset(filter(None, self.cause.partition(": ")[2].split(", ")))
 
     def is_in(self, cell: Cell) -> bool:
-        places = ((e.clause, e.kernel, e.device, e.gpu, e.layer) for e in (self, cell))
+        places = ((e.clause, e.kernel, e.device, e.gpu, e.layer, e.parser) for e in (self, cell))
         return len(set(places)) == 1 and cell.vocabulary in (None, *self.vocabularies)
 
     def explains(self, other: "Finding") -> bool:
@@ -264,6 +273,8 @@ class Finding(Struct):
         return one == two and self.traits <= other.traits and excuses(self.level, other.level)
 
     def subject(self, target: str) -> str:
+        if self.parser:
+            return f"{target}, {self.layer} {self.parser}"
         if self.layer:
             return f"{target} ({self.layer})"
         return f"{target}, kernel {placed(self)}" if self.kernel else target
@@ -287,9 +298,12 @@ class Stale(Struct):
     obstacle: str | None = None
     now: str | None = None
     refused: bool = False
+    parser: str | None = None
 
     @property
     def subject(self) -> str:
+        if self.parser:
+            return f"{self.target}, parser {self.parser}"
         return f"{self.target}, kernel {self.kernel}" if self.kernel else self.target
 
 

@@ -9,7 +9,8 @@ from ..campaign.interfaces import Kind
 from ..core.contract import CLAUSES
 from ..core.errors import UsageError
 
-_FOLDERS = ["matcher", "engine", "cost", "kernel"]  # in the order in which their tests run
+# In the order in which their tests run. An engine's may take a server down, so its come later.
+_FOLDERS = ["matcher", "live_tools", "engine", "chat", "cost", "kernel"]
 
 KINDS: list[Kind[Any]] = [import_module(f".{name}.kind", __package__).KIND for name in _FOLDERS]
 AnyCase: Any = reduce(operator.or_, (kind.case_type for kind in KINDS))  # to decode stored cases

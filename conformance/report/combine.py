@@ -36,11 +36,12 @@ def combine(parts: Sequence[RunResults], order: Sequence[str] = ()) -> RunResult
     def of_cell(cell: Cell) -> tuple[object, ...]:
         grid = cell.vocabulary is None, not cell.layer, cell.vocabulary != GENERATED
         clause = 0 if cell.kernel else _RANKS[cell.clause]  # a kernel's cells are in order
-        return *grid, cell.vocabulary or cell.layer or "", ranks[cell.target], clause
+        where = cell.vocabulary or cell.layer or "", ranks[cell.target], cell.parser or ""
+        return *grid, *where, clause
 
     def of_finding(each: Finding) -> tuple[object, ...]:
         part = bool(each.kernel), bool(each.layer), ranks[each.target], each.kernel or ""
-        return *part, _RANKS[each.clause], each.cause, each.layer or "", each.standing or ""
+        return *part, _RANKS[each.clause], each.cause, each.subject(""), each.standing or ""
 
     results = Results(
         format=1,

@@ -23,8 +23,11 @@ def fields(shown: Finding | Fault) -> dict[str, list[str]]:
     finding, *others = shown.findings if isinstance(shown, Fault) else [shown]
     warned = next((each for each in (finding, *others) if each.is_warned_of), None)
     label, *also = dict.fromkeys(map(_label, [finding, *others]))
+    own = (each for each in (finding, *others) if each.target == finding.target)
+    parsers = list(dict.fromkeys(each.parser for each in own if each.parser))
     rows = {
         "Impact": [IMPACTS[finding.impact or "none"]],
+        "Parsers": [", ".join(parsers)] if parsers[1:] else [],
         "Constraint": [finding.constraint] if finding.constraint else [],
         "Stop ids": [finding.stop_ids] if finding.stop_ids else [],
         "Arguments" if finding.kernel else "Steps": finding.steps,

@@ -39,6 +39,7 @@ class Folder:
         finding = rendered.finding
         target = next(each for each in targets if each.id == finding.target)
         part = [finding.kernel, finding.device] if finding.kernel else [finding.layer or ""]
+        part += [finding.parser] if finding.parser else []
         parts = [f"{target.backend} {target.version}"[:60], *part, finding.clause, finding.cause]
         name = "findings/" + file_name(" ".join(parts))[:160]
         stem = self._output.free_stem(name, ".json", ".py", taken=self._stems)

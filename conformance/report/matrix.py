@@ -10,7 +10,7 @@ from .faults import faults
 from .fields import fields, heading, status
 from .overview import columns, found_on
 from .standings import describe_change
-from .tables import problems, tables
+from .tables import of_parsers, problems, tables
 
 SIDE_BY_SIDE = 8  # targets
 
@@ -34,7 +34,7 @@ def grids(results: Results) -> list[Grid]:
     """One grid for each vocabulary or engine layer, and one for each target's kernels."""
     names = {target.id: _name(target) for target in results.targets}
     groups: dict[str, dict[str, list[Cell]]] = {}  # by title and column
-    for cell in results.cells:
+    for cell in (cell for cell in results.cells if not cell.parser):
         title, column = f"Kernels of {names[cell.target]}", placed(cell) if cell.kernel else "none"
         if cell.vocabulary is not None:
             title = "Generated vocabularies" if cell.vocabulary == GENERATED else cell.vocabulary
@@ -79,7 +79,7 @@ def as_markdown(results: Results, archive: str | None = None) -> str:
         columns=shown,
         older=len(newest.targets) < len(shown),
         grids=grids(newest),
-        tables=tables(newest),
+        tables=[*of_parsers(newest), *tables(newest)],
         faults=[
             (each, fields(each), found_on(each, shown))
             for each in faults(results.findings, results.targets)

@@ -4,7 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar, get_args
 
-from ..core.results import Finding, Keyword, Narrowing, Results, Safety, SchemaVerdict
+from ..core.results import (
+    GENERATED,
+    LAYERS,
+    Cell,
+    Finding,
+    Keyword,
+    Narrowing,
+    Results,
+    Safety,
+    SchemaVerdict,
+)
 from ..core.text import shortened
 
 T = TypeVar("T")
@@ -34,6 +44,34 @@ def _by_target(
 
 def _ids(results: Results) -> list[str]:
     return [target.id for target in results.targets]
+
+
+def of_parsers(results: Results) -> list[Table]:
+    """Each parser against each clause: a table for each target, sort of parser and tokenizer."""
+    groups: dict[tuple[str, str, str], dict[str, dict[str, Cell]]] = {}
+    for cell in results.cells:
+        if cell.parser and cell.layer and cell.vocabulary:
+            group = groups.setdefault((cell.target, cell.layer, cell.vocabulary), {})
+            group.setdefault(cell.parser, {})[cell.clause.partition(".")[2]] = cell
+    return [_of_parsers(results, *key, cells) for key, cells in groups.items()]
+
+
+def _of_parsers(
+    results: Results, target: str, layer: str, vocabulary: str, cells: dict[str, dict[str, Cell]]
+) -> Table:
+    clauses = list(dict.fromkeys(clause for row in cells.values() for clause in row))
+    rows: list[list[str]] = []
+    links: dict[tuple[str, str], list[Finding]] = {}
+    for parser, row in cells.items():
+        reasons = dict.fromkeys(each.reason for each in row.values() if each.reason)
+        outcomes = (row[each].outcome if each in row else "not-run" for each in clauses)
+        rows.append([parser, *outcomes, "; ".join(reasons)])
+        own = [each for each in results.findings if (each.target, each.parser) == (target, parser)]
+        links |= {(parser, c): [f for f in own if f.is_in(cell)] for c, cell in row.items()}
+    title = f"{LAYERS[layer]} of {target}" + (
+        "" if vocabulary == GENERATED else f", on {vocabulary}"
+    )
+    return Table(title, ["Parser", *clauses, "What was not tried"], rows, links=links)
 
 
 def keywords(results: Results) -> Table:

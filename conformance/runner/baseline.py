@@ -14,6 +14,7 @@ from ..core.coverage import Build, Coverage
 from ..core.errors import UsageError
 from ..core.results import ONE_STOP_ID, Cell, Device, Finding, Results, Stale, backend_of
 from ..core.violation import Violation
+from ..kinds.chat.case import Chat
 from ..kinds.registry import AnyCase, validate
 from ..report.faults import release_order
 from ..targets import Spec
@@ -35,8 +36,12 @@ class Entry(Struct, forbid_unknown_fields=True, kw_only=True):
         return getattr(self.case, "kernel", None)
 
     @property
+    def parser(self) -> str | None:
+        return self.case.part.parser if isinstance(self.case, Chat) else None
+
+    @property
     def key(self) -> tuple[str, ...]:
-        return self.target, self.kernel or "", self.clause, self.cause
+        return self.target, self.kernel or self.parser or "", self.clause, self.cause
 
 
 @dataclass
@@ -102,7 +107,7 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
             now = status.violations[0].cause if status.violations else None
             if now != entry.cause:
                 about = status.target, entry.clause, entry.cause, entry.kernel
-                yield Stale(*about, status.obstacle, now, status.refused)
+                yield Stale(*about, status.obstacle, now, status.refused, entry.parser)
 
     def updated(
         self,
@@ -149,7 +154,9 @@ class BaselineFile(Struct, forbid_unknown_fields=True):
             for each in (each for each in seen if each.target in releases):
                 digests[each.family] |= each.digests
             build = Build(newest.version, is_on_index(Spec.parse(newest.id)))
-            covered = self.coverage_of(name).made_on(build, results.depth, digests)
+            # A run of some parsers adds its digests to the others', as a shallower run does.
+            depth = None if newest.run and newest.run.parsers else results.depth
+            covered = self.coverage_of(name).made_on(build, depth, digests)
             coverage[name] = covered.updated(results, releases)
         return BaselineFile(1, entries, dict(sorted(coverage.items())))
 
@@ -163,4 +170,4 @@ def _with_users_notes(new: Entry, dropped: list[Entry]) -> Entry:
 def _no_replay_shows(lost: Cell) -> bool:
     """A matcher's loss shows as a refusal or a missing call, except that of further stop ids."""
     is_feature = bool(lost.layer) or lost.reason == ONE_STOP_ID
-    return bool(lost.kernel) or (is_feature and lost.outcome == "unsupported")
+    return bool(lost.kernel or lost.parser) or (is_feature and lost.outcome == "unsupported")

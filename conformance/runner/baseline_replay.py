@@ -111,4 +111,4 @@ def _is_graver(result: CheckResult, entry: Entry) -> bool:
 
 
 def _key(campaign: Campaign[Any]) -> object:
-    return campaign.executor.spec.id, campaign.kind, campaign.executor.part.kernel
+    return campaign.executor.spec.id, campaign.kind, campaign.executor.part.name

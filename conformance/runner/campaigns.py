@@ -51,6 +51,7 @@ class Campaigns:
             workers, options.wanted, options.depth, options.device, options.allow_crash, sole
         )
         self.run.vocabularies[GENERATED] = pool(options.seed)
+        self.run.parsers = tuple(options.parsers)
         self.run.calls_may_be_gone = bool(options.against or options.baseline)
         if folder := options.saved_cases:
             self.run.saved_cases, self.run.save_to = (
@@ -118,6 +119,7 @@ class Campaigns:
             (info,), results = parts[-1].results.targets, parts[-1].results
             suites, named = sorted({*options.families}), bool(options.targets)
             info.run = Provenance(options.command(info.id), today, harness, suites, named, machine)
+            info.run.parsers = options.parsers
             self._add_the_gates_view(campaign, results)
             # A test can fail or block another family's clause, but cannot pass it.
             results.cells = [

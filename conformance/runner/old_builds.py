@@ -42,7 +42,7 @@ class OldBuilds:
     ) -> None:
         self.named = paired(targets, options.against)
         self._run, self._baseline, self._sampling = run, baseline, False
-        self._old_run = replace(run, targets={})
+        self._old_run = replace(run, targets={}, servers={})
         self._started: dict[str, Spec] = {}
         self._failures: dict[str, str] = {}  # why a baseline's build could not be had
         self._executors: dict[object, list[Executor[Any]]] = {}
@@ -64,7 +64,7 @@ class OldBuilds:
                 return None
             if (key := (old.id, kind, tested)) not in self._executors:
                 self._executors[key] = list(kind.executors(old, tested, self._old_run))
-            its = (each for each in self._executors[key] if each.part.kernel == new.part.kernel)
+            its = (each for each in self._executors[key] if each.part.name == new.part.name)
             return next(its, None) or _Lacking(new)
 
         if new.spec.id in self.named:

@@ -26,6 +26,7 @@ _CASES = {
     "cost": 40,
     "trigger": 25,
     "stop": 25,
+    "tools": 40,  # which is far more on an engine, where the others are far less
 }
 _LIGHT = 15
 
@@ -47,6 +48,7 @@ class Options:
     shard: Shard | None = None
     against: list[str] = field(default_factory=list)
     saved_cases: Path | None = None  # a folder
+    parsers: list[str] = field(default_factory=list)
     targets_from_settings: bool = False  # a project's file must not decide where a key goes
 
     def __post_init__(self) -> None:
@@ -72,6 +74,7 @@ class Options:
         words = ["conformance", "run", *(word for name in targets for word in ("--target", name))]
         words += [word for name in suites for word in ("--suite", name)]
         words += [word for name in self.models for word in ("--model", name)]
+        words += [word for name in self.parsers for word in ("--parser", name)]
         words += ["--saved-cases", str(self.saved_cases)] if self.saved_cases else []
         words += ["--depth", self.depth, "--seed", str(self.seed)]
         return shlex.join(words + (["--allow-crash"] if self.allow_crash else []))

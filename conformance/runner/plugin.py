@@ -91,7 +91,8 @@ class Suites:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Generated vocabularies come first, since their findings are smaller. A test's targets run
         together, since they share its cases. Kernels come last, once their workers are warm, and
-        one at a time, so that a crash in one does not cost another its compiled graphs.
+        one at a time, so that a crash in one does not cost another its compiled graphs. Parsers
+        go one at a time too, since each needs an engine of its own.
         """
         others = [item for item in items if not is_ours(item)]
         items[:] = [item for item in items if is_ours(item) and _has_subject(item)]
@@ -103,7 +104,7 @@ class Suites:
             return (
                 KINDS.index(campaign.kind),
                 self.campaigns.labels(campaign).index(label),
-                peers.index(campaign) if campaign.executor.part.kernel else 0,
+                peers.index(campaign) if campaign.executor.part.name else 0,
                 clauses_of(item)[0] in campaign.executor.risky_clauses,
                 tests.index(_name(item)),
             )
@@ -138,13 +139,13 @@ class Suites:
     def _begin(self, item: pytest.Item) -> Search[Any]:
         (campaign, label, peers), clauses = subject_of(item), clauses_of(item)
         executor, test = campaign.executor, (_name(item), label)
-        subject = " ".join(filter(None, [executor.spec.id, executor.part.kernel]))
+        subject = " ".join(filter(None, [executor.spec.id, executor.part.name]))
         self._progress(self._done, len(item.session.items), f"{clauses[0]} on {subject}")
         self._done += 1
         if obstacle := campaign.patience.obstacle:
             raise UnavailableError(obstacle.reason)
-        if test not in self._shared and not executor.part.kernel:
-            self._shared.clear()  # only a kernel's test comes round again
+        if test not in self._shared and not executor.part.name:
+            self._shared.clear()  # only a kernel's test or a parser's comes round again
         seed, run = f"{self.campaigns.options.seed} {_name(item)}", self.campaigns.run
         shared = self._shared.setdefault(test, {})
         search: Search[Any] = campaign.kind.search(
@@ -189,7 +190,8 @@ def _has_subject(item: pytest.Item) -> bool:
 
 def _id(subject: Subject) -> str:
     executor = subject.campaign.executor
-    return f"{subject.label or executor.part.kernel or executor.part.layer}-{executor.spec.id}"
+    where = subject.label or executor.part.kernel or executor.part.layer
+    return "-".join(filter(None, [executor.part.parser, where, executor.spec.id]))
 
 
 def _name(item: pytest.Item) -> str:

@@ -12,10 +12,11 @@ from ..core.constraint import Tags, as_request
 from ..core.errors import HarnessError
 from ..core.operations import MatcherCase, Op
 from ..core.vocabulary import Vocabulary, is_large
+from ..worker.parsers import RENEWING
 from ..worker.portable import timeless
 from .spec import Spec
 from .transcript import Answer, Decoded, Died, Raised, Reply, Report, Transcript, Unsupported
-from .worker import MISFIT, PATIENCE, Worker, failure
+from .worker import MISFIT, PATIENCE, Worker, failure, how_it_ended
 
 STEP_SHARE = 1 / 6  # of the deadline, for operations, which are far quicker than compiling
 STEPS_PER_DEADLINE = 500  # a long list of quick calls is no hang
@@ -137,6 +138,17 @@ class Target(Worker):
             if reply.finish in ("error", "crash") and _MISFIT_ERRORS.match(reply.error or ""):
                 raise HarnessError(f"{MISFIT}: in serve, {reply.error}")
         return replies
+
+    def of_parsers(self, call: str, *arguments: Any) -> Any:
+        """What a method of the worker's `Parsers` gives, or `Raised`, `Unsupported` or `Died`."""
+        seconds = self.deadline * PATIENCE * 2  # any call may be the one that imports the routes
+        answers = self._ask(seconds, (), do="parsers", call=call, arguments=arguments)
+        if isinstance(answers, Died):
+            is_renewed = answers.detail == how_it_ended({"died": "crash", "status": RENEWING}, 0)
+            return self.of_parsers(call, *arguments) if is_renewed else answers
+        if isinstance(answers[0], dict) and "$broken" in answers[0]:
+            return Raised(answers[0]["$broken"])  # one parser's misfit says nothing of the others
+        return failure(answers[0], call) or answers[0]
 
     def token_bytes(self, tokens: Vocabulary) -> list[bytes] | Raised | Unsupported | Died:
         """The backend's bytes for each id, after it loads the tokenizer in its default way."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import meter, portable
 from .model import replies_to
+from .parsers import Parsers
 from .portable import describe_error
 
 Message = dict[str, Any]
@@ -26,6 +27,7 @@ class Session:
         self._progress = progress
         self._tokenizers: dict[int, tuple[Any, int]] = {}
         self._matchers: dict[int, Any] = {}
+        self._of_parsers = Parsers(adapter)
 
     def handle(self, request: Message) -> Message:
         self._progress(-1)
@@ -91,6 +93,10 @@ class Session:
 
     def _serve(self, request: Message) -> Any:
         return replies_to(self._function("serve"), request["scenario"])
+
+    def _parsers(self, request: Message) -> Any:
+        self._function("parsers")
+        return getattr(self._of_parsers, request["call"])(*request["arguments"])
 
     def _compile(self, kind: str, text: str) -> Any:
         return self._function("compile_" + kind)(self._tokenizer, text)

@@ -1,25 +1,23 @@
 """The engine kind, as the campaign sees it."""
 
 from collections.abc import Iterator
-from contextlib import closing
 
 from ...campaign.context import RunContext
 from ...campaign.interfaces import Kind
 from ...core.constraint import schemas_in
 from ...core.contract import CLAUSES, ENGINE_CLAUSES, OF_TWO_BUILDS, family
-from ...core.results import GENERATED, Cell
+from ...core.results import Cell
 from ...core.violation import Violation
-from ...core.vocabulary import load
 from ...oracle.validators.schemas import check_schema
 from ...targets import Spec
 from . import candidates
 from .case import ENGINE, Scenario
 from .executor import EngineExecutor, ScenarioExecutor
 from .search import EngineSearch
-from .server.executor import MOST_REQUESTS, ServerExecutor
-from .server.target import Server
+from .server.executor import ServerExecutor
+from .server.target import running_server
 
-_OF_NO_ENGINE = {"kernel", "cost"}  # families
+_OF_NO_ENGINE = {"kernel", "cost", "tools"}  # families
 
 
 class EngineKind(Kind[Scenario]):
@@ -32,12 +30,7 @@ class EngineKind(Kind[Scenario]):
         self, spec: Spec, families: tuple[str, ...], run: RunContext
     ) -> Iterator[ScenarioExecutor]:
         if spec.is_server:
-            models = [
-                load(v[0].source) for name, v in run.vocabularies.items() if name != GENERATED
-            ]
-            most = MOST_REQUESTS[run.depth]
-            server = Server(spec, models, most, allow_crash=run.allow_crash, sole=run.sole_server)
-            yield ServerExecutor(run.workers.enter_context(closing(server)))
+            yield ServerExecutor(running_server(spec, run))
         elif (target := run.target(spec)).profile.engine and {*families} - _OF_NO_ENGINE:
             yield EngineExecutor(target)
 

@@ -79,6 +79,8 @@ def _pages(site_map: SiteMap, scripts: list[str]) -> Iterator[tuple[str, str, di
     }
     for name, table in made.items():
         yield f"{name}.html", "table.html.jinja", {"table": table}
+    newest = results.of_targets([each.target for each in site_map.columns if each.newest])
+    yield "parsers.html", "parsers.html.jinja", {"tables": tables.of_parsers(newest)}
     kernels = [
         (c, [g for g in grids(results.of_targets([c.target])) if g.rows[0][1][0].kernel])
         for c in site_map.columns

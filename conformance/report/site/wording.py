@@ -21,6 +21,7 @@ PURPOSES = {
     "admit": "No keyword ignored",
     "cost": "Time and memory",
     "reasoning": "Reasoning models",
+    "tools": "Tool calls come back whole",
     "finish": "True finish reasons",
     "kernel": "Bitmask kernels",
 }

@@ -74,6 +74,10 @@ class Client:
     def json(self, path: str, body: dict[str, Any] | None = None) -> Any:
         return self._send(path, body, lambda chunks: self._parsed(path, b"".join(chunks)))
 
+    def text(self, path: str, body: dict[str, Any]) -> str:
+        answer = self._send(path, body, b"".join).decode(errors="replace")
+        return answer if len(self._key) < 8 else self._hidden(answer)
+
     def generate(
         self, path: str, body: dict[str, Any], cancel_at: int | None = None
     ) -> ApiResponse:

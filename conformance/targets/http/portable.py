@@ -42,14 +42,20 @@ def overlapping(
     return [future.result() for future in futures]
 
 
-def post(url: str, body: dict[str, Any], cancel_at: int | None, key: str, seconds: float) -> Any:
-    """The gist of the reply, or None if the server broke off. No redirect is followed."""
+def send_to(url: str, body: dict[str, Any], key: str, seconds: float) -> HTTPConnection:
+    """The connection that has the response. No redirect is followed."""
     address, headers = urlsplit(url), {"Content-Type": "application/json"}
     if key:
         headers["Authorization"] = f"Bearer {key}"
     kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
     connection = kind(address.netloc, timeout=seconds)
     connection.request("POST", address.path, json.dumps(body), headers)
+    return connection
+
+
+def post(url: str, body: dict[str, Any], cancel_at: int | None, key: str, seconds: float) -> Any:
+    """The gist of the reply, or None if the server broke off."""
+    connection = send_to(url, body, key, seconds)
     try:
         response = connection.getresponse()
         if response.status != 200:

@@ -6,6 +6,7 @@ from ....core.contract import FAMILIES
 from ....core.evidence import missing_evidence
 from ....core.results import Answer, Finding, Results, TargetInfo, Trouble
 from ....core.violation import Violation
+from ...chat.judge import OF_TOOLS
 from ..clauses import EMPTY_REPLY
 
 MAIN_CLAUSE = "stop.masked-until-complete"  # the one that most operators ask about
@@ -66,6 +67,13 @@ _TROUBLES = {
     "finish.stream-agrees": (
         "A streamed reply differs from the same reply without streaming.",
         "Set `stream` to false in constrained requests.",
+    ),
+    **dict.fromkeys(
+        OF_TOOLS,
+        (
+            "A forced tool call can come back missing, cut or invalid, as if all were well.",
+            "Check that each reply has a call, and validate its arguments before you run it.",
+        ),
     ),
     "finish.options-survive": (
         "One request with a constraint and `ignore_eos` can fail, or take the server down.",

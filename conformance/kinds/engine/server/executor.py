@@ -34,9 +34,6 @@ from .script_checks import is_fixed
 from .steering import UNSTEERED, IdMap, can_map_ids, id_maps, steer
 from .target import Server
 
-# The most requests that a whole run sends to a server that is not our own.
-MOST_REQUESTS = {"quick": 1000, "standard": 2000, "deep": 20_000}
-
 _NOT_FROM_OUTSIDE = "it cannot be set in a request"
 LACKS = {
     "reasoning": f"a reasoning parser is part of a server's set-up, and {_NOT_FROM_OUTSIDE}",

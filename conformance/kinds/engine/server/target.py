@@ -6,13 +6,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Literal
 
+from ....campaign.context import RunContext
 from ....core.dialect import STANDARD
 from ....core.errors import UsageError
-from ....core.results import TargetInfo
-from ....core.vocabulary import Vocabulary
+from ....core.results import GENERATED, TargetInfo
+from ....core.vocabulary import Vocabulary, load
 from ....targets import Spec
 from ....targets.http.api import Api, ApiRequest
 from ....targets.http.capabilities import CapabilityProbe, plain_control
@@ -35,6 +36,8 @@ from .steering import IdMap
 
 APIS: dict[str, type[OpenAI | LlamaCpp]] = {"openai": OpenAI, "llamacpp": LlamaCpp}
 HOW_TO_GET = "install it, for example with `micromamba install -c conda-forge 'llama.cpp=*=cpu*'`"
+# The most requests that a whole run sends to a server that is not our own.
+MOST_REQUESTS = {"quick": 1000, "standard": 2000, "deep": 20_000}
 
 
 class Server:
@@ -142,3 +145,14 @@ class Server:
         except (OSError, RuntimeError) as error:
             raise UsageError(f"target {self.spec.id!r} cannot start: {error}") from error
         return url
+
+
+def running_server(spec: Spec, run: RunContext) -> Server:
+    """It is probed once in a run, and all kinds share its limit of requests."""
+    if spec.id not in run.servers:
+        models = [load(v[0].source) for name, v in run.vocabularies.items() if name != GENERATED]
+        most = MOST_REQUESTS[run.depth]
+        server = Server(spec, models, most, allow_crash=run.allow_crash, sole=run.sole_server)
+        run.servers[spec.id] = run.workers.enter_context(closing(server))
+    running: Server = run.servers[spec.id]
+    return running
