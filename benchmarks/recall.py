@@ -28,7 +28,7 @@ SEEDS = 5
 
 
 class Hunt(Suites):
-    """Each family and kernel keeps its own books, so leaving out the others changes nothing."""
+    """Each family and part keeps its own books, so leaving out the others changes nothing."""
 
     def __init__(self, campaigns: Campaigns, bugs: list[Bug]) -> None:
         super().__init__(campaigns, quietly)
@@ -36,14 +36,14 @@ class Hunt(Suites):
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """The default seed runs to the end, where a plainer finding may have replaced the bug's."""
-        place = family(clauses_of(item)[0]), subject_of(item).campaign.executor.part.kernel
-        here = [bug for bug in self._bugs if (bug.suite, bug.kernel) == place]
+        suite, part = family(clauses_of(item)[0]), subject_of(item).campaign.executor.part
+        here = [bug for bug in self._bugs if bug.suite == suite and bug.is_in(part)]
         if not here or (self.campaigns.options.seed and all(map(self.first_seen, here))):
             pytest.skip("no bug is left to find")
 
     def first_seen(self, bug: Bug) -> int | None:
         of_suite = (campaign for tested, campaign in self.campaigns if bug.suite in tested)
-        recorders = (each.recorder for each in of_suite if each.executor.part.kernel == bug.kernel)
+        recorders = (each.recorder for each in of_suite if bug.is_in(each.executor.part))
         matching = [found for each in recorders for found in each.reported if bug.matches(found)]
         matching.sort(key=lambda found: found.first_seen or 0)
         fixed = bug.fixed_target
@@ -79,8 +79,9 @@ def measure(plan: Plan) -> Table:
     table = Table(("Target", "Bug", "Fixed in", "Cases to first detection, by seed"))
     for bug in BUGS:
         found: list[Any] = [next(counts[bug.target, seed]) for seed in seeds]
+        part = f", kernel {bug.kernel}" if bug.kernel else f", {bug.parser}" if bug.parser else ""
         table.add(
-            bug.target.replace("==", " ") + (f", kernel {bug.kernel}" if bug.kernel else ""),
+            bug.target.replace("==", " ") + part,
             bug.what,
             bug.fixed or "",
             ", ".join(str(each or "missed") for each in found),

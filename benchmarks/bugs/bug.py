@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from conformance.campaign.findings import Counterexample
+from conformance.campaign.interfaces import Part
 
 
 class Bug(NamedTuple):
@@ -14,6 +15,10 @@ class Bug(NamedTuple):
     clauses: str  # parted by spaces
     is_it: Callable[[Any], object]  # given a finding under one of those clauses
     kernel: str | None = None
+    parser: str | None = None
+
+    def is_in(self, part: Part) -> bool:
+        return (self.kernel, self.parser) == (part.kernel, part.parser)
 
     @property
     def fixed_target(self) -> str | None:
