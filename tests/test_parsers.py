@@ -14,6 +14,7 @@ from conformance.core.results import Cell, Provenance, Results, TargetInfo
 from conformance.kinds.chat.case import Call
 from conformance.kinds.chat.formats import FromGrammar, Style
 from conformance.kinds.chat.judge import OF_REASONING, OF_TOOLS
+from conformance.kinds.chat.kind import _by_class
 from conformance.worker.chat import Speaker, new_tokenizer, read_reply
 from conformance.worker.parsers import Parsers
 
@@ -68,6 +69,11 @@ def test_an_unknown_parser_is_named_with_the_choices(tmp_path):
     done = conformance("run", "--target=seeded-chat", *SUITES, "--parser=jsno", "--out", tmp_path)
     assert done.returncode == 2
     assert "has no parser 'jsno'; choose from json, json_think, xml" in done.stderr
+
+
+def test_a_class_goes_by_the_name_that_is_most_like_its_own():
+    classes = dict.fromkeys(("borrower", "qwen3_coder", "qwen3_xml"), "Qwen3Parser") | {"a": "B"}
+    assert _by_class(classes) == [["a"], ["qwen3_coder", "qwen3_xml", "borrower"]]
 
 
 @pytest.mark.parametrize(("asked", "gone"), [([], ["the parser is gone"]), (["a"], [])])

@@ -31,7 +31,7 @@ BUGS = [
     _of_tools("hermes", "A closing tag in a string ends the call", ARGUMENTS, "marker"),
     _of_tools("gemma4", "A forced choice is ignored", "tools.choice-honoured", "forced"),
     _of_tools("deepseek_v31", "A long delta damages a call", "tools.stream-agrees", "long-deltas"),
-    *map(_marker_in_the_answer, ("qwen3", "deepseek_r1", "glm45")),
+    *map(_marker_in_the_answer, ("qwen3", "deepseek_r1", "glm47")),
     Bug(
         "vllm:xgrammar==0.28.0",
         "0.29.0",

@@ -1,7 +1,7 @@
 """The chat kind, as the campaign sees it."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
 from ...campaign.context import RunContext
@@ -89,11 +89,15 @@ def _listing(target: Target) -> dict[str, Any] | str:
 
 
 def _by_class(classes: dict[str, str]) -> list[list[str]]:
-    """The names of each. One class is tested once, under the first of them."""
+    """The names of each. One class is tested once, under the name that is most like its own."""
+
+    def likeness(name: str) -> int:
+        return SequenceMatcher(None, name, classes[name].lower()).find_longest_match().size
+
     names: dict[str, list[str]] = {}
-    for name in sorted(classes):
+    for name in sorted(classes, key=lambda each: (-likeness(each), each)):
         names.setdefault(classes[name], []).append(name)
-    return list(names.values())
+    return sorted(names.values())
 
 
 def _siblings(name: str, tool_parsers: dict[str, str]) -> list[str]:
