@@ -24,7 +24,8 @@ def select(variant: str) -> None:
 def describe() -> dict[str, Any]:
     lacking = [
         *("overlapped", "tight", "limit", "stop-string", "cancel", "ignore-eos", "unconstrained"),
-        *("reasoning", "framed", "route", "in-turn", "choice"),
+        *("reasoning", "framed", "route", "in-turn", "choice", "bias", "penalties"),
+        "unlisted-eos",
     ]
     return {
         "version": version("transformers"),

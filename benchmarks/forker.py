@@ -1,12 +1,20 @@
 """`forker.py ADAPTER VARIANT SCRIPT...` prints each script's exit status."""
 
+import importlib.util
 import os
 import runpy
 import sys
+from pathlib import Path
 
 
 def import_backend(adapter: str, variant: str) -> None:
-    functions = runpy.run_path(adapter)
+    spec = importlib.util.spec_from_file_location(
+        "adapter", adapter, submodule_search_locations=[str(Path(adapter).parent)]
+    )
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    functions = vars(module)
     if variant:
         functions["select"](variant)
     functions.get("warm_up", lambda: None)()

@@ -27,7 +27,7 @@ def statuses(target: TargetInfo, scripts: list[Path], warm: bool) -> list[int]:
     spec = Spec.parse(target.backend)
     python, release = Path(sys.executable), Path(os.devnull)
     if not spec.is_server:
-        python, release = install(spec.name, target.version, spec.recipe)
+        python, release = install(spec.distribution, target.version, spec.recipe)
     adapter = spec.adapter if warm else None
     done = subprocess.run(
         [python, "-P", FORKER, adapter or "", spec.variant or "", *scripts],

@@ -114,7 +114,8 @@ def test_an_engine_survives_bad_input(engine: EngineSearch, validated: bool) -> 
         return Scenario((Request((*b"a", EOS), constraint),))
 
     damaged = engine.drawn(hostile.damaged(["\0"]) | hostile.damaged(hostile.MARKS), plan)
-    engine.serve([*map(plan, [*hostile.empty(), *hostile.very_deep()]), *damaged])
+    fixed = *hostile.empty(), *hostile.very_deep(), *hostile.unfounded()
+    engine.serve([*map(plan, fixed), *damaged])
 
 
 @clauses("admit.bad-input-refused")

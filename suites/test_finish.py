@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from conformance.core.constraint import Constraint
-from conformance.kinds.engine.case import EOS, Request, Scenario
+from conformance.kinds.engine.case import EOS, Penalty, Request, Scenario
 from conformance.kinds.engine.generate import adversarial, served, unconstrained, valid
 from conformance.kinds.engine.search import EngineSearch
 from conformance.strategies.constraints import closed_strings, documents
@@ -16,6 +16,11 @@ from conformance.strategies.constraints import closed_strings, documents
 from .marks import clauses
 
 batches = st.lists(documents(), min_size=2, max_size=4)
+PENALTIES: list[tuple[Penalty, float]] = [
+    ("frequency_penalty", 2),
+    ("presence_penalty", -2),
+    ("repetition_penalty", 1.5),
+]
 
 
 def mixed(constraints: list[Constraint], rng: Random) -> list[Request]:
@@ -98,3 +103,16 @@ def test_options_cause_no_error(engine: EngineSearch) -> None:
         return rng.choice([*(served(rng, each) for each in (early, late, endless, endless)), beams])
 
     engine(documents(), plan, share=2)
+
+
+@clauses("finish.options-survive")
+def test_biases_and_penalties_leave_the_mask_in_force(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = adversarial(constraint, rng)
+        pushed = {token: 100 for _, token in request.adversarial_tokens[:3]}
+        bias = {rng.choice(request.script): -100, EOS: rng.choice([100, -100])} | pushed
+        penalties = tuple(rng.sample(PENALTIES, rng.randint(0, len(PENALTIES))))
+        biased = tuple(bias.items()) if rng.random() < 0.7 else ()
+        return served(rng, replace(request, bias=biased, penalties=penalties))
+
+    engine(documents(), plan, share=0.5)

@@ -119,6 +119,16 @@ def test_an_engine_stops_only_on_a_complete_output(engine: EngineSearch, stop: i
     engine(json_strings() | documents(), plan, share=0.7)
 
 
+@clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
+def test_a_models_files_may_disagree_on_its_stop_ids(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        request = valid(constraint, rng, rng.choice([EOS, SPECIAL]))
+        request = with_adversarial_tokens(request, rng, (EOS, SPECIAL))
+        return served(rng, request, stop_ids=(SPECIAL,), lists_eos=False)
+
+    engine(json_strings() | documents(), plan, share=0.4)
+
+
 @pytest.mark.parametrize("stop", [EOS, SPECIAL, ORDINARY])
 @clauses("stop.masked-until-complete", "stop.allowed-when-complete", "stop.every-id-ends")
 def test_a_server_masks_each_stop_id_inside_a_string(server: EngineSearch, stop: int) -> None:

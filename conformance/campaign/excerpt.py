@@ -7,6 +7,8 @@ import ast
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..targets.source import statements_of
+
 
 def names_in(node: ast.AST) -> set[str]:
     """The names that `node` reads and does not itself bind."""
@@ -22,8 +24,7 @@ def names_in(node: ast.AST) -> set[str]:
 
 def excerpt(path: Path, wanted: Iterable[str]) -> tuple[list[str], list[str]]:
     """The import lines and the other statements behind `wanted`, in their original order."""
-    source = path.read_text(encoding="utf-8")
-    statements, needed = ast.parse(source).body, set(wanted)
+    statements, needed = dict(statements_of(path)), set(wanted)
     while True:
         chosen = [node for node in statements if _defines(node) & needed]
         more = set().union(*map(names_in, chosen)) - needed
@@ -31,14 +32,13 @@ def excerpt(path: Path, wanted: Iterable[str]) -> tuple[list[str], list[str]]:
             break
         needed |= more
 
-    imports, definitions, lines = [], [], source.split("\n")
+    imports, definitions = [], []
     for node in chosen:
         if isinstance(node, ast.Import | ast.ImportFrom):
             node.names = [alias for alias in node.names if _bound_by(alias) in needed]
             imports.append(ast.unparse(node))
         else:
-            first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
-            definitions.append("\n".join(lines[first - 1 : node.end_lineno]))
+            definitions.append(statements[node])
     return imports, definitions
 
 

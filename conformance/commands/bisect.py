@@ -54,7 +54,7 @@ def bisect(
             raise UsageError(f"{version} is given as {flag} on it")
     low, high = sorted(ends)
     broke = ends[high]
-    left, untested = [each for each in releases(spec.name) if low < each < high], []
+    left, untested = [each for each in releases(spec.distribution) if low < each < high], []
     while left:
         version = left.pop(len(left) // 2)
         try:

@@ -103,7 +103,11 @@ def _build(target: TargetInfo, other: TargetInfo) -> Spec:
     if spec.version:
         return spec
     is_told_apart = (target.id, target.version) != (other.id, other.version)
-    if is_told_apart and "@" not in target.id and installed_version(spec.name) == target.version:
+    if (
+        is_told_apart
+        and "@" not in target.id
+        and installed_version(spec.distribution) == target.version
+    ):
         return spec
     if is_on_index(spec) and target.version != other.version:
         release = release_for(spec.backend, target.version)

@@ -532,7 +532,8 @@ _ALL = (
     ),
     Clause(
         "finish.options-survive",
-        "`min_tokens`, `ignore_eos`, beams and the like cause no internal error or crash.",
+        "`min_tokens`, `ignore_eos`, biases, penalties, beams and the like leave the mask in force "
+        "and a token to sample, and cause no internal error or crash.",
         reason="Benchmarks and clients set them without knowing of the constraint.",
         remedy="Make the option work with a finished grammar, or refuse the combination.",
         engines_only=True,

@@ -1,5 +1,7 @@
 """Strategies for constraints that a careless or hostile client sends."""
 
+import json
+
 from hypothesis import strategies as st
 
 from ..core.constraint import Constraint, ConstraintKind, Raw, as_request
@@ -48,6 +50,20 @@ _GOOD = st.one_of(regexes(), grammars(), schemas("siblings"), structures())
 def empty() -> list[Constraint]:
     blank = [Raw(kind, ((text, 1),)) for kind in KINDS for text in ("", " ")]
     return [*blank, Raw("choice", (("[]", 1),))]
+
+
+def unfounded() -> list[Constraint]:
+    """Their definitions lead only to each other, or to one that is missing."""
+    texts: list[tuple[ConstraintKind, str]] = []
+    for first, second in ("a", "a"), ("b", "a"), ("b", "missing"):
+        named = {"a": {"$ref": f"#/$defs/{first}"}, "b": {"$ref": f"#/$defs/{second}"}}
+        texts += [
+            ("json_schema", json.dumps({"$ref": "#/$defs/a", "$defs": named})),
+            ("ebnf", f"root ::= a\na ::= {first}\nb ::= {second}"),
+            ("lark", f"start: a\na: {first}\nb: {second}"),
+        ]
+    texts += [("json_schema", '{"$ref": "#"}'), ("ebnf", "root ::= root"), ("lark", "start: start")]
+    return [Raw(kind, ((text, 1),)) for kind, text in texts]
 
 
 def very_deep() -> list[Constraint]:

@@ -14,7 +14,7 @@ def is_on_index(spec: Spec) -> bool:
 
 def release_for(backend: str, version: str) -> Spec:
     """That release, or for an unreleased build the last one before it."""
-    name = Spec.parse(backend).name
+    name = Spec.parse(backend).distribution
     try:
         wanted = Version(version)
     except InvalidVersion as error:

@@ -24,6 +24,7 @@ from packaging.version import Version
 
 from ..core.errors import UsageError
 from ..core.files import cache_dir
+from .source import statements_of
 
 ENTRY_POINTS = "conformance.adapters"
 PLATFORM = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
@@ -34,15 +35,17 @@ class Recipe(NamedTuple):
 
     requires: tuple[str, ...]
     alone: tuple[str, ...]  # without their own requirements
+    distribution: str | None  # on the index, if that is not the target's name
 
     @classmethod
     def of(cls, adapter: Path) -> "Recipe | None":
         """The adapter's `ENVIRONMENT`, read without importing the engine."""
-        for node in ast.parse(adapter.read_bytes()).body:
+        for node, _ in statements_of(adapter):
             match node:
                 case ast.Assign([ast.Name("ENVIRONMENT")], value):
-                    lists = ast.literal_eval(value)
-                    return cls(*(tuple(" ".join(lists.get(k, [])).split()) for k in cls._fields))
+                    given = ast.literal_eval(value)
+                    requires, alone = (" ".join(given.get(k, [])).split() for k in cls._fields[:2])
+                    return cls(tuple(requires), tuple(alone), given.get("distribution"))
         return None
 
 
@@ -83,7 +86,7 @@ def install(name: str, version: str | None, recipe: Recipe | None = None) -> tup
 
 
 def _environment(recipe: Recipe | None) -> Path:
-    identity = f"{sys.prefix} {sys.version}{f' {recipe}' if recipe else ''}"
+    identity = f"{sys.prefix} {sys.version}{f' {recipe[:2]}' if recipe else ''}"
     return cache_dir() / "environments" / hashlib.sha256(identity.encode()).hexdigest()[:12]
 
 

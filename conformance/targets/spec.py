@@ -25,7 +25,7 @@ SERVERS = {"llamacpp": "llama.cpp's own API", "openai": "Chat Completions"}
 
 
 def adapters() -> dict[str, str]:
-    """The adapter module of each target name, which is also its backend's name on PyPI."""
+    """The adapter module of each target name."""
     entries = importlib.metadata.entry_points(group=ENTRY_POINTS)
     return dict(sorted((entry.name, entry.module) for entry in entries))
 
@@ -55,8 +55,13 @@ class Spec:
         return self.name in SERVERS
 
     @property
+    def distribution(self) -> str:
+        """Its backend's name on PyPI."""
+        return (self.recipe and self.recipe.distribution) or self.name
+
+    @property
     def on_demand(self) -> bool:
-        absent = self.recipe and not self.python and not installed_version(self.name)
+        absent = self.recipe and not self.python and not installed_version(self.distribution)
         return bool(self.version or absent)
 
     def beneath(self, library: str) -> "Spec":

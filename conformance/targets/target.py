@@ -9,14 +9,24 @@ import msgspec
 
 from ..core import vocabulary
 from ..core.constraint import Tags, as_request
-from ..core.errors import HarnessError
+from ..core.errors import HarnessError, UsageError
 from ..core.operations import MatcherCase, Op
 from ..core.vocabulary import Vocabulary, is_large
 from ..worker.parsers import RENEWING
 from ..worker.portable import timeless
 from .spec import Spec
-from .transcript import Answer, Decoded, Died, Raised, Reply, Report, Transcript, Unsupported
-from .worker import MISFIT, PATIENCE, Worker, failure, how_it_ended
+from .transcript import (
+    Answer,
+    Decoded,
+    Died,
+    Raised,
+    Reply,
+    Report,
+    Transcript,
+    Unsupported,
+    explain,
+)
+from .worker import MISFIT, PATIENCE, START_SECONDS, Worker, failure, how_it_ended
 
 STEP_SHARE = 1 / 6  # of the deadline, for operations, which are far quicker than compiling
 STEPS_PER_DEADLINE = 500  # a long list of quick calls is no hang
@@ -119,7 +129,12 @@ class Target(Worker):
         return [_answer(raw, op, tokens, self.calls_may_be_gone) for raw, op in pairs]
 
     def serve(self, scenario: dict[str, Any], patient: bool) -> list[Reply] | Unsupported | Died:
-        """Serve a scenario on a new engine, whose set-up counts against the deadline."""
+        """Serve a scenario. What the adapter's `start` does is outside the deadline."""
+        started = self._ask(START_SECONDS, (), do="start", scenario=scenario)
+        why = f"it {started.detail}" if isinstance(started, Died) else started[0]
+        if why:
+            why = explain(failure(why, "start") or Raised(why))
+            raise UsageError(f"target {self.spec.id!r} cannot start: {why}")
         seconds = self.deadline * (PATIENCE if patient else 2)
         answers = self._ask(seconds, (), do="serve", scenario=scenario)
         if isinstance(answers, Died):

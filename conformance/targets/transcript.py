@@ -17,6 +17,9 @@ class KernelProfile(Struct, frozen=True, forbid_unknown_fields=True):
     style: Literal["numpy", "mlx", "torch-cpu", "torch", "torch-compile", "triton", "cuda"]
     takes: tuple[Literal["vocab_size", "indices"], ...] = ()
     ruled_out: dict[str, str] = {}  # for a trait of a call, where the backend's docs forbid it
+    never_given: tuple[
+        str, ...
+    ] = ()  # traits of calls that an engine never makes of its own kernel
     needs: str = ""  # what to install if it cannot be loaded
 
     @property
@@ -34,6 +37,7 @@ class EngineProfile(Struct, frozen=True, forbid_unknown_fields=True):
     real: str
     scripted: str
     lacks: dict[str, str] = {}  # for each trait of a scenario that it cannot serve, why
+    apis: tuple[Literal["http", "grpc"], ...] = ()  # if it runs as a server
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):

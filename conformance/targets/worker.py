@@ -55,7 +55,7 @@ class Worker:
         self.deadline = deadline()
         python, options = spec.python or sys.executable, (*options, f"--memory={MEMORY_BYTES}")
         if spec.on_demand:
-            interpreter, release = install(spec.name, spec.version, spec.recipe)
+            interpreter, release = install(spec.distribution, spec.version, spec.recipe)
             python, options = str(interpreter), (*options, f"--first-on-path={release}")
         options += (f"--variant={spec.variant}",) if spec.variant else ()
         launcher = Path(worker.__file__).with_name("launch.py")
@@ -134,7 +134,8 @@ class Worker:
 
     def _explained(self, error: str) -> str:
         spec = self.spec
-        if re.match(f"ModuleNotFoundError: No module named '{spec.name.replace('-', '_')}'", error):
+        module = spec.distribution.replace("-", "_")
+        if re.match(f"ModuleNotFoundError: No module named '{module}'", error):
             return f"{error}; install it, or ask for {spec.name}==VERSION"
         return f"{MISFIT} ({error})" if error.startswith(_API_CHANGED) else error
 

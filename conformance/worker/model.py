@@ -23,6 +23,22 @@ class ScriptedModel:
         scripted = script[min(position, len(script) - 1)]
         return [*(token for place, token in adversarial if place == position), scripted]
 
+    def logits(self, request: int, position: int, rows: int, size: int) -> list[list[float]]:
+        """For an engine's own sampler. No bias or penalty is enough to change their order.
+
+        They lie so far below 0 that a logit which is overwritten, and not masked, wins.
+        """
+        found = [[-1e6 - token for token in range(size)] for _ in range(rows)]
+        for ahead, row in enumerate(found):
+            for rank, token in enumerate(dict.fromkeys(self.wishes(request, position + ahead))):
+                row[token] = -2e3 * 3**rank
+        return found
+
+    def note(self, request: int, stuck: Sequence[int], drafted: int) -> None:
+        """Where such a sampler had no token left, and how many drafts it accepted."""
+        self.stuck[request].update(stuck)
+        self.drafted[request] += drafted
+
     def pick(self, request: int, position: int, mask: bytes | None) -> int:
         """The first allowed preference, else the lowest allowed id, else 0 (argmax)."""
         preferred = self.wishes(request, position)

@@ -15,6 +15,7 @@ import resource
 import signal
 import sys
 import traceback
+from pathlib import Path
 from types import ModuleType
 from typing import Any, BinaryIO, NoReturn
 
@@ -92,7 +93,10 @@ def _claim_streams() -> tuple[BinaryIO, BinaryIO]:
 
 
 def _import(path: str, variant: str | None) -> ModuleType:
-    spec = importlib.util.spec_from_file_location("conformance_adapter", path)
+    siblings = [str(Path(path).parent)]  # which it may import as `.name`
+    spec = importlib.util.spec_from_file_location(
+        "conformance_adapter", path, submodule_search_locations=siblings
+    )
     assert spec and spec.loader
     adapter = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(adapter)

@@ -91,6 +91,14 @@ class Session:
     def _yardstick(self, request: Message) -> float | None:
         return meter.least("step", meter.yardstick)
 
+    def _start(self, request: Message) -> str | None:
+        """Why the engine does not start, with as much of its log as the adapter gives."""
+        try:
+            getattr(self._adapter, "start", id)(request["scenario"])
+        except (RuntimeError, OSError) as error:
+            return str(error)
+        return None
+
     def _serve(self, request: Message) -> Any:
         return replies_to(self._function("serve"), request["scenario"])
 

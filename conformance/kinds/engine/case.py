@@ -31,6 +31,8 @@ PROMPTS = {"open": "Hi", "closed": "Hi<think>Hm</think>"}
 LONGEST = 200
 
 Id = Annotated[int, Meta(ge=0, le=END_ANSWER)]
+Bias = Annotated[int, Meta(ge=-100, le=100)]
+Penalty = Literal["frequency_penalty", "presence_penalty", "repetition_penalty"]
 Place = Annotated[int, Meta(ge=0, le=LONGEST)]
 
 
@@ -47,9 +49,12 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     max_tokens: Annotated[int, Meta(ge=1, le=LONGEST)] | None = None  # or the script's length
     min_tokens: Place = 0
     ignore_eos: bool = False
+    bias: tuple[tuple[Id, Bias], ...] = ()
+    penalties: tuple[tuple[Penalty, Annotated[float, Meta(ge=-2, le=2)]], ...] = ()
     cancel_at: Place | None = None  # in steps since the request arrived
     route: Literal["chat", "responses"] | None = None  # render on this route, then generate
     stream: bool = False  # the reply is then compared with an unstreamed one
+    grpc: bool = False
 
     def __post_init__(self) -> None:
         if self.min_tokens > self.limit:
@@ -59,6 +64,8 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
         options = self.stop_ids, self.stop_string, self.min_tokens, self.ignore_eos
         if self.route and any(options):
             raise ValueError("a request on a route takes no stop options")
+        if self.route and (self.bias or self.penalties or self.grpc):
+            raise ValueError("a request on a route takes no sampling options, and is not gRPC")
         if self.route == "responses" and self.reasoning_ended is not None:
             raise ValueError("the Responses route takes no `reasoning_ended`")
 
@@ -70,9 +77,10 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag="engine"):
     requests: Annotated[tuple[Request, ...], Meta(min_length=1, max_length=8)]  # one per step
     stop_ids: tuple[Id, ...] = ()  # the model's, besides the tokenizer's eos
+    lists_eos: bool = True  # whether the model's configuration has that eos among its stop ids
     # Whether the caller gives the library those ids, where that is the caller's job.
     passes_stop_ids: bool = field(default=True, name="told")
-    validated: bool = True  # False only in older stored cases, which cannot be replayed
+    validated: bool = True  # in older stored cases, False stands for `grpc` on each request
     in_turn: bool = False  # each request waits for the one before
     reasoning: Literal["gated", "framed"] | None = None  # framed: the parser writes the grammar
     drafts: Annotated[int, Meta(ge=0, le=8)] = 0
@@ -81,11 +89,17 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     beams: Annotated[int, Meta(ge=1, le=4)] = 1
 
     def __post_init__(self) -> None:
+        if not self.validated:
+            over_grpc = tuple(structs.replace(each, grpc=True) for each in self.requests)
+            structs.force_setattr(self, "requests", over_grpc)
+            structs.force_setattr(self, "validated", True)
         several = len(self.requests) > 1
         if several and any(each.route for each in self.requests):
             raise ValueError("a request on a route has to be the only one")
         if several and any(each.stream for each in self.requests):
             raise ValueError("a streamed request has to be the only one")
+        if not (self.lists_eos or self.stop_ids):
+            raise ValueError("a model that does not list the eos needs other `stop_ids`")
         if self.in_turn and not (several and all(r.cancel_at is None for r in self.requests)):
             raise ValueError("`in_turn` needs several requests, of which none is cancelled")
 
@@ -105,7 +119,9 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         return dict(json.loads(json.dumps(sent)))  # with lists, as a worker gets it
 
     def control(self) -> dict[str, Any] | None:
-        """The last request served directly, or served first, which must give the same reply."""
+        """The last request served directly, unstreamed or first, which must give the same reply."""
+        if self.requests[-1].stream:
+            return self.last_alone(stream=False).as_sent()
         if self.requests[-1].route:
             return self.as_sent(rendered=False)
         return self.last_alone().as_sent() if self.in_turn else None

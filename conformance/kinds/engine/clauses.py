@@ -18,7 +18,7 @@ BY_SYMPTOM = {
     "control-as-text": "special.never-text",
 }
 FAILURES = ("error", "internal-error", "crash", "hang", "memory", "unfinished")
-OPTIONS = frozenset({"min-tokens", "ignore-eos", "beams"})
+OPTIONS = frozenset({"min-tokens", "ignore-eos", "beams", "bias", "penalties"})
 
 
 def may_refuse(clause: str) -> bool:

@@ -15,7 +15,7 @@ MOST = 2000  # characters of a request
 
 def as_sent(spec: Spec, scenario: Scenario) -> list[str]:
     """Lines for a reader. An engine that is a user's own has none."""
-    form = {"vllm": _vllm, "sglang": _sglang, "transformers": _transformers}.get(spec.name)
+    form = {"vllm": _vllm, "sglang": _sglang, "transformers": _transformers}.get(spec.distribution)
     return [shortened(line, MOST) for line in form(spec, scenario)] if form else []
 
 
@@ -36,7 +36,10 @@ def _vllm(spec: Spec, scenario: Scenario) -> list[str]:
         f"--speculative-config '{drafts}'": scenario.drafts,
         "--async-scheduling": scenario.async_scheduling,
     }
-    lines = [" ".join(["vllm serve MODEL", *(flag for flag, given in flags.items() if given)])]
+    command = (
+        "vllm-rs serve MODEL --grpc-port PORT" if spec.name == "vllm-rs" else "vllm serve MODEL"
+    )
+    lines = [" ".join([command, *(flag for flag, given in flags.items() if given)])]
     for request in scenario.requests:
         body = {"prompt": PROMPTS[request.prompt]} | _options(request, "max_tokens", "min_tokens")
         if request.constraint:
@@ -46,7 +49,8 @@ def _vllm(spec: Spec, scenario: Scenario) -> list[str]:
             body["structured_outputs"] = {field: value}
         if scenario.beams > 1:
             body |= {"use_beam_search": True, "n": scenario.beams}
-        lines.append(f"POST /v1/completions {_dumps(body)}")
+        route = "gRPC vllm.Inference/Generate, with" if request.grpc else "POST /v1/completions"
+        lines.append(f"{route} {_dumps(body)}")
         if request.route:
             lines.append(f"but as a {request.route} request, rendered first and then generated")
     return lines
@@ -93,6 +97,9 @@ def _options(request: Request, most: str, least: str) -> dict[str, Any]:
         "stop_token_ids": request.stop_ids,
         "stop": request.stop_string,
         "ignore_eos": request.ignore_eos,
+        "logit_bias": dict(request.bias),
+        **dict(request.penalties),
+        "stream": request.stream,
     }
     return {name: value for name, value in options.items() if value}
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from ...campaign.findings import Counterexample, RootCause
 from ...campaign.interfaces import Executor, Part
 from ...core.check_result import CheckResult, refused
 from ...core.constraint import ConstraintKind, as_request, features
+from ...core.contract import family
 from ...core.errors import HarnessError, TooLargeError, UsageError
 from ...core.results import Blame, Finding
 from ...core.violation import Violation, WholeOutput
@@ -26,6 +28,7 @@ from .candidates import smaller
 from .case import ENGINE, EOS, SOURCE, Request, Scenario, plain_scenario
 from .clauses import clause_of
 from .empty_replies import separate_empty_replies
+from .frontends import for_a_server
 from .judge import judge, judge_death
 from .render import render_finding
 from .reply_checker import STOP_MEANS_VALID
@@ -63,8 +66,6 @@ class ScenarioExecutor(Executor[Scenario]):
         return STOP_MEANS_VALID if violation.symptom == "stop-leaks" else None
 
     def recheck(self, case: Scenario) -> CheckResult:
-        if not case.validated:
-            return CheckResult(unsupported="it needs a frontend that skips validation")
         result = self.check(case, patient=True)
         if not (result.refused or result.violations):  # so each clause it could violate is met
             symptoms = ["blocked", "reasoning-blocked", "invalid", "error", "crash"]
@@ -93,15 +94,20 @@ class EngineExecutor(ScenarioExecutor):
         super().__init__(target)
         assert target.profile.engine
         self.target = target
-        self.lacks = {"stream": "only a server streams", **target.profile.engine.lacks}
+        self.apis, self.lacks = target.profile.engine.apis, dict(target.profile.engine.lacks)
+        if not self.apis:
+            self.lacks["stream"] = "only a server streams"
+        if "grpc" not in self.apis:
+            self.lacks["grpc"] = "it has no gRPC route; the target `vllm-rs` has"
         self._controls: dict[ConstraintKind, str | None] = {}  # why each failed, if it did
         self._check_fit()
 
     def _check_fit(self) -> None:
         """Raise if an unconstrained request fails, which can only be the adapter's fault."""
         request = Request((*b"plain", EOS))
-        for settings in ({}, {"drafts": 2}, {"async_scheduling": True, "drafts": 2}):
-            scenario = Scenario((request,), **settings)  # type: ignore[arg-type]
+        ways: list[dict[str, Any]] = [{}, {"drafts": 2}, {"async_scheduling": True, "drafts": 2}]
+        for settings in ways[: 1 if self.apis else None]:  # each would start another server
+            scenario = Scenario((request,), **settings)
             if traits.of_everything(scenario).isdisjoint(self.lacks):
                 try:
                     replies = self._send(scenario.as_sent(), patient=True)
@@ -115,9 +121,13 @@ class EngineExecutor(ScenarioExecutor):
                     )
 
     def fit(self, scenarios: Iterable[Scenario], clauses: tuple[str, ...]) -> Iterable[Scenario]:
+        plain: dict[str, Any] = {}
         if "overlapped" in self.lacks:
-            return (replace(each, async_scheduling=False) for each in scenarios)
-        return scenarios
+            plain["async_scheduling"] = False
+        if ("drafts" in self.lacks or self.apis) and family(clauses[0]) != "draft":
+            plain["drafts"] = 0
+        scenarios = (replace(each, **plain) for each in scenarios)
+        return for_a_server(scenarios, self.apis, clauses) if self.apis else scenarios
 
     def check(self, case: Scenario, patient: bool = False) -> CheckResult:
         result = self._serve(case, patient)
@@ -178,7 +188,7 @@ class EngineExecutor(ScenarioExecutor):
         return render_finding(self.target, found)
 
     def runs_tests(self, argument: str) -> bool:
-        return argument == "engine"
+        return argument == "engine" or bool(self.apis)
 
     def _send(self, sent: dict[str, object], patient: bool) -> list[Reply] | Unsupported | Died:
         return self.target.serve(sent | {"tokenizer": load(SOURCE).tokenizer_json}, patient)

@@ -19,7 +19,8 @@ from .violation import REPLY_OR_ERROR, ReplyViolation, describe_reply, is_clean_
 
 
 def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None) -> CheckResult:
-    compared = list(_against_control(scenario, replies[-1], control[-1])) if control else []
+    against = _against_whole if scenario.requests[-1].stream else _against_control
+    compared = list(against(scenario, replies[-1], control[-1])) if control else []
     # After an empty mask the model emits an arbitrary token, which may crash the whole engine.
     any_stuck = any(reply.stuck for reply in replies)
     # A reply that differs from its control is reported only for that. On a route the parser may
@@ -96,6 +97,8 @@ def _against_control(
     request = scenario.requests[-1]
     symptom = "depends-on-route" if request.route else "depends-on-order"
     has = traits.of_scenario(scenario) | (traits.of_request(request) if request.route else set())
+    if any(each.grpc for each in scenario.requests):  # where unchecked input is a cause of its own
+        has |= {"grpc"} | traits.of_request(request)
     clause, pair = clause_of(symptom, has), (reply, control)
     if fate(reply.as_sent()) == fate(control.as_sent()):
         if reply.tokens and reply.finish != "crash":
@@ -128,6 +131,25 @@ def _against_control(
         request=len(scenario.requests) - 1,
         evidence=(Observed(answer=repr([fate(each.as_sent()) for each in pair])),),
     )
+
+
+def _against_whole(scenario: Scenario, reply: Reply, whole: Reply) -> Iterator[Held | Violation]:
+    has, fields = traits.of_everything(scenario), ["finish", "text"]
+    clause = clause_of("depends-on-streaming", has)
+    if (reply.finish, reply.text) == (whole.finish, whole.text):
+        if reply.tokens:
+            yield Held(clause)
+    elif whole.finish in ("stop", "length"):  # an error has no text, and is judged by itself
+        yield ReplyViolation(
+            clause,
+            "control",
+            "depends-on-streaming",
+            has,
+            f"the stream should add up to {whole.text!r}, with finish reason `{whole.finish}`",
+            f"it adds up to {reply.text!r}: {describe_reply(reply)}",
+            holds=f"all(reply.get(name) == control.get(name) for name in {fields})",
+            evidence=(Observed(answer=repr((reply.finish, reply.text))),),
+        )
 
 
 def _invalid_output(request: Request, reply: Reply) -> Invalid | None:

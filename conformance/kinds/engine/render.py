@@ -29,7 +29,8 @@ def render_finding(target: Target, found: Counterexample[Scenario]) -> tuple[Fin
     request = scenario.requests[violation.request]
     settings = _set_fields(scenario, but=("requests", "stop_ids"))
     steps = [f"engine with {settings}"] if settings else []
-    steps += [_request(number, each) for number, each in enumerate(scenario.requests)]
+    has_apis = bool(target.profile.engine and target.profile.engine.apis)
+    steps += [_request(number, each, has_apis) for number, each in enumerate(scenario.requests)]
     finding = new_finding(target.spec.id, ENGINE, found, meaning)
     finding = structs.replace(
         finding,
@@ -55,10 +56,11 @@ def _set_fields(struct: Scenario | Request, but: tuple[str, ...]) -> str:
     return ", ".join(f"{f.name}={v!r}" for f, v in values if v != f.default and f.name not in but)
 
 
-def _request(number: int, request: Request) -> str:
+def _request(number: int, request: Request, has_apis: bool) -> str:
     parts = [
+        ("over gRPC" if request.grpc else "over HTTP") if has_apis else "",
         describe(request.constraint) if request.constraint else "no constraint",
-        _set_fields(request, but=("script", "constraint", "adversarial_tokens")),
+        _set_fields(request, but=("script", "constraint", "adversarial_tokens", "grpc")),
         f"the model is scripted to say {show(*request.script)}",
     ]
     for place, token in request.adversarial_tokens[:3]:

@@ -131,17 +131,20 @@ class ReplyChecker:
 
     def _dead_end(self, due: int) -> ReplyViolation | None:
         index, position, self.off_script = self.index, self.position, True
-        if "late-min-tokens" in self.traits or not (position and position.promised):
+        if not (position and position.promised):
             return None
+        is_early = index < self.request.min_tokens and position.complete
         spelled = [t for t in self.stops if t < 256 and position.after(bytes([t])).promised]
         due = next(iter(spelled), due)
         violation = self._violation(
             "dead-end",
             f"some token should be allowed after {self._output(index)}",
-            "the mask is empty",
+            "`min_tokens` rules out all that the mask allows" if is_early else "the mask is empty",
             f'{index} not in reply["stuck"]',
-            more={"spelled-by-stop"} if spelled else self._mask_traits(due),
+            more={"spelled-by-stop"} if spelled else set() if is_early else self._mask_traits(due),
         )
+        if is_early:  # the library has no part in that
+            return violation
         excuse = "only a stop id could spell what comes next" if spelled else ""
         return replace(violation, excuse=excuse, question=(self._constrained(index), due, False))
 
@@ -217,7 +220,7 @@ class ReplyChecker:
             expected = "a cancelled request should not finish with `stop` or `length`"
             return self._wrong_finish("cancelled-but-finished", expected) if wrong else None
         if reply.finish in ("error", "crash"):
-            if self.any_stuck and "late-min-tokens" not in self.traits:
+            if self.any_stuck:
                 return None
             if stopped or (self.off_script and not reply.stuck and tokens[-1] in self.stops):
                 stop = tokens[self.index if stopped else -1]

@@ -20,6 +20,7 @@ from .case import KernelCase, plain_call
 from .direct_script import direct_script
 from .judge import EAGER, IN_BOUNDS, LAYOUT, CallChecker, has_places
 from .render import render_finding
+from .traits import MEANINGS
 
 CALLS = 300  # to reduce one finding
 COMPILING_CALLS = 40  # each new layout is compiled
@@ -53,6 +54,8 @@ class KernelExecutor(Executor[KernelCase]):
 
     def check(self, case: KernelCase, patient: bool = False) -> CheckResult:
         checker = CallChecker(case, self.kernel.profile)
+        if forms := sorted(checker.traits.intersection(self.kernel.profile.never_given)):
+            return CheckResult(unsupported=f"the engine never gives it {MEANINGS[forms[0]]}")
         try:
             return checker.judge(self._call(checker))
         except UnavailableError as error:

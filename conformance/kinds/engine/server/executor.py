@@ -41,6 +41,9 @@ LACKS = {
     "untold": "a server passes the stop ids to its library itself",
     "beams": "the API has no beams",
     "min-tokens": "the API has no `min_tokens`",
+    **dict.fromkeys(("bias", "penalties"), "biases and penalties are what steers its model"),
+    "unlisted-eos": f"the stop ids are part of a server's set-up, and {_NOT_FROM_OUTSIDE}",
+    "grpc": "a live server is probed over HTTP",
     "route": "a server's render routes are not tested",
 }
 

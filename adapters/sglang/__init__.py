@@ -1,0 +1,1 @@
+"""SGLang, from 1.0.1, with no weights and no GPU."""
