@@ -3,6 +3,7 @@
 from random import Random
 
 from conformance.core.constraint import Constraint
+from conformance.core.constraint.controls import CONTROLS
 from conformance.kinds.engine.case import EOS, Request, Scenario
 from conformance.kinds.engine.generate import near_miss, valid, with_adversarial_tokens
 from conformance.kinds.engine.search import EngineSearch
@@ -95,6 +96,14 @@ def test_a_choice_allows_exactly_its_strings(search: MatcherSearch) -> None:
 @clauses("admit.enforced-or-refused")
 def test_an_engine_enforces_each_keyword(engine: EngineSearch, validated: bool) -> None:
     engine.for_each(ASSERTIONS, lambda pair, rng: Scenario((near_miss(pair, rng),)), share=0.1)
+
+
+@clauses("admit.enforced-or-refused")
+def test_an_engine_enforces_each_kind_of_constraint(engine: EngineSearch) -> None:
+    rng = Random(engine.seed)
+    kinds = "json_schema", "regex", "choice", "ebnf", "lark", "legacy_tags", "format_tags"
+    requests = (valid(each, rng) for kind, (each, _) in CONTROLS.items() if kind in kinds)
+    engine.serve(Scenario((with_adversarial_tokens(each, rng),)) for each in requests)
 
 
 @clauses("admit.enforced-or-refused")

@@ -23,15 +23,16 @@ from typing import Any
 import grpc
 import httpx
 
-from .release import BLOCK, CHOSEN, LONGEST, PARSERS, libraries, model_of
-from .server_apis import SERVED, over_grpc, over_http, read_chunks
+from .release import BLOCK, CHOSEN, LIBRARIES, LONGEST, PARSERS, libraries, model_of
+from .server_apis import SERVED, force_a_call, over_grpc, over_http, read_chunks
 from .server_core import run_in_server
 
 START_SECONDS, MOST_RUNNING = 240, 3
 RUNNING: dict[tuple[Any, ...], Server] = {}  # by their arguments, the last one used at the end
 MODELS: list[Any] = []  # of each scenario so far
+BACKENDS: dict[str, str] = {}  # that the frontend chose, by the label of a request
 
-# The Python that vLLM is started with. It loads this code first, and leaves its process group.
+# The Python that vLLM is started with. It notes its process group, and loads this code first.
 SERVERS_PYTHON = """#!/bin/sh
 echo -$$ >>{folder}/groups
 exec {python} -c {code} "$@"
@@ -69,7 +70,8 @@ def server_arguments(scenario: dict[str, Any]) -> list[str]:
     arguments = f"""--served-model-name {SERVED} --distributed-executor-backend scripted.Executor
         --dtype float32 --enforce-eager --max-model-len {LONGEST} --block-size {BLOCK}
         --max-num-seqs 8 --max-num-batched-tokens {8 * LONGEST} --no-async-scheduling
-        --no-enable-prefix-caching --no-enable-chunked-prefill""".split()
+        --no-enable-prefix-caching --no-enable-chunked-prefill
+        --enable-auto-tool-choice --tool-call-parser qwen3_coder""".split()
     if CHOSEN["backend"] != "auto":
         arguments += ["--structured-outputs-config", json.dumps(CHOSEN)]
     if scenario["reasoning"]:
@@ -170,9 +172,13 @@ class Server:
         return found[1] if found else "EngineDeadError: its engine ended with no exception"
 
     def ask(self, number: int, request: dict[str, Any]) -> dict[str, Any]:
-        prompt = f"{len(MODELS) - 1}/{number} {request['prompt']}"
+        label = f"{len(MODELS) - 1}/{number}"
+        prompt = f"{label} {request['prompt']}"
+        if request["tool_call"]:
+            return force_a_call(self.http, prompt)
         over, client = (over_grpc, self.grpc) if request["grpc"] else (over_http, self.http)
-        return read_chunks(over(client, prompt, request), request["cancel_at"])
+        reply = read_chunks(over(client, prompt, request), request["cancel_at"])
+        return reply | {"library": LIBRARIES.get(BACKENDS.pop(label, ""))}
 
     def stop(self) -> None:
         self.http.close()
@@ -186,7 +192,12 @@ def answer_the_core(listener: Listener) -> None:
         while True:
             method, label, *arguments = core.recv()
             scenario, _, number = label.partition("/")
-            core.send(getattr(MODELS[int(scenario or -1)], method)(int(number or 0), *arguments))
+            if method == "served_by":
+                (BACKENDS[label],) = arguments
+                core.send(None)
+            else:
+                model = MODELS[int(scenario or -1)]
+                core.send(getattr(model, method)(int(number or 0), *arguments))
 
 
 def server_for(is_rust: bool, scenario: dict[str, Any]) -> Server:

@@ -21,7 +21,7 @@ Chunk = tuple[list[int], str, Any, Any]
 
 
 class ApiError(Exception):
-    """Its arguments are whether it refuses the request or is the server's own, and its text."""
+    """Its arguments are whether it refuses the request or is the server's fault, and its text."""
 
 
 def read_chunks(chunks: Iterator[Chunk], cancel_at: int | None) -> dict[str, Any]:
@@ -71,6 +71,17 @@ def lines_of(response: httpx.Response) -> Iterator[bytes]:
         *lines, rest = (rest + chunk).split(b"\n")
         yield from lines
     yield rest
+
+
+def force_a_call(client: httpx.Client, prompt: str) -> dict[str, Any]:
+    """The tool parser writes the grammar, and the first token is enough to have it compiled."""
+    tool = {"name": "f", "strict": True, "parameters": {"type": "object", "properties": {}}}
+    body = {"model": SERVED, "messages": [{"role": "user", "content": prompt}], "max_tokens": 1}
+    body |= {"tools": [{"type": "function", "function": tool}], "tool_choice": "required"}
+    response = client.post("/v1/chat/completions", json=body | {"temperature": 0})
+    if not response.is_success:
+        raise NotImplementedError(f"it fails a plain tool call with HTTP {response.status_code}")
+    return {"tokens": [], "finish": "length"}
 
 
 @cache

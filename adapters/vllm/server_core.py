@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import runpy
 import sys
+import threading
 import time
 from functools import cache
 from itertools import takewhile
@@ -25,8 +26,10 @@ def run_in_server(address: str) -> None:
     def preprocess_add_request(self: Any, request: Any) -> Any:
         runner = self.model_executor
         runner.model, runner.requests = remote_model(address), self.scheduler.requests
-        scenario = label_of(request.prompt_token_ids).partition("/")[0]
-        if scenario != current[0]:
+        label = label_of(request.prompt_token_ids)
+        if structured := request.sampling_params.structured_outputs:
+            runner.model.served_by(label, structured._backend)
+        if (scenario := label.partition("/")[0]) != current[0]:
             current[0] = scenario
             forget_grammars(self)
         return admit_request(self, request)
@@ -58,12 +61,13 @@ class ServerRunner(Runner):
 
 class RemoteModel:
     def __init__(self, address: str) -> None:
-        self._adapter = Client(address)
+        self._adapter, self._lock = Client(address), threading.Lock()
 
     def __getattr__(self, name: str) -> Any:
         def call(*arguments: Any) -> Any:
-            self._adapter.send((name, *arguments))
-            return self._adapter.recv()
+            with self._lock:  # requests are admitted in a thread of their own
+                self._adapter.send((name, *arguments))
+                return self._adapter.recv()
 
         return call
 

@@ -17,7 +17,8 @@ from .interfaces import Executor
 Label = str | None  # of a vocabulary, for the kinds that are tested on each
 
 
-_ALWAYS_REPORTED = "alive", "declined"  # checks, whichever families were asked for
+# These checks are reported, whichever families were asked for.
+_ALWAYS_REPORTED = "alive", "admission", "declined"
 # When no case reached a clause, the most telling of the reasons why.
 _PRECEDENCE: list[Outcome] = ["timeout", "not-run", "unsupported"]
 
@@ -70,7 +71,7 @@ class Recorder(Generic[C]):
 
     @property
     def reported(self) -> list[Counterexample[C]]:
-        """Every death and new refusal, and the findings in the families that were asked for."""
+        """Those of the families that were asked for, and those that are always reported."""
         chosen, order = filter(self._is_reported, self.findings.all), list(CLAUSES)
         return sorted(chosen, key=lambda f: (order.index(f.violation.clause), f.violation.cause))
 

@@ -55,6 +55,7 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     route: Literal["chat", "responses"] | None = None  # render on this route, then generate
     stream: bool = False  # the reply is then compared with an unstreamed one
     grpc: bool = False
+    tool_call: bool = False  # a Chat request that forces a call. Only later requests are judged.
 
     def __post_init__(self) -> None:
         if self.min_tokens > self.limit:
@@ -66,6 +67,8 @@ class Request(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             raise ValueError("a request on a route takes no stop options")
         if self.route and (self.bias or self.penalties or self.grpc):
             raise ValueError("a request on a route takes no sampling options, and is not gRPC")
+        if self.tool_call and (self.constraint or self.grpc):
+            raise ValueError("a `tool_call` goes over HTTP, and its parser writes the constraint")
         if self.route == "responses" and self.reasoning_ended is not None:
             raise ValueError("the Responses route takes no `reasoning_ended`")
 
@@ -100,6 +103,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
             raise ValueError("a streamed request has to be the only one")
         if not (self.lists_eos or self.stop_ids):
             raise ValueError("a model that does not list the eos needs other `stop_ids`")
+        if any(each.tool_call for each in self.requests[-1 if self.in_turn else 0 :]):
+            raise ValueError("a `tool_call` has to come before another request, `in_turn`")
         if self.in_turn and not (several and all(r.cancel_at is None for r in self.requests)):
             raise ValueError("`in_turn` needs several requests, of which none is cancelled")
 

@@ -75,6 +75,7 @@ def _candidates(symptom: str, traits: frozenset[str]) -> Iterator[str]:
         yield "trigger.free-before" if symptom == "prose-blocked" else "trigger.enforced-after"
     yield {
         "invalid": "admit.enforced-or-refused",
+        "internal-error": "admit.enforced-or-refused",
         "unenforced": "admit.enforced-or-refused",
         EMPTY_REPLY: "admit.enforced-or-refused",
         "escapes": "mask.sound",

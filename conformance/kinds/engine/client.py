@@ -34,6 +34,7 @@ def _vllm(spec: Spec, scenario: Scenario) -> list[str]:
         f"--structured-outputs-config.backend {spec.variant or 'auto'}": True,
         "--reasoning-parser PARSER": scenario.reasoning,
         f"--speculative-config '{drafts}'": scenario.drafts,
+        "--tool-call-parser PARSER": any(each.tool_call for each in scenario.requests),
         "--async-scheduling": scenario.async_scheduling,
     }
     command = (
@@ -41,6 +42,9 @@ def _vllm(spec: Spec, scenario: Scenario) -> list[str]:
     )
     lines = [" ".join([command, *(flag for flag, given in flags.items() if given)])]
     for request in scenario.requests:
+        if request.tool_call:
+            lines.append('POST /v1/chat/completions, with a tool and "tool_choice": "required"')
+            continue
         body = {"prompt": PROMPTS[request.prompt]} | _options(request, "max_tokens", "min_tokens")
         if request.constraint:
             kind, text = as_request(request.constraint)

@@ -15,6 +15,7 @@ from ..matcher.cures.traces import UNREAD_STOP_IDS
 from ..matcher.executor import MatcherExecutor, inherited
 from ..matcher.judge.fresh import MASK, fresh_ops
 from .case import SOURCE, Scenario
+from .clauses import EMPTY_REPLY
 from .violation import ReplyViolation
 
 # How each symptom of a reply shows on a matcher.
@@ -34,6 +35,14 @@ def root_cause(engine: Target, found: Counterexample[Scenario]) -> RootCause | N
     if blame and blame.reason.endswith(f"{WITHHELD[1]}."):
         key, title, evidence, _ = UNREAD_STOP_IDS
         return RootCause(fault_id(engine.owner, *key), title, evidence)
+    if blame and blame.side != "library" and violation.symptom == EMPTY_REPLY:
+        title = "A constraint that does not compile gives an empty reply and no error"
+        cure = "The reply is as empty for a model that never tries to stop."
+        return RootCause(fault_id(engine.owner, EMPTY_REPLY), title, cure)
+    if violation.symptom == "depends-on-order" and "tool-call" in violation.traits:
+        title = "A tool call changes how later requests are constrained"
+        cure = "Without the tool call before it, the request gets another reply."
+        return RootCause(fault_id(engine.owner, "after-a-tool-call"), title, cure)
     if blame and blame.side == "library":
         library = engine.beneath(violation.library)
         there = _on_a_matcher(library, found.case, violation)

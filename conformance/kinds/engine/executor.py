@@ -28,7 +28,7 @@ from .candidates import smaller
 from .case import ENGINE, EOS, SOURCE, Request, Scenario, plain_scenario
 from .clauses import clause_of
 from .empty_replies import separate_empty_replies
-from .frontends import for_a_server
+from .frontends import for_a_server, over_grpc
 from .judge import judge, judge_death
 from .render import render_finding
 from .reply_checker import STOP_MEANS_VALID
@@ -97,6 +97,7 @@ class EngineExecutor(ScenarioExecutor):
         self.apis, self.lacks = target.profile.engine.apis, dict(target.profile.engine.lacks)
         if not self.apis:
             self.lacks["stream"] = "only a server streams"
+            self.lacks["tool-call"] = "only a server has several APIs that share an engine"
         if "grpc" not in self.apis:
             self.lacks["grpc"] = "it has no gRPC route; the target `vllm-rs` has"
         self._controls: dict[ConstraintKind, str | None] = {}  # why each failed, if it did
@@ -170,6 +171,13 @@ class EngineExecutor(ScenarioExecutor):
             return judge(case, played[0], played[1] if played[1:] else None)
         except (TooLargeError, RecursionError) as error:
             return CheckResult(timed_out=f"the constraint is too large for the reference: {error}")
+
+    def confirm(self, case: Scenario, violation: Violation) -> str:
+        witness = super().confirm(case, violation)
+        if "grpc" in self.apis and (other := over_grpc(case)) != case:
+            shows = any(map(violation.is_like, self.check(other, patient=True).violations))
+            witness += f" Over gRPC it {'shows too' if shows else 'does not show'}."
+        return witness
 
     def blame(self, found: Counterexample[Scenario]) -> Blame | None:
         violation = found.violation

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from ...core.contract import family
-from .case import Request, Scenario, plain_scenario
+from .case import EOS, Request, Scenario
 from .generate import OTHER_STOPS
 
 DRAFTS = 3
+TOOL_CALL = Request((EOS,), tool_call=True)
 
 
 def for_a_server(
@@ -16,15 +17,13 @@ def for_a_server(
 ) -> Iterator[Scenario]:
     for number, scenario in enumerate(map(_with_shared_settings, scenarios)):
         requests = scenario.requests
-        if "grpc" not in apis or requests[0].route:
-            yield scenario
-        elif family(clauses[0]) != "admit":
-            yield replace(scenario, requests=_over_grpc(requests)) if number % 2 else scenario
-        else:  # each API has its own validation, and both feed one engine
-            yield scenario
-            yield replace(scenario, requests=_over_grpc(requests))
-            before = requests[:-1] or plain_scenario("format_tags").requests
-            yield replace(scenario, requests=(*before, *_over_grpc(requests[-1:])), in_turn=True)
+        ways = [requests, *([over_grpc(scenario).requests] if "grpc" in apis else [])]
+        if family(clauses[0]) != "admit":
+            yield replace(scenario, requests=ways[number % len(ways)])
+        else:  # each route has its own validation, and all of them feed one engine
+            yield from (replace(scenario, requests=each) for each in ways)
+            before = requests[:-1] if ways[1:] and requests[1:] else (TOOL_CALL,)
+            yield replace(scenario, requests=(*before, ways[-1][-1]), in_turn=True)
 
 
 def _with_shared_settings(scenario: Scenario) -> Scenario:
@@ -33,5 +32,7 @@ def _with_shared_settings(scenario: Scenario) -> Scenario:
     return replace(scenario, stop_ids=stop_ids, drafts=drafts, force_preemption=False)
 
 
-def _over_grpc(requests: tuple[Request, ...]) -> tuple[Request, ...]:
-    return tuple(replace(each, grpc=True) for each in requests)
+def over_grpc(scenario: Scenario) -> Scenario:
+    """With each request that gRPC can carry sent that way."""
+    moved = (replace(r, grpc=not (r.tool_call or r.route)) for r in scenario.requests)
+    return replace(scenario, requests=tuple(moved))

@@ -11,6 +11,7 @@ from ...core.violation import Held, Invalid, Observed, Violation
 from ...oracle.validators import is_valid
 from ...targets.transcript import Died, Reply
 from ...worker.model import fate
+from ..matcher.judge.output_causes import breaches
 from . import traits
 from .case import EOS, SOURCE, Request, Scenario
 from .clauses import clause_of
@@ -26,7 +27,11 @@ def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None)
     # A reply that differs from its control is reported only for that. On a route the parser may
     # write the grammar, so the control is all that the reply can be checked against.
     readable = not scenario.requests[-1].route and all(isinstance(e, Held) for e in compared)
-    read = enumerate(replies if readable else [])
+    read = (
+        (number, reply)
+        for number, reply in enumerate(replies if readable else [])
+        if not scenario.requests[number].tool_call
+    )
     checkers = [ReplyChecker(scenario, number, reply, any_stuck) for number, reply in read]
     rulings = [_with_whole_output(r, scenario, c.reply) for c in checkers for r in c.rulings()]
     # Refusing a stop id that the output may need is one way to avoid a dead end.
@@ -97,8 +102,8 @@ def _against_control(
     request = scenario.requests[-1]
     symptom = "depends-on-route" if request.route else "depends-on-order"
     has = traits.of_scenario(scenario) | (traits.of_request(request) if request.route else set())
-    if any(each.grpc for each in scenario.requests):  # where unchecked input is a cause of its own
-        has |= {"grpc"} | traits.of_request(request)
+    if any(each.grpc or each.tool_call for each in scenario.requests):
+        has |= traits.of_request(request) | _change(request, reply)
     clause, pair = clause_of(symptom, has), (reply, control)
     if fate(reply.as_sent()) == fate(control.as_sent()):
         if reply.tokens and reply.finish != "crash":
@@ -131,6 +136,16 @@ def _against_control(
         request=len(scenario.requests) - 1,
         evidence=(Observed(answer=repr([fate(each.as_sent()) for each in pair])),),
     )
+
+
+def _change(request: Request, reply: Reply) -> frozenset[str]:
+    """What a request comes to after one on another route. Each way harms a client differently."""
+    if reply.refused:
+        return frozenset({"then-fails"})
+    if request.constraint and (invalid := _invalid_output(request, reply)):
+        gists = (breach.gist for breach in breaches(request.constraint, invalid.output))
+        return frozenset({"then-invalid"}).union(*gists)
+    return frozenset({"then-differs"})
 
 
 def _against_whole(scenario: Scenario, reply: Reply, whole: Reply) -> Iterator[Held | Violation]:

@@ -57,6 +57,8 @@ def _set_fields(struct: Scenario | Request, but: tuple[str, ...]) -> str:
 
 
 def _request(number: int, request: Request, has_apis: bool) -> str:
+    if request.tool_call:
+        return f"request {number}: over HTTP, a Chat request that forces a tool call"
     parts = [
         ("over gRPC" if request.grpc else "over HTTP") if has_apis else "",
         describe(request.constraint) if request.constraint else "no constraint",

@@ -53,7 +53,7 @@ class ReplyChecker:
     def rulings(self) -> Iterator[Held | Violation]:
         reply, is_raw = self.reply, isinstance(self.request.constraint, Raw)
         if reply.refused and not is_clean_refusal(reply):
-            yield self._failure("internal-error")
+            yield replace(self._failure("internal-error"), check="admission")
         elif reply.refused:
             yield Held("admit.bad-input-refused" if is_raw else "admit.enforced-or-refused")
             if "format-shape" in self.traits and not is_raw:

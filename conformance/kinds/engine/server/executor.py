@@ -43,7 +43,7 @@ LACKS = {
     "min-tokens": "the API has no `min_tokens`",
     **dict.fromkeys(("bias", "penalties"), "biases and penalties are what steers its model"),
     "unlisted-eos": f"the stop ids are part of a server's set-up, and {_NOT_FROM_OUTSIDE}",
-    "grpc": "a live server is probed over HTTP",
+    **dict.fromkeys(("grpc", "tool-call"), "a live server is probed on one route"),
     "route": "a server's render routes are not tested",
 }
 
