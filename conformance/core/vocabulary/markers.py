@@ -18,12 +18,17 @@ STOPS_BY_NAME = (
     *(name for names in FIM_STOPS.values() for name in names),
 )
 
+# These end a turn in GLM and Llama 4 too, where the model's configuration lists them.
+LIKELY_NAMES = (*STOPS_BY_NAME, "<|user|>", "<|observation|>", "<|eot|>", "<|eom|>")
+
 # The ids of special tokens, in model families that keep them at neither end of the vocabulary.
 LIKELY_IDS = (
     *(32000, 32001, 32007, 50256),  # Phi-3, GPT-2
-    *(100257, 100265, 199999, 200002, 200007, 200008, 200012, 200020),  # OpenAI's, Phi-4, Llama 4
+    *(100257, 100265, 199999, 200002, 200012, 200020),  # OpenAI's, Phi-4
     *(128000, 128001, 128004, 128006, 128008, 128009),  # Llama 3
-    *(151329, 151336, 151338, 151643, 151644, 151645, 248044, 248046),  # GLM, Qwen
+    *(200001, 200007, 200008),  # Llama 4
+    *(151329, 151336, 151338, 154820, 154827, 154829),  # GLM-4, GLM-5
+    *(151643, 151644, 151645, 248044, 248046),  # Qwen
     *(163585, 163586, 255001),  # Kimi, Command
 )
 

@@ -7,7 +7,7 @@ from ...core import vocabulary
 from ...core.check_result import CheckResult
 from ...core.constraint import Raw, features
 from ...core.contract import KEEPS_WORKING
-from ...core.violation import Held, Invalid, Observed, Violation
+from ...core.violation import Held, Invalid, Observed, Ruling, Violation, WeaklyHeld
 from ...oracle.validators import is_valid
 from ...targets.transcript import Died, Reply
 from ...worker.model import fate
@@ -33,11 +33,17 @@ def judge(scenario: Scenario, replies: list[Reply], control: list[Reply] | None)
         if not scenario.requests[number].tool_call
     )
     checkers = [ReplyChecker(scenario, number, reply, any_stuck) for number, reply in read]
-    rulings = [_with_whole_output(r, scenario, c.reply) for c in checkers for r in c.rulings()]
+    rulings: list[Ruling] = [
+        _with_whole_output(r, scenario, c.reply) for c in checkers for r in c.rulings()
+    ]
     # Refusing a stop id that the output may need is one way to avoid a dead end.
     for request, reply in zip(scenario.requests, replies, strict=True):
         if is_clean_refusal(reply) and min(scenario.stops(request)) < EOS:
             rulings.append(Held("mask.no-dead-end"))
+    # To refuse a request in either order is a fix too, if the engine serves the other.
+    is_serving = any(each.finish in ("stop", "length") for each in replies)
+    if scenario.in_turn and is_serving and not compared and is_clean_refusal(replies[-1]):
+        rulings.append(WeaklyHeld("admit.order-independent"))
     refused = next((each.error or describe_reply(each) for each in replies if each.refused), None)
     result = with_comparable_steps(CheckResult.of([*compared, *rulings], [], refused), checkers)
     answers = [(each.tokens, each.finish, each.text, each.stop_reason) for each in replies]

@@ -44,9 +44,7 @@ class ToolProbeExecutor(Executor[ToolProbe]):
     def body(self, case: ToolProbe, stream: bool) -> dict[str, Any]:
         pushed = self.server.capabilities.stop_ids[:1] if case.pushes_stop else []
         return case.chat.body() | {
-            "model": self.server.api.version,
-            "temperature": 0,
-            "max_tokens": case.max_tokens,
+            **self.server.api.chat_fields(case.max_tokens),
             "stream": stream,
             "logit_bias": dict.fromkeys(map(str, pushed), PUSH),
         }

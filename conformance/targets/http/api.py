@@ -2,13 +2,15 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ...core.constraint import Constraint, Json, Raw, as_request
-from .client import Client, RefusedError
+from ...core.errors import UsageError
+from ...core.text import shortened
+from .client import Client, KeyRefusedError, RefusedError
 from .responses import ApiResponse
 
 Body = dict[str, Any]
@@ -62,11 +64,22 @@ class Api(ABC):
     def stop_reasoning(self) -> None:  # noqa: B027
         """Ask from now on for answers with no reasoning before them."""
 
+    def adapts_to(self, refusal: str) -> bool:
+        """Whether it now words its requests otherwise, as the refusal of a plain one asks."""
+        return False
+
+    def find_extensions(self, send: Callable[[ApiRequest], ApiResponse]) -> None:  # noqa: B027
+        """Find out in which other fields it takes a constraint."""
+
+    def chat_fields(self, limit: int) -> Body:
+        """What each of its Chat requests has."""
+        return {"model": self.version, "temperature": 0, "max_tokens": limit}
+
     def send(self, request: ApiRequest) -> ApiResponse:
         return self.client.generate(self.path, self.body(request))
 
     def _optional(self, path: str, body: Body | None = None) -> Any:
-        with suppress(RefusedError):
+        with suppress(RefusedError, KeyRefusedError):  # a key may be only for generating
             return self.client.json(path, body)
         return None
 
@@ -76,6 +89,13 @@ class Api(ABC):
             case {"data": list(listed)}:
                 return dict(_described(listed))
         return None
+
+
+def the_only(models: Collection[str], url: str, api: str) -> str | None:
+    if len(models) > 1:
+        listed = shortened(", ".join(models), 300)
+        raise UsageError(f"{url} serves several models, so name one as {api}:MODEL@URL: {listed}")
+    return next(iter(models), None)
 
 
 def _described(models: list[Any]) -> Iterable[tuple[str, int | None]]:

@@ -70,6 +70,7 @@ class CapabilityProbe:
         if not self.unsteered:
             self._push_each_stop_id()
             self.takes_stop_ids = not api.exact and self._stops_on_request()
+            api.find_extensions(self._send)
 
     @property
     def how_to_try_more(self) -> str:
@@ -106,6 +107,8 @@ class CapabilityProbe:
             if response.error:
                 raise RefusedError(200, response.error)
         except RefusedError as error:
+            if self.api.adapts_to(str(error)):
+                return self.send_plain(constraint)
             where = self.api.client.url + self.api.path
             what = "constraint" if constraint else "request"
             raise UsageError(f"{where} fails a plain {what} with {error}") from error

@@ -31,6 +31,10 @@ class RefusedError(UsageError):
         self.status = status
 
 
+class KeyRefusedError(UsageError):
+    """It does not take the key, or the lack of one, on this route."""
+
+
 class DroppedError(UsageError):
     """It took the request, and closed the connection before it had answered."""
 
@@ -151,7 +155,7 @@ class Client:
             text = error_in(json.loads(text)) or text
         refusal = RefusedError(status, self._clean(text) or response.reason_phrase)
         if status in (401, 403):
-            return UsageError(f"{self.url} {key_problem(self.url, self._sole)} ({refusal})")
+            return KeyRefusedError(f"{self.url} {key_problem(self.url, self._sole)} ({refusal})")
         if 300 <= status < 400:
             there = self._clean(response.headers.get("Location", "another address"))
             return UsageError(f"{self.url} redirects to {there}, and no redirect is followed")

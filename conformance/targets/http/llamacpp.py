@@ -1,6 +1,7 @@
 """llama.cpp's own API, which has token ids, grammars and lazy triggers."""
 
 import re
+from contextlib import suppress
 from functools import cache
 
 import msgspec
@@ -10,8 +11,8 @@ from ...core.constraint.pattern import Chars, Pattern, Sequence, Text, Token
 from ...core.constraint.tree import nodes
 from ...core.errors import UsageError
 from ...core.vocabulary.markers import STOPS_BY_NAME
-from .api import Api, ApiRequest, Body, schema_of
-from .client import Client
+from .api import Api, ApiRequest, Body, schema_of, the_only
+from .client import Client, RefusedError
 
 WORD, PATTERN = 1, 2  # kinds of trigger
 
@@ -40,16 +41,20 @@ class LlamaCpp(Api):
 
     def __init__(self, client: Client, model: str | None) -> None:
         super().__init__(client)
-        if model:
-            raise UsageError("llamacpp takes no model; give the URL of the server that has it")
         client.url = client.url.removesuffix("/v1")
         self._tokenize = cache(self._tokens_of)
-        match self._optional("/props"):
+        self._named: Body = {"model": model} if model else {}
+        match props := self._optional("/props"):
             case {"build_info": str(build)}:
                 self.version = build
-        self.size = next(iter((self._models("/v1/models") or {}).values()), None)
+        match props:
+            case {"role": "router"} if not model:  # which passes each request on by its model
+                model = the_only(self._models("/v1/models") or {}, client.url, "llamacpp")
+                self._named = {"model": model}
         # The penalty may count the prompt, so the prompt has no token that is ever biased.
         self._prompt = [token for token, _ in self._tokenize("§")]
+        sizes = self._models("/v1/models") or {}  # by now a router has loaded the model
+        self.size = sizes.get(model or next(iter(sizes), ""))
 
     def ending_ids(self) -> list[int]:
         return [spelled[0][0] for name in STOPS_BY_NAME if len(spelled := self.spell(name)) == 1]
@@ -61,10 +66,13 @@ class LlamaCpp(Api):
         return next((t for t in tails if b"".join(piece for _, piece in t) == wanted), [])
 
     def name(self, token: int) -> str | None:
-        match self._optional("/detokenize", {"tokens": [token]}):
+        match self._optional("/detokenize", {"tokens": [token], **self._named}):
             case {"content": str(name)}:
                 return name
         return None
+
+    def chat_fields(self, limit: int) -> Body:
+        return super().chat_fields(limit) | self._named
 
     def body(self, request: ApiRequest) -> Body:
         options = {
@@ -73,6 +81,7 @@ class LlamaCpp(Api):
             "stream": request.stream,
         }
         return {
+            **self._named,
             "prompt": self._prompt,
             "n_predict": request.limit,
             **((request.constraint and self.constrained(request.constraint)) or {}),
@@ -109,13 +118,21 @@ class LlamaCpp(Api):
         return None if schema is None else {"json_schema": schema}
 
     def _tokens_of(self, text: str) -> list[tuple[int, bytes]]:
-        answer = self._optional("/tokenize", {"content": text, "with_pieces": True})
+        answer = None
+        with suppress(RefusedError):
+            answer = self.client.json(
+                "/tokenize", {"content": text, "with_pieces": True, **self._named}
+            )
         try:
             return [
                 (each.id, each.piece.encode() if isinstance(each.piece, str) else bytes(each.piece))
                 for each in msgspec.convert(answer, _Pieces).tokens
             ]
         except (msgspec.ValidationError, ValueError) as error:
+            if self._named:
+                raise UsageError(
+                    f"{self.client.url} does not serve {self._named['model']!r}"
+                ) from error
             raise UsageError(
                 f"{self.client.url} has no /tokenize like llama.cpp's; try openai@{self.client.url}"
             ) from error

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import fields
 from dataclasses import replace as changed
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -17,16 +16,16 @@ from ....core.results import Cell, Finding, Gap, Results
 from ....core.violation import Violation
 from ....oracle.validators import is_valid
 from ....targets.http.api import ApiRequest
-from ....targets.http.capabilities import PLAIN
 from ....targets.http.client import RefusedError, RequestLimitError
 from ....targets.transcript import Died
 from .. import traits
-from ..case import EOS, ORDINARY, Request, Scenario, plain_scenario
+from ..case import EOS, ORDINARY, Scenario, plain_scenario
 from ..empty_replies import separate_empty_replies
 from ..executor import ScenarioExecutor
 from ..judge import judge_death
 from ..violation import ReplyViolation
 from .answer import MAIN_CLAUSE
+from .harmless import ENFORCED, SURE_TO_REACH
 from .judge import ServerViolation, control_of, judge
 from .render import render_finding
 from .risk import AT_RISK, may_crash
@@ -48,21 +47,10 @@ LACKS = {
 }
 
 RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
+HARMLESS_ONLY = (
+    "only common keywords were tried for being enforced, and the rest wait for --allow-crash"
+)
 NO_NEAR_MISS = "nothing invalid came out, but this API cannot steer a model to a near miss"
-
-
-def _request(**options: Any) -> Request:
-    return Request((*b'{"a":"b"}', EOS), PLAIN, **options)
-
-
-# Harmless cases that reach their clause with any model. Drawn cases do so only by chance.
-SURE_TO_REACH = {
-    "finish.stop-means-valid": Scenario((_request(),)),
-    "finish.length-is-reported": Scenario((_request(max_tokens=2),)),
-    "finish.stop-string-is-reported": Scenario((_request(stop_string=":"),)),
-    "finish.cancel-is-clean": Scenario((_request(cancel_at=0), _request())),
-    "finish.requests-isolated": Scenario((_request(), _request())),
-}
 
 
 def _not_sent(reason: str) -> CheckResult:
@@ -90,7 +78,7 @@ class ServerExecutor(ScenarioExecutor):
     def fit(self, scenarios: Iterable[Scenario], clauses: tuple[str, ...]) -> Iterable[Scenario]:
         if family(clauses[0]) == "draft":  # one case with drafts, to be reported as unsupported
             return [replace(plain_scenario("json_schema"), drafts=1)]
-        sure = [SURE_TO_REACH[clause] for clause in clauses if clause in SURE_TO_REACH]
+        sure = [each for clause in clauses for each in SURE_TO_REACH.get(clause, ())]
         plain = {"async_scheduling": False, "force_preemption": False, "drafts": 0}
         return [*sure, *(replace(each, **plain) for each in scenarios)]
 
@@ -248,6 +236,8 @@ class ServerExecutor(ScenarioExecutor):
             settled = cell.outcome in ("fail", "error", "unsupported") or cell.gap == "machine"
             if not settled and (shortfall := self._shortfall(cell, failed)):
                 cell.outcome, (cell.reason, cell.gap) = "not-run", shortfall
+            elif cell.outcome == "pass" and cell.clause in self._withheld:
+                cell.reason = HARMLESS_ONLY
 
     def _shortfall(self, cell: Cell, failed: bool) -> tuple[str | None, Gap | None] | None:
         capabilities, passed = self.capabilities, cell.outcome == "pass"
@@ -262,6 +252,8 @@ class ServerExecutor(ScenarioExecutor):
                 return capabilities.doubts[0], "unreached"
             if not (passed or failed):
                 return cell.reason, cell.gap or "unreached"
+        if passed and cell.clause == ENFORCED:  # as far as the harmless probes go
+            return None
         if cell.clause in self._withheld and cell.gap != "refused":
             return RISKY, None
         unreached = passed or cell.gap == "unreached"

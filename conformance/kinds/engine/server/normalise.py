@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import field
 
+from ....core.constraint import Json
 from ....targets.http.api import PUSH, ApiRequest
 from ....targets.http.capabilities import CapabilityProbe
 from ....targets.http.responses import ApiResponse
@@ -22,6 +23,7 @@ class NormalisedResponse(Reply, kw_only=True):
     spent: int | None = None  # tokens, by the server's count
     by_stop_id: bool = False
     hides_limit: bool = False  # the server reports `stop` at the token limit
+    has_shapes: bool = False  # its API takes structural tags, and not just a lazy grammar
     pushed: int | None = None  # the stop id whose bias wins wherever it is allowed
     # Pairs of a byte offset and a token that would have won there, had it not been masked.
     denied: list[tuple[int, int]] = field(default_factory=list)
@@ -59,6 +61,7 @@ def normalise(
         spent=response.spent,
         by_stop_id=by_stop_id,
         hides_limit=not capabilities.reports_limit,
+        has_shapes=not capabilities.api.exact,
         pushed=next((to_ours[t] for t in pushed if t in to_ours), None),
     )
     if capabilities.api.exact:
@@ -116,5 +119,6 @@ def _denied_by_tiers(
     end = len(text.rstrip())
     ran_on = reply.finish == "length" and len(text) - end >= RUN_ON and (reply.spent or 0) > end
     by_another = isinstance(reply.stop_reason, int) and pushed not in (EOS, reply.stop_reason)
-    if ran_on or by_another:
+    # In any other constraint, white space may be part of what has to come next.
+    if (ran_on or by_another) and isinstance(request.constraint, Json):
         yield end, pushed

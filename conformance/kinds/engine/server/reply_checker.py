@@ -14,8 +14,7 @@ from ..reply_checker import ReplyChecker, start_of
 from ..violation import ReplyViolation
 from .normalise import NormalisedResponse
 
-# The clauses that no reply from a server can show to hold.
-UNSEEN = ("mask.no-dead-end", "trigger.shapes-agree")
+UNSEEN = "mask.no-dead-end"  # no reply from a server can show it to hold
 
 
 def describe_reply(reply: NormalisedResponse) -> str:
@@ -45,7 +44,8 @@ class ServerReplyChecker(ReplyChecker):
     ) -> None:
         super().__init__(scenario, number, reply, any_stuck=False)
         self._name = name
-        self.traits -= {"format-shape"}  # on a server, that is only how a lazy grammar is stored
+        if not reply.has_shapes:  # so that is only how a lazy grammar is stored
+            self.traits -= {"format-shape"}
         constraint, output = self.request.constraint, bytes(self.tokens)
         self._invalid = constraint is not None and is_valid(constraint, output) is False
         if (stop := self._stop_id()) is not None:
@@ -140,7 +140,7 @@ class ServerReplyChecker(ReplyChecker):
     def _held(self) -> Iterator[str]:
         if self.position and self.position.illegal:
             return  # the output is illegal, but was cut before a validator could confirm that
-        yield from (clause for clause in super()._held() if clause not in UNSEEN)
+        yield from (clause for clause in super()._held() if clause != UNSEEN)
         yield "state.answers-in-time"
         if self.reply.finish == "length":
             yield "finish.length-is-reported"

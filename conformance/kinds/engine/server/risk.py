@@ -13,6 +13,7 @@ HARMLESS = frozenset(
         *("minItems", "maxItems", "item-count", "minLength", "maxLength", "length"),
         *("alternation", "class", "counted", "dot", "negated", "repeat"),
         *("structural-tag", "tag:triggered_tags", "tag:tag", "tag:stop_after_first"),
+        "tag:at_least_one",
     ]
 )
 
