@@ -24,7 +24,14 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASELINE = "reports/baseline.json"
 ENGINES = (
     *(f"vllm:{backend}" for backend in ("xgrammar", "guidance", "outlines", "auto")),
-    *("sglang:xgrammar", "sglang:llguidance", "transformers:xgrammar", "llamacpp"),
+    *(
+        "vllm-rs",
+        "vllm-serve",
+        "sglang:xgrammar",
+        "sglang:llguidance",
+        "transformers:xgrammar",
+        "llamacpp",
+    ),
 )
 
 
@@ -93,6 +100,13 @@ def gpu(session: nox.Session) -> None:
         "--out=reports/latest/gpu",
     )
     session.run("conformance", "run", *options, *session.posargs)
+
+
+@nox.session
+def gpu_kit(session: nox.Session) -> None:
+    """Pack what `gpu` needs on a host with no network. `-- --help` lists the options."""
+    pins = f"--hypothesis={HYPOTHESIS}", *(f"--backend={pin}" for pin in BACKENDS)
+    session.run("python", "publish/gpu_kit.py", *pins, *session.posargs)
 
 
 def on_host(pin: str) -> bool:

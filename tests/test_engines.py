@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import pairwise
 
 import jsonschema
 import pytest
@@ -23,10 +24,21 @@ from conformance.core.constraint import Json, Raw, Regex
 from conformance.core.constraint.pattern import Dot, Repeat, Text
 from conformance.core.contract import ENGINE_CLAUSES, family
 from conformance.kinds.chat.judge import CONTENT, OF_TOOLS, PAIRED, THOUGHT_STREAM
-from conformance.kinds.engine.case import END_THINK, EOS, SPECIAL, Request, Scenario
+from conformance.kinds.engine.case import (
+    END_THINK,
+    EOS,
+    LONGEST,
+    SPECIAL,
+    Request,
+    Scenario,
+    plain_scenario,
+)
+from conformance.kinds.engine.frontends import for_a_server
 from conformance.kinds.engine.judge import judge
 from conformance.kinds.registry import AnyCase
+from conformance.targets import Spec
 from conformance.targets.transcript import Reply
+from conformance.worker.model import ScriptedModel
 
 # The servers' tests and the parsers' seed the rest.
 IN_PROCESS = {*ENGINE_CLAUSES} - {
@@ -104,6 +116,34 @@ def test_a_fault_that_became_a_clean_refusal_is_fixed(tmp_path, level, status):
         "replay", tmp_path / "case.json", "--target=seeded-engine:RefusesASecondKind"
     )
     assert (done.returncode, "SHOULD" in done.stdout) == (status, True)
+
+
+def test_a_case_for_a_frontend_that_skips_validation_goes_over_grpc():
+    path = ROOT / "tests/format1/cases/simulated-frontend.json"
+    (request,) = files.load(path, CaseFile[AnyCase], "case").case.requests
+    assert request.grpc
+    done = conformance("replay", path, "--target=seeded-engine")
+    assert (done.returncode, "`vllm-rs`" in done.stdout + done.stderr) == (2, True)
+
+
+def test_a_server_gets_each_admission_over_each_route():
+    fitted = for_a_server([plain_scenario("regex")], ("http", "grpc"), ("admit.choice-is-literal",))
+    routes = [[(each.grpc, each.tool_call) for each in one.requests] for one in fitted]
+    assert routes == [[(False, False)], [(True, False)], [(False, True), (True, False)]]
+
+
+@pytest.mark.parametrize("name", ["vllm", "vllm-rs", "vllm-serve"])
+def test_a_targets_name_is_not_taken_for_a_package(name):
+    assert Spec.parse(f"{name}==0.36.0").distribution == "vllm"
+
+
+def test_no_bias_or_penalty_reorders_the_scripted_logits():
+    model = ScriptedModel([{"script": [5], "lures": [[0, 7], [0, 6]]}])
+    (row,) = model.logits(0, 0, 1, 9)
+    order = sorted(range(9), key=row.__getitem__, reverse=True)[:4]
+    assert order == [7, 6, 5, 0]
+    for better, worse in pairwise(map(row.__getitem__, order)):
+        assert 2 * better - 100 - 2 * LONGEST - 2 > worse + 100 + 2 * LONGEST + 2
 
 
 @pytest.mark.parametrize("variant", ["Moved", "MovedWhereConstraintsGo"])

@@ -23,6 +23,18 @@ def _shows(symptom: str, *needs: str, served: bool = True) -> Callable[[Countere
 
 _OTHER_STOP = _shows("stop-leaks", "other-stop-id")
 _STAYS_TERMINATED = _shows("differs", "reset", "over-stop", served=False)
+_AFTER_A_CALL = "admit.order-independent", "depends-on-order", "tool-call"
+_OF_THE_RUST_FRONTEND = {
+    "A `format` tag fails": ("trigger.shapes-agree", "internal-error", "format-shape"),
+    "`uniqueItems` gives an empty reply": (
+        "admit.enforced-or-refused",
+        "empty-reply",
+        "uniqueItems",
+    ),
+    "After a tool call, a choice fails": (*_AFTER_A_CALL, "choice"),
+    "After a tool call, a NUL in a regex fails": (*_AFTER_A_CALL, "raw-regex"),
+    "After a tool call, `multipleOf` is ignored": (*_AFTER_A_CALL, "multipleOf"),
+}
 
 BUGS = [
     Bug(
@@ -112,6 +124,34 @@ BUGS = [
         "state",
         "state.reset-is-fresh",
         _STAYS_TERMINATED,
+    ),
+    Bug(
+        "vllm:xgrammar==0.28.0",
+        "0.29.0",
+        "`min_tokens` leaves nothing to sample",
+        "finish",
+        "finish.options-survive",
+        _shows("dead-end", "late-min-tokens"),
+    ),
+    Bug(
+        "vllm-serve==0.36.0",
+        None,
+        "A circular `$ref` gets HTTP 500",
+        "admit",
+        "admit.bad-input-refused",
+        _shows("internal-error", "raw-json-schema"),
+    ),
+    Bug(
+        "sglang:xgrammar==1.0.1",
+        None,
+        "An eos that only the tokenizer names is masked",
+        "stop",
+        "stop.allowed-when-complete",
+        _shows("cannot-stop", "unlisted-eos"),
+    ),
+    *(
+        Bug("vllm-rs==0.32.0", "0.33.0", what, "admit", clause, _shows(*shown))
+        for what, (clause, *shown) in _OF_THE_RUST_FRONTEND.items()
     ),
     Bug(
         "transformers:xgrammar==5.27.1",

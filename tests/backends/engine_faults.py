@@ -106,6 +106,29 @@ class DiesPastTheStop(Engine):
         super().step(request)
 
 
+@breaks("stop.allowed-when-complete")
+class TellsOnlyTheListedStopIds(Engine):
+    def matcher(self, request):
+        return Matcher(request.grammar, request.stops[not self.scenario["lists_eos"] :])
+
+
+@breaks("finish.options-survive")
+class BiasOverwritesTheMask(Engine):
+    def mask(self, request, tokens):
+        mask, pushed = super().mask(request, tokens), (t for t, by in request.bias if by > 0)
+        bits = mask and int.from_bytes(mask, "little") | sum(1 << t for t in pushed if t < EOS)
+        return mask and bits.to_bytes(len(mask), "little")
+
+
+@breaks("finish.options-survive")
+class MinTokensLeavesNothing(Engine):
+    def mask(self, request, tokens):
+        mask = super().mask(request, tokens)
+        if mask and len(tokens) < request.min_tokens:
+            return (int.from_bytes(mask, "little") & ~(1 << EOS)).to_bytes(len(mask), "little")
+        return mask
+
+
 class StopsWhereItCannotCompile(Engine):
     """Its matcher for a string has failed, and allows only the eos."""
 

@@ -270,6 +270,7 @@ class ReplyChecker:
             "trigger.enforced-after": "tags" in has and self.masked,
             "trigger.shapes-agree": "format-shape" in has and ended,
             "mask.no-dead-end": position,
+            "state.answers-in-time": self.tokens,
             "admit.enforced-or-refused": self.off_script and position,
             "admit.choice-is-literal": "choice" in has and (ended or enforced),
             "reasoning.free-until-end": self.constraint_start,

@@ -116,7 +116,6 @@ def _answer(target: TargetInfo, results: Results) -> Answer:
         missing.append(f"no suite was run but {', '.join(target.run.suites)}")
     missing += [c.reason or c.outcome for c in cells if c.gap or c.outcome == "error"]
     left_out = [c.reason or c.outcome for c in cells if c.outcome in ("not-run", "timeout")]
-    left_out += [c.reason for c in cells if c.outcome == "pass" and c.reason]
     left_out += [note for note in target.notes if note.startswith(UNTRIED_IDS)]
     unchecked = list(dict.fromkeys([*missing, *left_out]))
     if any(each.serious for each in troubles):

@@ -47,9 +47,7 @@ LACKS = {
 }
 
 RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
-HARMLESS_ONLY = (
-    "only common keywords were tried for being enforced, and the rest wait for --allow-crash"
-)
+HARMLESS_ONLY = "the common keywords are enforced, and the others wait for --allow-crash"
 NO_NEAR_MISS = "nothing invalid came out, but this API cannot steer a model to a near miss"
 
 
@@ -236,8 +234,6 @@ class ServerExecutor(ScenarioExecutor):
             settled = cell.outcome in ("fail", "error", "unsupported") or cell.gap == "machine"
             if not settled and (shortfall := self._shortfall(cell, failed)):
                 cell.outcome, (cell.reason, cell.gap) = "not-run", shortfall
-            elif cell.outcome == "pass" and cell.clause in self._withheld:
-                cell.reason = HARMLESS_ONLY
 
     def _shortfall(self, cell: Cell, failed: bool) -> tuple[str | None, Gap | None] | None:
         capabilities, passed = self.capabilities, cell.outcome == "pass"
@@ -252,10 +248,8 @@ class ServerExecutor(ScenarioExecutor):
                 return capabilities.doubts[0], "unreached"
             if not (passed or failed):
                 return cell.reason, cell.gap or "unreached"
-        if passed and cell.clause == ENFORCED:  # as far as the harmless probes go
-            return None
         if cell.clause in self._withheld and cell.gap != "refused":
-            return RISKY, None
+            return HARMLESS_ONLY if passed and cell.clause == ENFORCED else RISKY, None
         unreached = passed or cell.gap == "unreached"
         if unreached and family(cell.clause) == "admit" and not self.server.api.exact:
             return NO_NEAR_MISS, None

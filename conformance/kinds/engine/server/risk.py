@@ -11,7 +11,7 @@ HARMLESS = frozenset(
         *("properties", "required", "additionalProperties", "false-schema", "items"),
         *("enum", "const", "constant"),
         *("minItems", "maxItems", "item-count", "minLength", "maxLength", "length"),
-        *("alternation", "class", "counted", "dot", "negated", "repeat"),
+        *("choice", "alternation", "class", "counted", "dot", "negated", "repeat"),
         *("structural-tag", "tag:triggered_tags", "tag:tag", "tag:stop_after_first"),
         "tag:at_least_one",
     ]
