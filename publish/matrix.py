@@ -47,7 +47,7 @@ Run = tuple[str, ...]  # its targets
 
 
 def newest(backend: str) -> str:
-    return f"{backend}=={releases(Spec.parse(backend).name)[-1]}"
+    return f"{backend}=={releases(Spec.parse(backend).distribution)[-1]}"
 
 
 def everything() -> Iterator[Run]:
@@ -64,7 +64,7 @@ def unpublished(published: Path) -> Iterator[Run]:
         c.target.backend: c.target.version for c in columns(load_results(published)) if c.newest
     }
     for backend in (backend for backend in LIBRARIES | ENGINES if backend in latest):
-        for version in releases(Spec.parse(backend).name):
+        for version in releases(Spec.parse(backend).distribution):
             if release_order(str(version)) > release_order(latest[backend]):
                 yield (f"{backend}=={version}",)
 

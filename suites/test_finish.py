@@ -106,6 +106,15 @@ def test_options_cause_no_error(engine: EngineSearch) -> None:
 
 
 @clauses("finish.options-survive")
+def test_min_tokens_may_lie_past_the_end_of_the_output(engine: EngineSearch) -> None:
+    def plan(constraint: Constraint, rng: Random) -> Scenario:
+        end = (request := valid(constraint, rng)).script.index(EOS)
+        return served(rng, replace(request, min_tokens=end + rng.randint(1, 3)))
+
+    engine(documents(), plan, share=0.4)
+
+
+@clauses("finish.options-survive")
 def test_biases_and_penalties_leave_the_mask_in_force(engine: EngineSearch) -> None:
     def plan(constraint: Constraint, rng: Random) -> Scenario:
         request = adversarial(constraint, rng)

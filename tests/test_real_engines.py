@@ -80,7 +80,8 @@ def test_a_planted_fault_is_caught(tmp_path, planted, name, file, old, new, clau
     target = planted(name, file, old, new)
     suite = f"--suite={clause.partition('.')[0]}"
     done, results = quick_run(tmp_path / "out", f"--target={target}", suite)
-    assert (done.returncode, outcomes(results, target)[clause]) == (1, "fail")
+    assert done.returncode == 1
+    assert clause in {finding["clause"] for finding in findings(results, target)}
 
 
 @pytest.mark.parametrize(("harm", "cause"), [("os.abort()", "crash"), ("time.sleep(999)", "hang")])

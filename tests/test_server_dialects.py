@@ -41,7 +41,7 @@ def test_an_ignored_keyword_is_found_with_no_risky_probe(tmp_path, llama):
 
     with proxy(llama, ignores_min_items) as faulty, proxy(llama, correct) as sound:
         _, results = quick_run(tmp_path, f"--target={faulty}", f"--target={sound}", "--suite=admit")
-    assert [(f["target"], "minItems" in f["cause"]) for f in results["findings"]] == [
+    assert [(f["target"], "item-count" in f["cause"]) for f in results["findings"]] == [
         (faulty, True)
     ]
     assert "the common keywords are enforced" in str(results["targets"][1]["answer"]["unchecked"])

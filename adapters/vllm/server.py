@@ -40,7 +40,8 @@ exec {python} -c {code} "$@"
 LOAD_THIS = """import importlib.util as util, sys
 spec = util.spec_from_file_location("scripted", {file!r}, submodule_search_locations=[{folder!r}])
 sys.modules["scripted"] = module = util.module_from_spec(spec)
-spec.loader.exec_module(module)
+source = spec.loader.get_source("scripted").removesuffix("sys.exit(main())\\n")  # as a script ends
+exec(compile(source, spec.origin, "exec"), vars(module))
 module.{function}({address!r})
 """
 # It acts when its input closes, and so also when this process is killed.

@@ -95,16 +95,16 @@ def _transformers(spec: Spec, scenario: Scenario) -> list[str]:
 
 
 def _options(request: Request, most: str, least: str) -> dict[str, Any]:
-    options = {
+    options: dict[str, Any] = {
         most: request.limit,
         least: request.min_tokens,
         "stop_token_ids": request.stop_ids,
         "stop": request.stop_string,
         "ignore_eos": request.ignore_eos,
         "logit_bias": dict(request.bias),
-        **dict(request.penalties),
         "stream": request.stream,
     }
+    options.update(request.penalties)
     return {name: value for name, value in options.items() if value}
 
 
