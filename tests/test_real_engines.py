@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -93,41 +94,44 @@ def test_a_request_that_takes_a_server_down_is_a_finding(tmp_path, planted, harm
         self._grammar_init(request)
 
     def _grammar_init(self, request"""
-    case = {"type": "engine", "requests": [{"script": [97, EOS], "ignore_eos": True}]}
+    request = {"script": [49, EOS], "constraint": {"type": "json", "schema": {"const": 1}}}
+    request["ignore_eos"] = True
+    case = {"type": "engine", "requests": [request]}
     stored = {"format": 1, "clause": "finish.options-survive", "cause": "", "case": case}
     (tmp_path / "case.json").write_text(json.dumps(stored))
     target = planted("vllm-rs", file, method, harmful)
-    done = conformance("replay", tmp_path / "case.json", f"--target={target}", TMPDIR=str(tmp_path))
+    done = conformance("replay", tmp_path / "case.json", f"--target={target}")
     assert (done.returncode, f"({cause}: " in done.stdout) == (1, True), done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("name", ["vllm-rs", "vllm-serve"])
 def test_a_server_that_does_not_start_gives_the_end_of_its_log(tmp_path, planted, name):
     file, line = "vllm/v1/engine/core.py", "        self.vllm_config = vllm_config\n"
-    target = planted(name, file, line, "        raise SystemExit('out of luck')\n")
+    target = planted(name, file, line, "        raise ValueError('out of luck')\n")
     done = conformance("run", f"--target={target}", "--suite=finish", "--out", tmp_path / "out")
-    assert (done.returncode, "The end of its log" in done.stderr) == (2, True), done.stderr
+    assert (done.returncode, "out of luck" in done.stderr) == (2, True), done.stderr
 
 
 @pytest.mark.parametrize("target", ["vllm-rs==0.36.0", "vllm-serve==0.36.0", "sglang==1.0.1"])
-def test_it_listens_on_loopback_and_ends_with_a_killed_harness(tmp_path_factory, target):
-    folder = tmp_path_factory.mktemp("k")  # short, for the paths of its sockets
-    command = *COMMAND, "run", f"--target={target}", "--suite=finish", f"--out={folder}/out"
+def test_it_listens_on_loopback_and_ends_with_a_killed_harness(tmp_path, target):
+    command = *COMMAND, "run", f"--target={target}", "--suite=finish", f"--out={tmp_path}"
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with psutil.Popen(command, env=environment(TMPDIR=str(folder)), **pipes) as harness:
-        assert any("finish." in line for line in harness.stderr)
-        started, addresses = harness.children(recursive=True), set()
+    with psutil.Popen(command, env=environment(TMPDIR=str(tmp_path)), **pipes) as harness:
+        assert any("finish." in line and "[  0%]" not in line for line in harness.stderr)
+        started, addresses, words = harness.children(recursive=True), set(), ""
         for process in started:
             with suppress(psutil.NoSuchProcess):
                 listening = (c for c in process.net_connections() if c.status == "LISTEN")
                 addresses |= {each.laddr.ip for each in listening}
+                words += " ".join(["", *process.cmdline()])
         harness.kill()
     assert addresses <= {"127.0.0.1", "::1"}
     assert addresses or target.startswith("sglang")
     alive = psutil.wait_procs(started, 10)[1]
     assert [each for each in alive if each.status() != "zombie"] == []
     time.sleep(0.5)
-    assert [*folder.glob("vllm-server-*"), *folder.glob("sglang-*")] == []
+    folders = re.findall(r"/\S*/(?:vllm-server|sglang)-\w{8}\b", words)
+    assert folders and not any(map(os.path.exists, folders))
 
 
 def test_a_probe_from_outside_agrees_with_the_scripted_server(tmp_path):

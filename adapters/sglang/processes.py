@@ -36,7 +36,8 @@ def run_engine(pipe: Any, files: dict[str, Any], options: list[str]) -> None:
     """Each answer is an exception, or else what was asked for."""
     try:
         sglang("srt.utils.process").kill_itself_when_parent_died()
-        folder = tempfile.tempdir = tempfile.mkdtemp(prefix="sglang-")  # for its sockets too
+        parent = None if len(tempfile.gettempdir()) < 50 else "/tmp"  # a socket's path is short
+        folder = tempfile.tempdir = tempfile.mkdtemp(prefix="sglang-", dir=parent)
         # This waits for its input to close, and so also acts if the engine is killed.
         tidy = ["/bin/sh", "-c", 'read line; rm -rf "$0"', folder]
         quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -91,7 +91,9 @@ def free_ports(count: int) -> list[int]:
 
 class Server:
     def __init__(self, is_rust: bool, arguments: list[str]) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="vllm-server-"))
+        # A socket's path has at most 107 bytes, and vLLM's own names take 60.
+        parent = None if len(tempfile.gettempdir()) < 25 else "/tmp"
+        self.folder = Path(tempfile.mkdtemp(prefix="vllm-server-", dir=parent))
         self.log, (port, grpc_port) = self.folder / "log", free_ports(2)
         python, package = self.write_python(), Path(str(find_spec("vllm").origin)).parent  # type: ignore[union-attr]
         command: list[Any] = [python, "-m", "vllm.entrypoints.cli.main", "serve", *arguments]
@@ -154,10 +156,15 @@ class Server:
         while not self.is_healthy():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 how = "does not answer" if self.process.poll() is None else "has ended"
-                log = "\n".join(self.log.read_text(errors="replace").splitlines()[-15:])
+                log = "\n".join(self.log_lines()[-20:])
                 self.stop()
                 raise RuntimeError(f"its server {how}. The end of its log:\n{log}")
             time.sleep(0.1)
+
+    def log_lines(self) -> list[str]:
+        """Without colours, and without the frames of tracebacks, which would hide their cause."""
+        text = re.sub(r"\x1b\[[\d;]*m", "", self.log.read_text(errors="replace"))
+        return [line for line in text.splitlines() if not re.search(r"(^|[\])] )  ", line)]
 
     def is_healthy(self) -> bool:
         with suppress(httpx.TransportError):
@@ -165,10 +172,10 @@ class Server:
         return False
 
     def cause_of_death(self) -> str:
-        """The first exception or panic in its log that it did not survive."""
+        """The exception that ended its engine."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
-        fatal = self.log.read_text(errors="replace").partition("encountered a fatal error")[2]
+        fatal = "\n".join(self.log_lines()).partition("encountered a fatal error")[2]
         found = re.search(r"(?m)[\])] (\w+(Error|Exception)\b.*)", fatal)
         return found[1] if found else "EngineDeadError: its engine ended with no exception"
 

@@ -314,7 +314,7 @@ def main() -> None:
     except SystemExit as end:
         sys.exit(2 if end.code else 0)
     except (UsageError, UnavailableError) as error:
-        _fail(f"error: {error}")
+        _fail(f"error: {error}", *getattr(error, "__notes__", ()))
     except HarnessError as error:
         _fail(f"harness error: {error}")
     except Exception as error:  # Python's own status for this, 1, would read as a finding
@@ -322,6 +322,6 @@ def main() -> None:
         sys.exit(2)
 
 
-def _fail(message: str) -> NoReturn:
-    print(printable(message), file=sys.stderr)
+def _fail(*lines: str) -> NoReturn:
+    print(*map(printable, lines), sep="\n", file=sys.stderr)
     sys.exit(2)

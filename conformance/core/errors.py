@@ -2,7 +2,10 @@
 
 
 class UsageError(Exception):
-    """Something the user can put right. The message is one line and names the cause."""
+    """Something the user can put right. The message is one line and names the cause.
+
+    Its notes, if it has any, are the last lines of a log.
+    """
 
 
 class UnavailableError(Exception):

@@ -133,8 +133,10 @@ class Target(Worker):
         started = self._ask(START_SECONDS, (), do="start", scenario=scenario)
         why = f"it {started.detail}" if isinstance(started, Died) else started[0]
         if why:
-            why = explain(failure(why, "start") or Raised(why))
-            raise UsageError(f"target {self.spec.id!r} cannot start: {why}")
+            reason, *log = explain(failure(why, "start") or Raised(why)).split("\n")
+            unstarted = UsageError(f"target {self.spec.id!r} cannot start: {reason}")
+            unstarted.__notes__ = log
+            raise unstarted
         seconds = self.deadline * (PATIENCE if patient else 2)
         answers = self._ask(seconds, (), do="serve", scenario=scenario)
         if isinstance(answers, Died):
