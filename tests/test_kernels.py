@@ -8,6 +8,8 @@ import pytest
 from support import campaign_on, conformance, execute, findings, outcomes, quick_run
 
 from conformance.core.contract import KERNEL_CLAUSES
+from conformance.core.coverage import Coverage
+from conformance.core.results import Cell, Results
 from conformance.kinds.kernel.case import KernelCase, Layout
 from conformance.targets.install import install
 from conformance.worker.emulation import for_host
@@ -85,6 +87,15 @@ def test_insisting_on_a_gpu_that_is_not_there_gives_no_verdict(tmp_path):
     )
     assert (done.returncode, done.stdout) == (2, "")
     assert re.search(r"finds no CUDA GPU .*\(\w+Error: .+\)", done.stderr)
+
+
+@pytest.mark.parametrize(("gpu", "lost"), [("H100", 0), (None, 1)])
+def test_a_gpu_host_need_not_have_the_packages_of_cpu_kernels(gpu, lost):
+    absent = Cell("t", "kernel.exact", None, "not-run", 0, 0, "install numba", "numba", "cpu")
+    ran = Cell("t", "kernel.exact", None, "pass", 1, 0, None, "torch", "gpu" if gpu else "cpu", gpu)
+    covered = Coverage({"kernel": "quick"}, {"kernel.exact": [absent.place]})
+    results = Results(1, True, "quick", 0, [], [absent, ran], [])
+    assert len([*covered.lost(results, "t", ["kernel"])]) == lost
 
 
 def test_what_did_not_run_never_looks_like_a_pass(tmp_path):

@@ -90,12 +90,12 @@ def test_a_request_that_takes_a_server_down_is_a_finding(tmp_path, planted, harm
     file, method = "vllm/v1/structured_output/__init__.py", "    def grammar_init(self, request"
     harmful = f"""    def grammar_init(self, request):
         import os, time
-        if request.sampling_params.ignore_eos: {harm}
+        if request.sampling_params.min_tokens: {harm}
         self._grammar_init(request)
 
     def _grammar_init(self, request"""
     request = {"script": [49, EOS], "constraint": {"type": "json", "schema": {"const": 1}}}
-    request["ignore_eos"] = True
+    request["min_tokens"] = 1
     case = {"type": "engine", "requests": [request]}
     stored = {"format": 1, "clause": "finish.options-survive", "cause": "", "case": case}
     (tmp_path / "case.json").write_text(json.dumps(stored))

@@ -38,6 +38,8 @@ class Coverage(Struct, forbid_unknown_fields=True, omit_defaults=True):
     def lost(self, results: Results, target: str, families: Collection[str]) -> Iterator[Cell]:
         """The cells of these families that passed before and now give no result."""
         cells = [cell for cell in results.cells if cell.target == target]
+        if any(cell.gpu for cell in results.cells):  # its host need not have Numba or MLX
+            cells = [c for c in cells if (c.device, c.outcome, c.gap) != ("cpu", "not-run", None)]
         for cell in (cell for cell in cells if family(cell.clause) in families):
             if cell.outcome not in NO_RESULT or not self._was_due(cell, results.depth):
                 continue

@@ -95,8 +95,9 @@ class Kernels:
         return {"logits": logits, "bitmask": bitmask, "error": message, "eager": any(eager)}
 
 
-def _absent_package(error: Exception) -> str | None:
+def _absent_package(error: BaseException) -> str | None:
     """The uninstalled package behind the error, if any. Its kernel counts as unsupported."""
+    error = error.__cause__ or error  # a library may word it anew
     package = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
     return package if package and not importlib.util.find_spec(package) else None
 
