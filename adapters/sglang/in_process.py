@@ -20,13 +20,15 @@ from .matchers import (
     rollback,
 )
 from .parsers import chat, load_parser, parsers, start_chat
-from .processes import serve, start
 from .release import CHOSEN, select, sglang
+from .scenarios import serve, start
 
 
 def describe() -> dict[str, Any]:
     library = CHOSEN["backend"]
-    lacks = dict.fromkeys(("beams", "route", "framed", "closed-prompt"), "it has no such setting")
+    lacks = dict.fromkeys(
+        ("beams", "route", "framed", "closed-prompt"), "the harness does not drive it"
+    )
     lacks["untold"] = "SGLang passes the stop ids to the library itself"
     lacks["drafts"] = "its speculative decoding needs sgl_kernel, which needs a GPU"
     kernel = {"style": "triton", "takes": ["indices"], "needs": "triton"}
@@ -40,7 +42,7 @@ def describe() -> dict[str, Any]:
             "wrappers": True,
             "real": "validation, the scheduler in both of its loops, grammar backends, sampler, "
             "detokenizer, the Chat route with its parsers, and the Triton kernel",
-            "scripted": "the model, and beneath the Chat route the decoding of its text",
+            "scripted": "the model",
             "lacks": lacks,
         },
     }

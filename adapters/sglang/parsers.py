@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+from copy import deepcopy
 from functools import cache
-from itertools import accumulate, zip_longest
+from itertools import accumulate, count, starmap, zip_longest
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from .engine import Engine
 from .matchers import checked, mask
+from .processes import engine_for
 from .release import CHOSEN, sglang
 
 
@@ -37,7 +41,7 @@ def load_parser(role: str, name: str, tokenizer: Any) -> list[str] | None:
 
 
 class Manager:
-    """Stands where the Chat route expects the `TokenizerManager`, and decodes as the scheduler."""
+    """Stands where the Chat route expects the `TokenizerManager`, to sift chats quickly."""
 
     model: Any
     processor = mm_processor = None
@@ -69,10 +73,7 @@ class Manager:
 
     async def generate_request(self, request: Any, _: Any) -> Any:
         params = sglang("srt.sampling.sampling_params").SamplingParams(**request.sampling_params)
-        fields = {"json": params.json_schema, "regex": params.regex, "ebnf": params.ebnf}
-        fields["structural_tag"] = params.structural_tag
-        key = next(([kind, text] for kind, text in fields.items() if text is not None), None)
-        self.model.begin(key)
+        self.model.begin(key := grammar_of(request.sampling_params))
         choices = [self.outputs(number, request, params, key) for number in range(params.n)]
         if not request.stream:
             yield [outputs[-1] for outputs in choices]
@@ -111,42 +112,96 @@ class Manager:
             if grammar:
                 grammar.accept_token(tokens[-1])
         outputs = []
-        for count in accumulate(map(len, self.model.deltas(number, tokens))):
-            shown = [token for token in tokens[:count] if token != self.model.eos]
+        for said in accumulate(map(len, self.model.deltas(number, tokens))):
+            shown = [token for token in tokens[:said] if token != self.model.eos]
             text = self.tokenizer.decode(shown, skip_special_tokens=params.skip_special_tokens)
-            facts = {"id": "0", "prompt_tokens": 1, "completion_tokens": count}
+            facts = {"id": "0", "prompt_tokens": 1, "completion_tokens": said}
             facts |= {
-                "finish_reason": finish if count == len(tokens) else None,
+                "finish_reason": finish if said == len(tokens) else None,
                 "weight_version": "0",
             }
             outputs.append(
-                {"index": number, "text": text, "output_ids": tokens[:count], "meta_info": facts}
+                {"index": number, "text": text, "output_ids": tokens[:said], "meta_info": facts}
             )
         return outputs
 
 
-def start_chat(folder: str, tool_parser: str | None, reasoning_parser: str | None) -> Any:
-    settings = sglang("srt.server_args").ServerArgs
-    chosen = {"tool_call_parser": tool_parser, "reasoning_parser": reasoning_parser}
-    args = settings(model_path=folder, device="cpu", grammar_backend="xgrammar", **chosen)
-    sglang("srt.runtime_context").publish(args, role="tokenizer")
-    manager, templates = Manager(args), sglang("srt.parser.template_manager").TemplateManager()
+class Relay:
+    """SGLang's own tokenizer manager, to a client that reads only at the end of each delta."""
+
+    def __init__(self, frontend: Any, model: Any) -> None:
+        self._frontend, self._model = frontend, model
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._frontend, name)
+
+    async def generate_request(self, request: Any, raw: Any) -> Any:
+        self._model.begin(grammar_of(request.sampling_params))
+        outputs = [deepcopy(each) async for each in self._frontend.generate_request(request, raw)]
+        if not request.stream:
+            (whole,) = outputs
+            for number, choice in enumerate(whole if isinstance(whole, list) else outputs):
+                self._model.deltas(number, list(choice["output_ids"]))
+            yield whole
+            return
+        choices: dict[int, list[Any]] = {}
+        for output in outputs:
+            choices.setdefault(output.get("index", 0), []).append(output)
+        for step in zip_longest(*starmap(self._at_deltas, sorted(choices.items()))):
+            for output in filter(None, step):
+                yield output
+
+    def _at_deltas(self, number: int, outputs: list[Any]) -> list[Any]:
+        """Each output has all the text so far."""
+        ends = {*accumulate(map(len, self._model.deltas(number, list(outputs[-1]["output_ids"]))))}
+        return [each for each in outputs if len(each["output_ids"]) in ends]
+
+
+def grammar_of(params: dict[str, Any]) -> list[str] | None:
+    kinds = {"json": "json_schema", **{each: each for each in ("regex", "ebnf", "structural_tag")}}
+    return next(([k, params[v]] for k, v in kinds.items() if params.get(v) is not None), None)
+
+
+def chat_route(manager: Any, folder: str) -> Any:
+    templates = sglang("srt.parser.template_manager").TemplateManager()
     templates.load_chat_template(manager, None, folder)
     return sglang("srt.entrypoints.openai.serving_chat").OpenAIServingChat(manager, templates)
 
 
-def chat(server: Any, body: dict[str, Any], model: Any) -> tuple[int, str]:
-    async def post() -> tuple[int, str]:
-        request = sglang("srt.entrypoints.openai.protocol").ChatCompletionRequest(**body)
-        response = await server.handle_request(request, None)
-        if hasattr(response, "body_iterator"):
-            return response.status_code, "".join([each async for each in response.body_iterator])
-        if hasattr(response, "body"):
-            return response.status_code, response.body.decode()
-        return 200, response.model_dump_json()
+def start_chat(folder: str, tool_parser: str | None, reasoning_parser: str | None) -> Any:
+    chosen = {"tool_call_parser": tool_parser, "reasoning_parser": reasoning_parser}
+    settings = sglang("srt.server_args").ServerArgs
+    args = settings(model_path=folder, device="cpu", grammar_backend="xgrammar", **chosen)
+    sglang("srt.runtime_context").publish(args, role="tokenizer")
+    files = {each.name: each.read_text(encoding="utf-8") for each in Path(folder).glob("*.j*")}
+    options = [f"--{flag.replace('_', '-')}={name}" for flag, name in chosen.items() if name]
+    return chat_route(Manager(args), folder), files, options
 
-    server.tokenizer_manager.model = model
-    return event_loop().run_until_complete(post())
+
+def chat(server: Any, body: dict[str, Any], model: Any) -> tuple[int, str]:
+    """The scheduler takes a millisecond for each token, so it serves only what may be a finding."""
+    route, files, options = server
+    if model.turn["confirms"]:
+        return engine_for(files, options).call(chat_in, body, model)  # type: ignore[no-any-return]
+    route.tokenizer_manager.model = model
+    return event_loop().run_until_complete(post(route, body))
+
+
+def chat_in(engine: Engine, body: dict[str, Any], model: Any) -> Any:
+    route = chat_route(Relay(engine.frontend, model), engine.frontend.model_path)
+    task, choices = engine.loop.create_task(post(route, body)), count()
+    engine.run(model, lambda _: next(choices), (None for _ in iter(task.done, True)))
+    return task.result()
+
+
+async def post(route: Any, body: dict[str, Any]) -> tuple[int, str]:
+    request = sglang("srt.entrypoints.openai.protocol").ChatCompletionRequest(**body)
+    response = await route.handle_request(request, None)
+    if hasattr(response, "body_iterator"):
+        return response.status_code, "".join([each async for each in response.body_iterator])
+    if hasattr(response, "body"):
+        return response.status_code, response.body.decode()
+    return 200, response.model_dump_json()
 
 
 event_loop = cache(asyncio.new_event_loop)

@@ -107,8 +107,18 @@ class Speaker:
             said.append(token)
         return said
 
+    def logits(self, choice: int, position: int, rows: int, size: int) -> list[list[float]]:
+        """For an engine's own sampler: the text's token, or where that is masked the eos."""
+        self.has_spoken, found = True, [[0.0] * size for _ in range(rows)]
+        for row, (token, _) in zip(found, self._tokens[choice][position:]):
+            row[self.eos], row[token] = 100.0, 200.0
+        return found
+
     def deltas(self, choice: int, tokens: list[int]) -> list[list[int]]:
         """The tokens that the engine sampled, in the groups in which they reach its frontend."""
+        if self.masked_at is None:
+            pairs = zip(tokens, self._tokens[choice])
+            self.masked_at = next((place for token, (due, place) in pairs if token != due), None)
         if self.masked_at is not None:
             raise OffScriptError("the mask ruled the script out")
         units: dict[int, list[int]] = {}

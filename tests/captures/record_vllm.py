@@ -35,8 +35,9 @@ ROUTES = {
 
 
 def record(cause, script, options):
-    from conformance.adapters import vllm as adapter
     from starlette.testclient import TestClient
+
+    from conformance.adapters import vllm as adapter
 
     class Served(adapter.Intercept):
         async def generate(self, prompt, params, request_id, *_, **hints):

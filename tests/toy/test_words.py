@@ -1,5 +1,6 @@
-from conformance.suites.marks import clauses
 from hypothesis import strategies as st
+
+from conformance.suites.marks import clauses
 
 
 @clauses("admit.choice-is-literal")

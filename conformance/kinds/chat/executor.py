@@ -107,10 +107,8 @@ class ChatExecutor(Executor[Chat]):
         route = self.route(case)
         if why := self._why_not(route):
             return CheckResult(skipped=Obstacle("not-run", why), no_control=why)
-        if patient:
-            route.forget_replies()
         try:
-            result = self._judged(case)
+            result = self._judged(case, confirms=patient)
             if result.violations and not self._is_fair(case, result.violations[0]):
                 return _skipped("a simpler chat fails too, or the format leaves the text open")
         except UnwritableError:
@@ -125,12 +123,12 @@ class ChatExecutor(Executor[Chat]):
         result.violations = [self._excused(case, each) for each in result.violations]
         return result
 
-    def _judged(self, case: Chat) -> CheckResult:
+    def _judged(self, case: Chat, confirms: bool = False) -> CheckResult:
         if why := why_not_tried(route := self.route(case), case):
             return _skipped(why)
         judge = Judge(case, route.said(case), traits.traits_of(case, self._usual(case)))
-        whole = route.whole(case)
-        streamed = route.streamed(case) if case.deltas and is_served(whole) else None
+        whole = route.whole(case, confirms)
+        streamed = route.streamed(case, confirms) if case.deltas and is_served(whole) else None
         result = CheckResult.of(judge.rulings(whole, streamed), [], None)
         if result.violations and is_another_reading(route, case, result.violations[0]):
             result = CheckResult()

@@ -26,7 +26,7 @@ _LAUNCH = {
 def render_finding(route: Route, part: Part, found: Counterexample[Chat]) -> tuple[Finding, str]:
     case, target, violation = found.case, route.target, found.violation
     said = route.said(case)
-    turn = route.turn(case, said, list(case.deltas))
+    turn = route.turn(case, said, list(case.deltas), confirms=True)
     finding = new_finding(target.spec.id, part, found, meaning)
     body = shortened(json.dumps(turn["body"], ensure_ascii=False), MOST)
     finding.steps = [*_launch(route), f"POST /v1/chat/completions {body}"]

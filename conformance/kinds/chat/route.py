@@ -165,6 +165,7 @@ class Route:
     def _own_grammar(self, tools: list[Any], choice: Any) -> list[str] | None:
         body = Chat(((),)).body() | ({"tools": tools, "tool_choice": choice} if tools else {})
         turn: dict[str, Any] = {"body": body, "says": [], "whole": [], "cut": None, "deltas": []}
+        turn["confirms"] = False
         reply = self._ask("chat", self.setup, turn)
         if reply["status"] >= 500:
             self._failure = f"a plain request gets {show(reply)}"
@@ -234,14 +235,16 @@ class Route:
             said.append(Said(_apart(thought + written.text, spelled), written, len(thought)))
         return said
 
-    def whole(self, case: Chat) -> Reply:
-        return self.send(case, self.said(case), [])
+    def whole(self, case: Chat, confirms: bool = False) -> Reply:
+        return self.send(case, self.said(case), [], confirms)
 
-    def streamed(self, case: Chat) -> Reply:
-        return self.send(case, self.said(case), list(case.deltas))
+    def streamed(self, case: Chat, confirms: bool = False) -> Reply:
+        return self.send(case, self.said(case), list(case.deltas), confirms)
 
-    def turn(self, case: Chat, said: list[Said], deltas: list[int]) -> dict[str, Any]:
-        """What the worker and a finding's script take."""
+    def turn(
+        self, case: Chat, said: list[Said], deltas: list[int], confirms: bool
+    ) -> dict[str, Any]:
+        """What the worker and a finding's script take. If it `confirms`, there are no shortcuts."""
         body = case.body()
         if case.opening:
             start, end = self.thought_markers
@@ -256,16 +259,16 @@ class Route:
             "whole": whole,
             "cut": said[0].cut_at(case.cut, [*whole, *self.setup["markers"]]) if case.cut else None,
             "deltas": deltas,
+            "confirms": confirms,
         }
 
-    def send(self, case: Chat, said: list[Said], deltas: list[int]) -> Reply:
-        key = msgspec.json.encode(turn := self.turn(case, said, deltas))
-        if key not in self._replies:
+    def send(
+        self, case: Chat, said: list[Said], deltas: list[int], confirms: bool = False
+    ) -> Reply:
+        key = msgspec.json.encode(turn := self.turn(case, said, deltas, confirms))
+        if confirms or key not in self._replies:
             self._replies[key] = self._ask("chat", self.setup, turn)
         return self._replies[key]
-
-    def forget_replies(self) -> None:
-        self._replies.clear()
 
 
 def style_of(case: Chat, turn: Turn) -> Style:
