@@ -42,7 +42,7 @@ def describe() -> dict[str, Any]:
         "refusal_is_fatal": "unchanged" not in promise.__doc__,
         "eos_is_primary": True,
         "rollback_window": WINDOW,
-        "kernels": kernels() if backend == "xgrammar" else {},  # the same for each backend
+        "kernels": kernels(),
         "engine": {
             "libraries": libraries(),
             "wrappers": backend != "auto",
