@@ -28,6 +28,8 @@ from .server_apis import SERVED, force_a_call, over_grpc, over_http, read_chunks
 from .server_core import run_in_server
 
 START_SECONDS, MOST_RUNNING = 240, 3
+# A refusal may quote its whole constraint, which is more than a client takes by default.
+CHANNEL = {"grpc.enable_http_proxy": 0, "grpc.max_metadata_size": 1 << 24}
 RUNNING: dict[tuple[Any, ...], Server] = {}  # by their arguments, the last one used at the end
 MODELS: list[Any] = []  # of each scenario so far
 BACKENDS: dict[str, str] = {}  # that the frontend chose, by the label of a request
@@ -132,7 +134,7 @@ class Server:
             trust_env=False,
             limits=httpx.Limits(max_keepalive_connections=0),
         )
-        self.grpc = grpc.insecure_channel(f"127.0.0.1:{grpc_port}", [("grpc.enable_http_proxy", 0)])
+        self.grpc = grpc.insecure_channel(f"127.0.0.1:{grpc_port}", list(CHANNEL.items()))
         self.wait_until_ready()
 
     def write_python(self) -> Path:

@@ -75,15 +75,19 @@ class KernelSearch(Search[KernelExecutor]):
 
     def cross(self, constraints: Constraints, share: float) -> None:
         """Apply the masks that each library of the run gives along valid outputs."""
-        if "masks" not in self.shared:
-            self.shared["masks"] = list(self._real_masks(constraints, share))
-        self.check(map(self.executor.fit, self.shared["masks"]))
-
-    def _real_masks(self, constraints: Constraints, share: float) -> Iterator[KernelCase]:
         executors = (peer.executor for peer in self.peers)
         libraries = [
             e for e in executors if isinstance(e, MatcherExecutor) and e.target.has_matchers
         ]
+        if not libraries:
+            raise NotApplicable("no target of the run has matchers of its own")
+        if "masks" not in self.shared:
+            self.shared["masks"] = list(self._real_masks(libraries, constraints, share))
+        self.check(map(self.executor.fit, self.shared["masks"]))
+
+    def _real_masks(
+        self, libraries: list[MatcherExecutor], constraints: Constraints, share: float
+    ) -> Iterator[KernelCase]:
         for label, vocabularies in self.run.vocabularies.items():
             part = share if label == GENERATED else share * MODEL_SHARE
             maker = CaseMaker(vocabularies, keeps_references=False)
