@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import multiprocessing
 import os
 import subprocess
@@ -49,6 +50,7 @@ class EngineProcess:
             target=run_engine, args=(theirs, files, options), daemon=True
         )
         self.process.start()
+        atexit.register(self.process.kill)  # it would only take note of a SIGTERM
         theirs.close()
         self.answer()
 
