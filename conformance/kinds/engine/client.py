@@ -31,7 +31,7 @@ def of_constraint(spec: Spec, constraint: Constraint) -> list[str]:
 def _vllm(spec: Spec, scenario: Scenario) -> list[str]:
     drafts = json.dumps({"method": "ngram", "num_speculative_tokens": scenario.drafts})
     flags = {
-        f"--structured-outputs-config.backend {spec.variant or 'auto'}": True,
+        f"--structured-outputs-config.backend {spec.variant}": spec.variant,
         "--reasoning-parser PARSER": scenario.reasoning,
         f"--speculative-config '{drafts}'": scenario.drafts,
         "--tool-call-parser PARSER": any(each.tool_call for each in scenario.requests),
