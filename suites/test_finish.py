@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from conformance.core.constraint import Constraint
+from conformance.core.constraint.controls import CONTROLS
 from conformance.kinds.engine.case import EOS, Penalty, Request, Scenario
 from conformance.kinds.engine.generate import adversarial, served, unconstrained, valid
 from conformance.kinds.engine.search import EngineSearch
@@ -111,7 +112,8 @@ def test_min_tokens_may_lie_past_the_end_of_the_output(engine: EngineSearch) -> 
         end = (request := valid(constraint, rng)).script.index(EOS)
         return served(rng, replace(request, min_tokens=end + rng.randint(1, 3)))
 
-    engine(documents(), plan, share=0.4)
+    closed = CONTROLS["regex"][0]  # after whose output only a stop id may come
+    engine.serve([plan(closed, Random(engine.seed)), *engine.drawn(documents(), plan, share=0.4)])
 
 
 @clauses("finish.options-survive")

@@ -70,9 +70,8 @@ def test_each_backend_samples_through_its_own_kernel(start, name):
 
 
 def test_the_outlines_adapter_builds_the_vocabulary_that_its_loader_does():
-    from outlines_core import Vocabulary
-
     from conformance.adapters.outlines_core import load_tokenizer
+    from outlines_core import Vocabulary
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     try:

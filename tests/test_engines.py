@@ -122,8 +122,6 @@ def test_a_case_for_a_frontend_that_skips_validation_goes_over_grpc():
     path = ROOT / "tests/format1/cases/simulated-frontend.json"
     (request,) = files.load(path, CaseFile[AnyCase], "case").case.requests
     assert request.grpc
-    done = conformance("replay", path, "--target=seeded-engine")
-    assert (done.returncode, "`vllm-rs`" in done.stdout + done.stderr) == (2, True)
 
 
 def test_a_server_gets_each_admission_over_each_route():

@@ -248,7 +248,7 @@ def test_only_a_whole_output_is_put_to_the_independent_validator(start, tokens, 
 
 def test_what_was_simulated_is_no_finding_against_an_engine():
     done = conformance("replay", STORED / "simulated-frontend.json", "--target=seeded-engine")
-    assert_one_line(done, "a frontend that skips validation")
+    assert_one_line(done, "it has no gRPC route; the target `vllm-rs` has")
 
 
 def test_a_keyword_that_a_finding_shows_lost_is_not_called_enforced(tmp_path):

@@ -24,13 +24,13 @@ ROOT_CAUSES = {
     "siblings": ["beside-"],
     "unsupported": [
         *("output: contains", "dependencies", "dependentRequired", "dynamic-ref", ": if"),
-        *("output: not$", "uniqueItems"),
+        *("output: not$", "uniqueItems", "with-contains"),
     ],
     "raw pattern": ["(class|dot|escape|not-json), pattern"],
     "key trie": ["additionalProperties, (escape|not-json), properties"],
     "key trie beyond ASCII": ["additionalProperties, non-ascii"],
     "special tokens": ["^allowed: text-fits"],
-    "length": [", length"],
+    "length": [", length(?!.*tag:gemma)"],  # a model's format has a converter of its own
     "class bounds": ["class, long-token"],
     "tokens under repeat": ["tag:repeat.*, token$"],
     "class operator": ["operator-in-class"],
@@ -87,7 +87,9 @@ def test_findings_group_by_root_cause_and_their_scripts_tell_faulty_from_correct
         campaigns = {name: campaign_on(target) for name, target in targets.items()}
         own = {
             name: [
-                explained(campaigns[name], e) for e in ENTRIES if e.target == name and not e.kernel
+                explained(campaigns[name], e)
+                for e in ENTRIES
+                if e.target == name and isinstance(e.case, MatcherCase)
             ]
             for name in LIBRARIES
         }

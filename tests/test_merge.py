@@ -10,7 +10,7 @@ GPU = "Some | GPU"
 
 def cell(outcome, device, gpu=None):
     counts = {"cases": 0, "timeouts": 0, "reason": None, "vocabulary": None, "layer": None}
-    counts |= {"gap": None, "over_limits": 0}
+    counts |= {"gap": None, "over_limits": 0, "parser": None}
     where = {"kernel": "triton", "device": device, "gpu": gpu}
     return {"target": "lib", "clause": "kernel.exact", "outcome": outcome, **counts, **where}
 

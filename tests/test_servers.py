@@ -10,7 +10,7 @@ from proxy import chosen, proxy
 from support import ROOT, conformance, execute, outcomes, quick_run
 
 import conformance as package
-from conformance.kinds.engine.server.executor import MOST_REQUESTS
+from conformance.kinds.engine.server.target import MOST_REQUESTS
 from conformance.targets.http.tiny_server import llama_server
 
 KEY = "sk-very-secret-key"
@@ -37,7 +37,7 @@ def test_a_running_server_is_tested_from_outside_and_left_running(tmp_path, llam
     done, results = quick_run(tmp_path, f"--target={api}@{llama}", "--json")
     assert json.loads(done.stdout) == results
     (target,), cells = results["targets"], outcomes(results, f"{api}@{llama}")
-    assert all(str(stop) in target["notes"][0] for stop in (261, 262, 263, 265))
+    assert all(str(stop) in target["notes"][-1] for stop in (261, 262, 263, 265))
     for clause in ("stop.masked-until-complete", "stop.allowed-when-complete"):
         assert cells[clause] == "pass"
     for name in ("length-is-reported", "stream-agrees", "cancel-is-clean"):

@@ -35,25 +35,25 @@ ROUTES = {
 
 
 def record(cause, script, options):
+    from conformance.adapters.vllm import engine as engines
+    from conformance.adapters.vllm import release, routes
     from starlette.testclient import TestClient
 
-    from conformance.adapters import vllm as adapter
-
-    class Served(adapter.Intercept):
+    class Served(routes.Intercept):
         async def generate(self, prompt, params, request_id, *_, **hints):
             made = self.input_processor.process_inputs("0", prompt, params, ("generate",))
-            made.sampling_params = adapter.as_received(made.sampling_params)
+            made.sampling_params = engines.as_received(made.sampling_params)
             self.add_request("0", made, made.sampling_params)
             while self.has_unfinished_requests():
                 for output in self.step():
                     yield output
 
-    adapter.select(RELEASE.variant)
+    release.select(RELEASE.variant)
     scenario = Scenario((Request(script),)).as_sent() | {
         "tokenizer": json.dumps(SOURCE.tokenizer())
     }
-    engine = adapter.start_engine(scenario, ScriptedModel(scenario["requests"]))
-    app, args, init_state = adapter.frontend()
+    engine = engines.start_engine(scenario, ScriptedModel(scenario["requests"]))
+    app, args, init_state = routes.frontend()
     args.model, args.served_model_name = engine.vllm_config.model_config.model, ["tiny"]
     args.structured_outputs_config = engine.vllm_config.structured_outputs_config
     asyncio.run(init_state(Served(engine), app.state, args, ("generate",)))

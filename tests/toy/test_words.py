@@ -1,6 +1,5 @@
-from hypothesis import strategies as st
-
 from conformance.suites.marks import clauses
+from hypothesis import strategies as st
 
 
 @clauses("admit.choice-is-literal")

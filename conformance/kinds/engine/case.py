@@ -95,7 +95,6 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         if not self.validated:
             over_grpc = tuple(structs.replace(each, grpc=True) for each in self.requests)
             structs.force_setattr(self, "requests", over_grpc)
-            structs.force_setattr(self, "validated", True)
         several = len(self.requests) > 1
         if several and any(each.route for each in self.requests):
             raise ValueError("a request on a route has to be the only one")
