@@ -42,7 +42,7 @@ def describe() -> dict[str, Any]:
             "wrappers": True,
             "real": "validation, the scheduler in both of its loops, grammar backends, sampler, "
             "detokenizer, the Chat route with its parsers, and the Triton kernel",
-            "scripted": "the model",
+            "scripted": "the model, and the decoding of those chats that show no fault",
             "lacks": lacks,
         },
     }

@@ -47,7 +47,9 @@ LACKS = {
 }
 
 RISKY = "some of its probes can take a server down, so they wait for --allow-crash"
-HARMLESS_ONLY = "the common keywords are enforced, and the others wait for --allow-crash"
+HARMLESS_ONLY = (
+    "the common keywords are enforced as far as a bias shows, and the rest wait for --allow-crash"
+)
 NO_NEAR_MISS = "nothing invalid came out, but this API cannot steer a model to a near miss"
 
 
