@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 import jsonschema
 import pytest
@@ -15,6 +16,8 @@ from conformance.kinds.chat.case import Call
 from conformance.kinds.chat.formats import FromGrammar, Style
 from conformance.kinds.chat.judge import OF_REASONING, OF_TOOLS
 from conformance.kinds.chat.kind import _by_class
+from conformance.kinds.chat.route import TAGS
+from conformance.targets.spec import locate
 from conformance.worker.chat import Speaker, new_tokenizer, read_reply
 from conformance.worker.parsers import Parsers
 
@@ -89,8 +92,7 @@ def test_a_parser_that_was_not_asked_for_is_not_gone(asked, gone):
 def built_in():
     parsers = Parsers(None)
 
-    def ask(call, *arguments):
-        return getattr(parsers, call)(*arguments)
+    ask = partial(parsers.call_in, str(locate(TAGS)))
 
     return lambda name: FromGrammar(name, lambda *sent: ask("built_in_tag", name, *sent), ask)
 

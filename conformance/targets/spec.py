@@ -66,7 +66,7 @@ class Spec:
 
     def beneath(self, library: str) -> "Spec":
         """The bare library, in this engine's environment."""
-        adapter = _locate(adapters()[library])
+        adapter = locate(adapters()[library])
         name = f"{library} beneath {self.id}"
         return replace(self, id=name, variant=None, adapter=adapter, library=library)
 
@@ -91,7 +91,7 @@ class Spec:
             raise UsageError(f"unknown target {parts['name']!r}; choose from {names}")
         version = parts["version"] and _version(parts["version"])
         python = parts["where"] and _interpreter(parts["where"])
-        adapter = _locate(known[name])
+        adapter = locate(known[name])
         return cls(text, name, parts["variant"], version, python, adapter, Recipe.of(adapter))
 
     @classmethod
@@ -147,7 +147,7 @@ def _program(where: str | None) -> tuple[str, ...]:
     return str(Path(found).absolute()), *rest
 
 
-def _locate(module: str) -> Path:
+def locate(module: str) -> Path:
     """The adapter's file, found without importing it and so the backend."""
     try:
         found = importlib.util.find_spec(module)

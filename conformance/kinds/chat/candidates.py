@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ...targets.http.portable import is_json
 from .case import (
     PLAIN_ANSWER,
     PLAIN_CALL,
@@ -23,7 +24,6 @@ from .case import (
     closed,
 )
 from .generate import schema_of
-from .traits import is_json
 
 
 def smaller(case: Chat, usual: Opening | None) -> Iterator[Chat]:

@@ -8,6 +8,7 @@ from typing import Any
 from ...core.violation import Held, Ruling, Violation
 from ...oracle.validators.patterns import UnspecifiedError
 from ...oracle.validators.schemas import satisfies
+from ...targets.http.portable import is_json
 from ...worker.chat import are_distinct, calls_in, canonical, squeezed, substance
 from . import traits
 from .case import Chat, Turn, calls_of, text_of
@@ -205,7 +206,7 @@ class Judge:
             if not (tool := self.case.tool(name)):
                 return PARSES, "wrong-tool"
             if not fits(tool.parameters, arguments):
-                return PARSES, "bad-arguments" if traits.is_json(arguments) else "not-json"
+                return PARSES, "bad-arguments" if is_json(arguments) else "not-json"
         return VALUES, "value-changed"
 
     def _of_stream(self, whole: Reply, streamed: Reply) -> Iterator[ChatViolation]:

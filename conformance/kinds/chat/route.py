@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...targets import Target
+from ...targets.spec import locate
 from ...targets.transcript import Died, Raised, Unsupported
 from .case import (
     NOT_THINKING,
@@ -31,6 +32,7 @@ from .case import (
 from .formats import Format, FromGrammar, FromTemplate, Style, UnwritableError, Written
 from .replies import Reply, Said, is_as_due, show
 
+TAGS = "conformance.adapters.xgrammar_tags"
 MARKER = re.compile(r"\]<\]\w+\[>\[|<[^<>\n\"]+>|\[/?[A-Z_]+\]|```")
 
 
@@ -67,6 +69,7 @@ class Route:
 
     def __post_init__(self) -> None:
         self._ask = partial(ask, self.target)
+        self._ask_of_tags = partial(self._ask, "call_in", str(locate(TAGS)))
         self.thinks_under_a_grammar = False  # as `openings` finds
         self._replies: dict[bytes, Reply] = {}
         self._written: dict[bytes, Written] = {}
@@ -144,13 +147,13 @@ class Route:
         return {True: [*writing, *found.values()][0]} | found
 
     def _candidates(self) -> Iterator[Format]:
-        yield FromGrammar("the engine's own grammar", self._own_grammar, self._ask)
+        yield FromGrammar("the engine's own grammar", self._own_grammar, self._ask_of_tags)
         if self.model:
             yield FromTemplate(self.model, self._ask)
-        names, family = self._ask("built_in_formats"), first_word(self.tool_parser or "")
+        names, family = self._ask_of_tags("built_in_formats"), first_word(self.tool_parser or "")
         for name in sorted(names, key=lambda each: first_word(each) != family):
-            tag = partial(self._ask, "built_in_tag", name)
-            format = FromGrammar(f"xgrammar's built-in format {name}", tag, self._ask)
+            tag = partial(self._ask_of_tags, "built_in_tag", name)
+            format = FromGrammar(f"xgrammar's built-in format {name}", tag, self._ask_of_tags)
             if first_word(name) == family or self._may_be_borrowed(format):
                 yield format
 

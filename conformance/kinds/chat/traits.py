@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...core.constraint.schema import types
+from ...targets.http.portable import is_json
 from .case import Call, Chat, Turn, calls_of, text_of
 from .route import MARKER
 
@@ -175,11 +176,3 @@ def _of_string(value: str) -> Iterator[str]:
         "literal-text": is_json(value),
     }
     yield from (name for name, has in present.items() if has)
-
-
-def is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except ValueError:
-        return False
-    return True
